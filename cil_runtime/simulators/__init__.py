@@ -1,0 +1,1 @@
+"""Simulators behind one protocol, and the registry that finds them by name."""

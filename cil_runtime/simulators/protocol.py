@@ -1,0 +1,111 @@
+"""What a simulator must offer for cil to branch from its snapshots."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol, runtime_checkable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cil_runtime.api.spaces import ActionSpec, ObservationSchema
+
+
+@dataclass(frozen=True, slots=True)
+class Observation:
+    """Global features `[G]` and a set of bodies `[N, F]`, with `N` up to the schema's maximum."""
+
+    features: NDArray[np.float32]
+    bodies: NDArray[np.float32]
+
+
+@dataclass(frozen=True, slots=True)
+class Action:
+    """Indices into the spec's kinds and durations, and coordinates `[C]` in [-1, 1].
+
+    `C` is the spec's `max_coordinates`; slots that the kind doesn't use are zero.
+    """
+
+    kind: int
+    duration: int
+    coordinates: NDArray[np.float32]
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """The end of one decision. `success` is None where the simulator has no such signal."""
+
+    observation: Observation
+    reward: float
+    success: bool | None = None
+    terminated: bool = False
+    steps: int = 1
+
+
+class Simulator(Protocol):
+    """One live simulation. It is reused for many scenes, of any of its tasks."""
+
+    version: str
+    """Changes whenever outcomes could, so it covers the physics engine's version too."""
+    schema: ObservationSchema
+    action_spec: ActionSpec
+    max_steps: int
+    """The length of an evaluation episode, in the unit of `Outcome.steps`."""
+    success_reward: float | None
+    """What each decision scores from success on, above any reward. None: no success signal."""
+
+    def reset(self, task: str, seed: int) -> Observation:
+        """Start the scene that `task` and `seed` alone determine."""
+
+    def step(self, action: Action) -> Outcome:
+        """Play one decision and read the reward once, at its end."""
+
+    def snapshot(self) -> bytes:
+        """Everything that has changed since `reset` and can affect an outcome or the expert."""
+
+    def restore(self, state: bytes) -> None:
+        """Return to a snapshot of the scene last `reset`, perhaps taken in another process."""
+
+    def expert(self) -> Action | None:
+        """The expert's action in the current state, or None if there is no expert."""
+
+
+class SimulatorFactory(Protocol):
+    """What a simulator's name resolves to; usually the simulator's class."""
+
+    def __call__(self, options: Mapping[str, Any], /) -> Simulator:
+        """Build a simulator from `spec.simulator.options`."""
+
+    def tasks(self, options: Mapping[str, Any], /) -> Sequence[str]:
+        """Check the options and name the tasks on offer, without starting any physics."""
+
+
+@runtime_checkable
+class OffersSuites(Protocol):
+    """Optional, on the factory: names in `spec.tasks` that stand for several tasks."""
+
+    def suites(self, options: Mapping[str, Any], /) -> Mapping[str, Sequence[str]]:
+        """The tasks of each suite."""
+
+
+@runtime_checkable
+class OffersWrongChoices(Protocol):
+    """Optional: plausible mistakes, for candidates of the type `wrongChoice`."""
+
+    def wrong_choices(self) -> Sequence[Action]:
+        """Actions of the wrong kind or on the wrong object in the current state; maybe none."""
+
+
+@runtime_checkable
+class OffersNoOp(Protocol):
+    """Optional: doing nothing, where that isn't the first kind with zero coordinates."""
+
+    def no_op(self) -> Action:
+        """The action that changes the current state least."""
+
+
+@runtime_checkable
+class Renders(Protocol):
+    """Optional: pictures for `cil report`."""
+
+    def render(self, size: int) -> NDArray[np.uint8]:
+        """The current state as RGB `[size, size, 3]`. Later outcomes are unaffected."""

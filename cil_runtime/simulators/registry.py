@@ -1,0 +1,119 @@
+"""Finds a simulator by name and checks its tasks, without importing any physics."""
+
+import pkgutil
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from importlib.metadata import entry_points
+from typing import Any, cast
+
+from cil_runtime.api.errors import CilError, Reason, suggestion
+from cil_runtime.simulators.protocol import OffersSuites, Simulator, SimulatorFactory
+
+ENTRY_POINT_GROUP = "cil.simulators"
+
+# Each of these that needs more than numpy has an extra of the same name.
+_BUILT_IN = {
+    "toy": "cil_runtime.simulators.toy:Toy",
+    "metaworld": "cil_runtime.simulators.metaworld:MetaWorld",
+    "gymnasium": "cil_runtime.simulators.gymnasium:Gymnasium",
+}
+_registered: dict[str, SimulatorFactory] = {}
+
+
+def register_simulator(name: str, factory: SimulatorFactory) -> None:
+    """Make `name` resolve to `factory` in this process.
+
+    Ray workers and training ranks are other processes: they need an entry point or an import path.
+    """
+    if name in _BUILT_IN:
+        raise CilError(
+            Reason.INVALID_SETTINGS, f"{name!r} is a built-in simulator's name"
+        )
+    _registered[name] = factory
+
+
+def load_simulator(name: str) -> SimulatorFactory:
+    """Resolve a built-in or registered name, an entry point, or an import path `module:Class`."""
+    if name in _registered:
+        return _registered[name]
+    path = _import_path(name)
+    try:
+        with _naming_missing_modules(name):
+            factory = pkgutil.resolve_name(path)
+    except (AttributeError, ImportError, ValueError) as error:
+        raise CilError(
+            Reason.INVALID_SETTINGS,
+            f"spec.simulator.name: can't load {path!r}: {error}",
+        ) from error
+    if not (callable(factory) and callable(getattr(factory, "tasks", None))):
+        raise CilError(
+            Reason.INVALID_SETTINGS,
+            f"spec.simulator.name: {path!r} is not a simulator; "
+            "expected a class with a static method tasks(options)",
+        )
+    return cast(SimulatorFactory, factory)
+
+
+def create_simulator(name: str, options: Mapping[str, Any]) -> Simulator:
+    """Start the simulator that `spec.simulator` describes."""
+    factory = load_simulator(name)
+    with _naming_missing_modules(name):
+        return factory(options)
+
+
+def resolve_tasks(
+    name: str, options: Mapping[str, Any], tasks: Sequence[str]
+) -> list[str]:
+    """Check the options and the tasks, expand suites such as MT10, and drop repeats."""
+    factory = load_simulator(name)
+    with _naming_missing_modules(name):
+        offered = factory.tasks(options)
+        suites = factory.suites(options) if isinstance(factory, OffersSuites) else {}
+    resolved = dict.fromkeys(
+        task for entry in tasks for task in suites.get(entry, [entry])
+    )
+    for task in resolved:
+        if task not in offered:
+            hint = (
+                suggestion(task, [*offered, *suites])
+                or f"; it has {', '.join(offered)}"
+            )
+            raise CilError(
+                Reason.INVALID_SETTINGS,
+                f"spec.tasks: {name} has no task {task!r}{hint}",
+            )
+    return list(resolved)
+
+
+def _import_path(name: str) -> str:
+    if name in _BUILT_IN:
+        return _BUILT_IN[name]
+    if ":" in name:
+        return name
+    plug_ins = {
+        entry.name: entry.value for entry in entry_points(group=ENTRY_POINT_GROUP)
+    }
+    if name in plug_ins:
+        return plug_ins[name]
+    known = [*_BUILT_IN, *_registered, *plug_ins]
+    hint = suggestion(name, known) or f"; installed: {', '.join(known)}"
+    raise CilError(
+        Reason.INVALID_SETTINGS,
+        f"spec.simulator.name: unknown simulator {name!r}{hint}",
+    )
+
+
+@contextmanager
+def _naming_missing_modules(name: str) -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        fix = (
+            f"run: pip install 'cil[{name}]'"
+            if name in _BUILT_IN
+            else "install it here"
+        )
+        raise CilError(
+            Reason.MISSING_EXTRA,
+            f"the simulator {name} needs the Python module {error.name!r}; {fix}",
+        ) from error
