@@ -1,0 +1,1 @@
+"""The resources, and the messages that pass between the operator and its workloads."""

@@ -1,0 +1,64 @@
+"""The spec of a CILDataset."""
+
+from pydantic import Field
+
+from cil_runtime.api.base import Model, Rule
+from cil_runtime.api.location import Location, PolicyReference
+from cil_runtime.api.recipes import DatasetRecipe
+from cil_runtime.api.workload import Replicas, Resources, Seconds, WorkloadSettings
+
+
+class DatasetStorage(Location):
+    """Where the shards and manifests go."""
+
+    scenes_per_shard: int = Field(default=10, ge=1, le=10_000)
+    """The most scenes in one Parquet file, and so the most work that a lost worker redoes."""
+
+
+class GenerationWorkers(Model):
+    """The Ray workers that simulate."""
+
+    replicas: Replicas = 2
+    """Worker pods; under `cil run`, worker processes."""
+    min_replicas: int | None = Field(default=None, ge=0, le=1024)
+    """With maxReplicas, the fewest pods that Ray's autoscaler keeps. Unset, replicas."""
+    max_replicas: Replicas | None = None
+    """Turns on Ray's autoscaler, which may add pods up to this number."""
+    resources: Resources = Resources()
+    """Each worker pod's resources. It runs one simulator for each CPU."""
+
+    rules = (
+        Rule(
+            "minReplicas needs maxReplicas, and must not exceed replicas",
+            cel="!has(self.minReplicas) || "
+            "(has(self.maxReplicas) && self.minReplicas <= self.replicas)",
+            holds=lambda self: (
+                self.min_replicas is None
+                or (self.max_replicas is not None and self.min_replicas <= self.replicas)
+            ),
+        ),
+        Rule(
+            "maxReplicas must be at least replicas",
+            cel="!has(self.maxReplicas) || self.replicas <= self.maxReplicas",
+            holds=lambda self: self.max_replicas is None or self.replicas <= self.max_replicas,
+        ),
+    )
+
+
+class DatasetSpec(WorkloadSettings, DatasetRecipe):
+    """What to simulate, and where to store it."""
+
+    scenes_per_task: int = Field(ge=1, le=1_000_000)
+    """Scenes of each task. Raise it later, and only the new ones are simulated."""
+    policy: PolicyReference | None = None
+    """A trained policy that drives the trunk and proposes candidates in the expert's place."""
+    scene_timeout_seconds: Seconds = 600
+    """How long one scene may take before the simulator counts as hung."""
+    storage: DatasetStorage
+    """Where the shards and manifests go."""
+    workers: GenerationWorkers = GenerationWorkers()
+    """The Ray workers that simulate."""
+
+    @property
+    def recipe(self) -> DatasetRecipe:
+        return DatasetRecipe(**{name: getattr(self, name) for name in DatasetRecipe.model_fields})

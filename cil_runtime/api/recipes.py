@@ -1,0 +1,149 @@
+"""The settings that decide what a dataset holds and what a run learns.
+
+They make up the fingerprints, and can't be changed on a resource that exists.
+"""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from cil_runtime.api.base import Model, Rule
+
+Seed = Annotated[int, Field(ge=0, le=2**31 - 1)]
+TaskName = Annotated[str, Field(min_length=1, max_length=128)]
+Weight = Annotated[float, Field(ge=0, le=1000)]
+
+
+class SimulatorSettings(Model):
+    """Which simulator plays the scenes."""
+
+    name: str = Field(min_length=1, max_length=253)
+    """toy, metaworld, gymnasium, a plug-in's entry point, or an import path `module:Class`."""
+    options: dict[str, Any] = {}
+    """The simulator's own settings, which it checks."""
+
+
+class CandidateMix(Model):
+    """The relative share of each type among a group's candidates, the oracle aside."""
+
+    near_miss: Weight = 6.0
+    """Mirrored pairs around the action of whoever drives the trunk."""
+    wrong_choice: Weight = 0.0
+    """Another kind of action, or another object."""
+    random: Weight = 1.0
+    """Uniform over all actions."""
+    no_op: Weight = 0.0
+    """Doing nothing."""
+    policy: Weight = 0.0
+    """The driving policy's own proposals."""
+    spread: float = Field(default=0.5, gt=0, le=2)
+    """The standard deviation of a near miss, on coordinates in [-1, 1]."""
+
+
+class DatasetRecipe(Model):
+    """Everything in a dataset's spec that changes a scene, apart from the driving policy."""
+
+    simulator: SimulatorSettings
+    """Which simulator plays the scenes."""
+    tasks: list[TaskName] = Field(min_length=1, max_length=256)
+    """The simulator's task names. For metaworld, MT10 and MT50 expand."""
+    max_frames_per_scene: int = Field(default=30, ge=1, le=2000)
+    """The most decision points in a scene. 1 gives independent states."""
+    k: int = Field(default=8, ge=2, le=256)
+    """Candidate actions tried from each snapshot, the oracle included."""
+    seed: Seed = 0
+    """Decides the scenes and the candidates."""
+    trunk_noise: float = Field(default=0.15, ge=0, le=2)
+    """The standard deviation of the noise on the trunk's actions."""
+    continuation: int = Field(default=4, ge=0, le=200)
+    """Further decisions played after a candidate, whose rewards add to its score."""
+    candidates: CandidateMix = CandidateMix()
+    """The relative share of each type of candidate."""
+
+
+class SamplerSettings(Model):
+    """How frames are dealt into steps."""
+
+    lanes: int = Field(default=8, ge=1, le=4096)
+    """Scenes played side by side, over all ranks together."""
+    window: int = Field(default=8, ge=1, le=2000)
+    """Frames of each lane in one step, and so the reach of back-propagation through time."""
+    balance_objectives: bool = False
+    """Give the actor, the critic and branch cloning equally many frames of each scene."""
+
+
+class SelectionSettings(Model):
+    """Which rows of each group reach the loss."""
+
+    enabled: bool = True
+    """Keep only the oracle and the most informative rows of each sign."""
+    positive: int | None = Field(default=None, ge=0, le=255)
+    """Rows kept with a positive advantage. Unset, it follows from k."""
+    negative: int | None = Field(default=None, ge=0, le=255)
+    """Rows kept with a negative advantage. Unset, it follows from k."""
+
+
+class ModelSettings(Model):
+    """The network's shape."""
+
+    hidden: int = Field(default=96, ge=4, le=8192)
+    """The width of the encoders and the GRU."""
+    layers: int = Field(default=1, ge=1, le=8)
+    """GRU layers."""
+    beta: Literal["meanConcentration", "alphaBeta"] = "meanConcentration"
+    """How the Beta distribution of each coordinate is parameterised."""
+    quantiles: int = Field(default=0, ge=0, le=255)
+    """An odd number of value quantiles, or 0 for none."""
+    conditioned_critic: bool = False
+    """Shift the critic by the trunk's noise, through a learned slope."""
+
+    rules = (
+        Rule(
+            "quantiles must be odd, or 0",
+            cel="self.quantiles == 0 || self.quantiles % 2 == 1",
+            holds=lambda self: self.quantiles == 0 or self.quantiles % 2 == 1,
+        ),
+    )
+
+
+class ValidationSettings(Model):
+    """How a checkpoint is chosen, without touching the scenes that are reported."""
+
+    fraction: float = Field(default=0.1, ge=0, le=0.5)
+    """The share of each task's stored scenes that is kept out of training."""
+
+
+class EvaluationSettings(Model):
+    """The closed-loop test on held-out scenes."""
+
+    episodes_per_task: int = Field(default=50, ge=0, le=100_000)
+    """Held-out scenes played for each task. 0 skips the evaluation."""
+    max_steps: int | None = Field(default=None, ge=1, le=100_000)
+    """Simulator steps allowed in an episode. Unset, the simulator's own limit."""
+
+
+class TrainingRecipe(Model):
+    """Everything in a run's spec that changes its result, apart from the inputs it pins."""
+
+    objective: Literal["counterfactual", "cloning"] = "counterfactual"
+    """counterfactual learns from the scores; cloning is the baseline, which never reads them."""
+    epochs: int = Field(default=20, ge=1, le=100_000)
+    """Passes over the training scenes."""
+    seed: Seed = 0
+    """Decides the initial weights and the order of the data."""
+    learning_rate: float = Field(default=3e-3, gt=0, le=10)
+    """AdamW's peak learning rate, which decays along a cosine."""
+    weight_decay: float = Field(default=0.01, ge=0, le=10)
+    """AdamW's weight decay."""
+    max_gradient_norm: float = Field(default=1.0, gt=0, le=1e6)
+    """Gradients are scaled down to this norm."""
+    sampler: SamplerSettings = SamplerSettings()
+    """How frames are dealt into steps."""
+    selection: SelectionSettings = SelectionSettings()
+    """Which rows of each group reach the loss."""
+    model: ModelSettings = ModelSettings()
+    """The network's shape."""
+    validation: ValidationSettings = ValidationSettings()
+    """How a checkpoint is chosen."""
+    evaluation: EvaluationSettings = EvaluationSettings()
+    """The closed-loop test on held-out scenes."""

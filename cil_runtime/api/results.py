@@ -1,0 +1,73 @@
+"""What a workload has achieved so far: the part of status that comes from its report."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from cil_runtime.api.base import Model
+
+Count = Annotated[int, Field(ge=0, le=2**53)]
+Rate = Annotated[float, Field(ge=0, le=1)]
+Text = Annotated[str, Field(max_length=2048)]
+
+
+class DatasetResult(Model):
+    """What a dataset has committed."""
+
+    scenes: Count | None = None
+    """Scenes committed."""
+    groups: Count | None = None
+    """Groups committed, one for each frame."""
+    records: Count | None = None
+    """Records committed, k for each group."""
+    shards: Count | None = None
+    """Parquet files committed."""
+    bytes: Count | None = None
+    """The size of those files."""
+    content_digest: Text | None = None
+    """A hash of the scenes, the same however they were split over workers, shards and attempts."""
+    manifest_uri: Text | None = None
+    """The manifest that lists the shards."""
+
+
+class Score(Model):
+    """Closed-loop performance on held-out scenes."""
+
+    episodes: Count
+    """Episodes played."""
+    mean_return: float
+    """The mean over episodes of the summed reward."""
+    success_rate: Rate | None = None
+    """The share of episodes that succeeded. Absent if the simulator has no success signal."""
+    success_interval: list[Rate] | None = Field(default=None, min_length=2, max_length=2)
+    """The 95% Wilson interval of successRate."""
+    mean_steps_to_success: float | None = None
+    """Simulator steps, over the episodes that succeeded."""
+    expert_success_rate: Rate | None = None
+    """The expert's rate on the same scenes. Absent if there is no expert."""
+    expert_success_interval: list[Rate] | None = Field(default=None, min_length=2, max_length=2)
+    """The 95% Wilson interval of expertSuccessRate."""
+
+
+class Evaluation(Score):
+    """Closed-loop performance on held-out scenes, overall and by task."""
+
+    tasks: dict[Annotated[str, Field(max_length=128)], Score] = Field(default={}, max_length=256)
+    """The same figures for each task."""
+
+
+class TrainingResult(Model):
+    """How far a run has come."""
+
+    step: Count | None = None
+    """Optimiser steps taken."""
+    epoch: Count | None = None
+    """Epochs finished."""
+    loss: float | None = None
+    """The latest training loss."""
+    policy_uri: Text | None = None
+    """The exported policy."""
+    weights_digest: Text | None = None
+    """A hash of the exported policy's weights."""
+    evaluation: Evaluation | None = None
+    """Closed-loop performance on held-out scenes."""

@@ -1,0 +1,37 @@
+"""Hashed descriptions of what a simulator observes and accepts, shared by datasets and policies."""
+
+from pydantic import Field, PositiveInt
+
+from cil_runtime.api.base import Model, digest_of
+
+
+class _Space(Model):
+    @property
+    def digest(self) -> str:
+        return digest_of(self.to_json())
+
+
+class ObservationSchema(_Space):
+    """The names of the global features and of each body's, and the most bodies in a scene."""
+
+    features: tuple[str, ...]
+    body_features: tuple[str, ...] = ()
+    max_bodies: int = Field(default=0, ge=0)
+
+
+class ActionKind(_Space):
+    """A kind of action and the names of its coordinates, each bounded to [-1, 1]."""
+
+    name: str
+    coordinates: tuple[str, ...] = ()
+
+
+class ActionSpec(_Space):
+    """The kinds of action, and the numbers of steps that one may last."""
+
+    kinds: tuple[ActionKind, ...] = Field(min_length=1)
+    durations: tuple[PositiveInt, ...] = Field(default=(1,), min_length=1)
+
+    @property
+    def max_coordinates(self) -> int:
+        return max(len(kind.coordinates) for kind in self.kinds)

@@ -1,0 +1,58 @@
+"""The spec of a CILTrainingRun."""
+
+from pydantic import Field
+
+from cil_runtime.api.base import Model
+from cil_runtime.api.location import DatasetReference, Location, PolicyReference
+from cil_runtime.api.recipes import TrainingRecipe
+from cil_runtime.api.workload import Replicas, Resources, WorkloadSettings
+
+
+class CheckpointSettings(Model):
+    """How often the run is saved, and how much of that is kept."""
+
+    every_steps: int = Field(default=200, ge=1, le=10_000_000)
+    """Steps between checkpoints. One is also written on SIGTERM."""
+    keep: int = Field(default=2, ge=1, le=1000)
+    """How many of the latest checkpoints are kept."""
+
+
+class TrainingWorkers(Model):
+    """The ranks that train."""
+
+    replicas: Replicas = 1
+    """Training pods. `cil run` starts all their processes on this machine."""
+    processes_per_pod: int | None = Field(default=None, ge=1, le=64)
+    """Ranks in each pod. Unset, one for each GPU, or one."""
+    resources: Resources = Resources()
+    """Each pod's resources. With GPUs, training uses CUDA and NCCL."""
+    cache_megabytes: int = Field(default=1024, ge=1, le=1_000_000)
+    """The memory that each rank may spend on decoded scenes."""
+
+    @property
+    def gpus_per_pod(self) -> int:
+        count = str(self.resources.limits.get("nvidia.com/gpu", 0))
+        return int(count) if count.isdecimal() else 0
+
+    @property
+    def ranks_per_pod(self) -> int:
+        return self.processes_per_pod or self.gpus_per_pod or 1
+
+
+class TrainingSpec(WorkloadSettings, TrainingRecipe):
+    """What to learn from, how, and where to store the result."""
+
+    datasets: list[DatasetReference] = Field(min_length=1, max_length=64)
+    """The datasets to learn from, as they stand when the run first starts."""
+    init_from: PolicyReference | None = None
+    """An earlier run whose weights this one starts from."""
+    checkpoints: CheckpointSettings = CheckpointSettings()
+    """How often the run is saved."""
+    storage: Location
+    """Where the checkpoints, the policy and the evaluation go."""
+    workers: TrainingWorkers = TrainingWorkers()
+    """The ranks that train."""
+
+    @property
+    def recipe(self) -> TrainingRecipe:
+        return TrainingRecipe(**{name: getattr(self, name) for name in TrainingRecipe.model_fields})

@@ -1,0 +1,87 @@
+"""A scene in memory, as arrays over `T` frames and `K` candidates."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+class CandidateType(IntEnum):
+    """Where a candidate action came from. Shards store the lower-case name."""
+
+    EXPERT = 0
+    NEAR_MISS = 1
+    WRONG_CHOICE = 2
+    RANDOM = 3
+    NO_OP = 4
+    POLICY = 5
+
+
+@dataclass(frozen=True)
+class Observations:
+    """`features [..., G]`, and `bodies [..., N, F]` padded with zeros where `mask [..., N]` is off.
+
+    `N` is the schema's `max_bodies`, and the real bodies come first.
+    """
+
+    features: NDArray[np.float32]
+    bodies: NDArray[np.float32]
+    mask: NDArray[np.bool_]
+
+
+@dataclass(frozen=True)
+class Actions:
+    """`kind [...]`, `duration [...]` and `coordinates [..., C]`."""
+
+    kind: NDArray[np.int64]
+    duration: NDArray[np.int64]
+    coordinates: NDArray[np.float32]
+
+
+@dataclass(frozen=True)
+class Branches:
+    """What came of candidates: `[T, K]` in a scene, `[K]` for one group.
+
+    `reward`, `terminated` and the next observation belong to the candidate's own decision; `score`
+    and `success` include its continuation. None stands for a signal that the simulator lacks.
+    """
+
+    reward: NDArray[np.float64]
+    score: NDArray[np.float64]
+    success: NDArray[np.bool_] | None
+    terminated: NDArray[np.bool_]
+    next_observation: Observations
+    next_expert: Actions | None
+
+    @property
+    def rank(self) -> NDArray[np.int64]:
+        """How many candidates of the group scored higher, so ties share a rank."""
+        higher = self.score[..., None, :] > self.score[..., :, None]
+        return np.asarray(higher.sum(axis=-1), dtype=np.int64)
+
+    @property
+    def regret(self) -> NDArray[np.float64]:
+        return np.asarray(self.score.max(axis=-1, keepdims=True) - self.score)
+
+
+@dataclass(frozen=True)
+class Scene:
+    """One episode: its trunk `[T]`, and the group of candidates tried at each frame `[T, K]`."""
+
+    task: str
+    index: int
+    seed: int
+    trunk_noise: float
+    simulator_steps: int
+    states: tuple[bytes, ...]
+    observation: Observations
+    trunk_action: Actions
+    candidate_type: NDArray[np.int8]
+    is_oracle: NDArray[np.bool_]
+    action: Actions
+    branches: Branches
+
+    @property
+    def frames(self) -> int:
+        return len(self.states)

@@ -1,0 +1,1 @@
+"""How a workload tells its progress, and how that becomes logs and metrics."""
