@@ -1,0 +1,8 @@
+apiVersion: v2
+name: cil-operator
+description: Generates counterfactual datasets on Ray and trains robot policies on them.
+type: application
+version: 0.1.0
+appVersion: "0.1.0"
+kubeVersion: ">=1.30.0-0"
+keywords: [robotics, imitation-learning, ray, pytorch]

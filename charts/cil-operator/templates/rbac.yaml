@@ -1,0 +1,109 @@
+{{- $name := include "cil.fullname" . }}
+{{- /* Cluster-scoped names carry the namespace, so that two releases can share a name. */}}
+{{- $clusterName := printf "%s-%s" $name .Release.Namespace }}
+
+{{- define "cil.rules" -}}
+- apiGroups: [cil.dev]
+  resources: [cildatasets, ciltrainingruns]
+  verbs: [get, list, watch]
+- apiGroups: [cil.dev]
+  resources: [cildatasets/status, ciltrainingruns/status]
+  verbs: [update]
+# Some clusters ask for this before an owner reference may block its owner's deletion.
+- apiGroups: [cil.dev]
+  resources: [cildatasets/finalizers, ciltrainingruns/finalizers]
+  verbs: [update]
+- apiGroups: [ray.io]
+  resources: [rayjobs]
+  verbs: [get, list, watch, create, delete]
+- apiGroups: [kubeflow.org]
+  resources: [pytorchjobs]
+  verbs: [get, list, watch, create, delete]
+# Reports. The operator holds `patch` only because it can't grant what it doesn't hold.
+- apiGroups: [""]
+  resources: [configmaps]
+  verbs: [get, list, watch, create, patch]
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [list, watch]
+- apiGroups: [""]
+  resources: [events]
+  verbs: [list, create]
+- apiGroups: [""]
+  resources: [serviceaccounts]
+  verbs: [get, create]
+- apiGroups: [rbac.authorization.k8s.io]
+  resources: [roles, rolebindings]
+  verbs: [get, create, update]
+{{- if .Values.networkPolicy.enabled }}
+- apiGroups: [networking.k8s.io]
+  resources: [networkpolicies]
+  verbs: [get, create, update]
+{{- end }}
+{{- end }}
+
+{{- define "cil.subjects" -}}
+- kind: ServiceAccount
+  name: {{ include "cil.fullname" . | quote }}
+  namespace: {{ .Release.Namespace | quote }}
+{{- end }}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ $name | quote }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "cil.labels" . | nindent 4 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $clusterName | quote }}
+  labels:
+    {{- include "cil.labels" . | nindent 4 }}
+rules:
+  # To notice KubeRay and the training operator arriving, and its own CRDs being stale.
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    verbs: [get, list, watch]
+  {{- if .Values.watchNamespaces }}
+  # To stop watching a listed namespace once it is deleted.
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [list, watch]
+  {{- else }}
+  {{- include "cil.rules" . | nindent 2 }}
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ $clusterName | quote }}
+  labels:
+    {{- include "cil.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $clusterName | quote }}}
+subjects:
+  {{- include "cil.subjects" . | nindent 2 }}
+{{- range .Values.watchNamespaces }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ $name | quote }}
+  namespace: {{ quote . }}
+  labels:
+    {{- include "cil.labels" $ | nindent 4 }}
+rules:
+  {{- include "cil.rules" $ | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: {{ $name | quote }}
+  namespace: {{ quote . }}
+  labels:
+    {{- include "cil.labels" $ | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name | quote }}}
+subjects:
+  {{- include "cil.subjects" $ | nindent 2 }}
+{{- end }}

@@ -1,0 +1,74 @@
+# Put before both image repositories: the REGISTRY that was given to `make push`.
+registry: ""
+
+# The operator's image. An empty tag means the chart's appVersion; a digest replaces the tag.
+image:
+  repository: cil-operator
+  tag: ""
+  digest: ""
+  pullPolicy: IfNotPresent
+
+# Secrets in the release's namespace that pull the operator's image, as [{name: ...}].
+imagePullSecrets: []
+
+# What a resource runs unless it names its own image and pull secrets.
+runtime:
+  image:
+    repository: cil-runtime
+    tag: ""
+    digest: ""
+    pullPolicy: IfNotPresent
+  # Secrets in each resource's namespace, as [{name: ...}].
+  imagePullSecrets: []
+  # The version of Ray in that image. KubeRay chooses its probes and token auth by it.
+  rayVersion: "2.61.0"
+
+# The namespaces to serve, which must exist. Empty means all of them.
+watchNamespaces: []
+
+# The wait after a first failed attempt. It doubles with each further one, up to 5 minutes.
+retryBackoffSeconds: 10
+
+# How many resources are reconciled at once.
+concurrency: 4
+
+logLevel: INFO
+
+crds:
+  # Install and upgrade the CRDs with the release. Uninstalling never removes them.
+  install: true
+
+networkPolicy:
+  # Closes the operator and each resource's pods to other pods. Egress is left open.
+  enabled: false
+  # NetworkPolicy peers that may reach a Ray dashboard. KubeRay's operator must be one.
+  kuberayFrom:
+    - namespaceSelector: {}
+      podSelector:
+        matchLabels:
+          app.kubernetes.io/component: kuberay-operator
+  # NetworkPolicy peers that may scrape the operator. Empty means any.
+  metricsFrom: []
+
+# The operator's pod.
+resources:
+  requests:
+    cpu: 50m
+    memory: 160Mi
+  limits:
+    memory: 512Mi
+podLabels: {}
+podAnnotations: {}
+nodeSelector: {}
+tolerations: []
+affinity: {}
+priorityClassName: ""
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 1000
+  runAsGroup: 1000
+  seccompProfile:
+    type: RuntimeDefault
+
+nameOverride: ""
+fullnameOverride: ""
