@@ -1,0 +1,118 @@
+"""A store in a local or mounted folder, durable against a crash at any point."""
+
+import errno
+import fcntl
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from cil_runtime.api.errors import CilError, Reason
+from cil_runtime.storage.store import Entry, Store, Tagged, checksum
+
+_REASONS: dict[int | None, Reason] = {
+    errno.EACCES: Reason.ACCESS_DENIED,
+    errno.EPERM: Reason.ACCESS_DENIED,
+    errno.EROFS: Reason.ACCESS_DENIED,
+    errno.ENOTDIR: Reason.INVALID_SETTINGS,
+    errno.EISDIR: Reason.INVALID_SETTINGS,
+    errno.EEXIST: Reason.INVALID_SETTINGS,
+    errno.ENAMETOOLONG: Reason.INVALID_SETTINGS,
+}
+
+
+class FolderStore(Store):
+    """Its own locks and unfinished writes have names that start with a dot, and aren't listed."""
+
+    def __init__(self, root: Path) -> None:
+        self._root = Path(os.path.abspath(root))
+        self.uri = str(self._root)
+
+    def child(self, folder: str) -> Store:
+        return FolderStore(self._path(folder))
+
+    def check_access(self) -> None:
+        with _classified("list", self._root), suppress(FileNotFoundError):
+            os.scandir(self._root).close()
+
+    def read_tagged(self, key: str) -> Tagged | None:
+        data = self._read(key)
+        return None if data is None else Tagged(data, checksum(data))
+
+    def write(self, key: str, data: bytes) -> None:
+        path = self._path(key)
+        with _classified("write", path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            _replace(path, data)
+
+    def write_if(self, key: str, data: bytes, tag: str | None) -> str:
+        path = self._path(key)
+        with _classified("write", path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            # The kernel releases this lock when its holder dies. NFS wants the file writable.
+            with path.with_name(f".{path.name}.lock").open("ab") as lock:
+                fcntl.flock(lock, fcntl.LOCK_EX)
+                found = self.read_tagged(key)
+                if (found.tag if found else None) == tag:
+                    _replace(path, data)
+                elif found is None or found.data != data:
+                    raise self._conflict(key)
+        return checksum(data)
+
+    def list(self, folder: str = "") -> Iterator[Entry]:
+        top = self._path(folder.rstrip("/")) if folder else self._root
+        with _classified("list", top):
+            return iter(sorted(self._walk(top)))
+
+    def delete(self, key: str) -> None:
+        path = self._path(key)
+        with _classified("delete", path):
+            path.unlink(missing_ok=True)
+
+    def _path(self, key: str) -> Path:
+        return Path(self.url(key))
+
+    def _read(self, key: str) -> bytes | None:
+        path = self._path(key)
+        with _classified("read", path), suppress(FileNotFoundError):
+            return path.read_bytes()
+        return None
+
+    def _walk(self, top: Path) -> Iterator[Entry]:
+        with suppress(FileNotFoundError):
+            for path in top.iterdir():
+                if path.name.startswith("."):
+                    continue
+                if path.is_dir():
+                    yield from self._walk(path)
+                else:
+                    with suppress(FileNotFoundError):
+                        yield Entry(path.relative_to(self._root).as_posix(), path.stat().st_size)
+
+
+def _replace(path: Path, data: bytes) -> None:
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        with partial.open("xb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+    # Without this a power cut could keep a later file, such as a manifest, and lose this one.
+    folder = os.open(path.parent, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)
+
+
+@contextmanager
+def _classified(verb: str, path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        reason = _REASONS.get(error.errno, Reason.STORAGE_UNAVAILABLE)
+        raise CilError(reason, f"can't {verb} {path}: {error.strerror}") from error

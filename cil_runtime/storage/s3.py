@@ -1,0 +1,108 @@
+"""A store under an S3 prefix, on AWS or any compatible server."""
+
+import io
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from boto3.s3.transfer import TransferConfig
+from botocore.exceptions import ClientError
+
+from cil_runtime.api.location import Location
+from cil_runtime.storage.s3_connection import Connection, error_code
+from cil_runtime.storage.store import Entry, Store, Tagged
+
+if TYPE_CHECKING:
+    from mypy_boto3_s3 import S3Client
+
+PART_SIZE = 32 * 2**20
+
+
+class S3Store(Store):
+    """Stores made with `child` share one connection."""
+
+    def __init__(self, connection: Connection, bucket: str, prefix: str) -> None:
+        self._connection = connection
+        self._bucket = bucket
+        self.uri = f"s3://{bucket}/{prefix}".rstrip("/")
+        self._prefix = f"{prefix}/" if prefix else ""
+
+    @classmethod
+    def connect(cls, location: Location) -> "S3Store":
+        bucket, _, prefix = location.uri.removeprefix("s3://").partition("/")
+        return cls(Connection(location), bucket, prefix.strip("/"))
+
+    @property
+    def retries(self) -> int:
+        return self._connection.retries
+
+    def child(self, folder: str) -> Store:
+        return S3Store(self._connection, self._bucket, self._prefix + folder.strip("/"))
+
+    def check_access(self) -> None:
+        self._connection.request(
+            f"list {self.uri}",
+            lambda s3: s3.list_objects_v2(Bucket=self._bucket, Prefix=self._prefix, MaxKeys=1),
+        )
+
+    def read_tagged(self, key: str) -> Tagged | None:
+        def get(s3: "S3Client") -> Tagged | None:
+            try:
+                response = s3.get_object(Bucket=self._bucket, Key=self._prefix + key)
+            except s3.exceptions.NoSuchKey:
+                return None
+            return Tagged(response["Body"].read(), response["ETag"])
+
+        return self._connection.request(f"read {self.url(key)}", get)
+
+    def write(self, key: str, data: bytes) -> None:
+        def put(s3: "S3Client") -> None:
+            if len(data) <= PART_SIZE:
+                s3.put_object(Bucket=self._bucket, Key=self._prefix + key, Body=data)
+                return
+            parts = TransferConfig(multipart_threshold=PART_SIZE, multipart_chunksize=PART_SIZE)
+            s3.upload_fileobj(io.BytesIO(data), self._bucket, self._prefix + key, Config=parts)
+
+        self._connection.request(f"write {self.url(key)}", put)
+
+    def write_if(self, key: str, data: bytes, tag: str | None) -> str:
+        condition: dict[str, Any] = {"IfNoneMatch": "*"} if tag is None else {"IfMatch": tag}
+
+        def put(s3: "S3Client") -> str | None:
+            try:
+                return s3.put_object(
+                    Bucket=self._bucket, Key=self._prefix + key, Body=data, **condition
+                )["ETag"]
+            except ClientError as error:
+                if error_code(error) in {"PreconditionFailed", "NoSuchKey"}:
+                    return None
+                raise
+
+        if written := self._connection.request(f"write {self.url(key)}", put):
+            return written
+        found = self.read_tagged(key)
+        if found is None or found.data != data:
+            raise self._conflict(key)
+        return found.tag
+
+    def list(self, folder: str = "") -> Iterator[Entry]:
+        prefix = self._prefix + (f"{folder.rstrip('/')}/" if folder else "")
+        arguments: dict[str, Any] = {"Bucket": self._bucket, "Prefix": prefix}
+        # By hand, because a paginator can't go on from a page that failed.
+        while True:
+            page = self._connection.request(
+                f"list s3://{self._bucket}/{prefix}", lambda s3: s3.list_objects_v2(**arguments)
+            )
+            for item in page.get("Contents", []):
+                # Consoles mark a folder with an empty object whose key ends in a slash.
+                if not item["Key"].endswith("/"):
+                    key = item["Key"].removeprefix(self._prefix)
+                    yield Entry(key, item["Size"], item.get("ETag", "").strip('"'))
+            if not page["IsTruncated"]:
+                return
+            arguments["ContinuationToken"] = page["NextContinuationToken"]
+
+    def delete(self, key: str) -> None:
+        self._connection.request(
+            f"delete {self.url(key)}",
+            lambda s3: s3.delete_object(Bucket=self._bucket, Key=self._prefix + key),
+        )

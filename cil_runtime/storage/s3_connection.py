@@ -1,0 +1,140 @@
+"""Requests to an S3 server: repeated while a failure may pass, and classified when it won't."""
+
+import itertools
+import os
+import random
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+import boto3
+from botocore import exceptions
+from botocore.config import Config
+
+from cil_runtime.api.errors import CilError, Reason
+from cil_runtime.api.location import Location, secret_env_prefix
+
+if TYPE_CHECKING:
+    from mypy_boto3_s3 import S3Client
+
+T = TypeVar("T")
+
+# Long enough for a server's restart, short enough that a wrong endpoint is soon reported.
+PATIENCE_SECONDS = 15.0
+_FEWEST_TRIES = 3
+
+_BROKEN_TRANSFER = (
+    exceptions.ConnectionError,
+    exceptions.HTTPClientError,
+    exceptions.IncompleteReadError,
+)
+_NO_CREDENTIALS = (
+    exceptions.NoCredentialsError,
+    exceptions.PartialCredentialsError,
+    exceptions.SSOError,
+    exceptions.TokenRetrievalError,
+)
+_PASSING_CODES = {
+    "ConditionalRequestConflict",
+    "IncompleteBody",
+    "OperationAborted",
+    "RequestTimeout",
+    "SlowDown",
+    "Throttling",
+    "XAmzContentSHA256Mismatch",
+}
+_DENIED_CODES = {"ExpiredToken", "InvalidToken", "InvalidIdentityToken"}
+
+
+def error_code(error: exceptions.ClientError) -> str:
+    return error.response.get("Error", {}).get("Code", "")
+
+
+class Connection:
+    """One client, made on first use."""
+
+    def __init__(self, location: Location) -> None:
+        self._location = location
+        self._client: S3Client | None = None
+        self._lock = threading.Lock()
+        self.retries = 0
+
+    def request(self, action: str, call: Callable[["S3Client"], T]) -> T:
+        """Run `call`, which must be safe to repeat. `action` completes the words "can't ..."."""
+        give_up = time.monotonic() + PATIENCE_SECONDS
+        tries = itertools.count(1)
+        while True:
+            try:
+                return call(self._connect())
+            except (exceptions.BotoCoreError, exceptions.ClientError) as error:
+                reason, cause = _classify(error)
+                tried = next(tries)
+                if not reason.retryable or (tried >= _FEWEST_TRIES and time.monotonic() > give_up):
+                    raise CilError(reason, f"can't {action}: {cause}") from error
+            with self._lock:
+                self.retries += 1
+            time.sleep(random.uniform(0.5, 1) * min(0.025 * 2**tried, 3))
+
+    def _connect(self) -> "S3Client":
+        with self._lock:
+            if self._client is None:
+                self._client = _build_client(self._location)
+            return self._client
+
+
+def _build_client(location: Location) -> "S3Client":
+    if location.ca_file and not Path(location.ca_file).is_file():
+        raise CilError(Reason.INVALID_SETTINGS, f"caFile {location.ca_file} does not exist")
+    prefix = secret_env_prefix(location.credentials_secret) if location.credentials_secret else None
+
+    def secret(name: str) -> str | None:
+        # A Secret made from a file often ends in a newline, which no credential contains.
+        return (os.environ.get(prefix + name, "").strip() or None) if prefix else None
+
+    session = boto3.Session(
+        aws_access_key_id=secret("AWS_ACCESS_KEY_ID"),
+        aws_secret_access_key=secret("AWS_SECRET_ACCESS_KEY"),
+        aws_session_token=secret("AWS_SESSION_TOKEN"),
+        region_name=location.region,
+    )
+    config = Config(
+        connect_timeout=5,
+        read_timeout=30,
+        # botocore's retries cover neither a body cut short nor a 409, so `request` makes them all.
+        retries={"mode": "standard", "total_max_attempts": 1},
+        # Many compatible stores refuse checksum trailers. The signature still covers the body.
+        request_checksum_calculation="when_required",
+        response_checksum_validation="when_required",
+        s3={"addressing_style": style} if (style := location.addressing_style) != "auto" else None,
+        max_pool_connections=16,
+    )
+    return session.client(
+        "s3", endpoint_url=location.endpoint_url, verify=location.ca_file, config=config
+    )
+
+
+def _classify(error: exceptions.BotoCoreError | exceptions.ClientError) -> tuple[Reason, str]:
+    if isinstance(error, exceptions.ClientError):
+        return _classify_response(error)
+    if isinstance(error, _NO_CREDENTIALS):
+        return Reason.ACCESS_DENIED, f"{error}; set credentialsSecret or the AWS_* variables"
+    if isinstance(error, exceptions.SSLError) and "CERTIFICATE_VERIFY_FAILED" in str(error):
+        return Reason.INVALID_SETTINGS, f"{error}; name the server's authority in caFile"
+    if isinstance(error, (*_BROKEN_TRANSFER, exceptions.CredentialRetrievalError)):
+        return Reason.STORAGE_UNAVAILABLE, str(error)
+    return Reason.INVALID_SETTINGS, str(error)
+
+
+def _classify_response(error: exceptions.ClientError) -> tuple[Reason, str]:
+    code = error_code(error)
+    status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
+    cause = f"{code}: {error.response.get('Error', {}).get('Message', '')}"
+    if code in _PASSING_CODES or status in {408, 429} or (status >= 500 and status != 501):
+        return Reason.STORAGE_UNAVAILABLE, cause
+    if code in _DENIED_CODES or status in {401, 403}:
+        return Reason.ACCESS_DENIED, f"{cause} (check the credentials and their permissions)"
+    if status == 404:
+        return Reason.NOT_FOUND, f"{cause} (check the bucket and endpointUrl)"
+    return Reason.INVALID_SETTINGS, cause

@@ -1,0 +1,105 @@
+"""The contract that every kind of storage keeps."""
+
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from cil_runtime.api.errors import CilError, Reason
+
+
+class Missing(CilError):
+    """The store answered that a key holds nothing. A failure to ask is never this."""
+
+
+class Conflict(CilError):
+    """A conditional write found that someone else wrote first, and changed nothing."""
+
+
+class Tagged(NamedTuple):
+    """A file's bytes, and the tag that `write_if` takes to replace exactly them."""
+
+    data: bytes
+    tag: str
+
+
+class Entry(NamedTuple):
+    """A file in a listing. `etag` is S3's: as a rule, the MD5 of a file written in one part."""
+
+    key: str
+    size: int
+    etag: str | None = None
+
+
+def checksum(data: bytes) -> str:
+    return f"sha256:{hashlib.sha256(data).hexdigest()}"
+
+
+class Store(ABC):
+    """Files named by `/`-separated keys. A write is seen whole or not at all. Thread-safe."""
+
+    uri: str
+
+    @property
+    def retries(self) -> int:
+        """How many requests have been repeated after a passing failure."""
+        return 0
+
+    def url(self, key: str) -> str:
+        """A key's full address."""
+        # Keys are read from stored manifests, which must not lead a reader outside the store.
+        if any(part in {"", ".", ".."} for part in key.split("/")):
+            raise CilError(Reason.DAMAGED_DATA, f"{key!r} is not the name of a file in {self.uri}")
+        return f"{self.uri}/{key}"
+
+    def read(self, key: str) -> bytes:
+        found = self.read_tagged(key)
+        if found is None:
+            raise Missing(Reason.NOT_FOUND, f"{self.url(key)} does not exist")
+        return found.data
+
+    def read_checked(self, key: str, expected: str) -> bytes:
+        """Read a file that must exist and have the `checksum` that was recorded for it."""
+        found = self.read_tagged(key)
+        if found is None:
+            raise CilError(Reason.DAMAGED_DATA, f"{self.url(key)} is missing")
+        if checksum(found.data) != expected:
+            raise CilError(
+                Reason.DAMAGED_DATA, f"{self.url(key)} is damaged: its checksum does not match"
+            )
+        return found.data
+
+    def _conflict(self, key: str) -> Conflict:
+        return Conflict(Reason.CONCURRENT_WRITER, f"another writer has changed {self.url(key)}")
+
+    @abstractmethod
+    def child(self, folder: str) -> "Store":
+        """The store of the keys under `folder`."""
+
+    @abstractmethod
+    def check_access(self) -> None:
+        """Fail if the place can't be reached or listed. Writes nothing."""
+
+    @abstractmethod
+    def read_tagged(self, key: str) -> Tagged | None:
+        """The file and its tag, or None if the store says that it doesn't exist."""
+
+    @abstractmethod
+    def write(self, key: str, data: bytes) -> None:
+        """Create or replace a file."""
+
+    @abstractmethod
+    def write_if(self, key: str, data: bytes, tag: str | None) -> str:
+        """Replace the file that has `tag`, or with None create one, and return the new tag.
+
+        Raises `Conflict` otherwise. Finding these very bytes already there is a success, since a
+        repeated request can run into its own first try.
+        """
+
+    @abstractmethod
+    def list(self, folder: str = "") -> Iterator[Entry]:
+        """Every file under `folder`, at any depth, in key order."""
+
+    @abstractmethod
+    def delete(self, key: str) -> None:
+        """Remove a file, if it exists."""
