@@ -2,25 +2,24 @@
 
 import hashlib
 import heapq
-from collections.abc import Sequence
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-# Scenes are shuffled among this many shards at a time: enough to mix many tasks, while a reader
-# that caches as many (about 60 MB of Meta-World at the default sizes) fetches each shard once.
-SHUFFLE_SHARDS = 64
+OPEN_CHUNKS = 64
+"""How many chunks are in play at once: enough to mix many tasks, and few enough to cache."""
 
 
-@dataclass(frozen=True)
-class Window:
-    """What `B` lanes play at `T` positions. Where `padding` is set, `scene` is -1."""
+class Span(NamedTuple):
+    """Frames `start` to `stop` of a scene. A `start` of 0 is a scene start."""
 
-    scene: NDArray[np.int64]
-    frame: NDArray[np.int64]
-    scene_start: NDArray[np.bool_]
-    padding: NDArray[np.bool_]
+    scene: int
+    start: int
+    stop: int
 
 
 @dataclass(frozen=True)
@@ -38,18 +37,26 @@ class LanePlan:
     def scenes_of(self, lane: int) -> NDArray[np.int64]:
         return self.scenes[self.lane_bounds[lane] : self.lane_bounds[lane + 1]]
 
-    def window(self, lanes: Sequence[int], start: int, size: int) -> Window:
-        """Positions `start` to `start + size` of some lanes, time-major."""
-        lane_B = np.asarray(lanes, dtype=np.int64)
-        first_B = self.frame_bounds[self.lane_bounds[lane_B]]
-        end_B = self.frame_bounds[self.lane_bounds[lane_B + 1]]
-        position_TB = first_B + np.arange(start, start + size)[:, None]
-        padding_TB = position_TB >= end_B
-        slot_TB = np.searchsorted(self.frame_bounds, position_TB, side="right") - 1
-        scene_TB = np.full_like(slot_TB, -1)
-        scene_TB[~padding_TB] = self.scenes[slot_TB[~padding_TB]]
-        frame_TB = np.where(padding_TB, 0, position_TB - self.frame_bounds[slot_TB])
-        return Window(scene_TB, frame_TB, (frame_TB == 0) & ~padding_TB, padding_TB)
+    def starts_of(self, lane: int) -> NDArray[np.int64]:
+        """The position at which each of the lane's scenes starts, and then its padding."""
+        bounds = self.frame_bounds[self.lane_bounds[lane] : self.lane_bounds[lane + 1] + 1]
+        return np.asarray(bounds - bounds[0])
+
+    def windows(self, lane: int, size: int, first: int = 0) -> Iterator[list[Span]]:
+        """What the lane plays in each run of `size` positions, from run number `first` on.
+
+        Positions that a window's spans leave over, at its end, are padding.
+        """
+        scenes, starts = self.scenes_of(lane).tolist(), self.starts_of(lane).tolist()
+        for begin in range(first * size, self.length, size):
+            end = begin + size
+            slots = range(
+                bisect_right(starts, begin) - 1, min(bisect_left(starts, end), len(scenes))
+            )
+            yield [
+                Span(scenes[i], max(begin - starts[i], 0), min(end, starts[i + 1]) - starts[i])
+                for i in slots
+            ]
 
 
 def plan_lanes(
@@ -59,24 +66,23 @@ def plan_lanes(
     seed: int = 0,
     epoch: int = 0,
     shuffle: bool = True,
-    shards: ArrayLike | None = None,
+    chunks: ArrayLike | None = None,
 ) -> LanePlan:
     """Deal scenes of the given lengths, longest first, each to the least loaded lane.
 
-    Empty scenes are skipped. The plan's length is the same for every seed and epoch. `shards`
-    numbers the file that holds each scene, so that the scenes of one file play close together.
+    Empty scenes are skipped. The plan's length is the same for every seed and epoch. `chunks`
+    gives each scene a number from 0 up, shared by scenes that are stored together. These then play
+    close together, so that a reader with a small cache fetches each chunk about once.
     """
     if lanes < 1:
         raise ValueError(f"there must be at least one lane, got {lanes}")
     frames = np.asarray(lengths, dtype=np.int64)
     scenes = np.flatnonzero(frames > 0)
     random = _generator(seed, epoch)
-    if shuffle:
+    if shuffle and chunks is not None:
+        scenes = scenes[_local_shuffle(np.asarray(chunks, dtype=np.int64)[scenes], random)]
+    elif shuffle:
         scenes = random.permutation(scenes)
-    if shuffle and shards is not None and len(scenes):
-        shard = np.asarray(shards, dtype=np.int64)
-        block = random.permutation(shard.max() + 1) // SHUFFLE_SHARDS
-        scenes = scenes[_stable_order(block[shard[scenes]])]
 
     sizes = frames[scenes]
     longest_first = _stable_order(sizes.max(initial=0) - sizes)
@@ -96,6 +102,16 @@ def _generator(seed: int, epoch: int) -> np.random.Generator:
     # Hashed, because with a sum, seed 1 would replay seed 0 one epoch ahead.
     digest = hashlib.sha256(f"{seed}/{epoch}".encode()).digest()
     return np.random.default_rng(int.from_bytes(digest, "little"))
+
+
+def _local_shuffle(chunk: NDArray[np.int64], random: np.random.Generator) -> NDArray[np.int64]:
+    """Put the chunks on a circle, and scatter each one's scenes over the arc that follows it.
+
+    The mix is then as wide at an epoch's ends as in its middle, and few chunks are fully shuffled.
+    """
+    count = int(chunk.max(initial=0)) + 1
+    scatter = random.uniform(0, min(OPEN_CHUNKS, count), size=len(chunk))
+    return np.argsort((random.permutation(count)[chunk] + scatter) % count, kind="stable")
 
 
 def _stable_order(keys: NDArray[np.int64]) -> NDArray[np.int64]:

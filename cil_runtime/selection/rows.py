@@ -37,7 +37,7 @@ def select_rows(
     A row's score is its entry in `advantages [N]`. With `response_mask [N, tokens]` it is the
     masked mean of `advantages [N, tokens]`. Groups may be ragged and interleaved.
 
-    Raises `ValueError`, naming the group, unless each has one oracle, enough rows and finite scores.
+    A group without exactly one oracle, enough rows and finite scores is named in a `ValueError`.
     """
     if operator.index(positive) < 0 or operator.index(negative) < 0:
         raise ValueError(f"quotas can't be negative, got {positive=} and {negative=}")

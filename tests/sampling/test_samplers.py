@@ -1,4 +1,5 @@
 import json
+import math
 import os
 from collections import Counter
 from pathlib import Path
@@ -16,7 +17,7 @@ from cil_runtime.sampling import (
     balance_units,
     plan_lanes,
 )
-from cil_runtime.sampling.lanes import SHUFFLE_SHARDS
+from cil_runtime.sampling.lanes import OPEN_CHUNKS
 
 seeded = settings(derandomize=True, deadline=None, max_examples=60, database=None)
 scene_lengths = st.lists(st.integers(0, 12), max_size=20)
@@ -29,21 +30,25 @@ def groups_of(lengths):
 
 
 @seeded
-@given(scene_lengths, st.integers(1, 6), st.integers(0, 99), st.integers(0, 9))
-def test_a_plan_plays_every_frame_once_and_in_order(lengths, lanes, seed, epoch):
-    plan = plan_lanes(lengths, lanes, seed=seed, epoch=epoch)
-    window = plan.window(range(lanes), 0, plan.length + 2)
-    valid = ~window.padding
-    played = sorted(zip(window.scene[valid].tolist(), window.frame[valid].tolist(), strict=True))
-    assert played == [(scene, frame) for scene, size in enumerate(lengths) for frame in range(size)]
-    assert (window.scene_start == valid & (window.frame == 0)).all()
-    continues = (valid & ~window.scene_start)[1:]
-    assert (window.scene[1:] == window.scene[:-1])[continues].all()
-    assert (window.frame[1:] == window.frame[:-1] + 1)[continues].all()
-    assert not valid[plan.length :].any()
+@given(scene_lengths, st.integers(1, 6), st.integers(0, 99), st.integers(1, 9))
+def test_a_plan_plays_every_frame_once_and_in_order(lengths, lanes, seed, size):
+    plan = plan_lanes(lengths, lanes, seed=seed)
+    played, loads = [], []
+    for lane in range(lanes):
+        windows = list(plan.windows(lane, size))
+        assert len(windows) == math.ceil(plan.length / size)
+        assert list(plan.windows(lane, size, first=2)) == windows[2:]
+        frames = [
+            [(s, f) for s, start, stop in spans for f in range(start, stop)] for spans in windows
+        ]
+        own = [(scene, frame) for scene in plan.scenes_of(lane) for frame in range(lengths[scene])]
+        assert frames == [own[n * size : (n + 1) * size] for n in range(len(windows))]
+        played += own
+        loads.append(len(own))
+    assert sorted(played) == [(s, f) for s, length in enumerate(lengths) for f in range(length)]
 
     greedy = [sum(lengths[scene] for scene in lane) for lane in deal_by_scanning(lengths, lanes)]
-    assert sorted(valid.sum(axis=0)) == sorted(greedy)
+    assert sorted(loads) == sorted(greedy)
     assert plan.length == max(greedy)
 
 
@@ -56,12 +61,12 @@ def test_order_and_dealing_vary_with_seed_and_epoch_and_these_are_not_added():
     assert lanes(3, 1) == lanes(3, 1)
 
 
-def test_a_lane_finishes_one_block_of_shards_before_the_next():
-    shards = np.arange(40 * SHUFFLE_SHARDS) // 10
-    plan = plan_lanes([3] * len(shards), 1, shards=shards)
-    for block in np.split(shards[plan.scenes], 4):
-        assert len(set(block)) == SHUFFLE_SHARDS
-        assert len(set(block[:10])) > 5
+def test_chunks_are_well_mixed_but_few_are_in_play_at_once():
+    chunks = np.arange(100 * OPEN_CHUNKS) // 10
+    played = chunks[plan_lanes([3] * len(chunks), 1, chunks=chunks).scenes]
+    for stretch in np.split(played, 10):
+        assert len(set(stretch)) <= 2.1 * OPEN_CHUNKS
+        assert len(set(stretch[:20])) > 12
 
 
 @seeded
