@@ -21,13 +21,9 @@ def parse_options(model: type[OptionsT], options: Mapping[str, Any]) -> OptionsT
 
 
 def _describe(problem: ErrorDetails, model: type[BaseModel]) -> str:
-    path = "".join(
-        f"[{part}]" if isinstance(part, int) else f".{part}" for part in problem["loc"]
-    )
+    path = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in problem["loc"])
     if problem["type"] == "extra_forbidden":
-        message = "unknown option" + suggestion(
-            str(problem["loc"][-1]), _field_names(model)
-        )
+        message = "unknown option" + suggestion(str(problem["loc"][-1]), _field_names(model))
     else:
         message = problem["msg"].removeprefix("Value error, ")
     return f"spec.simulator.options{path}: {message}"

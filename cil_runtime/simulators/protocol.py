@@ -88,6 +88,14 @@ class OffersSuites(Protocol):
 
 
 @runtime_checkable
+class AdaptsToTasks(Protocol):
+    """Optional, on the factory: for a simulator whose schema or actions depend on the tasks."""
+
+    def options_for(self, options: Mapping[str, Any], tasks: Sequence[str], /) -> Mapping[str, Any]:
+        """The options with which to build a simulator that plays all of `tasks`."""
+
+
+@runtime_checkable
 class OffersWrongChoices(Protocol):
     """Optional: plausible mistakes, for candidates of the type `wrongChoice`."""
 

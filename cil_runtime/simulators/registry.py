@@ -1,17 +1,18 @@
 """Finds a simulator by name and checks its tasks, without importing any physics."""
 
+import os
 import pkgutil
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from importlib.metadata import entry_points
 from typing import Any, cast
 
 from cil_runtime.api.errors import CilError, Reason, suggestion
-from cil_runtime.simulators.protocol import OffersSuites, Simulator, SimulatorFactory
+from cil_runtime.simulators.protocol import AdaptsToTasks, OffersSuites, Simulator, SimulatorFactory
 
 ENTRY_POINT_GROUP = "cil.simulators"
 
-# Each of these that needs more than numpy has an extra of the same name.
 _BUILT_IN = {
     "toy": "cil_runtime.simulators.toy:Toy",
     "metaworld": "cil_runtime.simulators.metaworld:MetaWorld",
@@ -26,9 +27,7 @@ def register_simulator(name: str, factory: SimulatorFactory) -> None:
     Ray workers and training ranks are other processes: they need an entry point or an import path.
     """
     if name in _BUILT_IN:
-        raise CilError(
-            Reason.INVALID_SETTINGS, f"{name!r} is a built-in simulator's name"
-        )
+        raise CilError(Reason.INVALID_SETTINGS, f"{name!r} is a built-in simulator's name")
     _registered[name] = factory
 
 
@@ -54,34 +53,31 @@ def load_simulator(name: str) -> SimulatorFactory:
     return cast(SimulatorFactory, factory)
 
 
-def create_simulator(name: str, options: Mapping[str, Any]) -> Simulator:
-    """Start the simulator that `spec.simulator` describes."""
+def create_simulator(name: str, options: Mapping[str, Any], tasks: Sequence[str] = ()) -> Simulator:
+    """Start the simulator that `spec.simulator` describes, ready for the resolved `tasks`."""
     factory = load_simulator(name)
     with _naming_missing_modules(name):
+        if tasks and isinstance(factory, AdaptsToTasks):
+            options = factory.options_for(options, tasks)
         return factory(options)
 
 
-def resolve_tasks(
-    name: str, options: Mapping[str, Any], tasks: Sequence[str]
-) -> list[str]:
+def resolve_tasks(name: str, options: Mapping[str, Any], tasks: Sequence[str]) -> list[str]:
     """Check the options and the tasks, expand suites such as MT10, and drop repeats."""
     factory = load_simulator(name)
     with _naming_missing_modules(name):
         offered = factory.tasks(options)
         suites = factory.suites(options) if isinstance(factory, OffersSuites) else {}
-    resolved = dict.fromkeys(
-        task for entry in tasks for task in suites.get(entry, [entry])
-    )
+    resolved = dict.fromkeys(task for entry in tasks for task in suites.get(entry, [entry]))
     for task in resolved:
         if task not in offered:
-            hint = (
-                suggestion(task, [*offered, *suites])
-                or f"; it has {', '.join(offered)}"
-            )
+            hint = suggestion(task, [*offered, *suites]) or f"; it has {', '.join(offered)}"
             raise CilError(
                 Reason.INVALID_SETTINGS,
                 f"spec.tasks: {name} has no task {task!r}{hint}",
             )
+    if isinstance(factory, AdaptsToTasks):
+        factory.options_for(options, list(resolved))
     return list(resolved)
 
 
@@ -89,10 +85,11 @@ def _import_path(name: str) -> str:
     if name in _BUILT_IN:
         return _BUILT_IN[name]
     if ":" in name:
+        # Workloads start with `python -m`, which finds modules here; the `cil` script would not.
+        if os.getcwd() not in sys.path:
+            sys.path.append(os.getcwd())
         return name
-    plug_ins = {
-        entry.name: entry.value for entry in entry_points(group=ENTRY_POINT_GROUP)
-    }
+    plug_ins = {entry.name: entry.value for entry in entry_points(group=ENTRY_POINT_GROUP)}
     if name in plug_ins:
         return plug_ins[name]
     known = [*_BUILT_IN, *_registered, *plug_ins]
@@ -108,11 +105,7 @@ def _naming_missing_modules(name: str) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        fix = (
-            f"run: pip install 'cil[{name}]'"
-            if name in _BUILT_IN
-            else "install it here"
-        )
+        fix = "run: pip install 'cil[all]'" if name in _BUILT_IN else "install it here"
         raise CilError(
             Reason.MISSING_EXTRA,
             f"the simulator {name} needs the Python module {error.name!r}; {fix}",

@@ -30,9 +30,7 @@ def draw_pieces(task: ToyTask, seed: int) -> list[Piece]:
         goal = _draw_point(group.goal, rng) if group.goal else None
         for _ in range(rng.integers(*group.count, endpoint=True)):
             taken = [piece.start for piece in pieces] + ([] if goal is None else [goal])
-            pieces.append(
-                Piece(group.shape, _draw_clear_point(group.start, taken, rng), goal)
-            )
+            pieces.append(Piece(group.shape, _draw_clear_point(group.start, taken, rng), goal))
     return [pieces[index] for index in rng.permutation(len(pieces))]
 
 
@@ -41,9 +39,7 @@ def _draw_point(region: Region, rng: np.random.Generator) -> complex:
     return complex(rng.uniform(left, right), rng.uniform(bottom, top))
 
 
-def _draw_clear_point(
-    region: Region, taken: list[complex], rng: np.random.Generator
-) -> complex:
+def _draw_clear_point(region: Region, taken: list[complex], rng: np.random.Generator) -> complex:
     """A point away from the others if the region has room. Objects may overlap where it hasn't."""
     for _ in range(_PLACEMENT_TRIES):
         point = _draw_point(region, rng)

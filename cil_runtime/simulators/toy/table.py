@@ -69,9 +69,7 @@ class Toy:
     def reset(self, task: str, seed: int) -> Observation:
         self._task = self._tasks[task]
         self._pieces = draw_pieces(self._task, seed)
-        self._goals = {
-            i: p.goal for i, p in enumerate(self._pieces) if p.goal is not None
-        }
+        self._goals = {i: p.goal for i, p in enumerate(self._pieces) if p.goal is not None}
         self._state_format = struct.Struct(f"<q{2 * (1 + len(self._pieces))}d")
         self._clock = 0
         self._hand = 0j
@@ -86,9 +84,7 @@ class Toy:
         pending = self._pending()
         placed = len(self._goals) - len(pending)
         # Closing in on a goal earns half of an object's share, and arriving earns the rest.
-        approach = sum(
-            0.5 * (1 - abs(offset) / _DIAGONAL) for offset in pending.values()
-        )
+        approach = sum(0.5 * (1 - abs(offset) / _DIAGONAL) for offset in pending.values())
         return Outcome(
             self._observe(pending),
             reward=(placed + approach) / len(self._goals) - _STEP_COST * steps,
@@ -98,9 +94,7 @@ class Toy:
 
     def snapshot(self) -> bytes:
         points = (self._hand, *self._positions)
-        return self._state_format.pack(
-            self._clock, *(v for p in points for v in (p.real, p.imag))
-        )
+        return self._state_format.pack(self._clock, *(v for p in points for v in (p.real, p.imag)))
 
     def restore(self, state: bytes) -> None:
         self._clock, *values = self._state_format.unpack(state)
@@ -112,9 +106,7 @@ class Toy:
         delay_left = self._task.delay - self._clock
         if index is None or delay_left > 0:
             return _action(WAIT, delay_left)
-        return self._bring(
-            index, self._goals[index], _KIND_FOR[self._pieces[index].shape]
-        )
+        return self._bring(index, self._goals[index], _KIND_FOR[self._pieces[index].shape])
 
     def wrong_choices(self) -> Sequence[Action]:
         """The right object by the wrong means, and each other object to that object's goal."""
@@ -137,20 +129,14 @@ class Toy:
         x, y, u, v = action.coordinates.tolist()
         self._hand = complex(x, y)
         pending = self._pending()
-        loose = [
-            i for i in range(len(self._pieces)) if i in pending or i not in self._goals
-        ]
+        loose = [i for i in range(len(self._pieces)) if i in pending or i not in self._goals]
         index = min(loose, key=self._distance_to_hand, default=None)
         if index is None or self._distance_to_hand(index) > _REACH:
             return
         if action.kind != _KIND_FOR[self._pieces[index].shape]:
             return
         start = self._positions[index]
-        path = (
-            complex(u, v) * _PUSH_RANGE
-            if action.kind == PUSH
-            else complex(u, v) - start
-        )
+        path = complex(u, v) * _PUSH_RANGE if action.kind == PUSH else complex(u, v) - start
         end = start + _shortened(path, _SPEED[action.kind] * steps)
         self._hand = self._positions[index] = complex(_clip(end.real), _clip(end.imag))
 
@@ -178,9 +164,7 @@ class Toy:
         shown = self._clock == 0 or self._task.goal_shown == "always"
         nearest = self._nearest_pending(pending)
         values: list[float] = []
-        for index, (piece, at) in enumerate(
-            zip(self._pieces, self._positions, strict=True)
-        ):
+        for index, (piece, at) in enumerate(zip(self._pieces, self._positions, strict=True)):
             values += (at.real, at.imag, piece.shape == "puck", piece.shape == "peg")
             if shown and index in pending:
                 goal, way = self._goals[index], pending[index]
@@ -205,9 +189,7 @@ class Toy:
 def _action(kind: int, steps: float, at: complex = 0j, aim: complex = 0j) -> Action:
     """An action with the shortest duration that covers `steps`, or else the longest."""
     duration = sum(steps > length for length in DURATIONS[:-1])
-    return Action(
-        kind, duration, np.array((at.real, at.imag, aim.real, aim.imag), np.float32)
-    )
+    return Action(kind, duration, np.array((at.real, at.imag, aim.real, aim.imag), np.float32))
 
 
 def _shortened(path: complex, limit: float) -> complex:

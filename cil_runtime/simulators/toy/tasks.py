@@ -10,9 +10,7 @@ MAX_OBJECTS = 64
 
 Shape = Literal["puck", "peg"]
 # Pairs rather than keys x and y, because kubectl reads a bare `y` as true.
-Point = tuple[
-    Annotated[float, Field(ge=-1, le=1)], Annotated[float, Field(ge=-1, le=1)]
-]
+Point = tuple[Annotated[float, Field(ge=-1, le=1)], Annotated[float, Field(ge=-1, le=1)]]
 
 
 class Region(Model):
@@ -71,9 +69,7 @@ class ToyTask(Model):
     @model_validator(mode="after")
     def _check_solvable(self) -> Self:
         if self.most_objects > MAX_OBJECTS:
-            raise ValueError(
-                f"up to {self.most_objects} objects, but the limit is {MAX_OBJECTS}"
-            )
+            raise ValueError(f"up to {self.most_objects} objects, but the limit is {MAX_OBJECTS}")
         needed = self.success.at_least or 1
         certain = sum(group.count[0] for group in self.objects if group.goal)
         if certain < needed:
@@ -86,7 +82,7 @@ class ToyTask(Model):
 class ToyOptions(Model):
     """`spec.simulator.options` for toy."""
 
-    tasks: dict[str, ToyTask] = {}
+    tasks: dict[str, ToyTask] = Field(default={})
     """Further tasks, by name. One with a built-in's name replaces it."""
     max_steps: int = Field(default=80, ge=1, le=100_000)
     """The length of an evaluation episode."""

@@ -1,0 +1,39 @@
+"""`cil check-simulator`: tells a plug-in's author whether the simulator keeps its promises."""
+
+from typing import Annotated
+
+import typer
+
+from cil_runtime.api.errors import CilError, Reason
+
+
+def check_simulator(
+    name: Annotated[str, typer.Argument(help="A simulator's name, or a path module:Class.")],
+    task: Annotated[
+        list[str] | None, typer.Option(help="A task or suite; repeatable. Unset, every task.")
+    ] = None,
+    options: Annotated[
+        str, typer.Option(help="spec.simulator.options, as a JSON object.", metavar="JSON")
+    ] = "{}",
+    scenes: Annotated[int, typer.Option(min=1, help="Scenes played for each task.")] = 3,
+    frames: Annotated[int, typer.Option(min=1, help="The most decisions in a scene.")] = 30,
+) -> None:
+    """Check that a simulator's snapshots are complete and its outputs match its schema."""
+    from pydantic import JsonValue, TypeAdapter, ValidationError
+
+    from cil_runtime.simulators import check
+
+    try:
+        settings = TypeAdapter(dict[str, JsonValue]).validate_json(options)
+    except ValidationError as error:
+        raise CilError(Reason.INVALID_SETTINGS, f"--options: {error.errors()[0]['msg']}") from None
+
+    failed = []
+    for result in check.check_simulator(name, settings, task or (), scenes=scenes, frames=frames):
+        if result.problem:
+            failed.append(result.task)
+            typer.echo(f"FAILED {result.task}: {result.problem}")
+        else:
+            typer.echo(f"ok     {result.task}: {result.snapshots} snapshots replay bit for bit")
+    if failed:
+        raise CilError(Reason.SIMULATOR_FAILED, f"{name} failed its check on {', '.join(failed)}")
