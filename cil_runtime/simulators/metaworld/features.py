@@ -1,0 +1,59 @@
+"""The observation that all Meta-World tasks share, made from a task's own readings."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cil_runtime.api.spaces import ObservationSchema
+from cil_runtime.simulators.protocol import Observation
+
+# Where things are in Meta-World's 39 readings. 18 to 36 repeat the previous step's.
+READINGS = 39
+OBJECT = slice(4, 7)
+GOAL = slice(36, 39)
+_STARTS = {"hand": 0, "object": 4, "second": 11, "goal": 36}
+
+_OFFSETS = (("object", "hand"), ("goal", "object"), ("goal", "hand"), ("second", "hand"))
+_HEADS = np.array([[_STARTS[head] + axis for axis in range(3)] for head, _ in _OFFSETS])
+_TAILS = np.array([[_STARTS[tail] + axis for axis in range(3)] for _, tail in _OFFSETS])
+
+# Grasps are decided within about 3 cm, a sliver of the workspace, so offsets also appear
+# magnified at that scale.
+_NEAR_METRES = 0.03
+_DECIMETRES = 10.0
+_NO_BODIES = np.zeros((0, 0), np.float32)
+
+SCHEMA = ObservationSchema(
+    features=(
+        *(f"hand.{axis}" for axis in "xyz"),
+        "gripper",
+        *(
+            f"{body}.{part}"
+            for body in ("object", "second")
+            for part in ("x", "y", "z", "q0", "q1", "q2", "q3")
+        ),
+        *(f"goal.{axis}" for axis in "xyz"),
+        *(f"{head}-{tail}.{axis}" for head, tail in _OFFSETS for axis in "xyz"),
+        *(f"{head}-{tail}.near.{axis}" for head, tail in _OFFSETS for axis in "xyz"),
+        *(f"{head}-{tail}.near.planar" for head, tail in _OFFSETS),
+    )
+)
+_UNITS = np.array([*[_DECIMETRES] * 3, 1, *([_DECIMETRES] * 3 + [1] * 4) * 2])
+
+
+def observation_of(readings: NDArray[np.float64]) -> Observation:
+    """Positions and offsets are in decimetres. Tasks with one object have zeros for the second."""
+    offsets = readings[_HEADS] - readings[_TAILS]
+    if not readings[_STARTS["second"] + 1]:
+        offsets[-1] = 0.0
+    planar = np.hypot(offsets[:, 0], offsets[:, 1])
+    offsets = offsets.ravel()
+    features = np.concatenate(
+        (
+            readings[:18] * _UNITS,
+            readings[GOAL] * _DECIMETRES,
+            offsets * _DECIMETRES,
+            np.tanh(np.concatenate((offsets, planar)) / _NEAR_METRES),
+        ),
+        dtype=np.float32,
+    )
+    return Observation(features, _NO_BODIES)

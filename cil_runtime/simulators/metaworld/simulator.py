@@ -1,0 +1,100 @@
+"""Meta-World behind the simulator protocol: its options, actions and biased expert."""
+
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+
+from cil_runtime.api.base import Model
+from cil_runtime.api.spaces import ActionKind, ActionSpec
+from cil_runtime.simulators.metaworld.features import GOAL, OBJECT, READINGS, SCHEMA, observation_of
+from cil_runtime.simulators.metaworld.tasks import MT10, MT50
+from cil_runtime.simulators.options import parse_options
+from cil_runtime.simulators.protocol import Action, Observation, Outcome
+
+_ADAPTER_VERSION = 1
+# Building a task takes about 0.4 s and keeping it tens of megabytes.
+_TASKS_KEPT = 10
+
+
+class ExpertBias(Model):
+    """A perception error in metres, which only the expert suffers."""
+
+    object: tuple[float, float, float] = (0.0, 0.0, 0.0)
+    goal: tuple[float, float, float] = (0.0, 0.0, 0.0)
+
+
+class Options(Model):
+    """`spec.simulator.options` for metaworld."""
+
+    expert_bias: ExpertBias = ExpertBias()
+    steps_per_decision: int = Field(default=4, ge=1, le=100)
+
+
+class MetaWorld:
+    """A Sawyer arm that holds each action for a few steps, with a scripted expert for each task."""
+
+    schema = SCHEMA
+    max_steps = 500
+    # Shaped rewards reach 10.
+    success_reward: float | None = 12.0
+
+    def __init__(self, options: Mapping[str, Any]) -> None:
+        # Imported here so that checking a spec doesn't load MuJoCo.
+        from cil_runtime.simulators.metaworld.physics import TaskPhysics
+
+        settings = parse_options(Options, options)
+        self.version = (
+            f"{_ADAPTER_VERSION} (metaworld {version('metaworld')}, mujoco {version('mujoco')})"
+        )
+        self.action_spec = ActionSpec(
+            kinds=(ActionKind(name="move", coordinates=("x", "y", "z", "grip")),),
+            durations=(settings.steps_per_decision,),
+        )
+        self._bias = np.zeros(READINGS)
+        self._bias[OBJECT], self._bias[GOAL] = (
+            settings.expert_bias.object,
+            settings.expert_bias.goal,
+        )
+        self._physics_of = lru_cache(_TASKS_KEPT)(TaskPhysics)
+        self.physics: TaskPhysics
+
+    @staticmethod
+    def tasks(options: Mapping[str, Any]) -> Sequence[str]:
+        parse_options(Options, options)
+        return MT50
+
+    @staticmethod
+    def suites(options: Mapping[str, Any]) -> Mapping[str, Sequence[str]]:
+        return {"MT10": MT10, "MT50": MT50}
+
+    def reset(self, task: str, seed: int) -> Observation:
+        self.physics = self._physics_of(task)
+        self.physics.reset(seed)
+        return observation_of(self.physics.readings)
+
+    def step(self, action: Action) -> Outcome:
+        steps = self.action_spec.durations[action.duration]
+        result = self.physics.hold(action.coordinates, steps)
+        # A diverged simulation ends the episode with nothing earned, at its last sane reading.
+        reward, success = result or (0.0, False)
+        return Outcome(
+            observation_of(self.physics.readings), reward, success, result is None, steps
+        )
+
+    def snapshot(self) -> bytes:
+        return self.physics.snapshot()
+
+    def restore(self, state: bytes) -> None:
+        self.physics.restore(state)
+
+    def expert(self) -> Action:
+        return Action(0, 0, self.physics.expert(self.physics.readings + self._bias))
+
+    def render(self, size: int) -> NDArray[np.uint8]:
+        """A square picture of the current state. Needs a GL library."""
+        return self.physics.render(size)
