@@ -1,0 +1,116 @@
+"""Proposes the actions that a group tries from one snapshot."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cil_runtime.api.recipes import CandidateMix
+from cil_runtime.datasets.scene import CandidateType
+from cil_runtime.simulators.protocol import Action, OffersNoOp, OffersWrongChoices, Simulator
+
+# Where actions have several durations, the share of near-miss pairs that are also mistimed.
+_MISTIMED = 1 / 3
+
+Candidate = tuple[CandidateType, Action]
+
+
+def apportion(mix: CandidateMix, rows: int, has_policy: bool) -> dict[CandidateType, int]:
+    """Split `rows` among the types by largest remainder. Near misses fill an empty mix."""
+    weights = {
+        CandidateType.NEAR_MISS: mix.near_miss,
+        CandidateType.WRONG_CHOICE: mix.wrong_choice,
+        CandidateType.RANDOM: mix.random,
+        CandidateType.NO_OP: mix.no_op,
+        CandidateType.POLICY: mix.policy if has_policy else 0.0,
+    }
+    if not any(weights.values()):
+        weights[CandidateType.NEAR_MISS] = 1.0
+    shares = {type_: rows * weight / sum(weights.values()) for type_, weight in weights.items()}
+    counts = {type_: int(share) for type_, share in shares.items()}
+    by_remainder = sorted(shares, key=lambda type_: counts[type_] - shares[type_])
+    for type_ in by_remainder[: rows - sum(counts.values())]:
+        counts[type_] += 1
+    return counts
+
+
+class Proposer:
+    """Draws one scene's candidates and trunk noise from that scene's own generator."""
+
+    def __init__(self, simulator: Simulator, spread: float, rng: np.random.Generator) -> None:
+        self._simulator = simulator
+        self._spec = spec = simulator.action_spec
+        self._spread = spread
+        self._rng = rng
+        counts = np.array([len(kind.coordinates) for kind in spec.kinds])
+        self._used = np.arange(spec.max_coordinates) < counts[:, None]
+
+    def propose(
+        self,
+        counts: dict[CandidateType, int],
+        centre: Action,
+        sample_policy: Callable[[], Action],
+    ) -> list[Candidate]:
+        """Candidates for the current state, in which the trunk's driver would do `centre`."""
+        makers: dict[CandidateType, Callable[[int], list[Action]]] = {
+            CandidateType.NEAR_MISS: lambda count: self._near_misses(centre, count),
+            CandidateType.WRONG_CHOICE: lambda count: self._wrong_choices(centre, count),
+            CandidateType.RANDOM: lambda count: [self._random() for _ in range(count)],
+            CandidateType.NO_OP: lambda count: [self.no_op()] * count,
+            CandidateType.POLICY: lambda count: [
+                centre,
+                *(sample_policy() for _ in range(count - 1)),
+            ],
+        }
+        return [
+            (type_, action)
+            for type_, count in counts.items()
+            if count
+            for action in makers[type_](count)
+        ]
+
+    def jitter(self, action: Action, deviation: float) -> Action:
+        return self._bounded(
+            action.kind, action.duration, action.coordinates + self._noise(deviation)
+        )
+
+    def no_op(self) -> Action:
+        if isinstance(self._simulator, OffersNoOp):
+            return self._simulator.no_op()
+        return Action(0, 0, np.zeros(self._spec.max_coordinates, np.float32))
+
+    def _near_misses(self, centre: Action, count: int) -> list[Action]:
+        """Mirrored pairs: their mean is the centre, so only a difference in score moves it."""
+        durations = len(self._spec.durations)
+        actions = []
+        for _ in range((count + 1) // 2):
+            offset = self._noise(self._spread)
+            mistimed = durations > 1 and self._rng.random() < _MISTIMED
+            for sign in (1, -1):
+                duration = min(max(centre.duration + sign * mistimed, 0), durations - 1)
+                actions.append(
+                    self._bounded(centre.kind, duration, centre.coordinates + sign * offset)
+                )
+        return actions[:count]
+
+    def _wrong_choices(self, centre: Action, count: int) -> list[Action]:
+        """The simulator's own, if it offers any; else random actions of another kind, if any."""
+        simulator = self._simulator
+        offered = simulator.wrong_choices() if isinstance(simulator, OffersWrongChoices) else ()
+        actions = [offered[index] for index in self._rng.permutation(len(offered))[:count]]
+        return actions + [self._random(avoid=centre.kind) for _ in range(count - len(actions))]
+
+    def _random(self, avoid: int | None = None) -> Action:
+        kinds = [kind for kind in range(len(self._used)) if kind != avoid] or [0]
+        return self._bounded(
+            kinds[self._rng.integers(len(kinds))],
+            int(self._rng.integers(len(self._spec.durations))),
+            self._rng.uniform(-1, 1, self._used.shape[1]),
+        )
+
+    def _noise(self, deviation: float) -> NDArray[np.float64]:
+        return self._rng.normal(0, deviation, self._used.shape[1])
+
+    def _bounded(self, kind: int, duration: int, coordinates: NDArray[np.float64]) -> Action:
+        bounded = np.where(self._used[kind], coordinates.clip(-1, 1), 0)
+        return Action(kind, duration, bounded.astype(np.float32))
