@@ -1,0 +1,89 @@
+"""Decides which rows of a group reach the loss, and how much the actor imitates each."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from cil_runtime.api.recipes import SelectionSettings, TrainingRecipe
+from cil_runtime.datasets.scene import CandidateType
+from cil_runtime.selection import select_rows
+
+
+class Weighting(NamedTuple):
+    """`kept [F, K]`, the actor's `weight [F, K]`, and the selection's counters."""
+
+    kept: NDArray[np.bool_]
+    weight: NDArray[np.float64]
+    counters: dict[str, float]
+
+
+def quotas(settings: SelectionSettings, k: int) -> tuple[int, int]:
+    """The `(positive, negative)` quotas for groups of `k`, cut down to what such a group has.
+
+    Unset, they keep three quarters of the rows: mostly positives, since those carry the weight.
+    """
+    others = k - 1
+    if not settings.enabled:
+        return (others + 1) // 2, others // 2
+    kept = max(3 * k // 4 - 1, 1)
+    negative = kept // 4 if settings.negative is None else settings.negative
+    positive = max(kept - negative, 0) if settings.positive is None else settings.positive
+    positive = min(positive, others)
+    return positive, min(negative, others - positive)
+
+
+def weigh_rows(
+    score_FK: NDArray[np.float64],
+    oracle_FK: NDArray[np.bool_],
+    type_FK: NDArray[np.int8],
+    recipe: TrainingRecipe,
+    scale: float,
+) -> Weighting:
+    """Select from `F` whole groups of `K`. `scale` is the spread of all training scores."""
+    if recipe.objective == "cloning":
+        return Weighting(np.ones_like(oracle_FK), oracle_FK.astype(np.float64), {})
+    frames, k = score_FK.shape
+    # Measured from the oracle, so that a tie is exactly zero however the mean rounds.
+    gain_FK = score_FK - score_FK[oracle_FK][:, None]
+    advantage_FK = gain_FK - gain_FK.sum(1, keepdims=True) / (k - 1)
+    positive, negative = quotas(recipe.selection, k)
+    selection = select_rows(
+        torch.from_numpy(advantage_FK.ravel()),
+        torch.arange(frames).repeat_interleave(k),
+        torch.from_numpy(oracle_FK.ravel()),
+        positive=positive,
+        negative=negative,
+    )
+    kept_FK = np.zeros_like(oracle_FK)
+    kept_FK.flat[selection.rows.numpy()] = True
+    # A uniform draw that happens to score well says little about the actions around it.
+    imitated_FK = oracle_FK | (kept_FK & (type_FK != CandidateType.RANDOM))
+    weight_FK = _imitation_weights(gain_FK, oracle_FK, imitated_FK, scale)
+    return Weighting(kept_FK, weight_FK, selection.counters)
+
+
+def _imitation_weights(
+    gain_FK: NDArray[np.float64],
+    oracle_FK: NDArray[np.bool_],
+    imitated_FK: NDArray[np.bool_],
+    scale: float,
+) -> NDArray[np.float64]:
+    logits = np.where(
+        imitated_FK, gain_FK / (gain_FK.std(1, keepdims=True) + 1e-9 * scale), -np.inf
+    )
+    weight_FK = np.exp(logits - logits.max(1, keepdims=True))
+    return np.asarray(weight_FK / weight_FK.sum(1, keepdims=True))
+
+
+def add_counters(first: dict[str, float], second: dict[str, float]) -> dict[str, float]:
+    """The counters of two selections taken together."""
+    if not first:
+        return second
+    total = {name: first[name] + second[name] for name in first}
+    for rows in ("kept", "dropped"):
+        mean = f"mean_abs_advantage_{rows}"
+        both = first[mean] * first[rows] + second[mean] * second[rows]
+        total[mean] = both / max(total[rows], 1)
+    return total
