@@ -50,6 +50,37 @@ networkPolicy:
   # NetworkPolicy peers that may scrape the operator. Empty means any.
   metricsFrom: []
 
+monitoring:
+  # Needs the Prometheus operator's CRDs.
+  serviceMonitor:
+    enabled: false
+    interval: 15s
+    # Whatever your Prometheus selects by, such as {release: kube-prometheus-stack}.
+    labels: {}
+  # A PrometheusRule. Needs the same CRDs.
+  alerts:
+    enabled: false
+    # Whatever your Prometheus selects by.
+    labels: {}
+    # Added to every alert, for routing.
+    alertLabels: {}
+    # The names of alerts to leave out.
+    disabled: []
+    # Below the default stall deadline of 900 s, so that the stuck pods can still be examined.
+    stalledSeconds: 600
+    failuresPerHour: 2
+    checkpointAgeSeconds: 3600
+    zeroAdvantageRatio: 0.5
+  # ConfigMaps for Grafana's dashboard sidecar. They need no CRD.
+  dashboards:
+    enabled: true
+    # Where the sidecar looks. Empty means the release's namespace.
+    namespace: ""
+    labels:
+      grafana_dashboard: "1"
+    # For a sidecar that chooses the folder by an annotation.
+    annotations: {}
+
 # The operator's pod.
 resources:
   requests:

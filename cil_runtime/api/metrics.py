@@ -90,6 +90,11 @@ TRAINING_GAUGES = (
     Family("training_success_ratio", "The policy's success rate on held-out scenes."),
     Family("training_expert_success_ratio", "The expert's success rate on the same scenes."),
 )
+# No report carries this one: it is worked out at each scrape, so it grows while a run is silent.
+CHECKPOINT_AGE = Family(
+    "training_checkpoint_age_seconds",
+    "Time since the latest checkpoint; before the first, since training started.",
+)
 
 COUNTERS = DATASET_COUNTERS + TRAINING_COUNTERS
 GAUGES = DATASET_GAUGES + TRAINING_GAUGES

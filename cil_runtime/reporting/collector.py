@@ -3,13 +3,14 @@
 Nothing is kept between scrapes, so a deleted resource's series go with it.
 """
 
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from cil_runtime.api.metrics import COUNTERS, GAUGES, Family
+from cil_runtime.api.metrics import CHECKPOINT_AGE, COUNTERS, GAUGES, Family
 
 
 class Readings(NamedTuple):
@@ -33,6 +34,13 @@ class WorkloadCollector(Collector):
             yield _metric(CounterMetricFamily, family, [(r, r.counters) for r in resources])
         for family in GAUGES:
             yield _metric(GaugeMetricFamily, family, [(r, r.gauges) for r in resources])
+        yield _metric(GaugeMetricFamily, CHECKPOINT_AGE, [(r, _age(r.gauges)) for r in resources])
+
+
+def _age(gauges: Mapping[str, float]) -> dict[str, float]:
+    written = gauges.get("training_checkpoint_timestamp_seconds")
+    # The timestamp comes from another node, whose clock may be ahead.
+    return {} if written is None else {CHECKPOINT_AGE.name: max(time.time() - written, 0.0)}
 
 
 def _metric(
