@@ -62,7 +62,7 @@ class Location(_Access):
         """The folder that this names, or None for S3."""
         if self.uri.startswith("s3://"):
             return None
-        return Path(self.uri.removeprefix("file://"))
+        return Path(os.path.expanduser(self.uri.removeprefix("file://")))
 
     def plain(self) -> "Location":
         """This location without the fields that a subclass adds."""

@@ -1,4 +1,4 @@
-"""The options that every command taking a URI shares."""
+"""The arguments and options that several commands share."""
 
 from typing import Annotated
 
@@ -9,3 +9,7 @@ EndpointUrl = Annotated[
 ]
 Region = Annotated[str | None, typer.Option(help="The bucket's region.", metavar="NAME")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Files = Annotated[
+    list[str],
+    typer.Argument(help="YAML or JSON files, folders of them, or - for standard input."),
+]

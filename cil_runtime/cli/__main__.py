@@ -1,0 +1,5 @@
+"""`python -m cil_runtime.cli` is `cil`."""
+
+from cil_runtime.cli.app import main
+
+main()

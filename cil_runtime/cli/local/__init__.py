@@ -1,0 +1,1 @@
+"""Runs resources on this machine, with the same workloads that a cluster runs."""

@@ -1,0 +1,142 @@
+"""Takes resources through their attempts, one after the other, as the operator would."""
+
+import logging
+import tempfile
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from prometheus_client import CollectorRegistry, start_http_server
+
+from cil_runtime.api.errors import CilError, Reason
+from cil_runtime.api.job import Job, ReportTarget, build_job
+from cil_runtime.api.report import Failure, Report, read_report
+from cil_runtime.api.resources import Resource
+from cil_runtime.api.workload import PodSettings
+from cil_runtime.cli.local.display import Display
+from cil_runtime.cli.local.process import started
+from cil_runtime.cli.local.status import status_of
+from cil_runtime.cli.manifests.ordering import Step
+from cil_runtime.cli.manifests.reading import Manifest
+from cil_runtime.reporting.channels import FolderChannel
+from cil_runtime.reporting.collector import Readings, WorkloadCollector
+from cil_runtime.reporting.reporter import Reporter
+
+log = logging.getLogger(__name__)
+
+
+class LocalRunner:
+    """Runs steps in order, and remembers each one's latest report."""
+
+    def __init__(self, steps: Sequence[Step], *, ray_address: str | None) -> None:
+        self._steps = steps
+        self._ray_address = ray_address
+        self._reports: dict[Manifest, Report] = {}
+
+    def serve_metrics(self, port: int) -> None:
+        registry = CollectorRegistry()
+        registry.register(WorkloadCollector(self._readings))
+        try:
+            start_http_server(port, addr="127.0.0.1", registry=registry)
+        except OSError as error:
+            message = f"--metrics-port {port}: {error.strerror}"
+            raise CilError(Reason.INVALID_SETTINGS, message) from None
+
+    def run(self) -> None:
+        """Stop at the first resource that fails, and raise its error."""
+        for step in self._steps:
+            key = step.manifest.resource.key
+            if step.manifest.resource.spec.suspend:
+                log.info("%s is suspended, so it is not run", key)
+            elif waiting := [other for other in step.after if other not in self._reports]:
+                log.info("%s is not run: it waits for %s", key, waiting[0].resource.key)
+            else:
+                self._run_step(step)
+
+    def with_status(self, manifest: Manifest) -> Resource:
+        status = status_of(manifest.resource, self._reports.get(manifest))
+        return manifest.resource.model_copy(update={"status": status})
+
+    def _readings(self) -> list[Readings]:
+        return [
+            Readings(
+                m.resource.metadata.namespace or "default",
+                m.resource.key.name,
+                r.counters,
+                r.gauges,
+            )
+            for m, r in list(self._reports.items())
+        ]
+
+    def _run_step(self, step: Step) -> None:
+        manifest, resource = step.manifest, step.manifest.resource
+        stored_at = {other.resource.key: other.resource.spec.storage for other in step.after}
+        if ignored := _cluster_only_settings(resource):
+            log.info(
+                "%s: ignoring %s, which only a cluster has", resource.key, " and ".join(ignored)
+            )
+        with tempfile.TemporaryDirectory(prefix="cil-report-") as folder:
+            channel = FolderChannel(Path(folder))
+            for attempt in range(1, resource.spec.retries + 2):
+                job = build_job(resource, stored_at, attempt, ReportTarget(folder=folder))
+                with channel.supervised():
+                    error = self._attempt(manifest, _without_secrets(job), channel)
+                if error is None:
+                    return
+                if not error.reason.retryable or attempt > resource.spec.retries:
+                    raise CilError(error.reason, f"{manifest}: {error.message}")
+                log.warning(
+                    "%s: attempt %d failed, retrying: %s", resource.key, attempt, error.message
+                )
+                time.sleep(min(2 ** (attempt - 1), 30))
+
+    def _attempt(self, manifest: Manifest, job: Job, channel: FolderChannel) -> Failure | None:
+        with Display(manifest.resource.key) as display:
+            try:
+                with started(job, self._ray_address, display.line) as workload:
+                    while (code := workload.wait(channel.period)) is None:
+                        if report := read_report(channel.read(), job.attempt):
+                            self._reports[manifest] = report
+                            display.update(report)
+            except KeyboardInterrupt:
+                failure = Failure(reason=Reason.INTERRUPTED, message="stopped by a signal")
+                self._conclude(manifest, job, channel, failure)
+                display.line("Stopped. The same command resumes from what is stored.")
+                raise
+            died = f"the workload ended with exit code {code} and no result"
+            error = self._conclude(
+                manifest, job, channel, Failure(reason=Reason.UNEXPECTED_ERROR, message=died)
+            )
+            if error and error.reason is Reason.UNEXPECTED_ERROR:
+                display.line("\n".join(workload.diagnostics))
+            return error
+
+    def _conclude(
+        self, manifest: Manifest, job: Job, channel: FolderChannel, if_silent: Failure
+    ) -> Failure | None:
+        report = read_report(channel.read(), job.attempt) or Reporter(job.attempt).report()
+        if not report.finished and report.error is None:
+            report = report.model_copy(update={"error": if_silent})
+        self._reports[manifest] = report
+        return report.error
+
+
+def _cluster_only_settings(resource: Resource) -> list[str]:
+    places = [resource.spec.storage, *resource.inputs.values()]
+    used = {
+        "credentialsSecret": any(getattr(place, "credentials_secret", None) for place in places),
+        "spec.pod": resource.spec.pod != PodSettings(),
+    }
+    return [name for name, is_used in used.items() if is_used]
+
+
+def _without_secrets(job: Job) -> Job:
+    """Without a Secret, storage falls to boto3's own credential chain."""
+
+    def strip(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {k: strip(v) for k, v in value.items() if k != "credentialsSecret"}
+        return [strip(item) for item in value] if isinstance(value, list) else value
+
+    return job.model_validate(strip(job.to_json()))

@@ -1,0 +1,34 @@
+"""The lines that `cil run` prints for a finished resource."""
+
+from cil_runtime.api.resources import Resource
+from cil_runtime.api.results import Score
+from cil_runtime.api.status import DatasetStatus, Phase
+
+
+def summarise(resource: Resource) -> str:
+    """A few lines on the result, or nothing for a resource that has none."""
+    status = resource.status
+    if status is None or status.phase is not Phase.SUCCEEDED:
+        return ""
+    if isinstance(status, DatasetStatus):
+        lines = [
+            f"{status.scenes:,} scenes, {status.groups:,} groups, {status.records:,} records",
+            f"stored in {resource.spec.storage.uri}",
+        ]
+    else:
+        lines = [f"{status.step:,} steps", f"policy in {status.policy_uri}"]
+        if evaluation := status.evaluation:
+            lines.append(_score(evaluation))
+            if len(evaluation.tasks) > 1:
+                lines += [f"  {task}: {_score(score)}" for task, score in evaluation.tasks.items()]
+    return f"{resource.key}: " + "\n  ".join(lines) + "\n"
+
+
+def _score(score: Score) -> str:
+    scenes = f"on {score.episodes:,} held-out scenes"
+    if score.success_rate is None:
+        return f"mean return {score.mean_return:.4g} {scenes}"
+    expert = (
+        "" if score.expert_success_rate is None else f" (expert {score.expert_success_rate:.0%})"
+    )
+    return f"success rate {score.success_rate:.0%} {scenes}{expert}"

@@ -1,0 +1,72 @@
+"""Checks one document against its model as strictly as the API server does, and words the errors."""
+
+import json
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from cil_runtime.api.errors import suggestion
+from cil_runtime.api.openapi import structural_schema
+from cil_runtime.api.resources import Resource
+
+# What `kubectl get` adds to an object's metadata.
+_SERVER_METADATA = {
+    "creationTimestamp",
+    "deletionGracePeriodSeconds",
+    "deletionTimestamp",
+    "finalizers",
+    "generateName",
+    "generation",
+    "managedFields",
+    "ownerReferences",
+    "resourceVersion",
+    "selfLink",
+    "uid",
+}
+_MAX_PROBLEMS = 20
+
+
+class FieldErrors(ValueError):
+    """What is wrong with one resource, as `field: problem` lines."""
+
+    def __init__(self, problems: list[str]) -> None:
+        super().__init__(problems)
+        self.problems = problems[:_MAX_PROBLEMS]
+
+
+def parse_resource(kind: type[Resource], document: dict[str, Any]) -> Resource:
+    """The resource with its defaults filled in. A status in the document is dropped."""
+    document = {name: value for name, value in document.items() if name != "status"}
+    if isinstance(metadata := document.get("metadata"), dict):
+        document["metadata"] = {k: v for k, v in metadata.items() if k not in _SERVER_METADATA}
+    try:
+        return kind.model_validate_json(
+            json.dumps(document), strict=True, extra="forbid", by_alias=True, by_name=False
+        )
+    except ValidationError as error:
+        problems = error.errors(include_url=False)[:_MAX_PROBLEMS]
+        raise FieldErrors([_describe(kind, problem) for problem in problems]) from None
+
+
+def _describe(kind: type[Resource], problem: ErrorDetails) -> str:
+    path, given = problem["loc"], problem["input"]
+    field = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in path)[1:]
+    if problem["type"] == "extra_forbidden":
+        return f"{field}: unknown field{suggestion(str(path[-1]), _fields_at(kind, path[:-1]))}"
+    if problem["type"] == "missing":
+        return f"{field}: required"
+    message = problem["msg"].removeprefix("Value error, ").replace("Input should", "should")
+    if isinstance(given, dict | list):
+        return f"{field}: {message}"
+    message += f", not {json.dumps(given, ensure_ascii=False)[:80]}"
+    if problem["type"] == "string_type" and given is not None:
+        message += "; put the value in quotes"
+    return f"{field}: {message}"
+
+
+def _fields_at(kind: type[Resource], path: tuple[int | str, ...]) -> list[str]:
+    schema = structural_schema(kind)
+    for part in path:
+        schema = schema["items"] if isinstance(part, int) else schema["properties"][part]
+    return list(schema["properties"])

@@ -1,0 +1,124 @@
+"""Finds the resources in files, folders and standard input, and checks each one."""
+
+import logging
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from cil_runtime.api.errors import CilError, Reason, suggestion
+from cil_runtime.api.resources import API_VERSION, GROUP, KINDS, CILDataset, Resource
+from cil_runtime.cli.manifests.fields import FieldErrors, parse_resource
+from cil_runtime.cli.manifests.syntax import MAX_BYTES, ManifestSyntaxError, parse_documents
+
+log = logging.getLogger(__name__)
+_SUFFIXES = (".json", ".yaml", ".yml")
+
+
+@dataclass(frozen=True, eq=False)
+class Manifest:
+    """A checked resource, and the file that it came from."""
+
+    source: str
+    resource: Resource
+
+    def __str__(self) -> str:
+        return f"{self.source}: {self.resource.key}"
+
+
+def read_manifests(arguments: Sequence[str]) -> list[Manifest]:
+    """Every cil resource in `arguments`, in order. One error lists all the problems found."""
+    manifests: list[Manifest] = []
+    problems: list[str] = []
+    for source, document in _documents(arguments):
+        try:
+            if kind := _kind_of(source, document):
+                manifests.append(Manifest(source, _checked(parse_resource(kind, document))))
+        except FieldErrors as error:
+            problems += [f"{source}: {_label(document)}: {problem}" for problem in error.problems]
+    if not problems and not manifests:
+        problems.append(f"{', '.join(arguments)}: no {' or '.join(KINDS)} found")
+    if problems:
+        raise CilError(Reason.INVALID_SETTINGS, "\n".join(problems))
+    return manifests
+
+
+def _documents(arguments: Sequence[str]) -> Iterator[tuple[str, Any]]:
+    for argument in arguments:
+        path = Path(argument)
+        if argument == "-":
+            yield from _parse("standard input", sys.stdin.buffer.read(MAX_BYTES + 1))
+            continue
+        try:
+            files = (
+                [file for file in sorted(path.iterdir()) if file.suffix in _SUFFIXES]
+                if path.is_dir()
+                else [path]
+            )
+            for file in files:
+                with file.open("rb") as stream:
+                    yield from _parse(str(file), stream.read(MAX_BYTES + 1))
+        except OSError as error:
+            message = f"{error.filename}: {error.strerror}"
+            raise CilError(Reason.INVALID_SETTINGS, message) from None
+
+
+def _parse(source: str, data: bytes) -> Iterator[tuple[str, Any]]:
+    try:
+        documents = parse_documents(data)
+    except ManifestSyntaxError as error:
+        raise CilError(Reason.INVALID_SETTINGS, f"{source}: {error}") from None
+    return ((source, item) for item in _flatten(documents))
+
+
+def _flatten(document: Any) -> Iterator[Any]:
+    """Unwrap the List that `kubectl get` prints, and the array that `--json` does."""
+    if isinstance(document, dict) and str(document.get("kind")).endswith("List"):
+        document = document.get("items", [])
+    if isinstance(document, list):
+        for item in document:
+            yield from _flatten(item)
+    else:
+        yield document
+
+
+def _kind_of(source: str, document: Any) -> type[Resource] | None:
+    """The document's model, or None for somebody else's kind."""
+    if not isinstance(document, dict):
+        raise FieldErrors(["expected a mapping with apiVersion, kind, metadata and spec"])
+    if missing := [field for field in ("apiVersion", "kind") if field not in document]:
+        raise FieldErrors([f"{field}: required" for field in missing])
+    kind, api_version = str(document["kind"]), str(document["apiVersion"])
+    if kind in KINDS:
+        if api_version != API_VERSION:
+            raise FieldErrors([f"apiVersion: should be {API_VERSION!r}, not {api_version!r}"])
+        return KINDS[kind]
+    if api_version.startswith(f"{GROUP}/"):
+        raise FieldErrors([f"kind: unknown kind {kind!r}{suggestion(kind, KINDS)}"])
+    log.info("%s: skipping %s, which is not a cil resource", source, _label(document))
+    return None
+
+
+def _checked(resource: Resource) -> Resource:
+    """Ask the simulator about what the API server can't know: its options and tasks."""
+    if isinstance(resource, CILDataset):
+        from cil_runtime.simulators.registry import resolve_tasks
+
+        simulator = resource.spec.simulator
+        try:
+            resolve_tasks(simulator.name, simulator.options, resource.spec.tasks)
+        except CilError as error:
+            if error.reason is not Reason.INVALID_SETTINGS:
+                raise
+            raise FieldErrors(error.message.splitlines()) from None
+    return resource
+
+
+def _label(document: Any) -> str:
+    match document:
+        case {"kind": kind, "metadata": {"name": name}}:
+            return f"{kind}/{name}"[:300]
+        case {"kind": kind}:
+            return str(kind)[:300]
+    return "a document"

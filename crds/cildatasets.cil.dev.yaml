@@ -1,0 +1,606 @@
+# Generated from cil_runtime.api by `make crds`. Don't edit.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: cildatasets.cil.dev
+spec:
+  group: cil.dev
+  scope: Namespaced
+  names:
+    kind: CILDataset
+    listKind: CILDatasetList
+    plural: cildatasets
+    singular: cildataset
+    shortNames:
+    - cilds
+    categories:
+    - cil
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Phase
+      type: string
+      jsonPath: .status.phase
+    - name: Reason
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].reason
+    - name: Progress
+      type: string
+      jsonPath: .status.progress
+    - name: Left
+      type: string
+      jsonPath: .status.timeLeft
+    - name: Scenes
+      type: integer
+      jsonPath: .status.scenes
+    - name: Attempts
+      type: integer
+      jsonPath: .status.attempts
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    - name: Message
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].message
+      priority: 1
+    schema:
+      openAPIV3Schema:
+        type: object
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            type: object
+            properties:
+              simulator:
+                type: object
+                properties:
+                  name:
+                    type: string
+                    minLength: 1
+                    maxLength: 253
+                    description: toy, metaworld, gymnasium, a plug-in's entry point, or an import path
+                      `module:Class`.
+                  options:
+                    type: object
+                    default: {}
+                    description: The simulator's own settings, which it checks.
+                    x-kubernetes-preserve-unknown-fields: true
+                required:
+                - name
+                description: Which simulator plays the scenes.
+                x-kubernetes-validations:
+                - rule: self == oldSelf
+                  message: 'can''t be changed: it decides what is stored. Make a new resource instead'
+              tasks:
+                type: array
+                items:
+                  type: string
+                  minLength: 1
+                  maxLength: 128
+                minItems: 1
+                maxItems: 256
+                description: The simulator's task names. For metaworld, MT10 and MT50 expand.
+                x-kubernetes-validations:
+                - rule: self == oldSelf
+                  message: 'can''t be changed: it decides what is stored. Make a new resource instead'
+              maxFramesPerScene:
+                type: integer
+                maximum: 2000
+                minimum: 1
+                default: 30
+                description: The most decision points in a scene. 1 gives independent states.
+                x-kubernetes-validations:
+                - rule: self == oldSelf
+                  message: 'can''t be changed: it decides what is stored. Make a new resource instead'
+              k:
+                type: integer
+                maximum: 256
+                minimum: 2
+                default: 8
+                description: Candidate actions tried from each snapshot, the oracle included.
+                x-kubernetes-validations:
+                - rule: self == oldSelf
+                  message: 'can''t be changed: it decides what is stored. Make a new resource instead'
+              seed:
+                type: integer
+                maximum: 2147483647
+                minimum: 0
+                default: 0
+                description: Decides the scenes and the candidates.
+                x-kubernetes-validations:
+                - rule: self == oldSelf
+                  message: 'can''t be changed: it decides what is stored. Make a new resource instead'
+              trunkNoise:
+                type: number
+                maximum: 2
+                minimum: 0
+                default: 0.15
+                description: The standard deviation of the noise on the trunk's actions.
+                x-kubernetes-validations:
+                - rule: self == oldSelf
+                  message: 'can''t be changed: it decides what is stored. Make a new resource instead'
+              continuation:
+                type: integer
+                maximum: 200
+                minimum: 0
+                default: 4
+                description: Further decisions played after a candidate, whose rewards add to its score.
+                x-kubernetes-validations:
+                - rule: self == oldSelf
+                  message: 'can''t be changed: it decides what is stored. Make a new resource instead'
+              candidates:
+                type: object
+                properties:
+                  nearMiss:
+                    type: number
+                    maximum: 1000
+                    minimum: 0
+                    default: 6.0
+                    description: Mirrored pairs around the action of whoever drives the trunk.
+                  wrongChoice:
+                    type: number
+                    maximum: 1000
+                    minimum: 0
+                    default: 0.0
+                    description: Another kind of action, or another object.
+                  random:
+                    type: number
+                    maximum: 1000
+                    minimum: 0
+                    default: 1.0
+                    description: Uniform over all actions.
+                  noOp:
+                    type: number
+                    maximum: 1000
+                    minimum: 0
+                    default: 0.0
+                    description: Doing nothing.
+                  policy:
+                    type: number
+                    maximum: 1000
+                    minimum: 0
+                    default: 0.0
+                    description: The driving policy's own proposals.
+                  spread:
+                    type: number
+                    maximum: 2
+                    exclusiveMinimum: true
+                    default: 0.5
+                    description: The standard deviation of a near miss, on coordinates in [-1, 1].
+                    minimum: 0
+                description: The relative share of each type of candidate.
+                default: {}
+                x-kubernetes-validations:
+                - rule: self == oldSelf
+                  message: 'can''t be changed: it decides what is stored. Make a new resource instead'
+              suspend:
+                type: boolean
+                default: false
+                description: Release the pods. Clearing it resumes from what is stored.
+              retries:
+                type: integer
+                maximum: 100
+                minimum: 0
+                default: 3
+                description: Further attempts after a failure. Evictions and preemptions don't count.
+              deadlines:
+                type: object
+                properties:
+                  startupSeconds:
+                    type: integer
+                    maximum: 2147483647
+                    minimum: 1
+                    default: 900
+                    description: How long an attempt's pods may take to start working.
+                  stallSeconds:
+                    type: integer
+                    maximum: 2147483647
+                    minimum: 1
+                    default: 900
+                    description: How long an attempt may go without progress before it is retried.
+                  totalSeconds:
+                    type: integer
+                    maximum: 2147483647
+                    minimum: 1
+                    description: How long all attempts together may take. Unset, there is no limit.
+                description: Time limits on a cluster.
+                default: {}
+              pod:
+                type: object
+                properties:
+                  image:
+                    type: string
+                    minLength: 1
+                    maxLength: 1024
+                    description: The runtime image. Unset, the one that the chart names.
+                  imagePullPolicy:
+                    enum:
+                    - Always
+                    - IfNotPresent
+                    - Never
+                    type: string
+                    description: Unset, the one that the chart names.
+                  imagePullSecrets:
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        name:
+                          type: string
+                          maxLength: 253
+                          description: The Secret's name.
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                      required:
+                      - name
+                      description: A Secret in the resource's namespace.
+                    maxItems: 32
+                    default: []
+                    description: Secrets for a private registry.
+                  serviceAccountName:
+                    type: string
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    description: An existing service account, as for workload identity. Unset, one is
+                      made.
+                  env:
+                    type: array
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    maxItems: 256
+                    default: []
+                    description: Environment variables, as in a container.
+                  volumes:
+                    type: array
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    maxItems: 256
+                    default: []
+                    description: Volumes, as in a pod.
+                  volumeMounts:
+                    type: array
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    maxItems: 256
+                    default: []
+                    description: Where the volumes are mounted, as in a container.
+                  labels:
+                    type: object
+                    default: {}
+                    description: Labels for the pods.
+                    additionalProperties:
+                      type: string
+                  annotations:
+                    type: object
+                    default: {}
+                    description: Annotations for the pods.
+                    additionalProperties:
+                      type: string
+                  nodeSelector:
+                    type: object
+                    default: {}
+                    description: As in a pod.
+                    additionalProperties:
+                      type: string
+                  tolerations:
+                    type: array
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    maxItems: 256
+                    default: []
+                    description: As in a pod.
+                  affinity:
+                    type: object
+                    description: As in a pod.
+                    x-kubernetes-preserve-unknown-fields: true
+                  priorityClassName:
+                    type: string
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    description: As in a pod.
+                  queueName:
+                    type: string
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    description: The Kueue LocalQueue that admits the workload.
+                  sharedMemory:
+                    x-kubernetes-int-or-string: true
+                    pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$
+                    description: The size of /dev/shm, such as 2Gi. Unset, only the memory limit bounds
+                      it.
+                description: Settings for every pod of the workload.
+                default: {}
+              scenesPerTask:
+                type: integer
+                maximum: 1000000
+                minimum: 1
+                description: Scenes of each task. Raise it later, and only the new ones are simulated.
+                x-kubernetes-validations:
+                - rule: self >= oldSelf
+                  message: can only be raised
+              policy:
+                type: object
+                properties:
+                  endpointUrl:
+                    type: string
+                    maxLength: 1024
+                    pattern: ^https?://[^/@ ]+(/[^ ]*)?$
+                    description: The address of an S3-compatible store. Unset, AWS.
+                  region:
+                    type: string
+                    minLength: 1
+                    maxLength: 64
+                    description: The bucket's region.
+                  credentialsSecret:
+                    type: string
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    description: A Secret with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY. Unset, the
+                      pod's own identity.
+                  caFile:
+                    type: string
+                    minLength: 1
+                    maxLength: 1024
+                    description: The path of a PEM bundle that signs the store's certificate.
+                  addressingStyle:
+                    enum:
+                    - auto
+                    - path
+                    - virtual
+                    type: string
+                    default: auto
+                    description: Whether the bucket goes in the URL's path or in its host name.
+                  uri:
+                    type: string
+                    minLength: 1
+                    maxLength: 1024
+                    pattern: ^(s3://[A-Za-z0-9][-A-Za-z0-9._]*(/.*)?|file:///.*|[^:]+|[^:]*/[^:]*:.*)$
+                    description: Where it is stored, if no resource stands for it.
+                  trainingRun:
+                    type: string
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    description: A CILTrainingRun in this namespace, to wait for. Its own storage settings
+                      apply.
+                description: A trained policy that drives the trunk and proposes candidates in the expert's
+                  place.
+                x-kubernetes-validations:
+                - rule: has(self.trainingRun) != has(self.uri)
+                  message: give exactly one of trainingRun and uri
+                - rule: self == oldSelf
+                  message: 'can''t be changed: it decides what is stored. Make a new resource instead'
+              sceneTimeoutSeconds:
+                type: integer
+                maximum: 2147483647
+                minimum: 1
+                default: 600
+                description: How long one scene may take before the simulator counts as hung.
+              storage:
+                type: object
+                properties:
+                  endpointUrl:
+                    type: string
+                    maxLength: 1024
+                    pattern: ^https?://[^/@ ]+(/[^ ]*)?$
+                    description: The address of an S3-compatible store. Unset, AWS.
+                  region:
+                    type: string
+                    minLength: 1
+                    maxLength: 64
+                    description: The bucket's region.
+                  credentialsSecret:
+                    type: string
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    description: A Secret with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY. Unset, the
+                      pod's own identity.
+                  caFile:
+                    type: string
+                    minLength: 1
+                    maxLength: 1024
+                    description: The path of a PEM bundle that signs the store's certificate.
+                  addressingStyle:
+                    enum:
+                    - auto
+                    - path
+                    - virtual
+                    type: string
+                    default: auto
+                    description: Whether the bucket goes in the URL's path or in its host name.
+                  uri:
+                    type: string
+                    minLength: 1
+                    maxLength: 1024
+                    description: s3://bucket/prefix, file:///path or a path.
+                    pattern: ^(s3://[A-Za-z0-9][-A-Za-z0-9._]*(/.*)?|file:///.*|[^:]+|[^:]*/[^:]*:.*)$
+                    x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: 'can''t be changed: it decides what is stored. Make a new resource instead'
+                  scenesPerShard:
+                    type: integer
+                    maximum: 10000
+                    minimum: 1
+                    default: 10
+                    description: The most scenes in one Parquet file, and so the most work that a lost
+                      worker redoes.
+                required:
+                - uri
+                description: Where the shards and manifests go.
+              workers:
+                type: object
+                properties:
+                  replicas:
+                    type: integer
+                    maximum: 1024
+                    minimum: 1
+                    default: 2
+                    description: Worker pods; under `cil run`, worker processes.
+                  minReplicas:
+                    type: integer
+                    maximum: 1024
+                    minimum: 0
+                    description: With maxReplicas, the fewest pods that Ray's autoscaler keeps. Unset,
+                      replicas.
+                  maxReplicas:
+                    type: integer
+                    maximum: 1024
+                    minimum: 1
+                    description: Turns on Ray's autoscaler, which may add pods up to this number.
+                  resources:
+                    type: object
+                    properties:
+                      requests:
+                        type: object
+                        default: {}
+                        description: What the scheduler reserves, such as cpu and memory.
+                        additionalProperties:
+                          x-kubernetes-int-or-string: true
+                          pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$
+                      limits:
+                        type: object
+                        default: {}
+                        description: The most it may use. GPUs go here, as nvidia.com/gpu.
+                        additionalProperties:
+                          x-kubernetes-int-or-string: true
+                          pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$
+                    description: Each worker pod's resources. It runs one simulator for each CPU.
+                    default: {}
+                description: The Ray workers that simulate.
+                x-kubernetes-validations:
+                - rule: '!has(self.minReplicas) || (has(self.maxReplicas) && self.minReplicas <= self.replicas)'
+                  message: minReplicas needs maxReplicas, and must not exceed replicas
+                - rule: '!has(self.maxReplicas) || self.replicas <= self.maxReplicas'
+                  message: maxReplicas must be at least replicas
+                default: {}
+            required:
+            - simulator
+            - tasks
+            - scenesPerTask
+            - storage
+            description: What to simulate, and where to store it.
+            x-kubernetes-validations:
+            - rule: has(self.policy) == has(oldSelf.policy)
+              message: 'policy can''t be changed: it decides what is stored. Make a new resource instead'
+          status:
+            type: object
+            properties:
+              phase:
+                description: Pending, Running, Suspended, Succeeded or Failed.
+                enum:
+                - Pending
+                - Running
+                - Suspended
+                - Succeeded
+                - Failed
+                type: string
+              conditions:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    type:
+                      type: string
+                      description: Ready (finished), Reconciling (under way) or Stalled (failed).
+                    status:
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                      description: Whether it holds.
+                    reason:
+                      type: string
+                      description: The cause, in one word.
+                    message:
+                      type: string
+                      default: ''
+                      description: The cause, in a sentence.
+                    lastTransitionTime:
+                      type: string
+                      format: date-time
+                      description: When status last changed.
+                    observedGeneration:
+                      type: integer
+                      description: The generation of the spec that this describes.
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - lastTransitionTime
+                  description: A kstatus condition.
+                description: kstatus conditions. Ready means finished.
+                x-kubernetes-list-type: map
+                x-kubernetes-list-map-keys:
+                - type
+              observedGeneration:
+                type: integer
+                description: The generation of the spec that this status describes.
+              attempts:
+                type: integer
+                description: Attempts started so far.
+              progress:
+                type: string
+                description: The share of the work that is done, such as 40%.
+              timeLeft:
+                type: string
+                description: An estimate from the pace so far.
+              counters:
+                type: object
+                description: Work done over all attempts, by metric name.
+                additionalProperties:
+                  type: number
+              gauges:
+                type: object
+                description: The latest readings, by metric name.
+                additionalProperties:
+                  type: number
+              scenes:
+                type: integer
+                maximum: 9007199254740992
+                minimum: 0
+                description: Scenes committed.
+              groups:
+                type: integer
+                maximum: 9007199254740992
+                minimum: 0
+                description: Groups committed, one for each frame.
+              records:
+                type: integer
+                maximum: 9007199254740992
+                minimum: 0
+                description: Records committed, k for each group.
+              shards:
+                type: integer
+                maximum: 9007199254740992
+                minimum: 0
+                description: Parquet files committed.
+              bytes:
+                type: integer
+                maximum: 9007199254740992
+                minimum: 0
+                description: The size of those files.
+              contentDigest:
+                type: string
+                maxLength: 2048
+                description: A hash of the scenes, the same however they were split over workers, shards
+                  and attempts.
+              manifestUri:
+                type: string
+                maxLength: 2048
+                description: The manifest that lists the shards.
+            description: What has become of the dataset.
+        required:
+        - spec
+        description: 'Counterfactual robot data: many actions tried from each snapshot of a simulator.'
