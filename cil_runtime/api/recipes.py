@@ -111,6 +111,10 @@ class ValidationSettings(Model):
 
     fraction: float = Field(default=0.1, ge=0, le=0.5)
     """The share of each task's stored scenes that is kept out of training."""
+    checks: int = Field(default=4, ge=1, le=100)
+    """How many checkpoints are validated, evenly spaced and ending with the last."""
+    episodes_per_task: int = Field(default=10, ge=0, le=100_000)
+    """Validation scenes played in each check, at most evaluation's. With 0, the loss decides."""
 
 
 class EvaluationSettings(Model):
@@ -120,6 +124,8 @@ class EvaluationSettings(Model):
     """Held-out scenes played for each task. 0 skips the evaluation."""
     max_steps: int | None = Field(default=None, ge=1, le=100_000)
     """Simulator steps allowed in an episode. Unset, the simulator's own limit."""
+    seed: Seed = 0
+    """Decides the held-out scenes. Runs that share it are compared on the same ones."""
 
 
 class TrainingRecipe(Model):
