@@ -90,7 +90,71 @@ def cil_crds():
     return [yaml.safe_load(file.read_text()) for file in sorted(REPOSITORY.glob("crds/*.yaml"))]
 
 
-class ApiServer:
+class Client:
+    """An administrator's client. Subclasses give `request`, `kubeconfig` and `directory`."""
+
+    def call(self, method, path, body=None, **query):
+        response = self.request(method, path, body, **query)
+        assert response.ok, f"{method} {path}: {response.text}"
+        return response.json()
+
+    def try_create(self, manifest, **query):
+        """The raw response to a creation with strict field validation, as kubectl asks for."""
+        collection = path_of(manifest).rpartition("/")[0]
+        return self.request("POST", collection, manifest, fieldValidation="Strict", **query)
+
+    def create(self, manifest, **query):
+        response = self.try_create(manifest, **query)
+        assert response.ok, response.text
+        return response.json()
+
+    def get(self, manifest):
+        """The stored object with this manifest's name, or None."""
+        response = self.request("GET", path_of(manifest))
+        assert response.ok or response.status_code == 404, response.text
+        return response.json() if response.ok else None
+
+    def list(self, api_version, kind, namespace, **query):
+        identity = {"apiVersion": api_version, "kind": kind}
+        path = path_of({**identity, "metadata": {"namespace": namespace}})
+        return [{**identity, **item} for item in self.call("GET", path, **query)["items"]]
+
+    def patch(self, manifest, patch):
+        return self.call("PATCH", path_of(manifest), patch)
+
+    def patch_status(self, manifest, status):
+        return self.call("PATCH", f"{path_of(manifest)}/status", {"status": status})
+
+    def install_crds(self, crds):
+        """Creates them, and waits until they are served."""
+        for crd in crds:
+            self.create(crd)
+        for crd in crds:
+            spec = crd["spec"]
+            path = f"/apis/{spec['group']}/{spec['versions'][0]['name']}/{spec['names']['plural']}"
+            eventually(lambda path=path: self.request("GET", path).ok)
+
+    def kubectl(self, *arguments, stdin=None, check=True):
+        cache = f"--cache-dir={self.directory / 'kubectl-cache'}"
+        return self._run(["kubectl", cache, *arguments], stdin, check)
+
+    def helm(self, *arguments, check=True):
+        return self._run(["helm", *arguments], None, check)
+
+    def _run(self, command, stdin, check):
+        environment = {
+            **os.environ,
+            "KUBECONFIG": str(self.kubeconfig),
+            "KUBECACHEDIR": str(self.directory / "kubectl-cache"),
+        }
+        result = subprocess.run(
+            command, input=stdin, env=environment, text=True, capture_output=True, check=False
+        )
+        assert result.returncode == 0 or not check, result.stderr
+        return result
+
+
+class ApiServer(Client):
     """The servers' processes, and an administrator's client for them."""
 
     def __init__(self, directory):
@@ -216,38 +280,6 @@ class ApiServer:
             method, self.url + path, json=body, params=query, headers=headers, timeout=120
         )
 
-    def call(self, method, path, body=None, **query):
-        response = self.request(method, path, body, **query)
-        assert response.ok, f"{method} {path}: {response.text}"
-        return response.json()
-
-    def try_create(self, manifest, **query):
-        """The raw response to a creation with strict field validation, as kubectl asks for."""
-        collection = path_of(manifest).rpartition("/")[0]
-        return self.request("POST", collection, manifest, fieldValidation="Strict", **query)
-
-    def create(self, manifest, **query):
-        response = self.try_create(manifest, **query)
-        assert response.ok, response.text
-        return response.json()
-
-    def get(self, manifest):
-        """The stored object with this manifest's name, or None."""
-        response = self.request("GET", path_of(manifest))
-        assert response.ok or response.status_code == 404, response.text
-        return response.json() if response.ok else None
-
-    def list(self, api_version, kind, namespace, **query):
-        identity = {"apiVersion": api_version, "kind": kind}
-        path = path_of({**identity, "metadata": {"namespace": namespace}})
-        return [{**identity, **item} for item in self.call("GET", path, **query)["items"]]
-
-    def patch(self, manifest, patch):
-        return self.call("PATCH", path_of(manifest), patch)
-
-    def patch_status(self, manifest, status):
-        return self.call("PATCH", f"{path_of(manifest)}/status", {"status": status})
-
     def delete(self, manifest):
         self.call("DELETE", path_of(manifest), gracePeriodSeconds=0)
 
@@ -259,38 +291,10 @@ class ApiServer:
         self.create({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata})
         return name
 
-    def install_crds(self, crds):
-        """Creates them, and waits until they are served."""
-        for crd in crds:
-            self.create(crd)
-        for crd in crds:
-            spec = crd["spec"]
-            path = f"/apis/{spec['group']}/{spec['versions'][0]['name']}/{spec['names']['plural']}"
-            eventually(lambda path=path: self.request("GET", path).ok)
-
     def audit(self):
         """What service accounts have asked so far, as audit events."""
         lines = (self.directory / "audit.log").read_text().split("\n")
         return [json.loads(line) for line in lines[:-1]]
-
-    def kubectl(self, *arguments, stdin=None, check=True):
-        cache = f"--cache-dir={self.directory / 'kubectl-cache'}"
-        return self._run(["kubectl", cache, *arguments], stdin, check)
-
-    def helm(self, *arguments, check=True):
-        return self._run(["helm", *arguments], None, check)
-
-    def _run(self, command, stdin, check):
-        environment = {
-            **os.environ,
-            "KUBECONFIG": str(self.kubeconfig),
-            "KUBECACHEDIR": str(self.directory / "kubectl-cache"),
-        }
-        result = subprocess.run(
-            command, input=stdin, env=environment, text=True, capture_output=True, check=False
-        )
-        assert result.returncode == 0 or not check, result.stderr
-        return result
 
 
 @contextmanager
