@@ -107,7 +107,7 @@ class TaskPhysics:
         return state.tobytes() + self.readings.tobytes()
 
     def restore(self, snapshot: bytes) -> None:
-        values = np.frombuffer(snapshot)
+        values = np.frombuffer(snapshot).copy()
         mujoco.mj_setState(self.model, self.data, values[: self._state_size], _STATE)
         self.readings = values[self._state_size :]
 
