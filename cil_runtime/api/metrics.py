@@ -30,7 +30,7 @@ DATASET_COUNTERS = (
     Family("writer_bytes", "Bytes of shards written."),
     Family("writer_skipped_scenes", "Scenes found already stored when an attempt started."),
     Family("writer_duplicate_scenes", "Scenes simulated that another writer had stored first."),
-    Family("writer_retries", "Shards started again after a lost worker or a storage error."),
+    Family("writer_retries", "Shards started again after a lost worker, and S3 requests repeated."),
     Family("writer_upload_seconds", "Time that workers spent uploading shards."),
     Family("writer_simulator_steps", "Simulator steps played for the scenes written."),
 )

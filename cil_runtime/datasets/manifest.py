@@ -1,0 +1,100 @@
+"""The manifest: what a dataset was made from, and which shards hold its scenes."""
+
+from typing import Annotated
+
+from pydantic import Field, NonNegativeInt, PositiveInt
+
+from cil_runtime.api.base import Model
+from cil_runtime.api.recipes import DatasetRecipe
+from cil_runtime.api.spaces import ActionSpec, ObservationSchema
+from cil_runtime.storage.documents import parse_document
+
+FORMAT_VERSION = 1
+CURRENT_KEY = "manifest.json"
+VERSIONS_FOLDER = "manifests"
+SHARDS_FOLDER = "shards"
+
+Digest = Annotated[str, Field(pattern=r"^sha256:[0-9a-f]{64}$")]
+
+
+def version_key(version: int) -> str:
+    return f"{VERSIONS_FOLDER}/{version:06d}.json"
+
+
+class Identity(Model):
+    """Everything that decides what a scene holds. The fingerprint is its hash."""
+
+    recipe: DatasetRecipe
+    """With its tasks expanded and sorted."""
+    generator_version: int
+    simulator_version: str
+    policy_digest: str | None = None
+    """The weights of the policy that drove the trunk."""
+    observation_schema: ObservationSchema
+    action_spec: ActionSpec
+
+
+class Shard(Model):
+    """One Parquet file: consecutive scenes of one task."""
+
+    key: str
+    task: str
+    first_scene: NonNegativeInt
+    frames: tuple[PositiveInt, ...] = Field(min_length=1)
+    """The length of each scene."""
+    size: PositiveInt
+    checksum: Digest
+    """Of the file's bytes."""
+    md5: str
+    """Of the same bytes. An S3 listing shows it, which spares a resume the download."""
+    content_digest: Digest
+    """Of its scenes' values, however they are encoded."""
+    simulator_steps: NonNegativeInt
+    platform: str
+    """Where it was simulated. Scenes are the same bit for bit only on one platform."""
+
+    @property
+    def indices(self) -> range:
+        return range(self.first_scene, self.first_scene + len(self.frames))
+
+
+class Manifest(Model):
+    """One version of a dataset. Once `complete`, that version never changes."""
+
+    format_version: int = FORMAT_VERSION
+    version: PositiveInt
+    complete: bool
+    """Every task has its `scenes_per_task` scenes."""
+    scenes_per_task: PositiveInt
+    fingerprint: Digest
+    content_digest: Digest
+    identity: Identity
+    shards: tuple[Shard, ...]
+    """Sorted by task, then by first scene."""
+
+    @classmethod
+    def parse(cls, data: bytes, url: str) -> "Manifest":
+        return parse_document(cls, data, url, newest=FORMAT_VERSION)
+
+    def to_bytes(self) -> bytes:
+        return self.model_dump_json(exclude_none=True).encode()
+
+    @property
+    def scene_count(self) -> int:
+        return sum(len(shard.frames) for shard in self.shards)
+
+    @property
+    def groups(self) -> int:
+        return sum(sum(shard.frames) for shard in self.shards)
+
+    @property
+    def records(self) -> int:
+        return self.groups * self.identity.recipe.k
+
+    @property
+    def size(self) -> int:
+        return sum(shard.size for shard in self.shards)
+
+    @property
+    def simulator_steps(self) -> int:
+        return sum(shard.simulator_steps for shard in self.shards)

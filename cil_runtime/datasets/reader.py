@@ -1,0 +1,105 @@
+"""Reading one version of a dataset, as scenes or as flat records."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from cil_runtime.api.errors import CilError, Reason
+from cil_runtime.api.location import Location
+from cil_runtime.datasets.decoding import decode_records, decode_scenes
+from cil_runtime.datasets.manifest import CURRENT_KEY, Manifest, Shard, version_key
+from cil_runtime.datasets.scene import Scene
+from cil_runtime.storage import Store, open_store
+
+
+class SceneEntry(NamedTuple):
+    """What the manifest says about a scene."""
+
+    task: str
+    index: int  # type: ignore[assignment]  # Hides tuple.index, which nobody needs here.
+    frames: int
+    shard: Shard
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """The scenes of one manifest. Later growth doesn't change what it reads."""
+
+    store: Store
+    manifest: Manifest
+
+    def scene_entries(self) -> Iterator[SceneEntry]:
+        """Every scene, by task and then index, without reading a shard."""
+        for shard in self.manifest.shards:
+            for index, frames in zip(shard.indices, shard.frames, strict=True):
+                yield SceneEntry(shard.task, index, frames, shard)
+
+    def scenes(self, *, states: bool = True) -> Iterator[Scene]:
+        """Every scene, by task and then index, holding one shard in memory at a time."""
+        for shard in self.manifest.shards:
+            yield from self.read_shard(shard, states=states)
+
+    def records(self, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
+        """One table for each shard, with one row for each candidate."""
+        for shard in self.manifest.shards:
+            yield decode_records(self.fetch_shard(shard), columns)
+
+    def read_shard(self, shard: Shard, *, states: bool = True) -> list[Scene]:
+        """A shard's scenes. Without `states`, each snapshot is left empty."""
+        return self.decode_shard(self.fetch_shard(shard), states=states)
+
+    def decode_shard(self, data: bytes, *, states: bool = True) -> list[Scene]:
+        return decode_scenes(data, self.manifest.identity, states=states)
+
+    def fetch_shard(self, shard: Shard) -> bytes:
+        """A shard's Parquet bytes, checked against the manifest."""
+        try:
+            return self.store.read_checked(shard.key, shard.checksum)
+        except CilError as error:
+            if error.reason is not Reason.DAMAGED_DATA:
+                raise
+            # A repair with another release of pyarrow stores the same scenes under a new key.
+            for later in _read_manifest(self.store, CURRENT_KEY).shards:
+                if later.content_digest == shard.content_digest and later.key != shard.key:
+                    return self.store.read_checked(later.key, later.checksum)
+            message = f"{error}; run the dataset again to rebuild it"
+            raise CilError(Reason.DAMAGED_DATA, message) from error
+
+
+def is_dataset(store: Store) -> bool:
+    found = store.read_tagged(CURRENT_KEY)
+    # A policy's folder has a manifest of the same name.
+    return found is not None and b'"weightsDigest"' not in found.data
+
+
+def open_dataset(
+    location: Location | str | Path, version: int | None = None, *, unfinished: bool = False
+) -> Dataset:
+    """Open `version`, or else the latest complete one.
+
+    With `unfinished`, the latest version is opened even while it is being generated.
+    """
+    store = open_store(location)
+    current = _read_manifest(store, CURRENT_KEY)
+    if version is None:
+        version = current.version if current.complete or unfinished else current.version - 1
+    if version == current.version and (current.complete or unfinished):
+        return Dataset(store, current)
+    if version == 0:
+        wanted = current.scenes_per_task * len(current.identity.recipe.tasks)
+        raise CilError(
+            Reason.NOT_FOUND,
+            f"the dataset at {store.uri} is unfinished, with {current.scene_count} of {wanted} "
+            "scenes; wait for it, or run it again",
+        )
+    return Dataset(store, _read_manifest(store, version_key(version)))
+
+
+def _read_manifest(store: Store, key: str) -> Manifest:
+    found = store.read_tagged(key)
+    if found is None:
+        raise CilError(Reason.NOT_FOUND, f"no dataset at {store.uri}: {key} does not exist")
+    return Manifest.parse(found.data, store.url(key))
