@@ -29,8 +29,9 @@ class _Generator(GenerateJsonSchema):
 
     def encode_default(self, default: Any) -> Any:
         # An empty object is enough: the API server goes on to default the fields inside it.
+        # But it checks rules on a default before that, so a model with rules is spelt out.
         if isinstance(default, Model):
-            untouched = type(default)().to_json()
+            untouched = {} if default.rules else type(default)().to_json()
             return {k: v for k, v in default.to_json().items() if untouched.get(k) != v}
         return super().encode_default(default)
 

@@ -71,15 +71,19 @@ def parse_report(text: str | None) -> Report | None:
 def read_report(data: Mapping[str, str], attempt: int) -> Report | None:
     """This attempt's report from a ConfigMap's data, or None if it has made no sound one.
 
-    When one rank fails, the others only see a broken connection. So a peer's error is the cause,
-    unless rank 0 has a classified one of its own.
+    When one rank fails, the others only lose their connection or are stopped. So the cause is the
+    error that says the most.
     """
     main, peer = (
         report if report and report.attempt == attempt else None
         for report in map(parse_report, (data.get(REPORT_KEY), data.get(PEER_KEY)))
     )
-    if main is None or peer is None:
+    if main is None or peer is None or main.finished:
         return main or peer
-    if main.finished or (main.error and main.error.reason is not Reason.UNEXPECTED_ERROR):
-        return main
-    return main.model_copy(update={"error": peer.error or main.error})
+    cause = min(filter(None, (peer.error, main.error)), key=_vagueness, default=None)
+    return main.model_copy(update={"error": cause})
+
+
+def _vagueness(failure: Failure) -> tuple[bool, bool]:
+    vague = failure.reason in (Reason.INTERRUPTED, Reason.UNEXPECTED_ERROR)
+    return vague, failure.reason.retryable

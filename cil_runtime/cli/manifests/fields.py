@@ -1,4 +1,4 @@
-"""Checks one document against its model as strictly as the API server does, and words the errors."""
+"""Checks a document against its model as strictly as the API server does, and words the errors."""
 
 import json
 from typing import Any
@@ -57,7 +57,8 @@ def _describe(kind: type[Resource], problem: ErrorDetails) -> str:
     if problem["type"] == "missing":
         return f"{field}: required"
     message = problem["msg"].removeprefix("Value error, ").replace("Input should", "should")
-    if isinstance(given, dict | list):
+    # A refused endpoint may be one with a password in it.
+    if isinstance(given, dict | list) or field.endswith("endpointUrl"):
         return f"{field}: {message}"
     message += f", not {json.dumps(given, ensure_ascii=False)[:80]}"
     if problem["type"] == "string_type" and given is not None:

@@ -483,7 +483,11 @@ spec:
                   message: minReplicas needs maxReplicas, and must not exceed replicas
                 - rule: '!has(self.maxReplicas) || self.replicas <= self.maxReplicas'
                   message: maxReplicas must be at least replicas
-                default: {}
+                default:
+                  replicas: 2
+                  resources:
+                    requests: {}
+                    limits: {}
             required:
             - simulator
             - tasks

@@ -204,7 +204,12 @@ spec:
                   message: quantiles must be odd, or 0
                 - rule: self == oldSelf
                   message: 'can''t be changed: it decides what is stored. Make a new resource instead'
-                default: {}
+                default:
+                  hidden: 96
+                  layers: 1
+                  beta: meanConcentration
+                  quantiles: 0
+                  conditionedCritic: false
               validation:
                 type: object
                 properties:
@@ -214,6 +219,20 @@ spec:
                     minimum: 0
                     default: 0.1
                     description: The share of each task's stored scenes that is kept out of training.
+                  checks:
+                    type: integer
+                    maximum: 100
+                    minimum: 1
+                    default: 4
+                    description: How many checkpoints are validated, evenly spaced and ending with the
+                      last.
+                  episodesPerTask:
+                    type: integer
+                    maximum: 100000
+                    minimum: 0
+                    default: 10
+                    description: Validation scenes played in each check, at most evaluation's. With 0,
+                      the loss decides.
                 description: How a checkpoint is chosen.
                 default: {}
                 x-kubernetes-validations:
@@ -233,6 +252,13 @@ spec:
                     maximum: 100000
                     minimum: 1
                     description: Simulator steps allowed in an episode. Unset, the simulator's own limit.
+                  seed:
+                    type: integer
+                    maximum: 2147483647
+                    minimum: 0
+                    default: 0
+                    description: Decides the held-out scenes. Runs that share it are compared on the same
+                      ones.
                 description: The closed-loop test on held-out scenes.
                 default: {}
                 x-kubernetes-validations:
@@ -697,7 +723,8 @@ spec:
                     description: Episodes played.
                   meanReturn:
                     type: number
-                    description: The mean over episodes of the summed reward.
+                    description: The mean summed reward. A success earns its reward for the rest of the
+                      episode.
                   successRate:
                     type: number
                     maximum: 1
@@ -745,7 +772,8 @@ spec:
                           description: Episodes played.
                         meanReturn:
                           type: number
-                          description: The mean over episodes of the summed reward.
+                          description: The mean summed reward. A success earns its reward for the rest
+                            of the episode.
                         successRate:
                           type: number
                           maximum: 1

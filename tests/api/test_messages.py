@@ -1,0 +1,103 @@
+"""The job and the report, which pass between the operator and a workload."""
+
+import json
+
+import pytest
+
+from cil_runtime.api.errors import Reason
+from cil_runtime.api.job import ReportTarget, TrainingJob, build_job
+from cil_runtime.api.location import Location
+from cil_runtime.api.report import Failure, read_report
+from cil_runtime.api.resources import CILTrainingRun, Key
+from cil_runtime.api.workload import PodSettings
+from cil_runtime.reporting.reporter import Reporter
+
+
+def test_a_job_resolves_references_and_survives_the_kubelet(monkeypatch):
+    run = CILTrainingRun.model_validate(
+        {
+            "metadata": {"name": "run"},
+            "spec": {
+                "datasets": [{"name": "data"}, {"uri": "/$(HOME)/$$"}],
+                "initFrom": {"trainingRun": "earlier"},
+                "storage": {"uri": "s3://lab/run"},
+                "pod": {"env": [{"name": "TOKEN", "value": "hunter2"}]},
+            },
+        }
+    )
+    stored_at = {
+        Key("CILDataset", "data"): Location(uri="s3://lab/data"),
+        Key("CILTrainingRun", "earlier"): Location(uri="s3://lab/earlier"),
+    }
+    ((name, value),) = build_job(run, stored_at, 2, ReportTarget()).to_env().items()
+    assert "$" not in value
+    assert "hunter2" not in value
+    monkeypatch.setenv(name, value)
+    job = TrainingJob.from_env()
+    assert [place.uri for place in job.datasets] == ["s3://lab/data", "/$(HOME)/$$"]
+    assert job.init_from.uri == "s3://lab/earlier"
+
+
+def report(attempt=1, reason=None, **changes):
+    error = reason and Failure(reason=reason, message="why")
+    return json.dumps(Reporter(attempt).report(error=error).to_json() | changes)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "not JSON",
+        "[" * 100_000,
+        report(attempt=2),
+        report(version=2),
+        report(counters={"writer_scenes": -1}),
+        report(gauges={"training_loss": float("nan")}),
+        report(padding="x" * 200_000),
+    ],
+    ids=["malformed", "deep", "stale", "newer", "negative", "nan", "oversized"],
+)
+def test_an_unsound_report_counts_as_none(text):
+    assert read_report({"report": text}, attempt=1) is None
+
+
+def test_unknown_names_are_dropped():
+    text = report(counters={"writer_scenes": 3, "made_up": 1}, fromTheFuture=True)
+    assert read_report({"report": text}, attempt=1).counters == {"writer_scenes": 3}
+
+
+@pytest.mark.parametrize(
+    ("leader", "peer", "cause"),
+    [
+        (None, Reason.ACCESS_DENIED, Reason.ACCESS_DENIED),
+        (Reason.UNEXPECTED_ERROR, Reason.DAMAGED_DATA, Reason.DAMAGED_DATA),
+        (Reason.INTERRUPTED, Reason.DAMAGED_DATA, Reason.DAMAGED_DATA),
+        (Reason.NON_FINITE_LOSS, Reason.UNEXPECTED_ERROR, Reason.NON_FINITE_LOSS),
+        (Reason.INTERRUPTED, Reason.UNEXPECTED_ERROR, Reason.UNEXPECTED_ERROR),
+    ],
+)
+def test_the_rank_that_knows_the_cause_is_believed(leader, peer, cause):
+    data = {"report": report(reason=leader), "peer": report(reason=peer)}
+    assert read_report(data, attempt=1).error.reason is cause
+
+
+@pytest.mark.parametrize(
+    ("uri", "persists"),
+    [
+        ("s3://lab/x", True),
+        ("/data", True),
+        ("file:///data/x", True),
+        ("/data/scratch/x", False),
+        ("/data/../tmp", False),
+        ("/database", False),
+        ("data/x", False),
+    ],
+)
+def test_only_a_persistent_volume_outlives_the_pod(uri, persists):
+    pod = PodSettings(
+        volumes=[{"name": "kept", "persistentVolumeClaim": {}}, {"name": "lost", "emptyDir": {}}],
+        volume_mounts=[
+            {"name": "kept", "mountPath": "/data/"},
+            {"name": "lost", "mountPath": "/data/scratch"},
+        ],
+    )
+    assert pod.persists(Location(uri=uri)) is persists

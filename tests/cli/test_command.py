@@ -1,0 +1,87 @@
+"""The `cil` command's exit codes, messages and imports."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from cil_runtime import __version__
+from cil_runtime.cli.manifests.ordering import in_dependency_order
+from cil_runtime.cli.manifests.reading import read_manifests
+from tests.harness.command import cil, cil_json
+
+ROOT = Path(__file__).parents[2]
+STARTER = (ROOT / "cil_runtime/cli/starter.yaml").read_text()
+
+
+def cil_without(modules, *arguments, stdin=None):
+    """The command in a process where importing any of `modules` fails."""
+    code = (
+        f"import sys; sys.modules.update(dict.fromkeys({modules!r}));"
+        "from cil_runtime.cli.app import main; main()"
+    )
+    command = [sys.executable, "-c", code, *map(str, arguments)]
+    return subprocess.run(command, input=stdin, capture_output=True, text=True)
+
+
+def test_version():
+    assert cil("--version").stdout == f"cil {__version__}\n"
+
+
+def test_validated_json_has_the_defaults_and_validates_to_itself():
+    printed = cil("validate", "-", "--json", stdin=cil("init").stdout).stdout
+    dataset, run = cil_json("validate", "-", stdin=printed)
+    assert dataset["spec"]["retries"] == 3
+    assert run["spec"]["selection"]["enabled"] is True
+    assert cil("validate", "-", "--json", stdin=printed).stdout == printed
+
+
+@pytest.mark.parametrize("command", ["validate", "run"])
+def test_bad_input_exits_with_2_and_no_traceback(command, tmp_path):
+    result = cil(command, "-", stdin=STARTER.replace("k: 8", "k: 1"), cwd=tmp_path)
+    assert (result.returncode, result.stdout) == (2, "")
+    assert result.stderr == (
+        "error: standard input: CILDataset/starter: spec.k: "
+        "should be greater than or equal to 2, not 1\n"
+    )
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_missing_file_is_named():
+    result = cil("validate", "nowhere.yaml")
+    assert (result.returncode, result.stderr) == (
+        2,
+        "error: nowhere.yaml: No such file or directory\n",
+    )
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["validate", ROOT / "examples/mt10.yaml"]])
+def test_light_commands_need_no_extra(arguments):
+    heavy = ["torch", "ray", "mujoco", "pyarrow", "boto3", "kubernetes", "matplotlib"]
+    result = cil_without(heavy, *arguments)
+    assert result.returncode == 0, result.stderr
+
+
+@pytest.mark.parametrize(
+    ("module", "arguments", "extra"),
+    [
+        ("ray", ["run", "-"], "runtime"),
+        ("pyarrow", ["inspect", "x"], "runtime"),
+        ("matplotlib", ["report", "x", "-o", "x.html"], "report"),
+        ("kubernetes", ["doctor"], "operator"),
+    ],
+)
+def test_a_missing_extra_is_named_with_its_command(module, arguments, extra):
+    result = cil_without([module], *arguments, stdin=STARTER)
+    assert result.returncode == 1
+    assert f"pip install 'cil[{extra}]'" in result.stderr
+    assert "Traceback" not in result.stderr
+
+
+@pytest.mark.parametrize(
+    "example", sorted(ROOT.glob("examples/*.yaml")), ids=lambda path: path.name
+)
+def test_examples_are_valid_and_whole(example):
+    steps = in_dependency_order(read_manifests([str(example)]), complete=True)
+    assert steps[-1].manifest.resource.kind == "CILTrainingRun"
