@@ -1,0 +1,1 @@
+"""Turning a dataset's spec into stored shards, on Ray."""

@@ -1,0 +1,125 @@
+"""The Ray cluster to work on: the one at `RAY_ADDRESS`, or a private one that contacts nobody."""
+
+import logging
+import math
+import os
+import secrets
+import signal
+import site
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from cil_runtime.api.errors import CilError, Reason
+from cil_runtime.api.job import DatasetJob
+
+# Only summaries pass through Ray's object store, so it gets little more than the least allowed.
+_OBJECT_STORE_BYTES = 80 * 2**20
+
+
+class Capacity(NamedTuple):
+    """How many simulators may run at once, and the share of a GPU that each has."""
+
+    workers: int
+    gpus_each: float = 0
+
+
+def capacity_for(job: DatasetJob) -> Capacity:
+    workers = job.spec.workers
+    if job.report.config_map is None:
+        return Capacity(workers.replicas)
+    # KubeRay gives a pod as many Ray CPUs as its limit, or else its request, rounded up.
+    limits = workers.resources.limits
+    cpus = max(1, math.ceil(_amount(limits.get("cpu", workers.resources.requests.get("cpu", 1)))))
+    gpus = sum(_amount(amount) for name, amount in limits.items() if name.endswith("gpu"))
+    # Ray shares out one GPU in steps of 1/10,000, and several only whole.
+    share = gpus // cpus or (gpus and 10_000 // math.ceil(cpus / gpus) / 10_000)
+    return Capacity((workers.max_replicas or workers.replicas) * cpus, share)
+
+
+def _amount(quantity: int | str) -> float:
+    text = str(quantity)
+    return float(text[:-1]) / 1000 if text.endswith("m") else float(text)
+
+
+def cluster_address() -> str | None:
+    address = os.environ.get("RAY_ADDRESS")
+    # To Ray, "local" means starting a head, and that must be one with its probes off.
+    return address if address and address != "local" else None
+
+
+@contextmanager
+def connect(cpus: int) -> Iterator[str | None]:
+    """Yields the HOME that workers must return to, if Ray was started under another."""
+    if address := cluster_address():
+        with _ray_session(address=address):
+            yield None
+        return
+    home = str(Path.home())
+    # Ray's sockets go here, and a socket's path can't be much longer than 100 bytes.
+    with tempfile.TemporaryDirectory(prefix="cil-", dir="/tmp", ignore_cleanup_errors=True) as root:
+        options = {
+            "address": "local",
+            "num_cpus": cpus,
+            "num_gpus": 0,
+            "resources": {"TPU": 0},
+            "include_dashboard": False,
+            "object_store_memory": _OBJECT_STORE_BYTES,
+            "_node_ip_address": "127.0.0.1",
+            "_temp_dir": root,
+            "_system_config": {"enable_metrics_collection": False},
+        }
+        with _environment(private_ray_environment(Path(root))), _ray_session(**options):
+            os.environ["HOME"] = home
+            yield home
+
+
+def private_ray_environment(home: Path) -> dict[str, str]:
+    """Prepare `home`, and return the variables under which a Ray head stays on loopback."""
+    # Unless this file exists, a head asks the metadata addresses of three clouds where it is.
+    (home / "ray_bootstrap_config.yaml").write_text("{}\n")
+    return {
+        "HOME": str(home),
+        "PYTHONUSERBASE": site.getuserbase(),
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_USAGE_STATS_REPORT_URL": "",
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        "RAY_AUTH_MODE": "token",
+        "RAY_AUTH_TOKEN": secrets.token_hex(32),
+        "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",
+    }
+
+
+@contextmanager
+def _environment(variables: Mapping[str, str]) -> Iterator[None]:
+    before = dict(os.environ)
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        os.environ.clear()
+        os.environ.update(before)
+
+
+@contextmanager
+def _ray_session(**options: Any) -> Iterator[None]:
+    import ray
+
+    on_sigterm = signal.getsignal(signal.SIGTERM)
+    try:
+        try:
+            ray.init(logging_level=logging.ERROR, **options)
+        except (ConnectionError, ray.exceptions.AuthenticationError) as error:
+            denied = isinstance(error, ray.exceptions.AuthenticationError)
+            raise CilError(
+                Reason.ACCESS_DENIED if denied else Reason.WORKER_LOST,
+                f"can't connect to Ray at {options['address']}: {error}",
+            ) from error
+        finally:
+            # Ray installs a handler that exits at once, with finished shards left uncommitted.
+            signal.signal(signal.SIGTERM, on_sigterm)
+        yield
+    finally:
+        ray.shutdown()

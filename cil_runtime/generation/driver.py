@@ -1,0 +1,201 @@
+"""Brings a stored dataset up to its spec: resumes, grows and repairs it, or finds nothing to do."""
+
+import dataclasses
+import itertools
+import logging
+import os
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from typing import TYPE_CHECKING
+
+from cil_runtime.api.dataset import DatasetSpec
+from cil_runtime.api.errors import CilError
+from cil_runtime.api.job import DatasetJob
+from cil_runtime.api.location import Location
+from cil_runtime.api.results import DatasetResult
+from cil_runtime.datasets.manifest import CURRENT_KEY, Manifest, Shard, version_key
+from cil_runtime.datasets.shards import check_shards
+from cil_runtime.generation.cluster import capacity_for, cluster_address, connect
+from cil_runtime.generation.ledger import Ledger, Offer
+from cil_runtime.generation.plan import Unit, plan_units
+from cil_runtime.generation.worker import WorkerSettings, Written, start_player
+from cil_runtime.reporting.reporter import Reporter
+from cil_runtime.simulators.registry import resolve_tasks
+from cil_runtime.storage import Store, open_store
+
+if TYPE_CHECKING:
+    from cil_runtime.generation.pool import WorkerPool
+
+log = logging.getLogger(__name__)
+
+# A commit rewrites the whole manifest. Spacing commits by their own duration keeps them near 2%
+# of the time however large it grows.
+_COMMIT_SPACING = 50
+_SHORTEST_COMMIT_GAP_SECONDS = 0.5
+_LONGEST_COMMIT_GAP_SECONDS = 60
+
+
+def generate(job: DatasetJob, reporter: Reporter) -> DatasetResult:
+    """Return only once every scene of the spec is committed and intact."""
+    spec = job.spec
+    settings = worker_settings(job)
+    store = open_store(settings.storage)
+    store.check_access()
+    with ExitStack() as stack:
+        # A cluster's workers know best what they would make. Here, asking costs no start of Ray.
+        pool = stack.enter_context(_workers(job, settings)) if cluster_address() else None
+        identity = pool.describe() if pool else start_player(settings.recipe, settings.policy)[1]
+        ledger = Ledger(store, identity, spec.scenes_per_task)
+        damaged = _find_damaged(store, ledger.manifest, reporter)
+        books = _Books(store, ledger, reporter, damaged)
+        if damaged or not ledger.manifest.complete:
+            ledger.check_writable()
+            pool = pool or stack.enter_context(_workers(job, settings))
+            pool.identity = identity
+            _fill(pool, ledger, books, spec, damaged)
+    ledger.finish()
+    return books.publish()
+
+
+def worker_settings(job: DatasetJob) -> WorkerSettings:
+    simulator = job.spec.simulator
+    tasks = resolve_tasks(simulator.name, simulator.options, job.spec.tasks)
+    return WorkerSettings(
+        recipe=job.spec.recipe.model_copy(update={"tasks": sorted(tasks)}),
+        storage=_absolute(job.spec.storage.plain()),
+        policy=job.policy and _absolute(job.policy),
+    )
+
+
+def _absolute(location: Location) -> Location:
+    """Workers have their own working directories."""
+    if location.path is None:
+        return location
+    return location.model_copy(update={"uri": os.path.abspath(location.path)})
+
+
+@contextmanager
+def _workers(job: DatasetJob, settings: WorkerSettings) -> Iterator["WorkerPool"]:
+    capacity = capacity_for(job)
+    with connect(capacity.workers) as home:
+        # Not before: Ray reads part of its configuration when it is imported.
+        from cil_runtime.generation.pool import WorkerPool
+
+        settings = dataclasses.replace(settings, home=home)
+        with closing(WorkerPool(settings, capacity, job.spec.scene_timeout_seconds)) as pool:
+            yield pool
+
+
+def _find_damaged(store: Store, manifest: Manifest, reporter: Reporter) -> list[Shard]:
+    damaged = []
+    for checked, (shard, intact) in enumerate(check_shards(store, manifest.shards), 1):
+        reporter.progress("checking", checked, len(manifest.shards))
+        if not intact:
+            log.warning("%s is missing or damaged, and will be rebuilt", store.url(shard.key))
+            damaged.append(shard)
+    return damaged
+
+
+def _fill(
+    pool: "WorkerPool", ledger: Ledger, books: "_Books", spec: DatasetSpec, damaged: list[Shard]
+) -> None:
+    tasks = ledger.manifest.identity.recipe.tasks
+    repairs = [Unit(shard.task, shard.indices, shard) for shard in damaged]
+    try:
+        # A shard that partly overlaps another generator's is left out, which takes another pass.
+        while repairs or not ledger.manifest.complete:
+            missing = plan_units(
+                ledger.coverage, tasks, spec.scenes_per_task, spec.storage.scenes_per_shard
+            )
+            for update in pool.run(itertools.chain(repairs, missing)):
+                books.record(update.written, update.retries)
+                books.show_progress(update.scenes_in_hand)
+            books.commit()
+            repairs = []
+    except BaseException:
+        # Keep the shards that are written, without hiding the failure behind another.
+        with suppress(CilError):
+            books.commit()
+        raise
+
+
+class _Books:
+    """Commits written shards in batches, and keeps the report in step with the manifest."""
+
+    def __init__(
+        self, store: Store, ledger: Ledger, reporter: Reporter, damaged: list[Shard]
+    ) -> None:
+        self._store = store
+        self._ledger = ledger
+        self._reporter = reporter
+        self._offers: list[Offer] = []
+        self._next_commit = 0.0
+        self._counted_retries = 0
+        manifest = ledger.manifest
+        self._total = manifest.scenes_per_task * len(manifest.identity.recipe.tasks)
+        self._done = manifest.scene_count
+        self._damaged_scenes = sum(len(shard.frames) for shard in damaged)
+        reporter.count({"writer_skipped_scenes": self._done - self._damaged_scenes})
+        self.publish()
+
+    def record(self, written: list[tuple[Unit, Written]], retries: int) -> None:
+        self._reporter.count({"writer_retries": retries})
+        for unit, result in written:
+            shard = result.shard
+            self._offers.append(Offer(shard, unit.repairs.key if unit.repairs else None))
+            if unit.repairs:
+                self._damaged_scenes -= len(shard.frames)
+            else:
+                self._done += len(shard.frames)
+            self._reporter.count(
+                {
+                    "writer_scenes": len(shard.frames),
+                    "writer_groups": sum(shard.frames),
+                    "writer_records": sum(shard.frames) * self._ledger.manifest.identity.recipe.k,
+                    "writer_shards": 1,
+                    "writer_bytes": shard.size,
+                    "writer_upload_seconds": result.upload_seconds,
+                    "writer_simulator_steps": shard.simulator_steps,
+                }
+            )
+        if time.monotonic() >= self._next_commit:
+            self.commit()
+
+    def commit(self) -> None:
+        if not self._offers:
+            return
+        began = time.monotonic()
+        duplicates = self._ledger.commit(self._offers)
+        self._offers = []
+        self._done = self._ledger.manifest.scene_count
+        self._reporter.count({"writer_duplicate_scenes": sum(len(s.frames) for s in duplicates)})
+        self.publish()
+        gap = min(_COMMIT_SPACING * (time.monotonic() - began), _LONGEST_COMMIT_GAP_SECONDS)
+        self._next_commit = time.monotonic() + max(gap, _SHORTEST_COMMIT_GAP_SECONDS)
+
+    def show_progress(self, scenes_in_hand: int) -> None:
+        done = self._done - self._damaged_scenes + scenes_in_hand
+        self._reporter.progress("generating", min(done, self._total), self._total)
+
+    def publish(self) -> DatasetResult:
+        manifest = self._ledger.manifest
+        totals = {
+            "scenes": manifest.scene_count,
+            "groups": manifest.groups,
+            "records": manifest.records,
+            "shards": len(manifest.shards),
+            "bytes": manifest.size,
+        }
+        key = version_key(manifest.version) if manifest.complete else CURRENT_KEY
+        result = DatasetResult(
+            **totals,
+            content_digest=manifest.content_digest if manifest.complete else None,
+            manifest_uri=self._store.url(key),
+        )
+        self._reporter.gauge({f"writer_committed_{name}": n for name, n in totals.items()})
+        self._reporter.count({"writer_retries": self._store.retries - self._counted_retries})
+        self._counted_retries = self._store.retries
+        self._reporter.result(result)
+        self.show_progress(0)
+        return result

@@ -1,0 +1,186 @@
+"""The only writer of a dataset's manifest.
+
+Every change is a conditional write on top of the manifest last read, so generators that overlap
+store each scene once. Shards are added or replaced by their equals, and never dropped.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from cil_runtime.api.errors import CilError, Reason
+from cil_runtime.api.fingerprints import differences, fingerprint_of
+from cil_runtime.datasets.digests import combine_digests
+from cil_runtime.datasets.manifest import (
+    CURRENT_KEY,
+    SHARDS_FOLDER,
+    VERSIONS_FOLDER,
+    Identity,
+    Manifest,
+    Shard,
+    version_key,
+)
+from cil_runtime.datasets.shards import first_scene_in
+from cil_runtime.generation.plan import Coverage
+from cil_runtime.storage import Conflict, Store
+
+
+class Offer(NamedTuple):
+    """A shard that is in the store, and the key of the damaged one that it stands in for."""
+
+    shard: Shard
+    replaces: str | None = None
+
+
+class Ledger:
+    """Opening one creates the dataset, or checks that the stored one is the same and resizes it."""
+
+    def __init__(self, store: Store, identity: Identity, scenes_per_task: int) -> None:
+        self._store = store
+        self._identity = identity
+        self._scenes_per_task = scenes_per_task
+        self._tag: str | None = None
+        self.manifest = Manifest(
+            version=1,
+            complete=False,
+            scenes_per_task=scenes_per_task,
+            fingerprint=fingerprint_of(identity),
+            content_digest=combine_digests([]),
+            identity=identity,
+            shards=(),
+        )
+        self.coverage = Coverage()
+        self._open()
+
+    def check_writable(self) -> None:
+        """Write the manifest over itself, so that a read-only credential fails before any work."""
+        if not self._switch(self.manifest):
+            self._refresh()
+
+    def commit(self, offers: Sequence[Offer]) -> list[Shard]:
+        """Add the shards, and return those left out because their scenes are stored already."""
+        while True:
+            merged = Coverage(self.manifest.shards)
+            duplicates = [offer.shard for offer in offers if not _merge(merged, offer)]
+            shards = tuple(merged.shards)
+            if shards == self.manifest.shards or self._switch(self._successor(shards)):
+                return duplicates
+            self._refresh()
+
+    def finish(self) -> None:
+        """Check that every shard can be seen, and delete those that can no longer be committed."""
+        listed = {entry.key: entry.size for entry in self._store.list(SHARDS_FOLDER)}
+        for shard in self.manifest.shards:
+            if listed.pop(shard.key, None) != shard.size:
+                raise CilError(
+                    Reason.STORAGE_UNAVAILABLE,
+                    f"{self._store.url(shard.key)} went missing or changed during generation; "
+                    "running the dataset again rebuilds it",
+                )
+        # A later generator may have repaired a shard, or be growing the dataset, by now.
+        latest = Manifest.parse(self._store.read(CURRENT_KEY), self._store.url(CURRENT_KEY))
+        for key in listed.keys() - {shard.key for shard in latest.shards}:
+            first = first_scene_in(key)
+            if first is not None and first < self._scenes_per_task:
+                self._store.delete(key)
+
+    def _open(self) -> None:
+        while True:
+            if not self._load():
+                if self._has_orphans():
+                    raise self._lost_manifest()
+                if self._switch(self.manifest):
+                    return
+            elif self.manifest.scenes_per_task == self._scenes_per_task:
+                return
+            else:
+                self._refuse_shrinking()
+                if self._switch(self._successor(self.manifest.shards)):
+                    return
+
+    def _has_orphans(self) -> bool:
+        used = any(any(self._store.list(folder)) for folder in (VERSIONS_FOLDER, SHARDS_FOLDER))
+        # A rival generator may have started since, and it writes the manifest before all else.
+        return used and self._store.read_tagged(CURRENT_KEY) is None
+
+    def _lost_manifest(self) -> CilError:
+        return CilError(
+            Reason.DAMAGED_DATA,
+            f"{self._store.url(CURRENT_KEY)} is missing, but other files of a dataset are there; "
+            f"copy the latest file of {VERSIONS_FOLDER}/ in its place, or use an empty prefix",
+        )
+
+    def _refuse_shrinking(self) -> None:
+        stored = max((shard.indices.stop for shard in self.manifest.shards), default=0)
+        if stored > self._scenes_per_task:
+            raise CilError(
+                Reason.INVALID_SETTINGS,
+                f"spec.scenesPerTask is {self._scenes_per_task}, but {self._store.uri} already "
+                f"has {stored} scenes of a task; ask for at least that, or use another storage.uri",
+            )
+
+    def _load(self) -> bool:
+        found = self._store.read_tagged(CURRENT_KEY)
+        if found is None:
+            return False
+        stored = Manifest.parse(found.data, self._store.url(CURRENT_KEY))
+        if changed := differences(stored.identity, self._identity):
+            raise CilError(
+                Reason.FINGERPRINT_MISMATCH,
+                f"{self._store.uri} holds a different dataset: {'; '.join(changed)}. "
+                "Use another storage.uri, or the same settings",
+            )
+        self._adopt(stored, found.data, found.tag)
+        return True
+
+    def _refresh(self) -> None:
+        if not self._load():
+            raise self._lost_manifest()
+        if self.manifest.scenes_per_task != self._scenes_per_task:
+            raise CilError(
+                Reason.CONCURRENT_WRITER,
+                f"another generator has taken over {self._store.uri}, with scenesPerTask "
+                f"{self.manifest.scenes_per_task}",
+            )
+
+    def _successor(self, shards: tuple[Shard, ...]) -> Manifest:
+        scenes = sum(len(shard.frames) for shard in shards)
+        return self.manifest.model_copy(
+            update={
+                "version": self.manifest.version + int(self.manifest.complete),
+                "complete": scenes == self._scenes_per_task * len(self._identity.recipe.tasks),
+                "scenes_per_task": self._scenes_per_task,
+                "content_digest": combine_digests(shard.content_digest for shard in shards),
+                "shards": shards,
+            }
+        )
+
+    def _switch(self, manifest: Manifest) -> bool:
+        data = manifest.to_bytes()
+        try:
+            tag = self._store.write_if(CURRENT_KEY, data, self._tag)
+        except Conflict:
+            return False
+        self._adopt(manifest, data, tag)
+        return True
+
+    def _adopt(self, manifest: Manifest, data: bytes, tag: str) -> None:
+        self.manifest, self._tag = manifest, tag
+        self.coverage.shards = list(manifest.shards)
+        # Whoever sees a complete version keeps it before moving on, in case its author died first.
+        if manifest.complete:
+            key = version_key(manifest.version)
+            kept = self._store.read_tagged(key)
+            if kept is None or kept.data != data:
+                self._store.write(key, data)
+
+
+def _merge(coverage: Coverage, offer: Offer) -> bool:
+    rivals = coverage.overlapping(offer.shard.task, offer.shard.indices)
+    if [rival.key for rival in rivals] == [offer.replaces]:
+        if offer.shard.key == offer.replaces:
+            return True
+        coverage.shards.remove(rivals[0])
+    elif rivals:
+        return False
+    coverage.add(offer.shard)
+    return True

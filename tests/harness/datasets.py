@@ -1,0 +1,63 @@
+"""Real datasets for tests, made in this process by the product's worker and ledger, without Ray."""
+
+from pathlib import Path
+
+from cil_runtime.api.dataset import DatasetSpec
+from cil_runtime.api.job import DatasetJob, ReportTarget
+from cil_runtime.api.location import Location
+from cil_runtime.datasets import Dataset, open_dataset
+from cil_runtime.generation.driver import worker_settings
+from cil_runtime.generation.ledger import Ledger, Offer
+from cil_runtime.generation.plan import Unit, plan_units
+from cil_runtime.generation.worker import Worker
+from cil_runtime.storage import open_store
+
+
+def dataset_job(
+    where: Path | Location,
+    *,
+    scenes_per_shard: int = 2,
+    policy: Location | None = None,
+    report: Path | None = None,
+    **spec,
+) -> DatasetJob:
+    """A small job on `toy`. `spec` overrides fields of the spec, in snake_case."""
+    location = where if isinstance(where, Location) else Location(uri=str(where))
+    defaults = {"simulator": {"name": "toy"}, "tasks": ["sort-objects"], "scenes_per_task": 4}
+    storage = {**location.to_json(), "scenesPerShard": scenes_per_shard}
+    return DatasetJob(
+        name="test",
+        spec=DatasetSpec(**defaults | spec, storage=storage),
+        policy=policy,
+        report=ReportTarget(folder=report and str(report)),
+    )
+
+
+class Generator:
+    """One worker and a ledger, to be stepped by hand."""
+
+    def __init__(self, job: DatasetJob) -> None:
+        self.spec = job.spec
+        self.worker = Worker()
+        identity = self.worker.start(worker_settings(job))
+        self.ledger = Ledger(open_store(job.spec.storage), identity, job.spec.scenes_per_task)
+
+    def missing(self) -> list[Unit]:
+        tasks = self.ledger.manifest.identity.recipe.tasks
+        sizes = (self.spec.scenes_per_task, self.spec.storage.scenes_per_shard)
+        return list(plan_units(self.ledger.coverage, tasks, *sizes))
+
+    def write(self, unit: Unit) -> Offer:
+        self.worker.play(unit.task, unit.indices)
+        return Offer(self.worker.write(unit).shard, unit.repairs and unit.repairs.key)
+
+    def finish(self) -> None:
+        self.ledger.commit([self.write(unit) for unit in self.missing()])
+        self.ledger.finish()
+
+
+def make_dataset(where: Path | Location, **settings) -> Dataset:
+    """Create or grow a dataset. `settings` are those of `dataset_job`."""
+    job = dataset_job(where, **settings)
+    Generator(job).finish()
+    return open_dataset(job.spec.storage)
