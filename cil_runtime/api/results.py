@@ -36,7 +36,7 @@ class Score(Model):
     episodes: Count
     """Episodes played."""
     mean_return: float
-    """The mean over episodes of the summed reward."""
+    """The mean summed reward. A success earns its reward for the rest of the episode."""
     success_rate: Rate | None = None
     """The share of episodes that succeeded. Absent if the simulator has no success signal."""
     success_interval: list[Rate] | None = Field(default=None, min_length=2, max_length=2)

@@ -1,0 +1,1 @@
+"""Training under torchrun, and the stored run. Importing the package does not import torch."""

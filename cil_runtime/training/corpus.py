@@ -1,0 +1,74 @@
+"""Numbers the scenes of a run's datasets and splits them, from the manifests alone."""
+
+import math
+from collections.abc import Sequence
+from fractions import Fraction
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cil_runtime.api.errors import CilError, Reason
+from cil_runtime.api.recipes import SamplerSettings
+from cil_runtime.datasets import Dataset, Scene
+from cil_runtime.sampling import plan_lanes
+
+# The order of play keeps this many consecutive scenes close together. It isn't the shard size,
+# which would then change the weights although it doesn't change a dataset's digest.
+_CHUNK_SCENES = 20
+
+
+class Corpus:
+    """Scenes are numbered by dataset, task and index, so numbers depend only on content."""
+
+    def __init__(self, datasets: Sequence[Dataset], validation_fraction: float) -> None:
+        _require_same_spaces(datasets)
+        identity = datasets[0].manifest.identity
+        self.schema, self.action_spec = identity.observation_schema, identity.action_spec
+        self._shards = [
+            (source, dataset, shard)
+            for source, dataset in enumerate(datasets)
+            for shard in dataset.manifest.shards
+        ]
+        self.tasks = tuple(sorted({shard.task for _, _, shard in self._shards}))
+
+        shards = [shard for _, _, shard in self._shards]
+        sizes = [len(shard.indices) for shard in shards]
+        source = np.repeat([source for source, _, _ in self._shards], sizes)
+        task = np.repeat([self.tasks.index(shard.task) for shard in shards], sizes)
+        index = np.concatenate([shard.indices for shard in shards])
+        order = np.lexsort((index, task, source))
+        self._numbers = np.split(np.argsort(order), np.cumsum(sizes)[:-1])
+
+        self.frames = np.concatenate([shard.frames for shard in shards])[order]
+        self.shard_of = np.repeat(np.arange(len(shards)), sizes)[order]
+        place = np.stack([source, task, index // _CHUNK_SCENES])[:, order]
+        self.chunk_of = np.concatenate([[0], np.diff(place).any(axis=0).cumsum()])
+        # By index, so that a placement which two datasets share is held back from both.
+        share = Fraction(validation_fraction).limit_denominator(1_000_000)
+        scaled = index[order] * share.numerator % share.denominator
+        self.held_back = scaled + share.numerator >= share.denominator
+
+    def windows_in(self, included: NDArray[np.bool_], sampler: SamplerSettings) -> int:
+        """The steps that one pass over some of the scenes takes, in any epoch."""
+        return math.ceil(plan_lanes(self.frames * included, sampler.lanes).length / sampler.window)
+
+    def read(self, shard_number: int) -> dict[int, Scene]:
+        """A shard's scenes by number, without their snapshots."""
+        _, dataset, shard = self._shards[shard_number]
+        scenes = dataset.read_shard(shard, states=False)
+        return dict(zip(self._numbers[shard_number].tolist(), scenes, strict=True))
+
+
+def _require_same_spaces(datasets: Sequence[Dataset]) -> None:
+    first = datasets[0].manifest.identity
+    for number, dataset in enumerate(datasets):
+        other = dataset.manifest.identity
+        ours = first.observation_schema.to_json() | first.action_spec.to_json()
+        theirs = other.observation_schema.to_json() | other.action_spec.to_json()
+        for field, value in ours.items():
+            if theirs[field] != value:
+                raise CilError(
+                    Reason.SCHEMA_MISMATCH,
+                    f"spec.datasets[{number}] has {field} {theirs[field]}, but spec.datasets[0] "
+                    f"has {value}; one policy needs the same observations and actions in all",
+                )

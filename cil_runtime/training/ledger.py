@@ -1,0 +1,117 @@
+"""Rank 0's writes to a run, ordered so that a kill at any point leaves a whole checkpoint."""
+
+import logging
+import re
+from typing import Any
+
+from cil_runtime.api.errors import CilError, Reason
+from cil_runtime.api.results import TrainingResult
+from cil_runtime.storage import Store, checksum
+from cil_runtime.training.checkpoint import Checkpoint
+from cil_runtime.training.curves import Point, Stage, drop_curves_after, write_curves
+from cil_runtime.training.run import (
+    RECORD_KEY,
+    RunRecord,
+    StoredCheckpoint,
+    Validation,
+    parse_record,
+)
+
+log = logging.getLogger(__name__)
+
+_FOLDER = "checkpoints"
+_NAME = re.compile(rf"{_FOLDER}/step-(\d+)-[0-9a-f]+\.safetensors")
+
+
+class Ledger:
+    """Changes `run.json` only from the version it last saw, so of two writers one is stopped."""
+
+    def __init__(self, store: Store, keep: int) -> None:
+        self._store = store
+        self._keep = keep
+        self._tag: str | None = None
+
+    def read(self) -> RunRecord | None:
+        stored = self._store.read_tagged(RECORD_KEY)
+        if stored is None:
+            return None
+        self._tag = stored.tag
+        return parse_record(self._store, stored.data)
+
+    def save(self, record: RunRecord, checkpoint: Checkpoint, result: TrainingResult) -> RunRecord:
+        """Write the file, point at it, publish its curves, and only then delete older ones."""
+        data, step = checkpoint.encode(), checkpoint.header.step
+        digest = checksum(data)
+        # With the hash in the name, a writer that is about to lose can't replace the winner's file.
+        key = f"{_FOLDER}/step-{step:09d}-{digest.removeprefix('sha256:')[:12]}.safetensors"
+        self._store.write(key, data)
+        stored = StoredCheckpoint(step=step, key=key, size=len(data), checksum=digest)
+        record = self._switch(record, checkpoints=(*record.checkpoints, stored), result=result)
+        write_curves(self._store, checkpoint.header.points, "training")
+        self._delete_unlisted(record)
+        return record
+
+    def validated(self, record: RunRecord, validation: Validation) -> RunRecord:
+        values = {
+            "validation/loss": validation.loss,
+            "validation/success_rate": validation.success_rate,
+            "validation/mean_return": validation.mean_return,
+        }
+        self._write_point(validation.step, values, "validation")
+        return self._switch(record, validations=(*record.validations, validation))
+
+    def finish(self, record: RunRecord, result: TrainingResult) -> RunRecord:
+        if evaluation := result.evaluation:
+            values = {
+                "evaluation/success_rate": evaluation.success_rate,
+                "evaluation/expert_success_rate": evaluation.expert_success_rate,
+                "evaluation/mean_return": evaluation.mean_return,
+            }
+            self._write_point(record.total_steps, values, "evaluation")
+        record = self._switch(record, result=result, finished=True)
+        self._delete_unlisted(record)
+        return record
+
+    def recover(self, record: RunRecord) -> RunRecord:
+        """Go back to the latest checkpoint that is whole, and end the curves at its step."""
+        for stored in reversed(record.checkpoints):
+            try:
+                checkpoint = Checkpoint.read(self._store, stored)
+                break
+            except CilError as error:
+                if error.reason is not Reason.DAMAGED_DATA or stored == record.checkpoints[0]:
+                    raise
+                log.warning("%s; trying the checkpoint before it", error)
+        if stored != record.checkpoints[-1]:
+            record = self._switch(
+                record,
+                checkpoints=tuple(each for each in record.checkpoints if each.step <= stored.step),
+                validations=tuple(each for each in record.validations if each.step <= stored.step),
+                result=TrainingResult(step=stored.step),
+            )
+        drop_curves_after(self._store, stored.step)
+        write_curves(self._store, checkpoint.header.points, "training")
+        return record
+
+    def _write_point(self, step: int, values: dict[str, float | None], stage: Stage) -> None:
+        if known := {tag: value for tag, value in values.items() if value is not None}:
+            write_curves(self._store, [Point(step=step, values=known)], stage)
+
+    def _switch(self, record: RunRecord, **changes: Any) -> RunRecord:
+        record = record.model_copy(update=changes)
+        # Until the last validation is in, any validated checkpoint may still be the one chosen.
+        wanted = {record.chosen_step} if record.finished else {v.step for v in record.validations}
+        wanted |= {each.step for each in record.checkpoints[-self._keep :]}
+        kept = tuple(each for each in record.checkpoints if each.step in wanted)
+        record = record.model_copy(update={"checkpoints": kept})
+        data = record.model_dump_json(indent=1, exclude_none=True).encode()
+        self._tag = self._store.write_if(RECORD_KEY, data, self._tag)
+        return record
+
+    def _delete_unlisted(self, record: RunRecord) -> None:
+        """Later steps are spared: they may belong to a writer that has just taken over."""
+        listed = {each.key for each in record.checkpoints}
+        for entry in list(self._store.list(_FOLDER)):
+            match = _NAME.fullmatch(entry.key)
+            if match and entry.key not in listed and int(match[1]) <= record.checkpoints[-1].step:
+                self._store.delete(entry.key)

@@ -1,0 +1,160 @@
+"""The stored form of a training run, and a reader for it that doesn't need torch."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import Field
+
+from cil_runtime.api.base import Model
+from cil_runtime.api.errors import CilError, Reason
+from cil_runtime.api.fingerprints import fingerprint_of
+from cil_runtime.api.location import Location
+from cil_runtime.api.recipes import SimulatorSettings, TrainingRecipe
+from cil_runtime.api.results import TrainingResult
+from cil_runtime.storage import Store, open_store
+from cil_runtime.storage.documents import parse_document
+from cil_runtime.training.curves import read_curves
+
+FORMAT_VERSION = 1
+RECORD_KEY = "run.json"
+
+# The one-sided 95% point of the normal distribution.
+_CLEARLY_WORSE = 1.645
+
+
+class Identity(TrainingRecipe):
+    """All that decides a run's result, named as in its spec. Inputs are given by their digests."""
+
+    datasets: tuple[str, ...]
+    init_from: str | None
+
+
+class PinnedDataset(Model):
+    """A dataset as it stood when the run first started. `uri` is only a note of where."""
+
+    uri: str
+    version: int
+    content_digest: str
+    scenes: int
+    simulator: SimulatorSettings
+    tasks: tuple[str, ...]
+
+
+class StoredCheckpoint(Model):
+    """A whole checkpoint file."""
+
+    step: int
+    key: str
+    size: int
+    checksum: str
+
+
+class Validation(Model):
+    """How the checkpoint of one step did on scenes that are neither trained on nor reported."""
+
+    step: int
+    frames: int
+    loss: float | None = None
+    episodes: int = 0
+    success_rate: float | None = None
+    mean_return: float | None = None
+    standard_error: float = 0.0
+    """Of `score`, where that comes from episodes."""
+
+    @property
+    def score(self) -> float:
+        """The most direct measure there is; higher is better."""
+        measures = (self.success_rate, self.mean_return)
+        return next((each for each in measures if each is not None), -(self.loss or 0.0))
+
+
+class RunRecord(Model):
+    """`run.json`: the only file that changes, and so the pointer to all the others."""
+
+    format_version: int = FORMAT_VERSION
+    recipe: TrainingRecipe
+    datasets: tuple[PinnedDataset, ...] = Field(min_length=1)
+    init_from: str | None = None
+    """The weights digest of the policy that the run started from."""
+    total_steps: int
+    checkpoints: tuple[StoredCheckpoint, ...] = ()
+    """Oldest first."""
+    validations: tuple[Validation, ...] = ()
+    result: TrainingResult = TrainingResult()
+    """As of the latest checkpoint."""
+    finished: bool = False
+
+    @property
+    def identity(self) -> Identity:
+        digests = tuple(dataset.content_digest for dataset in self.datasets)
+        return Identity(**dict(self.recipe), datasets=digests, init_from=self.init_from)
+
+    @property
+    def fingerprint(self) -> str:
+        return fingerprint_of(self.identity)
+
+    @property
+    def chosen_step(self) -> int:
+        """The latest validated step that isn't clearly worse than the best.
+
+        Taking the best outright would often swap the final weights for a lucky early draw.
+        """
+        if not self.validations:
+            return self.checkpoints[-1].step
+        best = max(self.validations, key=lambda each: each.score)
+        return max(
+            each.step
+            for each in self.validations
+            if best.score - each.score
+            <= _CLEARLY_WORSE * math.hypot(best.standard_error, each.standard_error)
+        )
+
+
+@dataclass(frozen=True)
+class Run:
+    """A stored run, finished or not, as it stood when it was opened."""
+
+    store: Store
+    record: RunRecord
+
+    def curves(self) -> dict[str, list[tuple[int, float]]]:
+        """The `(step, value)` points of each TensorBoard tag."""
+        return read_curves(self.store)
+
+    def damage(self) -> list[str]:
+        """One message for each checkpoint or event file that is missing or altered."""
+        problems = []
+        for checkpoint in self.record.checkpoints:
+            try:
+                self.store.read_checked(checkpoint.key, checkpoint.checksum)
+            except CilError as error:
+                problems.append(_damage_of(error))
+        try:
+            self.curves()
+        except CilError as error:
+            problems.append(_damage_of(error))
+        return problems
+
+
+def _damage_of(error: CilError) -> str:
+    if error.reason is not Reason.DAMAGED_DATA:
+        raise error
+    return error.message
+
+
+def parse_record(store: Store, data: bytes) -> RunRecord:
+    return parse_document(RunRecord, data, store.url(RECORD_KEY), newest=FORMAT_VERSION)
+
+
+def is_run(store: Store) -> bool:
+    return store.read_tagged(RECORD_KEY) is not None
+
+
+def open_run(location: Location | str | Path) -> Run:
+    """Open the run stored at a `spec.storage`."""
+    store = open_store(location)
+    stored = store.read_tagged(RECORD_KEY)
+    if stored is None:
+        raise CilError(Reason.NOT_FOUND, f"no training run at {store.uri}: it has no {RECORD_KEY}")
+    return Run(store, parse_record(store, stored.data))

@@ -1,0 +1,114 @@
+"""Rank 0's first act: create the run, or check that the stored one is the run that is asked for."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import torch
+
+from cil_runtime.api.errors import CilError, Reason
+from cil_runtime.api.fingerprints import differences
+from cil_runtime.api.job import TrainingJob
+from cil_runtime.api.location import Location
+from cil_runtime.api.results import TrainingResult
+from cil_runtime.datasets import Dataset, Scene, is_dataset, open_dataset
+from cil_runtime.model import ActorCritic, ModelConfig, Policy, load_policy, warm_start
+from cil_runtime.reporting.reporter import Reporter
+from cil_runtime.storage import Store
+from cil_runtime.training.cache import SceneCache
+from cil_runtime.training.checkpoint import Checkpoint
+from cil_runtime.training.corpus import Corpus
+from cil_runtime.training.ledger import Ledger
+from cil_runtime.training.normalisation import fit_normalisation
+from cil_runtime.training.run import Identity, PinnedDataset, RunRecord
+
+# Enough for two scenes of each task at the limit of 256 tasks.
+_NORMALISATION_SCENES = 512
+
+
+def create_run(job: TrainingJob, store: Store, ledger: Ledger, reporter: Reporter) -> RunRecord:
+    """Pin the inputs and store step 0, so that every rank of every attempt starts by resuming."""
+    spec = job.spec
+    if is_dataset(store):
+        raise CilError(
+            Reason.INVALID_SETTINGS,
+            f"spec.storage.uri: {store.uri} holds a dataset; give the run a place of its own",
+        )
+    datasets = [open_dataset(location) for location in job.datasets]
+    earlier = load_policy(job.init_from) if job.init_from else None
+    corpus = Corpus(datasets, spec.validation.fraction)
+    config = ModelConfig(
+        settings=spec.model,
+        observation_schema=corpus.schema,
+        action_spec=corpus.action_spec,
+        tasks=corpus.tasks,
+        normalisation=fit_normalisation(_sample(corpus, reporter)),
+    )
+    torch.manual_seed(spec.seed)
+    model = warm_start(config, earlier.model) if earlier else ActorCritic(config)
+    record = RunRecord(
+        recipe=spec.recipe,
+        datasets=tuple(map(_pin, datasets)),
+        init_from=_digest_of(earlier),
+        total_steps=spec.epochs * corpus.windows_in(~corpus.held_back, spec.sampler),
+    )
+    checkpoint = Checkpoint.initial(model, spec.sampler.lanes)
+    return ledger.save(record, checkpoint, TrainingResult(step=0, epoch=0))
+
+
+def require_same_run(job: TrainingJob, store: Store, record: RunRecord) -> None:
+    """Refuse a prefix that holds another run, naming what differs."""
+    # An unfinished run keeps the versions that it pinned. A finished one would pass its policy off
+    # as trained on the grown dataset, unless this is only a retry of the attempt that finished it.
+    pins = record.datasets if not record.finished or job.attempt > 1 else ()
+    wanted = Identity(
+        **dict(job.spec.recipe),
+        datasets=tuple(each.manifest.content_digest for each in open_pinned(job.datasets, pins)),
+        init_from=_digest_of(load_policy(job.init_from) if job.init_from else None),
+    )
+    if changes := differences(record.identity, wanted):
+        grown = " (a dataset's digest also changes when it grows)"
+        raise CilError(
+            Reason.FINGERPRINT_MISMATCH,
+            f"{store.uri} holds another run: {'; '.join(changes)}"
+            f"{grown if record.identity.datasets != wanted.datasets else ''}. "
+            "Choose another spec.storage.uri, or restore the settings",
+        )
+
+
+def open_pinned(locations: Sequence[Location], pins: Sequence[PinnedDataset]) -> list[Dataset]:
+    """The version of each dataset that has the pinned content, or failing that, its latest."""
+    datasets = [open_dataset(location) for location in locations]
+    for number, pin in enumerate(pins[: len(datasets)]):
+        # The latest comes first, since a copy or a repair has the content under another number.
+        latest = datasets[number].manifest
+        if latest.content_digest != pin.content_digest and latest.version > pin.version:
+            pinned = open_dataset(locations[number], pin.version)
+            if pinned.manifest.content_digest == pin.content_digest:
+                datasets[number] = pinned
+    return datasets
+
+
+def _sample(corpus: Corpus, reporter: Reporter) -> Iterator[Scene]:
+    training = np.flatnonzero(~corpus.held_back)
+    count = min(len(training), _NORMALISATION_SCENES)
+    numbers = training[np.arange(count) * len(training) // count].tolist()
+    # They come in stored order, so the cache need only span the shards that are being fetched.
+    for done, scene in enumerate(SceneCache(corpus, capacity=32 << 20).stream(numbers), start=1):
+        reporter.progress("preparing", done, count)
+        yield scene
+
+
+def _pin(dataset: Dataset) -> PinnedDataset:
+    manifest = dataset.manifest
+    return PinnedDataset(
+        uri=dataset.store.uri,
+        version=manifest.version,
+        content_digest=manifest.content_digest,
+        scenes=manifest.scene_count,
+        simulator=manifest.identity.recipe.simulator,
+        tasks=tuple(manifest.identity.recipe.tasks),
+    )
+
+
+def _digest_of(policy: Policy | None) -> str | None:
+    return policy.weights_digest if policy else None

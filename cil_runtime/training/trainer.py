@@ -1,0 +1,207 @@
+"""The course of a run: steps between checkpoints, validation, then export and evaluation."""
+
+import logging
+import time
+from collections.abc import Callable
+from functools import partial
+from threading import Event
+
+from cil_runtime.api.errors import CilError, Reason
+from cil_runtime.api.job import TrainingJob
+from cil_runtime.api.results import TrainingResult
+from cil_runtime.model import ActorCritic, Policy, save_policy
+from cil_runtime.model.store import FOLDER as POLICY_FOLDER
+from cil_runtime.reporting.reporter import Reporter
+from cil_runtime.storage import Store, open_store
+from cil_runtime.training.cache import SceneCache
+from cil_runtime.training.checkpoint import Checkpoint
+from cil_runtime.training.corpus import Corpus
+from cil_runtime.training.evaluation import play_episodes, start_simulators
+from cil_runtime.training.feed import Feed, prefetched
+from cil_runtime.training.learner import Learner
+from cil_runtime.training.ledger import Ledger
+from cil_runtime.training.meter import Meter, tally
+from cil_runtime.training.ranks import Ranks
+from cil_runtime.training.run import RunRecord
+from cil_runtime.training.start import create_run, open_pinned, require_same_run
+from cil_runtime.training.validation import check_steps, held_back_loss, with_episodes
+
+log = logging.getLogger(__name__)
+
+
+def train(job: TrainingJob, reporter: Reporter, ranks: Ranks, stop: Event) -> TrainingResult:
+    """Bring the run at `spec.storage` to its end, from wherever it stands. All ranks call this.
+
+    When `stop` is set on any rank, the step in hand is checkpointed and `Interrupted` is raised.
+    """
+    store = open_store(job.spec.storage)
+    ledger = Ledger(store, job.spec.checkpoints.keep)
+
+    def open_or_create() -> RunRecord:
+        record = ledger.read()
+        if record is None:
+            return create_run(job, store, ledger, reporter)
+        require_same_run(job, store, record)
+        return record if record.finished else ledger.recover(record)
+
+    record = _lead(ranks, open_or_create)
+    reporter.gauge({"training_committed_steps": record.checkpoints[-1].step})
+    if not record.finished:
+        with ranks.together():
+            attempt = _Attempt(job, store, ledger, record, reporter, ranks, stop)
+        record = attempt.run()
+    if evaluation := record.result.evaluation:
+        rates = {
+            "training_success_ratio": evaluation.success_rate,
+            "training_expert_success_ratio": evaluation.expert_success_rate,
+        }
+        reporter.gauge({name: rate for name, rate in rates.items() if rate is not None})
+    # The run may have been moved since it finished.
+    return record.result.model_copy(update={"policy_uri": store.url(POLICY_FOLDER)})
+
+
+def _lead(ranks: Ranks, change: Callable[[], RunRecord]) -> RunRecord:
+    """Only rank 0 writes, and every rank learns what it wrote."""
+    return RunRecord.model_validate_json(ranks.lead(lambda: change().model_dump_json()))
+
+
+class _Attempt:
+    """One rank's part in carrying a run on from its latest checkpoint."""
+
+    def __init__(
+        self,
+        job: TrainingJob,
+        store: Store,
+        ledger: Ledger,
+        record: RunRecord,
+        reporter: Reporter,
+        ranks: Ranks,
+        stop: Event,
+    ) -> None:
+        spec = self._spec = job.spec
+        self._store, self._ledger, self._record = store, ledger, record
+        self._reporter, self._ranks, self._stop = reporter, ranks, stop
+        self._meter = Meter(reporter)
+        corpus = Corpus(open_pinned(job.datasets, record.datasets), spec.validation.fraction)
+        # Started now, so that a missing simulator doesn't come to light after hours of training.
+        self._simulators = start_simulators(
+            ((dataset.simulator, dataset.tasks) for dataset in record.datasets),
+            only=corpus.tasks if spec.evaluation.episodes_per_task else (),
+        )
+        checkpoint = Checkpoint.read(store, record.checkpoints[-1])
+        self._learner = Learner(checkpoint, spec.recipe, record.total_steps, ranks)
+        cache = SceneCache(corpus, spec.workers.cache_megabytes << 20)
+        lanes = ranks.share_of(spec.sampler.lanes)
+        self._feed = Feed(corpus, cache, checkpoint.header.config, spec.recipe, lanes)
+
+    def run(self) -> RunRecord:
+        learner, total = self._learner, self._record.total_steps
+        self._log(
+            "training from step %d of %d on %d rank(s)", learner.step, total, self._ranks.size
+        )
+        self._reporter.gauge({"training_checkpoint_timestamp_seconds": time.time()})
+        self._reporter.result(self._result())
+        learner.distribute(self._feed.empty())
+        validated = {validation.step for validation in self._record.validations}
+        for step in check_steps(total, self._spec.validation.checks):
+            if step not in validated:
+                self._train_until(step)
+                self._validate()
+        return self._finish()
+
+    def _train_until(self, last: int) -> None:
+        learner, reporter = self._learner, self._reporter
+        reporter.progress("training", learner.step, self._record.total_steps)
+        with prefetched(self._feed.training(learner.step, last)) as windows:
+            asked = counted = time.perf_counter()
+            for window in windows:
+                arrived = time.perf_counter()
+                tallies = tally(window, waited=arrived - asked, seconds=arrived - counted)
+                update = learner.update(window.batch, tallies | {"stop": self._stop.is_set()})
+                self._meter.add(learner.step, window, update)
+                stopping = update.totals["stop"] > 0
+                due = learner.step % self._spec.checkpoints.every_steps == 0
+                if stopping or due or learner.step == last:
+                    self._save()
+                reporter.progress("training", learner.step, self._record.total_steps)
+                reporter.result(self._result())
+                if stopping:
+                    raise self._interruption()
+                asked, counted = time.perf_counter(), arrived
+
+    def _save(self) -> None:
+        step = self._learner.step
+        checkpoint = self._learner.checkpoint(self._meter.take_points(step))
+        self._commit(lambda: self._ledger.save(self._record, checkpoint, self._result()))
+        self._reporter.count({"training_checkpoints": 1})
+        self._reporter.gauge(
+            {"training_committed_steps": step, "training_checkpoint_timestamp_seconds": time.time()}
+        )
+
+    def _validate(self) -> None:
+        spec, learner = self._spec, self._learner
+        progress = partial(self._progress, "validating")
+        validation = held_back_loss(learner, self._feed, self._ranks, progress)
+        if count := min(spec.validation.episodes_per_task, spec.evaluation.episodes_per_task):
+            episodes = play_episodes(
+                Policy(learner.model),
+                self._simulators,
+                spec.evaluation.model_copy(update={"episodes_per_task": count}),
+                split="validation",
+                ranks=self._ranks,
+                progress=progress,
+            )
+            validation = with_episodes(validation, episodes)
+        self._commit(lambda: self._ledger.validated(self._record, validation))
+
+    def _finish(self) -> RunRecord:
+        record, settings = self._record, self._spec.evaluation
+        with self._ranks.together():
+            digests = [dataset.content_digest for dataset in record.datasets]
+            policy = Policy(self._chosen_model(), digests, record.datasets[0].simulator)
+            if self._ranks.rank == 0:
+                save_policy(policy, self._store)
+        self._log("exported the checkpoint of step %s", record.chosen_step)
+        found: dict[str, object] = {"weights_digest": policy.weights_digest}
+        if settings.episodes_per_task:
+            found["evaluation"] = play_episodes(
+                policy,
+                self._simulators,
+                settings,
+                split="test",
+                ranks=self._ranks,
+                progress=partial(self._progress, "evaluating"),
+            ).summary()
+        self._commit(lambda: self._ledger.finish(record, self._result().model_copy(update=found)))
+        self._reporter.progress("finished", record.total_steps, record.total_steps)
+        return self._record
+
+    def _chosen_model(self) -> ActorCritic:
+        by_step = {stored.step: stored for stored in self._record.checkpoints}
+        return Checkpoint.read(self._store, by_step[self._record.chosen_step]).build_model()
+
+    def _result(self) -> TrainingResult:
+        step, loss = self._learner.step, self._meter.loss
+        return TrainingResult(
+            step=step,
+            epoch=step // self._feed.steps_per_epoch,
+            loss=self._record.result.loss if loss is None else loss,
+        )
+
+    def _commit(self, change: Callable[[], RunRecord]) -> None:
+        self._record = _lead(self._ranks, change)
+
+    def _progress(self, stage: str, done: int, total: int) -> None:
+        """For the stages that follow a checkpoint, and so can stop at once."""
+        if self._stop.is_set():
+            raise self._interruption()
+        self._reporter.progress(stage, done, total)
+
+    def _interruption(self) -> CilError:
+        return CilError(
+            Reason.INTERRUPTED, f"stopped by a signal; step {self._learner.step} is checkpointed"
+        )
+
+    def _log(self, message: str, *arguments: object) -> None:
+        if self._ranks.rank == 0:
+            log.info(message, *arguments)
