@@ -638,7 +638,7 @@ spec:
                   properties:
                     type:
                       type: string
-                      description: Ready (finished), Reconciling (under way) or Stalled (failed).
+                      description: Ready (finished), Reconciling (under way) or Stalled (needs a person).
                     status:
                       enum:
                       - 'True'
@@ -676,6 +676,112 @@ spec:
               attempts:
                 type: integer
                 description: Attempts started so far.
+              failures:
+                type: integer
+                description: Attempts that failed so far. Evictions, preemptions, suspensions and edits
+                  don't count.
+              retriesUsed:
+                type: integer
+                description: Failures that were retried since the resource was created or last reopened.
+              nextAttemptAt:
+                type: string
+                format: date-time
+                description: When the back-off after a failure ends.
+              activeSeconds:
+                type: integer
+                description: Time counted against the total deadline, not including the attempt under
+                  way.
+              retryToken:
+                type: string
+                description: The last value of the cil.dev/retry annotation that was acted on.
+              attempt:
+                type: object
+                properties:
+                  child:
+                    type: string
+                    description: The name of its RayJob or PyTorchJob.
+                  specDigest:
+                    type: string
+                    description: A hash of the settings that it was started with.
+                  generation:
+                    type: integer
+                    description: The generation of the spec that it was started from.
+                  scenesPerTask:
+                    type: integer
+                    description: The size that a dataset's attempt was asked to reach.
+                  admittedAt:
+                    type: string
+                    format: date-time
+                    description: Since when it may run. Absent while it is queued.
+                  progressedAt:
+                    type: string
+                    format: date-time
+                    description: When its work last moved forward. Absent until its first report.
+                  progressMark:
+                    type: string
+                    description: How its report last marked progress, kept to notice the next change.
+                  ignoredHeartbeat:
+                    type: string
+                    description: The heartbeat of a report that was left over when its queue took it back.
+                  podsDigest:
+                    type: string
+                    description: A hash of the pods that it can't do without, kept to notice that one
+                      was replaced.
+                  troubledAt:
+                    type: string
+                    format: date-time
+                    description: When it was first seen failing, while its pods have yet to show why.
+                  endedAt:
+                    type: string
+                    format: date-time
+                    description: When it ended.
+                  releaseAt:
+                    type: string
+                    format: date-time
+                    description: When any of its pods that still run are removed.
+                required:
+                - child
+                - specDigest
+                - generation
+                description: The operator's record of the latest attempt.
+              errors:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    reason:
+                      type: string
+                      description: The cause, in one word.
+                    message:
+                      type: string
+                      description: The cause, in a sentence.
+                    attempt:
+                      type: integer
+                      description: The attempt's number.
+                    time:
+                      type: string
+                      format: date-time
+                      description: When it ended.
+                  required:
+                  - reason
+                  - message
+                  - attempt
+                  - time
+                  description: Why an attempt failed or was cut short.
+                description: The first error and the latest ones.
+              outcome:
+                type: object
+                properties:
+                  reason:
+                    type: string
+                    description: The cause, in one word.
+                  message:
+                    type: string
+                    description: The cause, in a sentence.
+                required:
+                - reason
+                - message
+                description: How the work ended. Absent until it has succeeded or failed for good.
               progress:
                 type: string
                 description: The share of the work that is done, such as 40%.
