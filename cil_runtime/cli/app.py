@@ -12,6 +12,7 @@ from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.cli.check_simulator import check_simulator
 from cil_runtime.cli.extras import missing_extra
 from cil_runtime.cli.init import init
+from cil_runtime.cli.report import report
 from cil_runtime.cli.run import run
 from cil_runtime.cli.validate import validate
 from cil_runtime.reporting.logs import configure_logging
@@ -21,6 +22,7 @@ COMMANDS = (
     validate,
     run,
     check_simulator,
+    report,
 )
 _BAD_INPUT = {
     Reason.INVALID_SETTINGS,

@@ -6,7 +6,7 @@ from cil_runtime.api.errors import CilError, Reason
 
 _MODULES = {
     "runtime": ("pyarrow", "ray", "torch", "safetensors", "tensorboard", "boto3"),
-    "report": ("matplotlib", "PIL"),
+    "report": ("matplotlib", "PIL", "jinja2"),
     "operator": ("kubernetes", "kopf"),
 }
 

@@ -1,0 +1,61 @@
+"""`cil report`: one page of plots and pictures."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from cil_runtime.api.errors import CilError, Reason
+from cil_runtime.api.location import Location
+from cil_runtime.cli.options import EndpointUrl, Region
+
+
+def report(
+    uri: Annotated[str, typer.Argument(help="A dataset's or a run's storage uri.", metavar="URI")],
+    output: Annotated[
+        Path,
+        typer.Option(
+            "--output", "-o", help="The page to write.", metavar="FILE.html", dir_okay=False
+        ),
+    ] = Path("report.html"),
+    pictures: Annotated[
+        int | None,
+        typer.Option(
+            min=0,
+            max=256,
+            metavar="N",
+            help="How many groups to draw, or how many tasks to film. 0 starts no simulator.",
+        ),
+    ] = None,
+    endpoint_url: EndpointUrl = None,
+    region: Region = None,
+) -> None:
+    """Write one self-contained page of plots and pictures, for a dataset or a run."""
+    page = _build_page(Location(uri=uri, endpoint_url=endpoint_url, region=region), pictures)
+    try:
+        output.parent.mkdir(parents=True, exist_ok=True)
+        output.write_text(page, encoding="utf-8")
+    except OSError as error:
+        raise CilError(Reason.INVALID_SETTINGS, f"can't write {output}: {error}") from error
+    print(f"wrote {output}", file=sys.stderr)
+
+
+def _build_page(location: Location, pictures: int | None) -> str:
+    from cil_runtime.datasets import is_dataset
+    from cil_runtime.storage import open_store
+    from cil_runtime.training.run import is_run
+
+    store = open_store(location)
+    if is_run(store):
+        from cil_runtime.visual.run import run_page
+
+        return run_page(location, pictures)
+    if is_dataset(store):
+        from cil_runtime.visual.dataset import dataset_page
+
+        return dataset_page(location, pictures)
+    raise CilError(
+        Reason.NOT_FOUND,
+        f"no dataset or training run at {store.uri}; give a resource's spec.storage.uri",
+    )

@@ -1,0 +1,51 @@
+"""Starts a simulator to take pictures with, and explains it when none can be taken."""
+
+import logging
+from collections.abc import Callable, Sequence
+from typing import Generic, NamedTuple, Protocol, TypeVar, cast
+
+from cil_runtime.api.errors import CilError, Reason
+from cil_runtime.api.recipes import SimulatorSettings
+from cil_runtime.simulators.protocol import Renders, Simulator
+from cil_runtime.simulators.registry import create_simulator
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+# Twice the size on the page, for dense screens. A software renderer's time goes on the meshes.
+PICTURE_SIZE = 320
+
+# What this machine lacks costs a page its pictures. Damaged or unreachable data is still an error.
+_OF_THIS_MACHINE = {
+    Reason.MISSING_EXTRA,
+    Reason.INVALID_SETTINGS,
+    Reason.NOT_REPRODUCIBLE,
+    Reason.SCHEMA_MISMATCH,
+}
+
+
+class Camera(Simulator, Renders, Protocol):
+    """A simulator that can draw its state."""
+
+
+class Pictures(NamedTuple, Generic[T]):
+    """What was taken, or else why nothing was."""
+
+    taken: Sequence[T] = ()
+    problem: str | None = None
+
+
+def take_pictures(
+    settings: SimulatorSettings, tasks: Sequence[str], take: Callable[[Camera], Sequence[T]]
+) -> Pictures[T]:
+    try:
+        simulator = create_simulator(settings.name, settings.options, tasks)
+        if not isinstance(simulator, Renders):
+            message = f"the simulator {settings.name} has no method render(size)"
+            raise CilError(Reason.MISSING_EXTRA, message)
+        return Pictures(take(cast(Camera, simulator)))
+    except CilError as error:
+        if error.reason not in _OF_THIS_MACHINE:
+            raise
+        log.warning("the report has no pictures: %s", error)
+        return Pictures(problem=error.message)

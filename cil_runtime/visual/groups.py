@@ -1,0 +1,108 @@
+"""Pictures of groups: a stored snapshot, and what each candidate makes of it, best first."""
+
+import itertools
+from typing import NamedTuple
+
+import numpy as np
+
+from cil_runtime.api.errors import CilError, Reason
+from cil_runtime.api.spaces import ActionSpec
+from cil_runtime.datasets import Dataset, Identity, Scene
+from cil_runtime.generation.scoring import play_branch
+from cil_runtime.simulators.protocol import Action
+from cil_runtime.visual.camera import PICTURE_SIZE, Camera
+from cil_runtime.visual.page import encode_picture
+from cil_runtime.visual.sample import TYPE_NAMES, Sample, shards_by_task
+
+
+class Outcome(NamedTuple):
+    """One candidate. `ending` is absent when its continuation can't be played, or there is none."""
+
+    rank: int
+    type: str
+    is_oracle: bool
+    score: float
+    regret: float
+    success: bool
+    action: str
+    picture: str
+    ending: str | None
+
+
+class Group(NamedTuple):
+    """A snapshot and its outcomes, by rank."""
+
+    task: str
+    scene: int
+    frame: int
+    picture: str
+    outcomes: list[Outcome]
+
+
+def picture_groups(dataset: Dataset, sample: Sample, count: int, camera: Camera) -> list[Group]:
+    identity = dataset.manifest.identity
+    if camera.version != identity.simulator_version:
+        raise CilError(
+            Reason.NOT_REPRODUCIBLE,
+            f"the snapshots are from version {identity.simulator_version} of "
+            f"{identity.recipe.simulator.name}, and {camera.version} is installed",
+        )
+    groups = []
+    chosen = _choose(sample, list(shards_by_task(dataset.manifest).values()), count)
+    for position, members in itertools.groupby(chosen, lambda group: sample.shard_G[group]):
+        scenes = {s.index: s for s in dataset.read_shard(dataset.manifest.shards[position])}
+        for group in members:
+            scene, frame = scenes[sample.scene_G[group]], int(sample.frame_G[group])
+            groups.append(_picture_group(camera, identity, scene, frame))
+    return groups
+
+
+def _choose(sample: Sample, shards_of_tasks: list[list[int]], count: int) -> list[int]:
+    """The groups whose scores vary most, from each task in turn, one from a scene."""
+    widest_first = np.argsort(-sample.score_GK.std(axis=1), kind="stable")
+    rankings = []
+    for shards in shards_of_tasks:
+        groups = widest_first[np.isin(sample.shard_G[widest_first], shards)]
+        _, firsts = np.unique(sample.scene_G[groups], return_index=True)
+        rankings.append(groups[np.sort(firsts)][:count].tolist())
+    in_turn = itertools.chain.from_iterable(itertools.zip_longest(*rankings))
+    return sorted([group for group in in_turn if group is not None][:count])
+
+
+def _picture_group(camera: Camera, identity: Identity, scene: Scene, frame: int) -> Group:
+    state, branches = scene.states[frame], scene.branches
+    # A dataset names the policy that played its continuations by digest, not by location.
+    continuation = 0 if identity.policy_digest else identity.recipe.continuation
+    ranks, regrets = branches.rank[frame], branches.regret[frame]
+
+    def picture(action: Action | None, decisions_more: int) -> str:
+        camera.restore(state)
+        if action:
+            play_branch(camera, action, decisions_more, None)
+        return encode_picture(camera.render(PICTURE_SIZE))
+
+    def outcome(row: int) -> Outcome:
+        stored, at = scene.action, (frame, row)
+        action = Action(int(stored.kind[at]), int(stored.duration[at]), stored.coordinates[at])
+        return Outcome(
+            rank=int(ranks[row]),
+            type=TYPE_NAMES[scene.candidate_type[at]],
+            is_oracle=bool(scene.is_oracle[at]),
+            score=float(branches.score[at]),
+            regret=float(regrets[row]),
+            success=branches.success is not None and bool(branches.success[at]),
+            action=_describe(action, identity.action_spec),
+            picture=picture(action, 0),
+            ending=picture(action, continuation) if continuation else None,
+        )
+
+    camera.reset(scene.task, scene.seed)
+    outcomes = [outcome(row) for row in np.argsort(ranks, kind="stable")]
+    return Group(scene.task, scene.index, frame, picture(None, 0), outcomes)
+
+
+def _describe(action: Action, spec: ActionSpec) -> str:
+    kind = spec.kinds[action.kind]
+    values = zip(kind.coordinates, action.coordinates, strict=False)
+    coordinates = "".join(f", {name} {value:+.2f}" for name, value in values)
+    return f"{kind.name}, duration {spec.durations[action.duration]}{coordinates}"

@@ -1,0 +1,108 @@
+"""An animation of a policy playing a held-out scene, beside the expert on the same scene."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from cil_runtime.api.recipes import EvaluationSettings
+from cil_runtime.model import Policy
+from cil_runtime.simulators.protocol import Action, Observation, Outcome
+from cil_runtime.simulators.seeds import scene_seed
+from cil_runtime.visual.camera import PICTURE_SIZE, Camera
+from cil_runtime.visual.page import Pixels, encode_animation
+
+MAX_FRAMES = 50
+# A loop takes about this long however many frames it has, and then rests on its ending.
+_LOOP_MILLISECONDS = 3000
+_REST_MILLISECONDS = 1200
+
+
+class Episode(NamedTuple):
+    """How a player fared. `success` is None without a success signal."""
+
+    player: str
+    decisions: int
+    steps: int
+    success: bool | None
+
+
+class Rollout(NamedTuple):
+    """The episodes of one scene, from left to right in the animation."""
+
+    task: str
+    episodes: list[Episode]
+    animation: str
+
+
+def film_rollout(
+    policy: Policy, task: str, settings: EvaluationSettings, camera: Camera
+) -> Rollout:
+    """Films the evaluation's first scene of `task`, whether or not it goes well."""
+    policy.check(camera.schema, camera.action_spec, [task])
+    seed = scene_seed("test", settings.seed, task, 0)
+    limit = settings.max_steps or camera.max_steps
+
+    def play(player: str) -> Iterator[Outcome]:
+        act = _acting(policy, task) if player == "Policy" else lambda _: camera.expert()
+        return _play(camera, camera.reset(task, seed), act, limit)
+
+    camera.reset(task, seed)
+    opening = camera.render(PICTURE_SIZE)
+    players = ["Policy", "Expert"] if camera.expert() else ["Policy"]
+    # Playing is far cheaper than drawing, so a first pass finds out how many frames to skip.
+    episodes = [_summarise(player, play(player), limit) for player in players]
+    stride = math.ceil(max(episode.decisions for episode in episodes) / (MAX_FRAMES - 1))
+    films = [[opening, *_film(camera, play(e.player), e.decisions, stride)] for e in episodes]
+    return Rollout(task, episodes, _side_by_side(films))
+
+
+def _acting(policy: Policy, task: str) -> Callable[[Observation], Action | None]:
+    state = policy.initial_state()
+
+    def act(observation: Observation) -> Action:
+        nonlocal state
+        action, state = policy.act(task, observation, state)
+        return action
+
+    return act
+
+
+def _play(
+    camera: Camera,
+    observation: Observation,
+    act: Callable[[Observation], Action | None],
+    limit: int,
+) -> Iterator[Outcome]:
+    steps = 0
+    while steps < limit and (action := act(observation)):
+        outcome = camera.step(action)
+        yield outcome
+        if outcome.success or outcome.terminated:
+            return
+        observation, steps = outcome.observation, steps + outcome.steps
+
+
+def _summarise(player: str, outcomes: Iterator[Outcome], limit: int) -> Episode:
+    episode = Episode(player, 0, 0, None)
+    for outcome in outcomes:
+        steps = episode.steps + outcome.steps
+        episode = Episode(player, episode.decisions + 1, steps, outcome.success and steps <= limit)
+    return episode
+
+
+def _film(camera: Camera, outcomes: Iterator[Outcome], last: int, stride: int) -> list[Pixels]:
+    return [
+        camera.render(PICTURE_SIZE)
+        for decision, _ in enumerate(outcomes, start=1)
+        if decision % stride == 0 or decision == last
+    ]
+
+
+def _side_by_side(films: list[list[Pixels]]) -> str:
+    """One image keeps the films in step. The shorter one waits on its last frame."""
+    length = max(map(len, films))
+    frames = [np.hstack([film[min(n, len(film) - 1)] for film in films]) for n in range(length)]
+    each = min(_LOOP_MILLISECONDS // length, _REST_MILLISECONDS // 2)
+    return encode_animation(frames, [each] * (length - 1) + [_REST_MILLISECONDS])
