@@ -13,14 +13,18 @@ from cil_runtime.cli.check_simulator import check_simulator
 from cil_runtime.cli.extras import missing_extra
 from cil_runtime.cli.init import init
 from cil_runtime.cli.report import report
+from cil_runtime.cli.inspect import inspect
 from cil_runtime.cli.run import run
 from cil_runtime.cli.validate import validate
+from cil_runtime.cli.verify import verify
 from cil_runtime.reporting.logs import configure_logging
 
 COMMANDS = (
     init,
     validate,
     run,
+    inspect,
+    verify,
     check_simulator,
     report,
 )

@@ -69,6 +69,10 @@ class Manifest(Model):
     fingerprint: Digest
     content_digest: Digest
     identity: Identity
+    cil_version: str
+    """The release that began the dataset."""
+    policy_uri: str | None = None
+    """Where the driving policy was then. Only a note: `identity` says which policy it was."""
     shards: tuple[Shard, ...]
     """Sorted by task, then by first scene."""
 

@@ -7,10 +7,11 @@ import secrets
 import signal
 import site
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
+from unittest import mock
 
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.api.job import DatasetJob
@@ -71,7 +72,14 @@ def connect(cpus: int) -> Iterator[str | None]:
             "_temp_dir": root,
             "_system_config": {"enable_metrics_collection": False},
         }
-        with _environment(private_ray_environment(Path(root))), _ray_session(**options):
+        with (
+            mock.patch.dict(os.environ, private_ray_environment(Path(root))),
+            # Ray has no setting to leave out its API server and its autoscaler. One machine needs
+            # neither, and they take a quarter of the start-up's CPU time.
+            mock.patch("ray._private.node.Node.start_api_server"),
+            mock.patch("ray._private.node.Node.start_monitor"),
+            _ray_session(**options),
+        ):
             os.environ["HOME"] = home
             yield home
 
@@ -90,17 +98,6 @@ def private_ray_environment(home: Path) -> dict[str, str]:
         "RAY_AUTH_TOKEN": secrets.token_hex(32),
         "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",
     }
-
-
-@contextmanager
-def _environment(variables: Mapping[str, str]) -> Iterator[None]:
-    before = dict(os.environ)
-    os.environ.update(variables)
-    try:
-        yield
-    finally:
-        os.environ.clear()
-        os.environ.update(before)
 
 
 @contextmanager

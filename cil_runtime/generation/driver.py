@@ -46,7 +46,8 @@ def generate(job: DatasetJob, reporter: Reporter) -> DatasetResult:
         # A cluster's workers know best what they would make. Here, asking costs no start of Ray.
         pool = stack.enter_context(_workers(job, settings)) if cluster_address() else None
         identity = pool.describe() if pool else start_player(settings.recipe, settings.policy)[1]
-        ledger = Ledger(store, identity, spec.scenes_per_task)
+        policy_uri = settings.policy.uri if settings.policy else None
+        ledger = Ledger(store, identity, spec.scenes_per_task, policy_uri)
         damaged = _find_damaged(store, ledger.manifest, reporter)
         books = _Books(store, ledger, reporter, damaged)
         if damaged or not ledger.manifest.complete:

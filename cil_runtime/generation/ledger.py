@@ -7,6 +7,7 @@ store each scene once. Shards are added or replaced by their equals, and never d
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from cil_runtime import __version__
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.api.fingerprints import differences, fingerprint_of
 from cil_runtime.datasets.digests import combine_digests
@@ -34,7 +35,9 @@ class Offer(NamedTuple):
 class Ledger:
     """Opening one creates the dataset, or checks that the stored one is the same and resizes it."""
 
-    def __init__(self, store: Store, identity: Identity, scenes_per_task: int) -> None:
+    def __init__(
+        self, store: Store, identity: Identity, scenes_per_task: int, policy_uri: str | None = None
+    ) -> None:
         self._store = store
         self._identity = identity
         self._scenes_per_task = scenes_per_task
@@ -46,6 +49,8 @@ class Ledger:
             fingerprint=fingerprint_of(identity),
             content_digest=combine_digests([]),
             identity=identity,
+            cil_version=__version__,
+            policy_uri=policy_uri,
             shards=(),
         )
         self.coverage = Coverage()

@@ -40,7 +40,10 @@ class Generator:
         self.spec = job.spec
         self.worker = Worker()
         identity = self.worker.start(worker_settings(job))
-        self.ledger = Ledger(open_store(job.spec.storage), identity, job.spec.scenes_per_task)
+        store = open_store(job.spec.storage)
+        self.ledger = Ledger(
+            store, identity, self.spec.scenes_per_task, job.policy and job.policy.uri
+        )
 
     def missing(self) -> list[Unit]:
         tasks = self.ledger.manifest.identity.recipe.tasks

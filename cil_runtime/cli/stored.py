@@ -1,0 +1,20 @@
+"""Opens whatever a command's URI holds."""
+
+from cil_runtime.api.errors import CilError, Reason
+from cil_runtime.api.location import Location
+from cil_runtime.datasets import Dataset, is_dataset, open_dataset
+from cil_runtime.storage import open_store
+from cil_runtime.training.run import Run, is_run, open_run
+
+
+def open_stored(location: Location) -> Dataset | Run:
+    """The dataset or the run at `location`, finished or not."""
+    store = open_store(location)
+    if is_run(store):
+        return open_run(location)
+    if is_dataset(store):
+        return open_dataset(location, unfinished=True)
+    raise CilError(
+        Reason.NOT_FOUND,
+        f"no dataset or training run at {store.uri}; give a resource's spec.storage.uri",
+    )

@@ -1,0 +1,79 @@
+"""`cil verify`: finds damage in a stored dataset or run."""
+
+from collections.abc import Iterable
+from typing import Annotated
+
+import typer
+
+from cil_runtime.api.errors import CilError, Reason
+from cil_runtime.api.location import Location
+from cil_runtime.cli.options import EndpointUrl, Region
+
+
+def verify(
+    uri: Annotated[str, typer.Argument(help="The storage.uri of a dataset or a run.")],
+    replay: Annotated[
+        int, typer.Option(min=0, metavar="N", help="Also simulate N of a dataset's groups again.")
+    ] = 0,
+    policy: Annotated[
+        str | None,
+        typer.Option(metavar="URI", help="Where the policy that drove the dataset has moved to."),
+    ] = None,
+    endpoint_url: EndpointUrl = None,
+    region: Region = None,
+) -> None:
+    """Check every checksum of a dataset or a run, and name what is damaged."""
+    from cil_runtime.cli.stored import open_stored
+    from cil_runtime.datasets import Dataset
+    from cil_runtime.datasets.integrity import find_damage
+
+    location = Location(uri=uri, endpoint_url=endpoint_url, region=region)
+    stored = open_stored(location)
+    if not isinstance(stored, Dataset):
+        if replay:
+            raise CilError(Reason.INVALID_SETTINGS, f"--replay is for datasets; {uri} is a run")
+        finished = stored.record.finished
+        _report(
+            [*stored.damage(), *(_policy_damage(location) if finished else ())], "damaged files"
+        )
+        policy_note = ", the policy" if finished else ""
+        typer.echo(f"ok: {len(stored.record.checkpoints)} checkpoints{policy_note} and the curves")
+        return
+
+    manifest = stored.manifest
+    _report(find_damage(stored), "damaged files")
+    state = "" if manifest.complete else " so far (the dataset is unfinished)"
+    typer.echo(f"ok: {len(manifest.shards):,} shards, {manifest.scene_count:,} scenes{state}")
+    if replay:
+        from cil_runtime.generation.replay import replay_groups
+
+        policy_uri = policy or manifest.policy_uri
+        policy_at = Location(**dict(location) | {"uri": policy_uri}) if policy_uri else None
+        replayed = _report(replay_groups(stored, replay, policy_at), "groups that don't replay")
+        typer.echo(f"ok: {replayed:,} groups replay bit for bit")
+
+
+def _policy_damage(run: Location) -> list[str]:
+    from cil_runtime.model import load_policy
+
+    try:
+        load_policy(run)
+    except CilError as error:
+        if error.reason not in {Reason.DAMAGED_DATA, Reason.NOT_FOUND}:
+            raise
+        return [error.message]
+    return []
+
+
+def _report(findings: Iterable[str | None], what: str) -> int:
+    """Print problems as they are found and then fail, or else count the sound findings."""
+    sound = problems = 0
+    for finding in findings:
+        if finding is None:
+            sound += 1
+        else:
+            problems += 1
+            typer.echo(finding, err=True)
+    if problems:
+        raise CilError(Reason.DAMAGED_DATA, f"{what}: {problems:,}")
+    return sound
