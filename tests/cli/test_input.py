@@ -100,20 +100,40 @@ def test_spellings_of_a_number_give_one_recipe(read, spellings):
 
 
 WRONG = [
-    ("scenesPerTask:", "scenesPerTaks:", "spec.scenesPerTaks: unknown field; did you mean 'scenesPerTask'"),
+    (
+        "scenesPerTask:",
+        "scenesPerTaks:",
+        "spec.scenesPerTaks: unknown field; did you mean 'scenesPerTask'",
+    ),
     ("scenesPerTask:", "scenes_per_task:", "did you mean 'scenesPerTask'"),
-    ("annotations:", "anotations:", "metadata.anotations: unknown field; did you mean 'annotations'"),
-    ("[{name: push}]", "[{nmae: push}]", "spec.datasets[0].nmae: unknown field; did you mean 'name'"),
+    (
+        "annotations:",
+        "anotations:",
+        "metadata.anotations: unknown field; did you mean 'annotations'",
+    ),
+    (
+        "[{name: push}]",
+        "[{nmae: push}]",
+        "spec.datasets[0].nmae: unknown field; did you mean 'name'",
+    ),
     ("push-to-goal", "push-to-gaol", "no task 'push-to-gaol'; did you mean 'push-to-goal'"),
     ("name: toy", "name: tyo", "did you mean 'toy'"),
     ("kind: CILDataset", "kind: CilDataset", "did you mean 'CILDataset'"),
     ("v1alpha1", "v1", "apiVersion: should be 'cil.dev/v1alpha1'"),
-    ("Task: 3", "Task: 0", "CILDataset/push: spec.scenesPerTask: should be greater than or equal to 1"),
+    (
+        "Task: 3",
+        "Task: 0",
+        "CILDataset/push: spec.scenesPerTask: should be greater than or equal to 1",
+    ),
     ("Task: 3", 'Task: "3"', 'spec.scenesPerTask: should be a valid integer, not "3"'),
     ("Task: 3", "Task: 3\n  scenesPerTask: 4", "line 10: 'scenesPerTask' is given twice"),
     ("Task: 3", "Task: 3\n  k: 257", "spec.k: should be less than or equal to 256"),
     ("Task: 3", "Task: 3\n  trunkNoise: .nan", "spec.trunkNoise"),
-    ("  name: push", "  name: no", "metadata.name: should be a valid string, not false; put the value in quotes"),
+    (
+        "  name: push",
+        "  name: no",
+        "metadata.name: should be a valid string, not false; put the value in quotes",
+    ),
     ("  name: push", "  name: My_Data", "metadata.name: must be lower-case"),
     ('"café"', "on", "metadata.annotations.note: should be a valid string"),
     ('"café"', "01443e5", "metadata.annotations.note: should be a valid string"),
@@ -125,10 +145,14 @@ WRONG = [
     ("{uri: data/push}", "{uri: a, <<: {uri: b}}", "put '<<' first"),
     ("  tasks", "\ttasks", "line 8"),
     ("[{name: push}]", "[{name: psuh}]", "CILDataset/psuh is not in these files"),
-    ("[{name: push}]", "[{name: push, uri: x}]", "spec.datasets[0]: give exactly one of name and uri"),
+    (
+        "[{name: push}]",
+        "[{name: push, uri: x}]",
+        "spec.datasets[0]: give exactly one of name and uri",
+    ),
     ("Task: 3", "Task: 3\n  policy: {trainingRun: push}", "a dependency cycle"),
     ("kind: CILDataset\n", "", "kind: required"),
-]  # fmt: skip
+]
 
 
 @pytest.mark.parametrize(("old", "new", "expected"), WRONG)

@@ -14,9 +14,9 @@ import yaml
 
 MAX_BYTES = 4 * 2**20
 MAX_DEPTH = 64
-# With aliases expanded, each value counts as its text plus a fixed cost: 250,000 values at most.
+# With aliases expanded, each value counts as its text plus a fixed cost: 100,000 values at most.
 MAX_EXPANDED_SIZE = 8_000_000
-_VALUE_COST = 32
+_VALUE_COST = 80
 
 _TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep"
 _TOO_MANY = f"too large: more than {MAX_EXPANDED_SIZE // _VALUE_COST:,} values, aliases expanded"
