@@ -10,10 +10,11 @@ from pydantic import ValidationError
 from cil_runtime import __version__
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.cli.check_simulator import check_simulator
+from cil_runtime.cli.evaluate import evaluate
 from cil_runtime.cli.extras import missing_extra
 from cil_runtime.cli.init import init
-from cil_runtime.cli.report import report
 from cil_runtime.cli.inspect import inspect
+from cil_runtime.cli.report import report
 from cil_runtime.cli.run import run
 from cil_runtime.cli.validate import validate
 from cil_runtime.cli.verify import verify
@@ -25,6 +26,7 @@ COMMANDS = (
     run,
     inspect,
     verify,
+    evaluate,
     check_simulator,
     report,
 )

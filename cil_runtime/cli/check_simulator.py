@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from cil_runtime.api.errors import CilError, Reason
+from cil_runtime.cli.options import parse_simulator_options
 
 
 def check_simulator(
@@ -19,15 +20,9 @@ def check_simulator(
     frames: Annotated[int, typer.Option(min=1, help="The most decisions in a scene.")] = 30,
 ) -> None:
     """Check that a simulator's snapshots are complete and its outputs match its schema."""
-    from pydantic import JsonValue, TypeAdapter, ValidationError
-
     from cil_runtime.simulators import check
 
-    try:
-        settings = TypeAdapter(dict[str, JsonValue]).validate_json(options)
-    except ValidationError as error:
-        raise CilError(Reason.INVALID_SETTINGS, f"--options: {error.errors()[0]['msg']}") from None
-
+    settings = parse_simulator_options(options)
     failed = []
     for result in check.check_simulator(name, settings, task or (), scenes=scenes, frames=frames):
         if result.problem:

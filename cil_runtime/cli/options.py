@@ -3,6 +3,9 @@
 from typing import Annotated
 
 import typer
+from pydantic import JsonValue, TypeAdapter, ValidationError
+
+from cil_runtime.api.errors import CilError, Reason
 
 EndpointUrl = Annotated[
     str | None, typer.Option(help="The address of an S3-compatible store.", metavar="URL")
@@ -13,3 +16,11 @@ Files = Annotated[
     list[str],
     typer.Argument(help="YAML or JSON files, folders of them, or - for standard input."),
 ]
+
+
+def parse_simulator_options(text: str) -> dict[str, JsonValue]:
+    """The value of `--options`, a JSON object."""
+    try:
+        return TypeAdapter(dict[str, JsonValue]).validate_json(text)
+    except ValidationError as error:
+        raise CilError(Reason.INVALID_SETTINGS, f"--options: {error.errors()[0]['msg']}") from None
