@@ -57,7 +57,10 @@ POD_PROGRAMS = ("kubectl", "helm", "minio", "prometheus")
 TIERS = {
     "slow": Tier("Ray, torchrun and real learning"),
     "s3": Tier("real S3 servers", ("minio", "weed")),
-    "apiserver": Tier("a real API server", ("etcd", "kube-apiserver", "kubectl", "helm")),
+    "apiserver": Tier(
+        "a real API server",
+        ("etcd", "kube-apiserver", "kube-controller-manager", "kubectl", "helm", "openssl"),
+    ),
     "helm": Tier("the chart", ("helm",)),
     "prometheus": Tier("Prometheus's own checks", ("promtool", "helm")),
     "render": Tier("MuJoCo's pictures", library="OSMesa"),

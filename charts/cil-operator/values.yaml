@@ -22,6 +22,21 @@ runtime:
   imagePullSecrets: []
   # The version of Ray in that image. KubeRay chooses its probes and token auth by it.
   rayVersion: "2.61.0"
+  # The Ray head plans and commits, and simulates nothing.
+  headResources:
+    requests: {cpu: 250m, memory: 1Gi}
+  # The pod that submits the Ray job and follows its log.
+  submitterResources:
+    requests: {cpu: 50m, memory: 128Mi}
+  # Set runAsUser, runAsGroup and fsGroup to null where the platform assigns them.
+  podSecurityContext:
+    runAsNonRoot: true
+    runAsUser: 1000
+    runAsGroup: 1000
+    fsGroup: 1000
+    fsGroupChangePolicy: OnRootMismatch
+    seccompProfile:
+      type: RuntimeDefault
 
 # The namespaces to serve, which must exist. Empty means all of them.
 watchNamespaces: []

@@ -19,11 +19,93 @@ class Phase(StrEnum):
     FAILED = "Failed"
 
 
+class StatusReason(StrEnum):
+    """The causes that the operator finds. Those that a workload reports are in `errors.Reason`."""
+
+    WAITING_FOR_DEPENDENCY = "WaitingForDependency"
+    DEPENDENCY_MISSING = "DependencyMissing"
+    DEPENDENCY_FAILED = "DependencyFailed"
+    DEPENDENCY_CYCLE = "DependencyCycle"
+    KUBERAY_NOT_INSTALLED = "KubeRayNotInstalled"
+    TRAINING_OPERATOR_NOT_INSTALLED = "TrainingOperatorNotInstalled"
+    STALE_CRDS = "StaleCRDs"
+    NAME_CONFLICT = "NameConflict"
+    CREATION_REFUSED = "CreationRefused"
+    QUEUED = "Queued"
+    STARTING = "Starting"
+    UNSCHEDULABLE = "Unschedulable"
+    IMAGE_PULL_FAILED = "ImagePullFailed"
+    MISSING_SECRET = "MissingSecret"
+    POD_NOT_STARTING = "PodNotStarting"
+    WORKING = "Working"
+    SUSPENDED = "Suspended"
+    SPEC_CHANGED = "SpecChanged"
+    RELEASING_PODS = "ReleasingPods"
+    EVICTED = "Evicted"
+    POD_DELETED = "PodDeleted"
+    CHILD_DELETED = "ChildDeleted"
+    OUT_OF_MEMORY = "OutOfMemory"
+    POD_FAILED = "PodFailed"
+    CHILD_FAILED = "ChildFailed"
+    NO_RESULT = "NoResult"
+    NO_PROGRESS = "NoProgress"
+    STARTUP_DEADLINE_EXCEEDED = "StartupDeadlineExceeded"
+    TOTAL_DEADLINE_EXCEEDED = "TotalDeadlineExceeded"
+    SUCCEEDED = "Succeeded"
+
+
+class Cause(Model):
+    """Why something is as it is."""
+
+    reason: str
+    """The cause, in one word."""
+    message: str
+    """The cause, in a sentence."""
+
+
+class AttemptError(Cause):
+    """Why an attempt failed or was cut short."""
+
+    attempt: int
+    """The attempt's number."""
+    time: AwareDatetime
+    """When it ended."""
+
+
+class Attempt(Model):
+    """The operator's record of the latest attempt. All times are by the operator's clock."""
+
+    child: str
+    """The name of its RayJob or PyTorchJob."""
+    spec_digest: str
+    """A hash of the settings that it was started with."""
+    generation: int
+    """The generation of the spec that it was started from."""
+    scenes_per_task: int | None = None
+    """The size that a dataset's attempt was asked to reach."""
+    admitted_at: AwareDatetime | None = None
+    """Since when it may run. Absent while it is queued."""
+    progressed_at: AwareDatetime | None = None
+    """When its work last moved forward. Absent until its first report."""
+    progress_mark: str | None = None
+    """How its report last marked progress, kept to notice the next change."""
+    ignored_heartbeat: str | None = None
+    """The heartbeat of a report that was left over when its queue took it back."""
+    pods_digest: str | None = None
+    """A hash of the pods that it can't do without, kept to notice that one was replaced."""
+    troubled_at: AwareDatetime | None = None
+    """When it was first seen failing, while its pods have yet to show why."""
+    ended_at: AwareDatetime | None = None
+    """When it ended."""
+    release_at: AwareDatetime | None = None
+    """When any of its pods that still run are removed."""
+
+
 class Condition(Model):
     """A kstatus condition."""
 
     type: str
-    """Ready (finished), Reconciling (under way) or Stalled (failed)."""
+    """Ready (finished), Reconciling (under way) or Stalled (needs a person)."""
     status: Literal["True", "False", "Unknown"]
     """Whether it holds."""
     reason: str
@@ -47,6 +129,22 @@ class Status(Model):
     """The generation of the spec that this status describes."""
     attempts: int | None = None
     """Attempts started so far."""
+    failures: int | None = None
+    """Attempts that failed so far. Evictions, preemptions, suspensions and edits don't count."""
+    retries_used: int | None = None
+    """Failures that were retried since the resource was created or last reopened."""
+    next_attempt_at: AwareDatetime | None = None
+    """When the back-off after a failure ends."""
+    active_seconds: int | None = None
+    """Time counted against the total deadline, not including the attempt under way."""
+    retry_token: str | None = None
+    """The last value of the cil.dev/retry annotation that was acted on."""
+    attempt: Attempt | None = None
+    """The operator's record of the latest attempt."""
+    errors: list[AttemptError] | None = None
+    """The first error and the latest ones."""
+    outcome: Cause | None = None
+    """How the work ended. Absent until it has succeeded or failed for good."""
     progress: str | None = None
     """The share of the work that is done, such as 40%."""
     time_left: str | None = None

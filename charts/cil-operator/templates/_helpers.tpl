@@ -54,6 +54,9 @@ image: {{ include "cil.image" (list . .Values.runtime.image) | quote }}
 imagePullPolicy: {{ .Values.runtime.image.pullPolicy }}
 imagePullSecrets: {{ toJson .Values.runtime.imagePullSecrets }}
 rayVersion: {{ .Values.runtime.rayVersion | quote }}
+headResources: {{ toJson .Values.runtime.headResources }}
+submitterResources: {{ toJson .Values.runtime.submitterResources }}
+podSecurityContext: {{ toJson .Values.runtime.podSecurityContext }}
 retryBackoffSeconds: {{ int64 .Values.retryBackoffSeconds }}
 concurrency: {{ int64 .Values.concurrency }}
 logLevel: {{ .Values.logLevel }}

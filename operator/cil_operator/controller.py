@@ -1,0 +1,104 @@
+"""The threads that take resources off the queue and reconcile them."""
+
+import logging
+import threading
+import time
+from collections import Counter
+from http import HTTPStatus
+
+from cil_operator.decisions.summary import reason_of
+from cil_operator.fleet import Fleet
+from cil_operator.kube import ApiError, Kube
+from cil_operator.metrics import Metrics
+from cil_operator.owner import CRD, Address
+from cil_operator.reconcile import Reconciler
+from cil_operator.settings import Settings
+from cil_operator.workqueue import WorkQueue
+from cil_runtime.api.resources import KINDS
+from cil_runtime.api.staleness import crd_name, staleness
+
+log = logging.getLogger(__name__)
+
+_MAX_ERROR_DELAY_SECONDS = 30
+_CRD_CHECK_SECONDS = 60
+_STALE_CRD_CHECK_SECONDS = 5
+
+
+class Controller:
+    """Everything but the watches. Its threads hold no state worth saving, and are never joined."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._kube = Kube(connections=settings.concurrency + 1)
+        self._fleet = Fleet()
+        self.queue = WorkQueue()
+        self.metrics = Metrics(self._fleet)
+        self.metrics.queue_depth.set_function(self.queue.depth)
+        self._reconciler = Reconciler(self._kube, settings, self._fleet, self.metrics)
+        self._errors_in_a_row: Counter[Address] = Counter()
+        jobs = [self._keep_checking_crds, *[self._work] * settings.concurrency]
+        self._threads = [threading.Thread(target=job, daemon=True) for job in jobs]
+
+    def start(self) -> None:
+        self._check_crds()
+        for thread in self._threads:
+            thread.start()
+
+    def is_healthy(self) -> bool:
+        return all(thread.is_alive() for thread in self._threads)
+
+    def _work(self) -> None:
+        while True:
+            address = self.queue.take()
+            before = self._standing(address)
+            with self.metrics.duration.labels(address.key.kind).time():
+                delay = self._look(address)
+            self.metrics.reconciles.labels(address.key.kind).inc()
+            if delay is not None:
+                self.queue.add(address, delay)
+            self.queue.done(address)
+            if self._standing(address) != before:
+                for dependent in self._fleet.dependents(address):
+                    self.queue.add(dependent)
+
+    def _standing(self, address: Address) -> object:
+        """What the resources that wait for this one care about."""
+        entry = self._fleet.get(address)
+        status = entry and entry.status
+        return status and (status.phase, reason_of(status), status.observed_generation)
+
+    def _look(self, address: Address) -> float | None:
+        """An error delays this resource, and no other."""
+        try:
+            delay = self._reconciler.reconcile(address)
+        except Exception as error:
+            self._errors_in_a_row[address] += 1
+            count = self._errors_in_a_row[address]
+            # An edit that came between the read and the write is no fault.
+            if isinstance(error, ApiError) and error.status == HTTPStatus.CONFLICT and count < 3:
+                return 0
+            self.metrics.errors.labels(address.key.kind).inc()
+            context = {"resource": str(address.key), "namespace": address.namespace}
+            trace = not isinstance(error, ApiError)
+            log.error("could not reconcile: %s", error, exc_info=trace, extra=context)
+            return min(count, _MAX_ERROR_DELAY_SECONDS)
+        del self._errors_in_a_row[address]
+        return delay
+
+    def _keep_checking_crds(self) -> None:
+        while True:
+            stale = self._reconciler.stale_crds
+            time.sleep(_STALE_CRD_CHECK_SECONDS if stale else _CRD_CHECK_SECONDS)
+            try:
+                self._check_crds()
+            except Exception as error:
+                log.warning("could not read the CRDs: %s", error)
+
+    def _check_crds(self) -> None:
+        found = {kind: self._kube.get(CRD, None, crd_name(kind)) for kind in KINDS.values()}
+        problems = list(filter(None, (staleness(kind, crd) for kind, crd in found.items())))
+        remedy = "Upgrade the chart with crds.install=true, or apply crds/."
+        stale = " ".join([*problems, remedy]) if problems else None
+        if stale and stale != self._reconciler.stale_crds:
+            log.error("no attempt will start: %s", stale)
+        self._reconciler.stale_crds = stale
+        self.metrics.crds_stale.set(bool(stale))

@@ -1,0 +1,191 @@
+"""Follows the attempt under way: whether it has ended, and the real cause if it has.
+
+The upstream controllers' own deadlines, retries and success signals are not relied on.
+"""
+
+from collections.abc import Iterable
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from cil_operator.decisions.facts import Observation, Pod, because
+from cil_operator.owner import RAY_JOB
+from cil_operator.settings import Timing
+from cil_runtime.api.base import digest_of
+from cil_runtime.api.errors import Reason
+from cil_runtime.api.report import Report
+from cil_runtime.api.status import Attempt, Cause, Status, StatusReason
+
+DISRUPTIONS = {StatusReason.EVICTED, StatusReason.POD_DELETED, StatusReason.CHILD_DELETED}
+"""Endings that are not the workload's fault, and use up no retry."""
+_INCURABLE = {reason for reason in Reason if not reason.retryable}
+
+
+class Ending(NamedTuple):
+    """Why an attempt is over."""
+
+    cause: Cause
+    final: bool = False
+    """No other attempt would help."""
+
+
+def current_report(seen: Observation, attempt: Attempt) -> Report | None:
+    report = seen.report
+    if report is None or report.heartbeat.isoformat() == attempt.ignored_heartbeat:
+        return None
+    return report
+
+
+def seconds_active(status: Status, now: datetime) -> int:
+    """The time that counts against the total deadline."""
+    attempt, earlier = status.attempt, status.active_seconds or 0
+    if attempt is None or attempt.ended_at or attempt.admitted_at is None:
+        return earlier
+    return earlier + max(int((now - attempt.admitted_at).total_seconds()), 0)
+
+
+def own_pods(seen: Observation, status: Status) -> list[Pod]:
+    return [pod for pod in seen.pods if pod.attempt == str(status.attempts)]
+
+
+def obstacle(seen: Observation, status: Status) -> Cause | None:
+    """Why the attempt's pods aren't all running, if anything says."""
+    return _first(pod.obstacle for pod in own_pods(seen, status)) or seen.warning
+
+
+def track(seen: Observation, status: Status, attempt: Attempt, now: datetime) -> Status:
+    """Bring the attempt's clocks up to date."""
+    if seen.child and seen.child.queued:
+        # Its pods are being removed, and whatever they say as they go is not a failure.
+        stopped = ("admitted_at", "progressed_at", "progress_mark", "pods_digest", "troubled_at")
+        leftover = seen.report and seen.report.heartbeat.isoformat()
+        waiting = attempt.model_copy(update=dict.fromkeys(stopped, None))
+        waiting = waiting.model_copy(update={"ignored_heartbeat": leftover})
+        spent = seconds_active(status, now)
+        return status.model_copy(update={"attempt": waiting, "active_seconds": spent})
+    changes: dict[str, object] = {"admitted_at": attempt.admitted_at or now}
+    if report := current_report(seen, attempt):
+        # The workload's clock may differ from the operator's, so its times serve only as marks.
+        mark = report.progressed_at.isoformat()
+        if mark != attempt.progress_mark:
+            changes |= {"progress_mark": mark, "progressed_at": now}
+        changes["pods_digest"] = attempt.pods_digest or _digest(own_pods(seen, status))
+    attempt = attempt.model_copy(update=changes)
+    troubled_at = (attempt.troubled_at or now) if _failure(seen, status, attempt, now) else None
+    attempt = attempt.model_copy(update={"troubled_at": troubled_at})
+    return status.model_copy(update={"attempt": attempt})
+
+
+def judge(
+    seen: Observation, status: Status, attempt: Attempt, now: datetime, timing: Timing
+) -> Ending | None:
+    """How a tracked attempt ends, or None if it goes on."""
+    owner, spec = seen.owner, seen.owner.resource.spec
+    if result := _result(seen):
+        return Ending(result, final=True)
+    if spec.suspend:
+        return Ending(because(StatusReason.SUSPENDED, "spec.suspend is set."))
+    # The generation is checked too, since a later release may hash the same spec differently.
+    if owner.generation != attempt.generation and owner.spec_digest != attempt.spec_digest:
+        return Ending(because(StatusReason.SPEC_CHANGED, "The spec was edited."))
+    if seen.child is None or seen.child.deleting:
+        message = f"{owner.child_kind.kind} {attempt.child} was deleted."
+        return Ending(because(StatusReason.CHILD_DELETED, message))
+    if seen.child.queued:
+        return None
+    if failure := _failure(seen, status, attempt, now):
+        if failure.reason in _INCURABLE:
+            return Ending(failure, final=True)
+        certain = failure.reason in (*DISRUPTIONS, StatusReason.OUT_OF_MEMORY)
+        settled = now >= (attempt.troubled_at or now) + timedelta(seconds=timing.settle_seconds)
+        return Ending(failure) if certain or settled else None
+    overdue = _overdue(seen, status, attempt, now)
+    return Ending(overdue, final=True) if overdue else None
+
+
+def _result(seen: Observation) -> Cause | None:
+    """Success is a finished report that names what was stored, and nothing less."""
+    report = seen.report
+    if report is None or not report.finished:
+        return None
+    dataset, run = report.dataset, report.training
+    if seen.owner.child_kind == RAY_JOB:
+        if dataset and dataset.scenes and dataset.content_digest:
+            message = f"Stored {dataset.scenes} scenes in {dataset.shards} shards."
+            return because(StatusReason.SUCCEEDED, message)
+    elif run and run.policy_uri and run.weights_digest:
+        return because(StatusReason.SUCCEEDED, f"The policy is at {run.policy_uri}")
+    return None
+
+
+def _failure(seen: Observation, status: Status, attempt: Attempt, now: datetime) -> Cause | None:
+    """The likeliest cause of a failure, or None if nothing has failed.
+
+    One pod's death makes the others fail too, so causes come before their symptoms here.
+    """
+    report, pods = current_report(seen, attempt), own_pods(seen, status)
+    error = because(report.error.reason, report.error.message) if report and report.error else None
+    ending = seen.child.ending if seen.child else None
+    worker_lost = error is not None and error.reason == Reason.WORKER_LOST
+    suspects = [pod for pod in pods if pod.essential or worker_lost]
+    crashes = [pod.crash for pod in suspects if pod.crash]
+    return _first(
+        [
+            *(cause for cause in (error, ending) if cause and cause.reason in _INCURABLE),
+            *(pod.eviction for pod in suspects),
+            *(crash for crash in crashes if crash.reason == StatusReason.OUT_OF_MEMORY),
+            _removal(seen, attempt, pods),
+            # A signal is what the survivors get when something else has died.
+            error if error and error.reason != Reason.INTERRUPTED else None,
+            *(crash for crash in crashes if _pods_are_evidence(seen)),
+            error,
+            ending,
+            _stall(seen, status, attempt, now),
+        ]
+    )
+
+
+def _pods_are_evidence(seen: Observation) -> bool:
+    """False once KubeRay is taking the cluster down itself, which says nothing of the cause."""
+    return not (seen.owner.child_kind == RAY_JOB and seen.child and seen.child.ending)
+
+
+def _removal(seen: Observation, attempt: Attempt, pods: list[Pod]) -> Cause | None:
+    if not _pods_are_evidence(seen):
+        return None
+    if leaving := [pod.name for pod in pods if pod.essential and pod.deleted_at]:
+        return because(StatusReason.POD_DELETED, f"Pod {leaving[0]} was deleted.")
+    if attempt.pods_digest and attempt.pods_digest != _digest(pods):
+        return because(StatusReason.POD_DELETED, "A pod was evicted or deleted.")
+    return None
+
+
+def _stall(seen: Observation, status: Status, attempt: Attempt, now: datetime) -> Cause | None:
+    limit = seen.owner.resource.spec.deadlines.stall_seconds
+    if attempt.progressed_at is None or now < attempt.progressed_at + timedelta(seconds=limit):
+        return None
+    hint = _first(pod.crash or pod.obstacle for pod in own_pods(seen, status))
+    message = f"No progress for {limit} s (deadlines.stallSeconds). {hint.message if hint else ''}"
+    return because(StatusReason.NO_PROGRESS, message.rstrip())
+
+
+def _overdue(seen: Observation, status: Status, attempt: Attempt, now: datetime) -> Cause | None:
+    deadlines = seen.owner.resource.spec.deadlines
+    if deadlines.total_seconds and seconds_active(status, now) >= deadlines.total_seconds:
+        message = f"Not finished within {deadlines.total_seconds} s (deadlines.totalSeconds)."
+        return because(StatusReason.TOTAL_DEADLINE_EXCEEDED, message)
+    due = (attempt.admitted_at or now) + timedelta(seconds=deadlines.startup_seconds)
+    if attempt.progressed_at or now < due:
+        return None
+    late = f"Not started within {deadlines.startup_seconds} s (deadlines.startupSeconds)."
+    if cause := _first(pod.crash for pod in own_pods(seen, status)) or obstacle(seen, status):
+        return because(StatusReason(cause.reason), f"{late} {cause.message}")
+    return because(StatusReason.STARTUP_DEADLINE_EXCEEDED, late)
+
+
+def _digest(pods: list[Pod]) -> str | None:
+    uids = sorted(pod.uid for pod in pods if pod.essential)
+    return digest_of(uids) if uids else None
+
+
+def _first(causes: Iterable[Cause | None]) -> Cause | None:
+    return next(filter(None, causes), None)

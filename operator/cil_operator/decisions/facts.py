@@ -1,0 +1,200 @@
+"""What decisions are made from, and how it is read out of Kubernetes objects."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from typing import Self
+
+from cil_operator.owner import (
+    ATTEMPT_LABEL,
+    RAY_JOB,
+    RECORD_ANNOTATION,
+    ROLE_LABEL,
+    Manifest,
+    Owner,
+)
+from cil_runtime.api.errors import Reason
+from cil_runtime.api.report import Report
+from cil_runtime.api.status import Attempt, Cause, Status, StatusReason
+
+# A pod on a lost node stays Terminating for good. Writes to the store are conditional, so it does
+# no harm even if it still runs.
+_GIVEN_UP_AFTER = timedelta(minutes=5)
+_MESSAGE_LENGTH = 2048
+_IMAGE_TROUBLE = {"ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName"}
+_ROUTINE_WAITS = {None, "ContainerCreating", "PodInitializing"}
+_MISSING_SECRET = re.compile(r"secret \".+\" not found|couldn't find key .+ in Secret")
+
+
+def because(reason: Reason | StatusReason, message: str) -> Cause:
+    """A cause whose message is bounded, since part of it may come from anywhere."""
+    return Cause(reason=reason.value, message=message[:_MESSAGE_LENGTH])
+
+
+def obstacle_in(subject: str, message: str) -> Cause:
+    """What keeps a pod from starting, from the kubelet's or a controller's message."""
+    missing = _MISSING_SECRET.search(message)
+    reason = StatusReason.MISSING_SECRET if missing else StatusReason.POD_NOT_STARTING
+    return because(reason, f"{subject}: {message}")
+
+
+@dataclass(frozen=True)
+class Child:
+    """A RayJob or a PyTorchJob."""
+
+    name: str
+    uid: str
+    record: str | None = None
+    """The attempt's record as it stood at creation, as JSON."""
+    queued: bool = False
+    """The operator never suspends a child, so a queue has."""
+    deleting: bool = False
+    ending: Cause | None = None
+    """Set once it has finished. It is never success: only a report can say that."""
+
+    @classmethod
+    def read(cls, body: Manifest) -> Self:
+        metadata, spec, status = body["metadata"], body["spec"], body.get("status", {})
+        title = f"{body['kind']} {metadata['name']}"
+        is_ray = body["kind"] == RAY_JOB.kind
+        return cls(
+            name=metadata["name"],
+            uid=metadata["uid"],
+            record=metadata.get("annotations", {}).get(RECORD_ANNOTATION),
+            queued=bool((spec if is_ray else spec.get("runPolicy", {})).get("suspend")),
+            deleting="deletionTimestamp" in metadata,
+            ending=(_rayjob_ending if is_ray else _pytorchjob_ending)(title, status),
+        )
+
+    def attempt(self) -> Attempt:
+        if self.record is None:
+            return Attempt(child=self.name, spec_digest="unknown", generation=0)
+        return Attempt.model_validate_json(self.record, extra="ignore")
+
+
+def _no_result(title: str) -> Cause:
+    return because(StatusReason.NO_RESULT, f"{title} says it succeeded, but reported no result.")
+
+
+def _rayjob_ending(title: str, status: Manifest) -> Cause | None:
+    deployment, job = status.get("jobDeploymentStatus"), status.get("jobStatus")
+    detail = f"{status.get('reason') or job}: {status.get('message', 'no message')}"
+    if deployment == "ValidationFailed":
+        return because(Reason.INVALID_SETTINGS, f"KubeRay refused {title}. {detail}")
+    if deployment == "Complete" and job == "SUCCEEDED":
+        return _no_result(title)
+    if deployment in ("Complete", "Failed"):
+        return because(StatusReason.CHILD_FAILED, f"{title} failed. {detail}")
+    return None
+
+
+def _pytorchjob_ending(title: str, status: Manifest) -> Cause | None:
+    held = {c["type"]: c for c in status.get("conditions", []) if c["status"] == "True"}
+    if failed := held.get("Failed"):
+        return because(StatusReason.CHILD_FAILED, f"{title} failed: {failed.get('message')}")
+    return _no_result(title) if "Succeeded" in held else None
+
+
+@dataclass(frozen=True)
+class Pod:
+    """A pod of any attempt."""
+
+    name: str
+    uid: str
+    attempt: str
+    essential: bool = True
+    """The attempt can't go on without it. Ray replaces a worker and redoes its work."""
+    pending: bool = False
+    finished: bool = False
+    deleted_at: datetime | None = None
+    obstacle: Cause | None = None
+    """Why it isn't starting."""
+    eviction: Cause | None = None
+    crash: Cause | None = None
+
+    @classmethod
+    def read(cls, body: Manifest) -> Self:
+        metadata, status = body["metadata"], body.get("status", {})
+        title, deleted_at = f"Pod {metadata['name']}", metadata.get("deletionTimestamp")
+        conditions = {entry["type"]: entry for entry in status.get("conditions", [])}
+        containers = status.get("initContainerStatuses", []) + status.get("containerStatuses", [])
+        disruption, eviction = conditions.get("DisruptionTarget", {}), None
+        if disruption.get("status") == "True":
+            detail = f"{disruption.get('reason')}: {disruption.get('message')}"
+            eviction = because(StatusReason.EVICTED, f"{title} was evicted. {detail}")
+        return cls(
+            name=metadata["name"],
+            uid=metadata["uid"],
+            attempt=metadata["labels"].get(ATTEMPT_LABEL, ""),
+            essential=metadata["labels"].get(ROLE_LABEL) in ("head", "rank"),
+            pending=status.get("phase") == "Pending",
+            finished=status.get("phase") in ("Succeeded", "Failed"),
+            deleted_at=datetime.fromisoformat(deleted_at) if deleted_at else None,
+            obstacle=_obstacle(title, conditions.get("PodScheduled", {}), containers),
+            eviction=eviction,
+            crash=_crash(title, status),
+        )
+
+    def holds_resources(self, now: datetime) -> bool:
+        given_up = self.deleted_at is not None and now > self.deleted_at + _GIVEN_UP_AFTER
+        return not self.finished and not given_up
+
+
+def _obstacle(title: str, scheduled: Manifest, containers: list[Manifest]) -> Cause | None:
+    if scheduled.get("reason") == "Unschedulable":
+        return because(StatusReason.UNSCHEDULABLE, f"{title}: {scheduled.get('message')}")
+    for container in containers:
+        waiting = container.get("state", {}).get("waiting", {})
+        message = waiting.get("message") or str(waiting.get("reason"))
+        if waiting.get("reason") in _IMAGE_TROUBLE:
+            image = container.get("image")
+            return because(StatusReason.IMAGE_PULL_FAILED, f"{title} can't get {image}: {message}")
+        if waiting.get("reason") not in _ROUTINE_WAITS:
+            return obstacle_in(title, message)
+    return None
+
+
+def _crash(title: str, status: Manifest) -> Cause | None:
+    for container in status.get("containerStatuses", []):
+        # A sidecar, such as a service mesh's, may restart without harm.
+        if container["name"] not in ("ray-head", "ray-worker", "pytorch"):
+            continue
+        current = container.get("state", {}).get("terminated")
+        earlier = container.get("lastState", {}).get("terminated")
+        ended = current if current and current["exitCode"] else earlier
+        if ended and ended.get("reason") == "OOMKilled":
+            return because(StatusReason.OUT_OF_MEMORY, f"{title} ran out of memory.")
+        if ended:
+            detail = " ".join(filter(None, [ended.get("message"), status.get("message")]))
+            message = f"{title} exited with code {ended['exitCode']}. {detail}"
+            return because(StatusReason.POD_FAILED, message.rstrip())
+    if status.get("phase") == "Failed":
+        detail = status.get("message") or "it never started"
+        return because(StatusReason.POD_FAILED, f"{title} failed: {detail}")
+    return None
+
+
+@dataclass(frozen=True)
+class Observation:
+    """Everything that one decision needs."""
+
+    owner: Owner
+    status: Status
+    child: Child | None = None
+    """The child of the attempt in status."""
+    new_child: Child | None = None
+    """The next attempt's child, which exists but isn't in status yet."""
+    pods: Sequence[Pod] = ()
+    report: Report | None = None
+    """Of the latest attempt, and read after the child and the pods, so it is never behind them."""
+    report_deleted: bool = False
+    """The ConfigMap that holds it is gone."""
+    warning: Cause | None = None
+    """The latest warning Event about the attempt's objects."""
+    blocker: Cause | None = None
+    """What keeps another attempt from starting."""
+
+    def after_start(self) -> Self:
+        """The same, once the new child is the one in status."""
+        return replace(self, child=self.new_child, new_child=None)

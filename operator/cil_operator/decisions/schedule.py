@@ -1,0 +1,57 @@
+"""When to look at a resource again if no watch event comes first."""
+
+from datetime import datetime, timedelta
+
+from cil_operator.decisions.attempts import seconds_active
+from cil_operator.decisions.facts import Observation
+from cil_operator.decisions.lifecycle import is_active
+from cil_operator.decisions.summary import reason_of
+from cil_operator.settings import Timing
+from cil_runtime.api.status import Phase, Status, StatusReason
+
+WARNINGS_AFTER_SECONDS = 15
+"""Warning Events aren't watched. They are read once an attempt has been starting for this long."""
+_SETTLED_SECONDS = 600
+_ACTIVE_SECONDS = 60
+# No watch says that these are over.
+_POLLED = {
+    StatusReason.KUBERAY_NOT_INSTALLED: 10,
+    StatusReason.TRAINING_OPERATOR_NOT_INSTALLED: 10,
+    StatusReason.STALE_CRDS: 10,
+    StatusReason.RELEASING_PODS: 10,
+    StatusReason.CREATION_REFUSED: 30,
+    StatusReason.STARTING: 0,
+}
+
+
+def seconds_until_next_look(
+    seen: Observation, status: Status, now: datetime, timing: Timing
+) -> float:
+    """`status` is the one just decided."""
+    moments = [status.next_attempt_at, status.attempt.release_at if status.attempt else None]
+    if is_active(status):
+        moments = _deadlines(seen, status, now, timing)
+        wait = _ACTIVE_SECONDS
+    elif status.phase is Phase.PENDING:
+        wait = next((s for r, s in _POLLED.items() if r == reason_of(status)), _ACTIVE_SECONDS)
+    else:
+        wait = _SETTLED_SECONDS
+    return min([wait, *((at - now).total_seconds() for at in moments if at and at > now)])
+
+
+def _deadlines(
+    seen: Observation, status: Status, now: datetime, timing: Timing
+) -> list[datetime | None]:
+    attempt, deadlines = status.attempt, seen.owner.resource.spec.deadlines
+    if attempt is None or attempt.admitted_at is None:
+        return []
+    spans = [
+        (attempt.progressed_at, deadlines.stall_seconds),
+        (attempt.troubled_at, timing.settle_seconds),
+    ]
+    if deadlines.total_seconds:
+        spans.append((now, deadlines.total_seconds - seconds_active(status, now)))
+    if attempt.progressed_at is None:
+        looks = (WARNINGS_AFTER_SECONDS, 2 * WARNINGS_AFTER_SECONDS, deadlines.startup_seconds)
+        spans += [(attempt.admitted_at, seconds) for seconds in looks]
+    return [start and start + timedelta(seconds=seconds) for start, seconds in spans]

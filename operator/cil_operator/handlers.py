@@ -1,0 +1,91 @@
+"""The watches, which only say that a resource deserves a look. The one module that uses kopf.
+
+They are all `on.event` handlers, so kopf writes nothing: no annotation and no finalizer.
+"""
+
+import itertools
+from typing import Any
+
+import kopf
+
+from cil_operator.controller import Controller
+from cil_operator.owner import (
+    CONFIG_MAP,
+    POD,
+    PYTORCH_JOB,
+    RAY_JOB,
+    RESOURCE_KINDS,
+    RETRY_ANNOTATION,
+    UID_LABEL,
+    Address,
+)
+from cil_operator.settings import Settings
+from cil_runtime.api.resources import Key
+
+# A child, its pods and its report change in bursts, and one look serves a whole burst.
+_BURST_SECONDS = 0.5
+_OWNED_KINDS = (RAY_JOB, PYTORCH_JOB, CONFIG_MAP, POD)
+
+
+def watch(controller: Controller, settings: Settings) -> None:
+    """Feed the controller's queue until SIGTERM."""
+    kopf.run(
+        registry=_build_registry(controller),
+        settings=_build_settings(),
+        standalone=True,
+        clusterwide=not settings.namespaces,
+        namespaces=settings.namespaces,
+        liveness_endpoint=f"http://{settings.listen_address}:{settings.health_port}/healthz",
+    )
+
+
+def _build_registry(controller: Controller) -> kopf.OperatorRegistry:
+    registry = kopf.OperatorRegistry()
+
+    async def on_resource(event: kopf.RawEvent, **_: Any) -> None:
+        body: Any = event["object"]
+        metadata, status = body["metadata"], body.get("status", {})
+        address = Address(metadata["namespace"], Key(body["kind"], metadata["name"]))
+        token = metadata.get("annotations", {}).get(RETRY_ANNOTATION, status.get("retryToken"))
+        asked = (metadata["generation"], token)
+        if asked != (status.get("observedGeneration"), status.get("retryToken")):
+            controller.queue.add_urgent(address)
+        elif event["type"] != "MODIFIED":
+            controller.queue.add(address)
+
+    async def on_owned(event: kopf.RawEvent, **_: Any) -> None:
+        if address := Address.of_owner(event["object"]["metadata"]):
+            controller.queue.add(address, _BURST_SECONDS)
+
+    async def threads(**_: Any) -> bool:
+        if not controller.is_healthy():
+            raise kopf.PermanentError("a reconciling thread has died")
+        return True
+
+    for kinds, handler in ((RESOURCE_KINDS.values(), on_resource), (_OWNED_KINDS, on_owned)):
+        for kind in kinds:
+            kopf.on.event(kind.api_version, kind.plural, registry=registry)(handler)
+    kopf.on.probe(registry=registry)(threads)
+    kopf.on.login(registry=registry)(kopf.login_via_client)
+    return registry
+
+
+def _build_settings() -> kopf.OperatorSettings:
+    settings = kopf.OperatorSettings()
+    settings.posting.enabled = False
+    for kind in _OWNED_KINDS:
+        settings.watching.label_selectors[kind.api_version, kind.plural] = UID_LABEL
+    # The server ends each watch on time, so one that lasts longer has stalled, and is cut.
+    settings.watching.server_timeout = 40
+    settings.watching.client_timeout = 45
+    settings.watching.connect_timeout = 10
+    settings.watching.reconnect_backoff = 1
+    # Other projects' CRDs run to megabytes each, and kopf lists them all.
+    settings.watching.chunk_size = 50
+    settings.networking.request_timeout = 30
+    settings.networking.connect_timeout = 10
+    # A watch that runs out of retries stops the whole operator, so they never run out.
+    settings.networking.error_backoffs = itertools.repeat(3)
+    # Each object's worker lingers this long, holding memory. The handlers keep nothing in it.
+    settings.queueing.idle_timeout = 0.5
+    return settings

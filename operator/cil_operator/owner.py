@@ -1,0 +1,132 @@
+"""A resource as the owner of other objects: their kinds, names, labels and owner references."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from cil_runtime.api.base import digest_of
+from cil_runtime.api.resources import API_VERSION, KINDS, Key, Resource
+
+Manifest = dict[str, Any]
+
+OWNER_ANNOTATION = "cil.dev/owner"
+RECORD_ANNOTATION = "cil.dev/attempt-record"
+RETRY_ANNOTATION = "cil.dev/retry"
+UID_LABEL = "cil.dev/owner-uid"
+ATTEMPT_LABEL = "cil.dev/attempt"
+ROLE_LABEL = "cil.dev/role"
+_NAME_LABELS = {"CILDataset": "cil.dev/dataset", "CILTrainingRun": "cil.dev/training-run"}
+# A RayJob's name has at most 47 characters: these, "-", 8 of a hash, "-" and 7 of an attempt.
+_STEM_LENGTH = 30
+
+
+class ApiKind(NamedTuple):
+    """A kind of object, and where the API serves it."""
+
+    api_version: str
+    kind: str
+    plural: str
+
+
+RAY_JOB = ApiKind("ray.io/v1", "RayJob", "rayjobs")
+PYTORCH_JOB = ApiKind("kubeflow.org/v1", "PyTorchJob", "pytorchjobs")
+CONFIG_MAP = ApiKind("v1", "ConfigMap", "configmaps")
+POD = ApiKind("v1", "Pod", "pods")
+EVENT = ApiKind("v1", "Event", "events")
+SERVICE_ACCOUNT = ApiKind("v1", "ServiceAccount", "serviceaccounts")
+ROLE = ApiKind("rbac.authorization.k8s.io/v1", "Role", "roles")
+ROLE_BINDING = ApiKind("rbac.authorization.k8s.io/v1", "RoleBinding", "rolebindings")
+NETWORK_POLICY = ApiKind("networking.k8s.io/v1", "NetworkPolicy", "networkpolicies")
+CRD = ApiKind("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions")
+RESOURCE_KINDS = {name: ApiKind(API_VERSION, name, model.plural) for name, model in KINDS.items()}
+
+
+class Address(NamedTuple):
+    """Names a resource within the cluster."""
+
+    namespace: str
+    key: Key
+
+    @classmethod
+    def of_owner(cls, metadata: Mapping[str, Any]) -> "Address | None":
+        """The resource that an object claims to belong to: good for a wake-up, and no more."""
+        kind, _, name = metadata.get("annotations", {}).get(OWNER_ANNOTATION, "").partition("/")
+        return cls(metadata["namespace"], Key(kind, name)) if kind in KINDS and name else None
+
+
+@dataclass(frozen=True)
+class Owner:
+    """A resource, with what the API server knows of it."""
+
+    resource: Resource
+    uid: str
+    generation: int
+
+    @property
+    def namespace(self) -> str:
+        return self.resource.metadata.namespace or "default"
+
+    @property
+    def child_kind(self) -> ApiKind:
+        return RAY_JOB if self.resource.kind == "CILDataset" else PYTORCH_JOB
+
+    @property
+    def retry_token(self) -> str | None:
+        return (self.resource.metadata.annotations or {}).get(RETRY_ANNOTATION)
+
+    @property
+    def spec_digest(self) -> str:
+        """Covers the settings that a running attempt can't take up."""
+        live = {"suspend", "retries", "deadlines"}
+        spec = self.resource.spec
+        return digest_of(spec.model_dump(mode="json", exclude=live, exclude_defaults=True))
+
+    @property
+    def name(self) -> str:
+        """A DNS-1035 label for what all attempts share: the report and the access to it.
+
+        The hash is of the UID, so a resource made again never meets the leftovers of the last.
+        """
+        stem = self.resource.metadata.name.replace(".", "-")
+        stem = stem if stem[0].isalpha() else f"cil-{stem}"
+        unique = hashlib.sha256(self.uid.encode()).hexdigest()[:8]
+        return f"{stem[:_STEM_LENGTH].rstrip('-')}-{unique}"
+
+    def child_name(self, attempt: int) -> str:
+        return f"{self.name}-{attempt}"
+
+    @property
+    def labels(self) -> dict[str, str]:
+        return {
+            _NAME_LABELS[self.resource.kind]: self.resource.metadata.name[:63].rstrip("-."),
+            UID_LABEL: self.uid,
+            "app.kubernetes.io/part-of": "cil",
+        }
+
+    @property
+    def annotations(self) -> dict[str, str]:
+        return {OWNER_ANNOTATION: str(self.resource.key)}
+
+    def build_object(self, kind: ApiKind, name: str | None = None, **fields: Any) -> Manifest:
+        """An object that is deleted with this resource."""
+        reference = {
+            "apiVersion": API_VERSION,
+            "kind": self.resource.kind,
+            "name": self.resource.metadata.name,
+            "uid": self.uid,
+            "controller": True,
+            "blockOwnerDeletion": True,
+        }
+        metadata = {
+            "name": name or self.name,
+            "namespace": self.namespace,
+            "labels": self.labels,
+            "annotations": self.annotations,
+            "ownerReferences": [reference],
+        }
+        return {"apiVersion": kind.api_version, "kind": kind.kind, "metadata": metadata, **fields}
+
+    def owns(self, body: Manifest) -> bool:
+        references = body["metadata"].get("ownerReferences", [])
+        return any(entry["uid"] == self.uid and entry.get("controller") for entry in references)

@@ -1,0 +1,149 @@
+"""One look at one resource: observe, decide, apply.
+
+The order of the writes makes a crash between any two harmless. A child is created before status
+names it, and is found again by its name. It is deleted only after status says why.
+"""
+
+import logging
+from dataclasses import replace
+from datetime import UTC, datetime
+
+from pydantic import ValidationError
+
+from cil_operator.decisions.dependencies import dependency_blocker, find_cycle
+from cil_operator.decisions.facts import Child, Observation, because
+from cil_operator.decisions.lifecycle import Decision, decide, is_active
+from cil_operator.decisions.schedule import seconds_until_next_look
+from cil_operator.decisions.summary import ROUTINE, with_phase
+from cil_operator.fleet import Entry, Fleet
+from cil_operator.kube import ApiError, Kube
+from cil_operator.launch import launch
+from cil_operator.manifests.access import build_report
+from cil_operator.manifests.event import build_event
+from cil_operator.metrics import Metrics
+from cil_operator.observe import Observer
+from cil_operator.owner import CONFIG_MAP, EVENT, RESOURCE_KINDS, Address, Manifest, Owner
+from cil_operator.settings import Settings
+from cil_runtime.api.errors import Reason
+from cil_runtime.api.resources import KINDS, dependencies
+from cil_runtime.api.status import (
+    Cause,
+    DatasetStatus,
+    Phase,
+    Status,
+    StatusReason,
+    TrainingStatus,
+)
+
+log = logging.getLogger(__name__)
+
+_STATUS_MODELS: dict[str, type[Status]] = {
+    "CILDataset": DatasetStatus,
+    "CILTrainingRun": TrainingStatus,
+}
+
+
+class Reconciler:
+    """Safe to share between threads, as long as no two look at the same resource."""
+
+    def __init__(self, kube: Kube, settings: Settings, fleet: Fleet, metrics: Metrics) -> None:
+        self._kube = kube
+        self._settings = settings
+        self._fleet = fleet
+        self._metrics = metrics
+        self._observer = Observer(kube)
+        self.stale_crds: str | None = None
+        """While this says what the CRDs lack, no attempt is started."""
+
+    def reconcile(self, address: Address) -> float | None:
+        """Returns the seconds until the next look, or None if only an edit calls for one."""
+        namespace, key = address
+        body = self._kube.get(RESOURCE_KINDS[key.kind], namespace, key.name)
+        if body is None or "deletionTimestamp" in body["metadata"]:
+            self._fleet.remove(address)
+            return None
+        # Status stores whole seconds.
+        now = datetime.now(UTC).replace(microsecond=0)
+        # During an upgrade the CRDs may have fields that this release doesn't know.
+        status = _STATUS_MODELS[key.kind].model_validate(body.get("status", {}), extra="ignore")
+        try:
+            resource = KINDS[key.kind].model_validate({**body, "status": None}, extra="ignore")
+        except ValidationError as error:
+            self._refuse(address, body, status, error, now)
+            return None
+        owner = Owner(resource, body["metadata"]["uid"], body["metadata"]["generation"])
+        # Entered before its dependencies are read, so that no change of theirs goes unnoticed.
+        entry = (self._fleet.get(address) or Entry(status, []))._replace(
+            status=status, dependencies=dependencies(resource)
+        )
+        self._fleet.put(address, entry)
+
+        seen = self._observer.observe(owner, status, now)
+        decision = decide(seen, now, self._settings)
+        if decision.start:
+            started = self._start(address, owner, decision.status)
+            if isinstance(started, Child):
+                seen = replace(seen, new_child=started)
+            else:
+                seen = replace(seen, blocker=started)
+            decision = decide(seen, now, self._settings)
+        self._apply(body, seen, decision, now)
+
+        seconds_left = seen.report.seconds_left if seen.report else None
+        self._fleet.put(address, entry._replace(status=decision.status, seconds_left=seconds_left))
+        return seconds_until_next_look(seen, decision.status, now, self._settings)
+
+    def _start(self, address: Address, owner: Owner, status: Status) -> Child | Cause:
+        if self.stale_crds:
+            return because(StatusReason.STALE_CRDS, self.stale_crds)
+        found = self._observer.dependencies(owner)
+        cycle = find_cycle(
+            address.key, lambda key: self._fleet.waits_for(Address(address.namespace, key))
+        )
+        pinned = isinstance(status, TrainingStatus) and status.step is not None
+        if blocker := dependency_blocker(owner.resource, found, cycle, pinned=pinned):
+            return blocker
+        stored_at = {key: dependency.storage for key, dependency in found.items()}
+        return launch(self._kube, owner, stored_at, (status.attempts or 0) + 1, self._settings)
+
+    def _apply(self, body: Manifest, seen: Observation, decision: Decision, now: datetime) -> None:
+        owner = seen.owner
+        self._write_status(body, seen.status, decision.status)
+        for cause in decision.events:
+            self._announce(owner, cause, decision.status, now)
+        if decision.release and (child := seen.new_child or seen.child):
+            self._kube.delete(owner.child_kind, owner.namespace, child.name, child.uid)
+        if seen.report_deleted and is_active(decision.status):
+            self._kube.create(CONFIG_MAP, build_report(owner))
+
+    def _write_status(self, body: Manifest, old: Status, new: Status) -> None:
+        """The one place where status is written. It fails if the resource has changed since."""
+        if new != old:
+            updated = {**body, "status": new.to_json()}
+            self._kube.replace(RESOURCE_KINDS[body["kind"]], updated, "status")
+            self._metrics.status_writes.labels(body["kind"]).inc()
+
+    def _announce(self, owner: Owner, cause: Cause, status: Status, now: datetime) -> None:
+        warning = cause.reason not in ROUTINE
+        context = {
+            "resource": str(owner.resource.key),
+            "namespace": owner.namespace,
+            "attempt": status.attempts,
+        }
+        level = logging.WARNING if warning else logging.INFO
+        log.log(level, "%s: %s", cause.reason, cause.message, extra=context)
+        try:
+            self._kube.create(EVENT, build_event(owner, cause, now, warning=warning))
+        except ApiError as error:
+            log.warning("could not record an Event: %s", error, extra=context)
+
+    def _refuse(
+        self, address: Address, body: Manifest, old: Status, error: ValidationError, now: datetime
+    ) -> None:
+        """Name what the CRD let through but this release can't read. Any child is left alone."""
+        problem = error.errors()[0]
+        message = f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}"
+        cause = because(Reason.INVALID_SETTINGS, message)
+        new = with_phase(old, Phase.FAILED, cause, body["metadata"]["generation"], now)
+        self._write_status(body, old, new)
+        self._fleet.put(address, Entry(new, []))

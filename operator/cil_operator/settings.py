@@ -1,0 +1,44 @@
+"""The operator's settings. The chart passes them as JSON, and its values hold the defaults."""
+
+import os
+from typing import Any, Self
+
+from cil_runtime.api.base import Model
+from cil_runtime.api.workload import SecretName
+
+SETTINGS_VARIABLE = "CIL_OPERATOR_SETTINGS"
+
+
+class Timing(Model):
+    """The waits that decisions use, in seconds."""
+
+    retry_backoff_seconds: int
+    settle_seconds: int = 5
+    """From the first sign of a failure to its verdict. The kubelet reports an exit in about 2."""
+    linger_seconds: int = 20
+    """How long the last attempt's pods may take to exit by themselves, which keeps their logs."""
+
+
+class Settings(Timing):
+    """Parsed once, at start-up."""
+
+    namespaces: list[str]
+    """Empty means all."""
+    image: str
+    image_pull_policy: str
+    image_pull_secrets: list[SecretName]
+    ray_version: str
+    head_resources: dict[str, Any]
+    submitter_resources: dict[str, Any]
+    pod_security_context: dict[str, Any]
+    network_policies: bool
+    kuberay_peers: list[dict[str, Any]]
+    concurrency: int
+    log_level: str
+    listen_address: str = "0.0.0.0"
+    metrics_port: int = 8080
+    health_port: int = 8081
+
+    @classmethod
+    def from_env(cls) -> Self:
+        return cls.model_validate_json(os.environ[SETTINGS_VARIABLE])

@@ -1,0 +1,155 @@
+"""The ordinary life of a resource, against a real API server."""
+
+import pytest
+
+from tests.harness.apiserver import eventually
+from tests.harness.control_plane import dataset, training_run
+
+pytestmark = pytest.mark.apiserver
+BOTH_KINDS = pytest.mark.parametrize("resource", [dataset, training_run])
+
+
+def test_a_run_waits_for_its_dataset_and_both_become_ready(api, apply, namespace):
+    run = apply(training_run(datasets=[{"name": "push"}]))
+    run.wait("Pending", "DependencyMissing")
+    data = apply(dataset(storage={"uri": "s3://lab/push", "credentialsSecret": "keys"}))
+    run.wait("Pending", "WaitingForDependency")
+    data.run()
+    table = api.kubectl("get", "cil", "--namespace", namespace).stdout
+    assert "Running Working 25% 5m" in " ".join(table.split())
+    assert run.children() == []
+
+    data.finish()
+    data.wait("Succeeded", contentDigest="sha256:c", progress="100%", attempts=1)
+    [source] = run.job()["datasets"]
+    assert (source["uri"], source["credentialsSecret"]) == ("s3://lab/push", "keys")
+    run.run()
+    run.finish()
+    api.kubectl("wait", "cil", "--all", "--for=condition=Ready", "--namespace", namespace)
+    assert "0.75" in api.kubectl("get", "cilrun", "--namespace", namespace).stdout
+    eventually(lambda: {"Starting", "Working", "Succeeded"} <= run.events().keys())
+    eventually(lambda: not data.pods() and not run.pods())
+
+
+def test_a_child_that_ended_by_itself_is_kept_for_its_logs(api, apply):
+    run = apply(training_run())
+    pods = run.run()
+    for pod in pods:
+        api.patch_status(pod, {"phase": "Succeeded"})
+    run.finish()
+    api.patch_status(run.child(), {"conditions": [{"type": "Succeeded", "status": "True"}]})
+    run.wait("Succeeded")
+    # A witness that ends later shows that the time to linger has passed.
+    witness = apply(training_run("witness"))
+    witness.finish()
+    eventually(lambda: not witness.children())
+    assert len(run.children()) == 1
+    assert len(run.pods()) == 2
+
+
+def test_suspending_releases_the_pods_and_resuming_may_change_the_worker_count(apply):
+    run = apply(training_run(retries=0))
+    run.run()
+    run.edit(suspend=True)
+    run.wait("Suspended")
+    eventually(lambda: not run.children() and not run.pods())
+    run.edit(suspend=False, workers={"replicas": 3})
+    assert len(run.run(2)) == 3
+    assert "failures" not in run.status
+
+
+def test_a_dataset_grows_and_leaves_the_runs_on_it_alone(apply):
+    data = apply(dataset())
+    finished, running = (apply(training_run(n, datasets=[{"name": "push"}])) for n in "ab")
+    data.finish()
+    finished.finish()
+    finished.wait("Succeeded")
+    running.child()
+    running.report(training={"step": 3})
+    running.wait("Running")
+
+    data.edit(scenesPerTask=8)
+    assert data.job(2)["spec"]["scenesPerTask"] == 8
+    data.wait("Pending", attempts=2)
+    apply(training_run("c", datasets=[{"name": "push"}])).wait("Pending", "WaitingForDependency")
+    running.report(error={"reason": "StorageUnavailable", "message": "503"})
+    running.child(2)
+    finished.wait("Succeeded", attempts=1)
+
+
+def test_editing_a_finished_resource_runs_nothing(apply):
+    data = apply(dataset())
+    data.finish()
+    data.wait("Succeeded")
+    data.edit(workers={"replicas": 5}, retries=9, suspend=True)
+    data.wait("Succeeded", attempts=1)
+
+
+def test_an_annotation_retries_a_failed_resource_and_frees_its_dependents(api, apply, namespace):
+    data, run = apply(dataset()), apply(training_run(datasets=[{"name": "push"}]))
+    data.child()
+    data.report(error={"reason": "AccessDenied", "message": "the key is wrong"})
+    assert data.wait("Failed", "AccessDenied", attempts=1)["message"] == "the key is wrong"
+    run.wait("Pending", "DependencyFailed")
+    api.kubectl("annotate", "cilds/push", "cil.dev/retry=1", "--overwrite", "-n", namespace)
+    data.finish(2)
+    data.wait("Succeeded")
+    run.child()
+
+
+def test_a_cycle_is_named_on_all_of_its_members(apply):
+    data = apply(dataset(policy={"trainingRun": "push"}))
+    run = apply(training_run(datasets=[{"name": "push"}]))
+    message = data.wait("Pending", "DependencyCycle")["message"]
+    assert "CILDataset/push -> CILTrainingRun/push -> CILDataset/push" in message
+    run.wait("Pending", "DependencyCycle")
+    run.api.delete(run.body)
+    data.wait("Pending", "DependencyMissing")
+
+
+@BOTH_KINDS
+def test_a_queue_holds_and_preempts_without_a_fight_or_a_retry(api, apply, resource):
+    workload = apply(resource(pod={"queueName": "lab"}, retries=0))
+    child = workload.child()
+    assert child["metadata"]["labels"]["kueue.x-k8s.io/queue-name"] == "lab"
+
+    def suspend(value):
+        flag = {"suspend": value}
+        api.patch(child, {"spec": flag if child["kind"] == "RayJob" else {"runPolicy": flag}})
+
+    pods = workload.run()
+    suspend(True)
+    workload.report(error={"reason": "Interrupted", "message": "stopped by a signal"})
+    for pod in pods:
+        api.delete(pod)
+    eventually(lambda: workload.status["attempt"].get("ignoredHeartbeat"))
+    workload.edit(deadlines={"startupSeconds": 1, "stallSeconds": 1, "totalSeconds": 1})
+    apply(resource("witness", deadlines={"startupSeconds": 2})).wait("Failed")
+    workload.wait("Pending", "Queued")
+
+    workload.edit(deadlines=None)
+    suspend(False)
+    workload.wait("Pending", "Starting")
+    workload.run()
+    workload.finish()
+    assert "failures" not in workload.wait("Succeeded", attempts=1)
+
+
+def test_a_path_off_any_persistent_volume_is_refused_until_one_is_mounted(apply):
+    data = apply(dataset(storage={"uri": "/data/push"}))
+    assert "spec.storage: /data/push" in data.wait("Failed", "InvalidSettings")["message"]
+    assert data.children() == []
+    volume = {"name": "data", "persistentVolumeClaim": {"claimName": "data"}}
+    mount = {"name": "data", "mountPath": "/data"}
+    data.edit(pod={"volumes": [volume], "volumeMounts": [mount]})
+    data.finish()
+    run = apply(training_run(datasets=[{"name": "push"}]))
+    assert "spec.datasets[0]" in run.wait("Failed", "InvalidSettings")["message"]
+
+
+def test_a_deleted_report_is_made_again(api, apply):
+    data = apply(dataset())
+    data.run()
+    api.delete(data.owned("v1", "ConfigMap")[0])
+    data.finish()
+    data.wait("Succeeded", attempts=1)
