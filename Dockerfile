@@ -1,0 +1,49 @@
+# Two images: `operator` (small; no torch, no Ray) and `runtime` (what the workload pods run).
+# To install through a mirror, add: --secret id=pip,src=PATH/TO/pip.conf
+
+# Any glibc image with bash, and Python 3.11 or newer with `venv`.
+ARG BASE_IMAGE=python:3.11-slim-bookworm
+
+FROM ${BASE_IMAGE} AS base
+ENV PATH=/opt/venv/bin:$PATH \
+    PIP_DISABLE_PIP_VERSION_CHECK=1 \
+    PIP_NO_CACHE_DIR=1 \
+    PYTHONUNBUFFERED=1
+RUN python3 -m venv /opt/venv
+
+# The dependency layers depend on these lists alone, so no other edit rebuilds them.
+FROM base AS requirements
+COPY pyproject.toml docker/requirements.py /src/
+RUN python /src/requirements.py /src/pyproject.toml operator > /operator.txt \
+ && python /src/requirements.py /src/pyproject.toml runtime > /runtime.txt
+
+FROM base AS package
+COPY . /src
+RUN --mount=type=secret,id=pip,target=/etc/pip.conf \
+    pip install --no-deps --no-warn-script-location --prefix /install /src
+
+FROM base AS operator
+COPY constraints.txt /opt/
+COPY --from=requirements /operator.txt /opt/requirements.txt
+RUN --mount=type=secret,id=pip,target=/etc/pip.conf \
+    pip install --constraint /opt/constraints.txt --requirement /opt/requirements.txt
+COPY --from=package /install /opt/venv
+# The user has no entry in /etc/passwd, and /tmp is the one folder that pods can write.
+ENV HOME=/tmp USER=cil
+USER 1000:1000
+ENTRYPOINT ["python", "-m", "cil_operator"]
+
+FROM base AS runtime
+# `cuda` also runs without a GPU. `cpu` is several GB smaller.
+ARG TORCH=cuda
+# Where torch alone comes from. PyTorch publishes one index for its CPU build and one for each CUDA version.
+ARG TORCH_INDEX_URL=
+COPY constraints.txt /opt/
+COPY --from=requirements /runtime.txt /opt/requirements.txt
+COPY docker/install-runtime /opt/
+RUN --mount=type=secret,id=pip,target=/etc/pip.conf \
+    bash /opt/install-runtime "$TORCH" "$TORCH_INDEX_URL"
+COPY --from=package /install /opt/venv
+ENV HOME=/tmp USER=cil MUJOCO_GL=disable
+USER 1000:1000
+CMD ["cil", "--help"]
