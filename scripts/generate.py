@@ -1,4 +1,4 @@
-"""Writes what is derived from `cil_runtime.api`: the CRDs and the docs' field tables.
+"""Writes what is derived from code: the CRDs, the dashboards and the docs' reference tables.
 
 With `--check` it writes nothing, and fails if a file is out of date.
 """
@@ -11,6 +11,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import yaml
+from dashboards import dashboard_files
+from metric_tables import with_metric_tables
 
 from cil_runtime.api.crds import build_crd, resource_schema
 from cil_runtime.api.openapi import RULES, Schema
@@ -30,6 +32,10 @@ def generated_files() -> Iterator[tuple[Path, str]]:
             yield ROOT / folder / f"{crd['metadata']['name']}.yaml", text
         page = ROOT / "docs" / f"{name.lower()}.md"
         yield page, with_tables(page.read_text(), resource_schema(kind)["properties"])
+    for name, text in dashboard_files():
+        yield ROOT / "charts/cil-operator/dashboards" / name, text
+    page = ROOT / "docs/metrics.md"
+    yield page, with_metric_tables(page.read_text())
 
 
 def with_tables(page: str, fields: dict[str, Schema]) -> str:

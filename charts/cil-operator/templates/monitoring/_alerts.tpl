@@ -10,6 +10,8 @@ Text in backquotes is a template for Prometheus to fill in, not Helm.
 {{- $run := `CILTrainingRun {{ $labels.namespace }}/{{ $labels.name }}` }}
 {{- $describe := `kubectl describe -n {{ $labels.namespace }} {{ $labels.kind }} {{ $labels.name }}` }}
 {{- $operator := printf "-n %s deployment/%s" .Release.Namespace (include "cil.fullname" .) }}
+{{- /* No deadline runs while a resource waits for one of these, so it would never fail. */}}
+{{- $blocking := list "DependencyMissing" "DependencyFailed" "DependencyCycle" "KubeRayNotInstalled" "TrainingOperatorNotInstalled" "StaleCRDs" "NameConflict" }}
 rules:
   - alert: CILStalled
     expr: |-
@@ -22,6 +24,18 @@ rules:
         {{ $resource }} has made no progress for {{ `{{ $value | humanizeDuration }}` }}.
       runbook: >-
         Run `{{ $describe }}` and read its pods' logs before the stall deadline replaces them.
+
+  - alert: CILBlocked
+    expr: |-
+      max by (kind, namespace, name, reason) (cil_resource_reason{ {{- $job }}, reason=~"{{ join "|" $blocking }}"})
+    for: 15m
+    labels: {severity: warning}
+    annotations:
+      summary: A resource can't start until someone acts.
+      description: >-
+        {{ $resource }} is held up with the reason {{ `{{ $labels.reason }}` }}.
+      runbook: >-
+        Run `{{ $describe }}` and `cil doctor`. It starts by itself once the cause is gone.
 
   - alert: CILFailed
     expr: |-
@@ -62,7 +76,7 @@ rules:
       description: >-
         {{ $run }} last wrote a checkpoint {{ `{{ $value | humanizeDuration }}` }} ago.
       runbook: >-
-        A crash would lose that much work. Lower spec.checkpoints.everySteps, then suspend and resume the run.
+        A crash would lose that much work. Lower spec.checkpoints.everySteps.
 
   - alert: CILAdvantagesMostlyZero
     expr: |-

@@ -58,7 +58,7 @@ def build_status(kind: str) -> list[Any]:
         ),
         build_figure(
             "Failures",
-            "Attempts that counted against `spec.retries`.",
+            "Attempts that failed. Evictions, preemptions and suspensions don't count.",
             f"max({_status('failures', kind)})",
             red_from=1,
         ),

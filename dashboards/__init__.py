@@ -1,1 +1,0 @@
-"""The chart's Grafana dashboards, as code. `python -m dashboards` writes their JSON."""
