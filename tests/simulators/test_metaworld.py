@@ -60,8 +60,8 @@ def test_decisions_match_env_step(simulator, task):
         for _ in range(4):
             readings, reward, _, _, info = env.step(action.coordinates)
         expected = observation_of(readings).features
-        np.testing.assert_allclose(outcome.observation.features, expected, atol=2e-3)
-        assert outcome.reward == pytest.approx(reward, abs=1e-3)
+        np.testing.assert_allclose(outcome.observation.features, expected, atol=1e-6)
+        assert outcome.reward == pytest.approx(reward, abs=1e-9)
         assert outcome.success == bool(info["success"])
 
 

@@ -1,7 +1,6 @@
 """One Meta-World task on MuJoCo. Every use of Meta-World's private attributes is in this module."""
 
 import copy
-import warnings
 from functools import partial
 from typing import Any
 
@@ -18,9 +17,6 @@ from cil_runtime.simulators.mujoco_render import render_mujoco
 # Unlike get_env_state(), this has the mocap target and the solver's warm start.
 _STATE = mujoco.mjtState.mjSTATE_INTEGRATION
 _HAND_DOWN = (1.0, 0.0, 1.0, 0.0)
-
-# The experts warn whenever they saturate, which they do by design.
-warnings.filterwarnings("ignore", message=r"Constant\(s\) may be too high", module="metaworld")
 
 
 def open_env(task_class: type) -> Any:
@@ -40,7 +36,7 @@ class TaskPhysics:
         self.env = env = open_env(with_shortcuts(ALL_V3_ENVIRONMENTS[task]))
         self.model, self.data = env.model, env.data
         self.readings = np.zeros(READINGS)
-        self._expert = ENV_POLICY_MAP[task]()
+        self._expert = with_shortcuts(ENV_POLICY_MAP[task])()
         self._low, self._high = env.sawyer_observation_space.low, env.sawyer_observation_space.high
         self._hand, self._right, self._left = (
             self.data.body(name).xpos for name in ("hand", "rightclaw", "leftclaw")
@@ -75,6 +71,9 @@ class TaskPhysics:
         env._freeze_rand_vec = True
         mujoco.mj_resetData(self.model, self.data)
         env.reset_model()
+        warm_start = self.data.qacc_warmstart.copy()
+        mujoco.mj_forward(self.model, self.data)
+        self.data.qacc_warmstart[:] = warm_start
         self._read()
         # bin-picking remembers a distance from its first reward, which no snapshot would hold.
         env.evaluate_state(self.readings, np.zeros(4, np.float32))
@@ -89,6 +88,9 @@ class TaskPhysics:
         for _ in range(steps):
             np.minimum(np.maximum(target + move, env.mocap_low), env.mocap_high, out=target)
             mujoco.mj_step(model, data, env.frame_skip)
+            # Only the last of these is read, but each sets the solver's warm start. Without them,
+            # contacts carry one record in twenty more than 1e-6 away from `env.step`.
+            mujoco.mj_forward(model, data)
         # MuJoCo answers divergence by silently resetting its data, the clock included.
         if data.time < start + (steps * env.frame_skip - 0.5) * model.opt.timestep:
             return None
@@ -116,7 +118,6 @@ class TaskPhysics:
 
     def _read(self) -> None:
         """What `env.step` observes, without the previous step, which nothing here uses."""
-        mujoco.mj_forward(self.model, self.data)
         readings = np.zeros(READINGS)
         readings[:3] = self._hand
         gap = self._right - self._left

@@ -1,7 +1,7 @@
-"""Scalar stand-ins for the array helpers on which Meta-World's rewards spend most of their time.
+"""Scalar stand-ins for the array helpers on which Meta-World's rewards and experts spend their time.
 
-The reward functions themselves stay Meta-World's. Only a private subclass sees the stand-ins, so
-other users of Meta-World in the same process are unaffected.
+The rewards and experts themselves stay Meta-World's. Only private subclasses see the stand-ins,
+so other users of Meta-World in the same process are unaffected.
 """
 
 import inspect
@@ -54,6 +54,18 @@ class Rotation:
         return np.array(best) / math.hypot(*best)
 
 
+def _norm(vector: Any, ord: int | None = None) -> Any:
+    """`np.linalg.norm`, straight to the arithmetic for the length of a plain vector."""
+    if ord is None and type(vector) is np.ndarray and vector.ndim == 1:
+        return np.sqrt(vector.dot(vector))
+    return np.linalg.norm(vector, ord)
+
+
+def _move(from_xyz: NDArray[np.float64], to_xyz: NDArray[np.float64], p: float) -> Any:
+    """The experts' controller, without its warning that it saturates, as it does by design."""
+    return p * (to_xyz - from_xyz)
+
+
 def _touching_object(env: Any, object_geom_id: int) -> bool:
     """Whether both pads press on the object, without a Python object for every contact."""
     contacts = env.data.contact
@@ -68,14 +80,16 @@ def _touching_object(env: Any, object_geom_id: int) -> bool:
 _STAND_INS = {
     "reward_utils": SimpleNamespace(**{**vars(reward_utils), "tolerance": tolerance}),
     "Rotation": Rotation,
+    "np": SimpleNamespace(**{**vars(np), "linalg": SimpleNamespace(norm=_norm)}),
+    "move": _move,
 }
 
 
-def with_shortcuts(task_class: type) -> type:
-    """A subclass whose methods are the task's own code, looking up the stand-ins by name."""
-    methods: dict[str, Any] = {"touching_object": _touching_object}
-    for name in dir(task_class):
-        member = inspect.getattr_static(task_class, name)
+def with_shortcuts(original: type) -> type:
+    """A subclass whose methods are a task's or an expert's own code, looking up the stand-ins by name."""
+    methods: dict[str, Any] = {}
+    for name in dir(original):
+        member = inspect.getattr_static(original, name)
         static = isinstance(member, staticmethod)
         function = member.__func__ if static else member
         if isinstance(function, FunctionType) and _STAND_INS.keys() & function.__code__.co_names:
@@ -87,4 +101,6 @@ def with_shortcuts(task_class: type) -> type:
                 function.__closure__,
             )
             methods[name] = staticmethod(copy) if static else copy
-    return type(task_class.__name__, (task_class,), methods)
+    if hasattr(original, "touching_object"):
+        methods["touching_object"] = _touching_object
+    return type(original.__name__, (original,), methods)
