@@ -52,8 +52,11 @@ class Tier:
         return missing
 
 
-NODE_PROGRAMS = ("kubelet", "kubeadm", "etcd", "coredns", "containerd", "buildah", "debootstrap")
-POD_PROGRAMS = ("kubectl", "helm", "minio", "prometheus")
+NODE_PROGRAMS = (
+    *("kubelet", "kubeadm", "etcd", "coredns", "containerd", "runc", "iptables", "ip"),
+    *("buildah", "skopeo", "mmdebstrap", "busybox", "minio"),
+)
+POD_PROGRAMS = ("kubectl", "helm", "prometheus")
 TIERS = {
     "slow": Tier("Ray, torchrun and real learning"),
     "s3": Tier("real S3 servers", ("minio", "weed")),

@@ -1,0 +1,68 @@
+"""Ray's pods die, or overlap, in the middle of a dataset."""
+
+import io
+
+import pyarrow.parquet as pq
+import pytest
+
+from tests.harness.control_plane import dataset, training_run
+from tests.harness.scenarios import paced_dataset, run_here
+
+pytestmark = pytest.mark.chaos
+SCENES = 60
+
+
+@pytest.fixture
+def undisturbed_digest(lab, tmp_path):
+    return run_here(tmp_path, paced_dataset(lab, scenes=SCENES))[0]["contentDigest"]
+
+
+@pytest.mark.parametrize(
+    ("role", "fault", "attempts"),
+    [("head", "kill", 2), ("head", "delete", 2), ("worker", "kill", 1)],
+)
+def test_a_lost_ray_pod_loses_no_committed_shard(lab, undisturbed_digest, role, fault, attempts):
+    data = lab.start(paced_dataset(lab, scenes=SCENES))
+    data.reach(lambda status: status.get("shards", 0) >= 2)
+    committed = lab.shards("scenes")
+    getattr(lab.cluster, fault)(data.pod(role))
+
+    status = data.end()
+    assert (status["contentDigest"], status["attempts"]) == (undisturbed_digest, attempts)
+    assert committed.items() < lab.shards("scenes").items()
+    if role == "head":
+        assert status["counters"]["writer_skipped_scenes"] >= 2 * len(committed)
+    else:
+        assert status["counters"]["writer_retries"] >= 1
+    if fault == "delete":
+        assert not status.get("failures")
+    lab.wait_until_idle()
+
+
+def test_overlapping_generators_store_every_scene_once(lab, undisturbed_digest):
+    shared = {"scenes": SCENES, "storage": lab.storage("shared"), "workers": {"replicas": 1}}
+    both = [lab.start(paced_dataset(lab, name, **shared)) for name in ("old", "new")]
+
+    statuses = [data.end() for data in both]
+    assert [status["contentDigest"] for status in statuses] == [undisturbed_digest] * 2
+    assert sum(status["counters"].get("writer_duplicate_scenes", 0) for status in statuses) > 0
+    files = [lab.read("shared", key) for key in lab.shards("shared")]
+    scenes = [set(pq.read_table(io.BytesIO(file))["scene"].to_pylist()) for file in files]
+    assert sorted(index for shard in scenes for index in shard) == list(range(SCENES))
+
+
+def test_a_child_that_succeeds_without_committing_is_never_ready(lab):
+    spec = {"retries": 0, "workers": {"replicas": 1}, "pod": lab.pod_settings(DO_NOTHING=1)}
+    idle = [
+        lab.start(kind("idle", storage=lab.storage(kind.__name__), **spec))
+        for kind in (dataset, training_run)
+    ]
+    assert [workload.end("Failed")["outcome"]["reason"] for workload in idle] == ["NoResult"] * 2
+
+
+def test_a_wrong_bucket_fails_at_once(lab):
+    data = lab.start(paced_dataset(lab, storage=lab.storage("x", uri="s3://absent/x")))
+    status = data.end("Failed")
+    assert (status["outcome"]["reason"], status["attempts"]) == ("NotFound", 1)
+    assert "absent" in status["outcome"]["message"]
+    lab.wait_until_idle()

@@ -1,0 +1,64 @@
+"""Resources for the cluster's fault tests, and what they give when nothing disturbs them."""
+
+import json
+import os
+
+from tests.harness.command import cil_json
+from tests.harness.control_plane import dataset, training_run
+from tests.harness.lab import PLUGINS
+
+
+def paced_dataset(lab, name="scenes", *, scenes=40, seconds=1.0, **spec):
+    """Keeps its two workers busy for `scenes * seconds / 2` seconds."""
+    defaults = {
+        "simulator": {"name": "paced:PacedToy"},
+        "tasks": ["sort-objects"],
+        "scenesPerTask": scenes,
+        "storage": lab.storage(name, scenesPerShard=2),
+        "pod": lab.pod_settings(SCENE_SECONDS=seconds),
+    }
+    return dataset(name, **defaults | spec)
+
+
+def long_run(lab, source, name="policy", **spec):
+    """Two pods, and many small steps with a checkpoint after every few."""
+    defaults = {
+        "datasets": [source],
+        "epochs": 150,
+        "model": {"hidden": 16},
+        "checkpoints": {"everySteps": 20},
+        "validation": {"episodesPerTask": 0},
+        "evaluation": {"episodesPerTask": 2},
+        "storage": lab.storage(name),
+        "pod": lab.pod_settings(),
+    }
+    return training_run(name, **defaults | spec)
+
+
+def run_here(folder, *manifests):
+    """Each resource's status after `cil run`, with a folder in place of S3."""
+    items = [
+        manifest | {"spec": manifest["spec"] | {"storage": {"uri": f"stored-{index}"}}}
+        for index, manifest in enumerate(manifests)
+    ]
+    text = "\n---\n".join(map(json.dumps, items))
+    env = os.environ | {"PYTHONPATH": str(PLUGINS)}
+    return [done["status"] for done in cil_json("run", "-", stdin=text, cwd=folder, env=env)]
+
+
+def signal_rank(cluster, pod, name):
+    """Send a signal to the training process that torchrun, the pod's process 1, has started."""
+    cluster.execute(pod, "bash", "-c", 'kill -s "$0" $(cat /proc/1/task/*/children)', name)
+
+
+def assert_attempts_never_overlap(pod_events):
+    """No pod of an attempt was created while one of an earlier attempt could still run."""
+    live = {}
+    for event in pod_events:
+        pod = event["object"]
+        labels, uid = pod["metadata"]["labels"], pod["metadata"]["uid"]
+        if event["type"] == "DELETED" or pod["status"]["phase"] in ("Succeeded", "Failed"):
+            live.pop(uid, None)
+        else:
+            live[uid] = (labels["cil.dev/owner-uid"], labels["cil.dev/attempt"])
+        assert len(set(live.values())) == len(dict(live.values())), live
