@@ -143,7 +143,8 @@ WRONG = [
     ("data/push", "./runs/push/", "spec.storage.uri: CILDataset/push is stored there too"),
     ("data/push", "{{ .Values.uri }}", "line 10: a key must be text"),
     ("{uri: data/push}", "{uri: a, <<: {uri: b}}", "put '<<' first"),
-    ("  tasks", "\ttasks", "line 8"),
+    ("  tasks", "\ttasks", "indent with spaces, not tabs"),
+    ("kind: CILDataset", "kind:\N{NO-BREAK SPACE}CILDataset", "no-break space"),
     ("[{name: push}]", "[{name: psuh}]", "CILDataset/psuh is not in these files"),
     (
         "[{name: push}]",

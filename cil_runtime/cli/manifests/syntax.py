@@ -29,6 +29,11 @@ _SCALARS = {
     r"|[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)",
     "merge": r"<<",
 }
+_STRAYS = {
+    "\t": "indent with spaces, not tabs",
+    "\N{NO-BREAK SPACE}": "there is a no-break space here or on the line above",
+    "```": "remove the Markdown fence",
+}
 
 
 class ManifestSyntaxError(ValueError):
@@ -87,14 +92,23 @@ def parse_documents(data: bytes) -> list[Any]:
     except RecursionError:
         raise ManifestSyntaxError(_TOO_DEEP) from None
     except yaml.MarkedYAMLError as error:
-        where = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
-        context = f" ({error.context})" if error.context else ""
-        raise ManifestSyntaxError(f"{where}{error.problem}{context}") from None
+        raise ManifestSyntaxError(_describe(error, data)) from None
     except yaml.reader.ReaderError as error:
         message = f"not UTF-8 or UTF-16 text: {error.reason} at byte {error.position}"
         raise ManifestSyntaxError(message) from None
     except ValueError as error:
         raise ManifestSyntaxError(str(error)) from None
+
+
+def _describe(error: yaml.MarkedYAMLError, data: bytes) -> str:
+    problem = f"{error.problem} ({error.context})" if error.context else str(error.problem)
+    if error.problem_mark is None:
+        return problem
+    number = error.problem_mark.line
+    # The parser often stumbles one line late. The text isn't quoted, since it may be a Secret's.
+    nearby = b"".join(data.splitlines()[max(number - 1, 0) : number + 1])
+    hints = [hint for stray, hint in _STRAYS.items() if stray.encode() in nearby]
+    return "; ".join([f"line {number + 1}: {problem}", *hints])
 
 
 def _parse(data: bytes) -> list[Any]:
