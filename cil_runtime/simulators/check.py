@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from cil_runtime.api.errors import CilError, Reason
+from cil_runtime.api.spaces import ActionSpec
 from cil_runtime.simulators import contract
 from cil_runtime.simulators.protocol import (
     Action,
@@ -74,16 +75,15 @@ def check_simulator(
     """Check each of `tasks`, or else every task on offer."""
     resolved = resolve_tasks(name, options, tasks) or load_simulator(name).tasks(options)
     spawn = multiprocessing.get_context("spawn")
-    with ProcessPoolExecutor(1, spawn, max_tasks_per_child=1) as fresh:
-        for task in resolved:
-            try:
-                recordings = _check_here(name, options, task, scenes, frames)
-                with _during("in a fresh process"):
-                    fresh.submit(_check_restores_alone, name, options, recordings).result()
-            except _Fault as fault:
-                yield TaskCheck(task, problem=str(fault))
-            else:
-                yield TaskCheck(task, snapshots=sum(len(r.decisions) for r in recordings))
+    for task in resolved:
+        try:
+            recordings = _check_here(name, options, task, scenes, frames)
+            with _during("in a fresh process"), ProcessPoolExecutor(1, spawn) as fresh:
+                fresh.submit(_check_restores_alone, name, options, recordings).result()
+        except _Fault as fault:
+            yield TaskCheck(task, problem=str(fault))
+        else:
+            yield TaskCheck(task, snapshots=sum(len(r.decisions) for r in recordings))
 
 
 def _check_here(
@@ -134,7 +134,8 @@ def _record(simulator: Simulator, task: str, seed: int, frames: int) -> _Recordi
             raise _Fault(f"snapshot() returned a {type(state).__name__}, not bytes")
         expert = copy.deepcopy(simulator.expert())
         _check_proposals(simulator, expert)
-        action = expert if expert and rng.random() < _EXPERT_SHARE else _random(simulator, rng)
+        follow = rng.random() < _EXPERT_SHARE
+        action = expert if expert and follow else random_action(simulator.action_spec, rng)
         before = _observed(simulator, observation)
         outcome = simulator.step(action)
         _require(contract.outcome_faults(outcome, simulator), "step(): ")
@@ -158,8 +159,8 @@ def _check_proposals(simulator: Simulator, expert: Action | None) -> None:
             _require(contract.action_faults(action, spec), "wrong_choices(): ")
 
 
-def _random(simulator: Simulator, rng: np.random.Generator) -> Action:
-    spec = simulator.action_spec
+def random_action(spec: ActionSpec, rng: np.random.Generator) -> Action:
+    """Uniform over kinds, durations and coordinates."""
     kind = int(rng.integers(len(spec.kinds)))
     coordinates = rng.uniform(-1, 1, spec.max_coordinates).astype(np.float32)
     coordinates[len(spec.kinds[kind].coordinates) :] = 0

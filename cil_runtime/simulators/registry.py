@@ -37,8 +37,7 @@ def load_simulator(name: str) -> SimulatorFactory:
         return _registered[name]
     path = _import_path(name)
     try:
-        with _naming_missing_modules(name):
-            factory = pkgutil.resolve_name(path)
+        factory = pkgutil.resolve_name(path)
     except (AttributeError, ImportError, ValueError) as error:
         raise CilError(
             Reason.INVALID_SETTINGS,
@@ -66,7 +65,10 @@ def resolve_tasks(name: str, options: Mapping[str, Any], tasks: Sequence[str]) -
     """Check the options and the tasks, expand suites such as MT10, and drop repeats."""
     factory = load_simulator(name)
     with _naming_missing_modules(name):
-        offered = factory.tasks(options)
+        try:
+            offered = factory.tasks(options)
+        except ValueError as error:
+            raise CilError(Reason.INVALID_SETTINGS, f"spec.simulator.options: {error}") from error
         suites = factory.suites(options) if isinstance(factory, OffersSuites) else {}
     resolved = dict.fromkeys(task for entry in tasks for task in suites.get(entry, [entry]))
     for task in resolved:
@@ -105,7 +107,7 @@ def _naming_missing_modules(name: str) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        fix = "run: pip install 'cil[all]'" if name in _BUILT_IN else "install it here"
+        fix = "run: pip install 'cil[runtime]'" if name in _BUILT_IN else "install it here"
         raise CilError(
             Reason.MISSING_EXTRA,
             f"the simulator {name} needs the Python module {error.name!r}; {fix}",

@@ -110,3 +110,9 @@ class NumericVersion(Toy):
 class Raises(Toy):
     def step(self, action):
         raise RuntimeError("the solver diverged")
+
+
+class RefusesOptions(Toy):
+    @staticmethod
+    def tasks(options):
+        raise ValueError("gravity must be positive")

@@ -10,7 +10,9 @@ from pathlib import Path
 import pytest
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "custom-simulator"
+# The installed script, which unlike `python -m` doesn't have the working directory on its path.
 CIL = Path(sys.executable).with_name("cil")
+
 
 pytestmark = pytest.mark.slow
 

@@ -28,6 +28,8 @@ from cil_runtime.simulators.toy import Toy
         ("gymnasium", {}, ["Hopper-v4"], "did you mean 'Hopper-v5'?"),
         ("gymnasium", {}, ["Hopper-v5", "Ant-v5"], "give each a dataset of its own"),
         ("json:Missing", {}, [], "can't load 'json:Missing'"),
+        ("no_such_module:Sim", {}, [], "No module named 'no_such_module'"),
+        ("tests.simulators.faulty:RefusesOptions", {}, [], "options: gravity must be positive"),
         ("a b:c", {}, [], "can't load 'a b:c'"),
         ("json:loads", {}, [], "'json:loads' is not a simulator"),
     ],
@@ -46,7 +48,7 @@ def test_suites_expand_in_order_without_repeats():
 
 def test_a_missing_extra_is_named_with_its_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "mujoco", None)
-    with pytest.raises(CilError, match=r"'mujoco'.*pip install 'cil\[all\]'") as raised:
+    with pytest.raises(CilError, match=r"'mujoco'.*pip install 'cil\[runtime\]'") as raised:
         create_simulator("gymnasium", {}, ["Hopper-v5"])
     assert raised.value.reason is Reason.MISSING_EXTRA
 
