@@ -1,5 +1,6 @@
 """Pictures of a MuJoCo state, drawn off screen and without disturbing the simulation."""
 
+import atexit
 import copy
 import os
 import sys
@@ -30,6 +31,8 @@ class _Painter:
 
     def __init__(self) -> None:
         self._gl = _open_gl_context()
+        # Left to the collector, it is freed after its module has gone, with a traceback.
+        atexit.register(self._gl.free)
         self._model: Any = None
         self._size = 0
         self._context: Any = None
