@@ -42,20 +42,14 @@ def report(
 
 
 def _build_page(location: Location, pictures: int | None) -> str:
-    from cil_runtime.datasets import is_dataset
-    from cil_runtime.storage import open_store
-    from cil_runtime.training.run import is_run
+    from cil_runtime.cli.stored import open_stored
+    from cil_runtime.datasets import Dataset
+    from cil_runtime.visual.dataset import dataset_page
 
-    store = open_store(location)
-    if is_run(store):
-        from cil_runtime.visual.run import run_page
+    stored = open_stored(location)
+    if isinstance(stored, Dataset):
+        return dataset_page(stored, pictures)
+    # Only a run's page needs torch.
+    from cil_runtime.visual.run import run_page
 
-        return run_page(location, pictures)
-    if is_dataset(store):
-        from cil_runtime.visual.dataset import dataset_page
-
-        return dataset_page(location, pictures)
-    raise CilError(
-        Reason.NOT_FOUND,
-        f"no dataset or training run at {store.uri}; give a resource's spec.storage.uri",
-    )
+    return run_page(location, pictures)

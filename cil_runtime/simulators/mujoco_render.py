@@ -74,11 +74,15 @@ def _open_gl_context() -> Any:
     """The context that MUJOCO_GL names. On Linux the default is OSMesa, which needs no display."""
     try:
         if sys.platform == "linux" and not os.environ.get("MUJOCO_GL"):
-            from mujoco.osmesa import GLContext
+            from mujoco.osmesa import GLContext, osmesa
+
+            # PyOpenGL imports without the library, and leaves its functions false.
+            if not osmesa.OSMesaCreateContextExt:
+                raise OSError("OSMesa was not found")
         else:
             from mujoco import GLContext
         return GLContext(1, 1)
-    # PyOpenGL reports a missing library as an AttributeError.
+    # Older releases of PyOpenGL report a missing library as an AttributeError.
     except (AttributeError, ImportError, OSError, RuntimeError) as error:
         raise CilError(
             Reason.MISSING_EXTRA,

@@ -49,3 +49,9 @@ def take_pictures(
             raise
         log.warning("the report has no pictures: %s", error)
         return Pictures(problem=error.message)
+    except Exception as error:
+        raise CilError(
+            Reason.SIMULATOR_FAILED,
+            f"{settings.name} failed while being pictured: {type(error).__name__}: {error}; "
+            "--pictures 0 gives the plots alone",
+        ) from error

@@ -83,7 +83,9 @@ def _draw(chart: _Chart, curves: Curves, last: int, exported: int | None, figure
     if chart.percent:
         axes.set_ylim(-0.03, 1.03)
         axes.yaxis.set_major_formatter(PercentFormatter(1))
+    elif axes.dataLim.ymin >= 0:
+        axes.set_ylim(bottom=0)
     if len(chart.legends) > 1:
         axes.legend(loc="lower right", bbox_to_anchor=(1, 0.98), ncols=4, borderaxespad=0)
     axes.set(xlabel="step", xlim=(0, 1.02 * last))
-    axes.xaxis.set_major_locator(MaxNLocator(8, integer=True))
+    axes.xaxis.set_major_locator(MaxNLocator(8, steps=[1, 2, 5, 10], integer=True))

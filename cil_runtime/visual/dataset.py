@@ -7,8 +7,7 @@ import numpy as np
 import yaml
 
 from cil_runtime.api.errors import CilError, Reason
-from cil_runtime.api.location import Location
-from cil_runtime.datasets import Manifest, open_dataset
+from cil_runtime.datasets import Dataset, Manifest
 from cil_runtime.visual.camera import Pictures, take_pictures
 from cil_runtime.visual.canvas import TYPE_COLOURS
 from cil_runtime.visual.distributions import plot_distributions
@@ -30,9 +29,8 @@ class _TaskRow(NamedTuple):
     oracle_beaten: float
 
 
-def dataset_page(location: Location, pictures: int | None = None) -> str:
+def dataset_page(dataset: Dataset, pictures: int | None = None) -> str:
     """The HTML of the report, showing up to `pictures` groups."""
-    dataset = open_dataset(location, unfinished=True)
     manifest = dataset.manifest
     recipe = manifest.identity.recipe
     if not manifest.shards:

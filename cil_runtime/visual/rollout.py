@@ -14,6 +14,7 @@ from cil_runtime.visual.camera import PICTURE_SIZE, Camera
 from cil_runtime.visual.page import Pixels, encode_animation
 
 MAX_FRAMES = 50
+_GUTTER = 8
 # A loop takes about this long however many frames it has, and then rests on its ending.
 _LOOP_MILLISECONDS = 3000
 _REST_MILLISECONDS = 1200
@@ -103,6 +104,10 @@ def _film(camera: Camera, outcomes: Iterator[Outcome], last: int, stride: int) -
 def _side_by_side(films: list[list[Pixels]]) -> str:
     """One image keeps the films in step. The shorter one waits on its last frame."""
     length = max(map(len, films))
-    frames = [np.hstack([film[min(n, len(film) - 1)] for film in films]) for n in range(length)]
+    gutter = np.full((PICTURE_SIZE, _GUTTER, 3), 255, np.uint8)
+    frames = [
+        np.hstack([part for film in films for part in (gutter, film[min(n, len(film) - 1)])][1:])
+        for n in range(length)
+    ]
     each = min(_LOOP_MILLISECONDS // length, _REST_MILLISECONDS // 2)
     return encode_animation(frames, [each] * (length - 1) + [_REST_MILLISECONDS])

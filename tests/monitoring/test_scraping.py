@@ -1,6 +1,5 @@
 """What a real dataset and run counted, served by the operator's registry to a real Prometheus."""
 
-import socket
 import subprocess
 import time
 from contextlib import suppress
@@ -19,7 +18,7 @@ from cil_runtime.api.metrics import COUNTER_KEYS, GAUGE_KEYS
 from cil_runtime.api.resources import Key
 from cil_runtime.api.status import Attempt, Phase, Status
 from cil_runtime.datasets import open_dataset
-from tests.harness.apiserver import eventually
+from tests.harness.apiserver import eventually, free_port
 from tests.harness.command import cil_json
 from tests.harness.dashboards import ask, dashboard_queries, queries_without_data
 
@@ -132,8 +131,7 @@ def scraped(tmp_path):
     job = {"job_name": "cil", "static_configs": [{"targets": [f"127.0.0.1:{server.server_port}"]}]}
     config = {"global": {"scrape_interval": "500ms"}, "scrape_configs": [job]}
     (tmp_path / "prometheus.yml").write_text(yaml.safe_dump(config))
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        address = f"127.0.0.1:{free.getsockname()[1]}"
+    address = f"127.0.0.1:{free_port()}"
 
     def get(path, parameters):
         answer = requests.get(f"http://{address}{path}", parameters, timeout=30)

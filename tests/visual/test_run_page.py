@@ -1,0 +1,104 @@
+"""The page of a run: its evaluation, its curves, and rollouts that are the evaluation's own."""
+
+import pytest
+
+from cil_runtime.api.errors import CilError
+from cil_runtime.api.location import Location
+from cil_runtime.api.recipes import EvaluationSettings
+from cil_runtime.model import load_policy
+from cil_runtime.simulators.registry import create_simulator
+from cil_runtime.training.evaluation import play_episodes
+from cil_runtime.training.ranks import Ranks
+from cil_runtime.training.run import open_run
+from cil_runtime.visual import rollout as filming
+from cil_runtime.visual.camera import PICTURE_SIZE
+from cil_runtime.visual.curves import plot_curves
+from cil_runtime.visual.run import run_page
+from tests.harness.datasets import make_dataset
+from tests.harness.pages import HOSTILE, Page, differing_pixels, frames_of
+from tests.harness.training import train_here, training_job
+
+OPTIONS = {
+    "tasks": {HOSTILE: {"objects": [{"shape": "peg", "goal": {}}], "success": {"within": 0.5}}}
+}
+TASKS = [HOSTILE, "sort-objects"]
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("data")
+    make_dataset(folder, simulator={"name": "toy", "options": OPTIONS}, tasks=TASKS)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def run(data, tmp_path_factory):
+    evaluation = {"episodes_per_task": 4, "max_steps": 12}
+    job = training_job(tmp_path_factory.mktemp("run"), data, evaluation=evaluation)
+    train_here(job)
+    return job.spec.storage
+
+
+@pytest.fixture(scope="module")
+def page(run):
+    return Page(run_page(run))
+
+
+def test_a_task_name_full_of_markup_stays_text(page):
+    assert page.is_inert()
+    assert HOSTILE in page.rows
+    assert f"{HOSTILE} Policy" in page.text
+
+
+def test_each_task_has_both_rates_and_their_intervals(run, page):
+    evaluation = open_run(run).record.result.evaluation
+    for task, score in (evaluation.tasks | {"All tasks": evaluation}).items():
+        shown = [
+            float(word[:-1]) / 100 for word in " ".join(page.rows[task]).split() if "%" in word
+        ]
+        stored = [score.success_rate, *score.success_interval]
+        stored += [score.expert_success_rate, *score.expert_success_interval]
+        assert shown == pytest.approx(stored, abs=0.00051)
+
+
+def test_it_has_curves_and_moving_pictures(page):
+    assert len(page.plots) == 6
+    assert len(page.pictures) == 2
+    for source in page.pictures:
+        first, *_, last = frames_of(source)
+        assert differing_pixels(first[:, :PICTURE_SIZE], first[:, -PICTURE_SIZE:]) == 0
+        assert differing_pixels(first, last) > 50
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_rollout_is_the_evaluations_first_episode(run, monkeypatch, seed):
+    monkeypatch.setattr(filming, "MAX_FRAMES", 4)
+    policy, toy = load_policy(run), create_simulator("toy", OPTIONS)
+    settings = EvaluationSettings(episodes_per_task=1, max_steps=21, seed=seed)
+    how = {"split": "test", "ranks": Ranks(), "progress": lambda done, total: None}
+    evaluated = play_episodes(policy, {HOSTILE: toy}, settings, **how)
+
+    rollout = filming.film_rollout(policy, HOSTILE, settings, toy)
+
+    own, expert = rollout.episodes
+    assert (own.steps, own.success) == (evaluated.steps[0, 0], evaluated.success[0, 0])
+    assert expert.success == evaluated.expert_success[0, 0]
+    assert len(frames_of(rollout.animation)) <= 4
+
+
+def test_an_unfinished_cloning_run_shows_what_it_has(data, tmp_path):
+    job = training_job(tmp_path, data, objective="cloning")
+    with pytest.raises(CilError, match="stopped"):
+        train_here(job, stop_at=("training", 1))
+
+    page = Page(run_page(Location(uri=str(tmp_path))))
+
+    assert "Unfinished: this is the run as of its checkpoint at step 2" in page.text
+    assert "Gradient norm" in page.text
+    assert "advantage" not in page.text
+    assert page.pictures == []
+
+
+def test_a_long_runs_plots_stay_small():
+    (plot,) = plot_curves({"training/loss": [(n, n * 7919 % 101) for n in range(100_000)]}, None)
+    assert len(plot.source) < 100_000
