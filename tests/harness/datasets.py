@@ -64,3 +64,15 @@ def make_dataset(where: Path | Location, **settings) -> Dataset:
     job = dataset_job(where, **settings)
     Generator(job).finish()
     return open_dataset(job.spec.storage)
+
+
+def files_in(folder: Path) -> dict[str, bytes]:
+    """Every file's bytes, to show that nothing changed."""
+    files = (path for path in folder.rglob("*") if path.is_file())
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
+
+
+def flip_a_byte(path: Path) -> None:
+    data = bytearray(path.read_bytes())
+    data[len(data) // 2] ^= 1
+    path.write_bytes(data)

@@ -174,3 +174,13 @@ def seaweedfs(directory: Path):
         *(f"-{name}={port}" for name, port in ports.items()),
     ]
     return _running(S3Server(command, {}, directory, f"http://127.0.0.1:{ports['s3.port']}"))
+
+
+def use_credentials(monkeypatch, server: S3Server) -> None:
+    """Make `server`'s the only credentials that boto3's own chain finds."""
+    for name in list(os.environ):
+        if name.startswith("AWS_") or name.lower().endswith("_proxy"):
+            monkeypatch.delenv(name)
+    files = {"AWS_CONFIG_FILE": os.devnull, "AWS_SHARED_CREDENTIALS_FILE": os.devnull}
+    for name, value in (server.env | files).items():
+        monkeypatch.setenv(name, value)

@@ -1,0 +1,15 @@
+import pytest
+
+from tests.generation.scripted import Script
+from tests.harness.ray_cluster import shared_ray
+
+
+@pytest.fixture
+def script(tmp_path):
+    return Script(tmp_path / "script")
+
+
+@pytest.fixture(scope="module")
+def ray():
+    with shared_ray() as env:
+        yield env

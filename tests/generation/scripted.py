@@ -1,0 +1,89 @@
+"""The toy simulator, with a diary of the scenes that it starts and with faults on request."""
+
+import ctypes
+import dataclasses
+import json
+import os
+import signal
+import time
+from pathlib import Path
+
+from cil_runtime.simulators.seeds import scene_seed
+from cil_runtime.simulators.toy import Toy
+
+TASK = "sort-objects"
+
+
+class Scripted(Toy):
+    def __init__(self, options):
+        super().__init__({})
+        self._folder = Path(options["folder"])
+        self.version = self._script().get("version", Toy.version)
+
+    @staticmethod
+    def tasks(options):
+        return Toy.tasks({})
+
+    def _script(self):
+        return json.loads((self._folder / "script").read_text())
+
+    def reset(self, task, seed):
+        script = self._script()
+        with (self._folder / "diary").open("a") as diary:
+            diary.write(f"{os.getpid()} {seed}\n")
+        time.sleep(script.get("delay", 0))
+        self._bonus = script.get("bonus", 0.0)
+        if seed == script.get("seed"):
+            self._misbehave(script)
+        return super().reset(task, seed)
+
+    def step(self, action):
+        outcome = super().step(action)
+        return dataclasses.replace(outcome, reward=outcome.reward + self._bonus)
+
+    def _misbehave(self, script):
+        if script["once"]:
+            try:
+                (self._folder / "spent").touch(exist_ok=False)
+            except FileExistsError:
+                return
+        match script["fault"]:
+            case "raise":
+                raise RuntimeError("the gripper fell off")
+            case "nan":
+                self._bonus = float("nan")
+            case "die":
+                os.kill(os.getpid(), signal.SIGKILL)
+            case "freeze":
+                os.kill(os.getpid(), signal.SIGSTOP)
+            case "hang":
+                # As a physics engine would: in C, and without releasing the interpreter's lock.
+                ctypes.PyDLL(None).sleep(3600)
+
+
+class Script:
+    """A test's end of `Scripted`. Changes apply from the next scene on."""
+
+    def __init__(self, folder: Path) -> None:
+        folder.mkdir()
+        self._folder = folder
+        self.simulator = {"name": f"{__name__}:Scripted", "options": {"folder": str(folder)}}
+        self.set()
+
+    def set(self, *, scene=None, once=False, **script) -> None:
+        """Also starts a new diary."""
+        seed = None if scene is None else scene_seed("train", 0, TASK, scene)
+        (self._folder / "next").write_text(json.dumps({"seed": seed, "once": once, **script}))
+        (self._folder / "next").replace(self._folder / "script")
+        (self._folder / "diary").write_text("")
+
+    def _diary(self):
+        lines = (self._folder / "diary").read_text().splitlines()
+        return [tuple(map(int, line.split())) for line in lines]
+
+    def scenes_started(self) -> list[int]:
+        index_of = {scene_seed("train", 0, TASK, index): index for index in range(2000)}
+        return sorted(index_of[seed] for _, seed in self._diary())
+
+    def workers(self):
+        return {pid for pid, _ in self._diary()}

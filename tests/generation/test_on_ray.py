@@ -1,0 +1,193 @@
+"""Whole generators on a real Ray, with real faults."""
+
+import random
+import shutil
+import signal
+import time
+
+import pytest
+
+from cil_runtime.api.errors import Reason
+from cil_runtime.datasets import open_dataset
+from cil_runtime.datasets.integrity import find_damage
+from tests.harness.apiserver import eventually
+from tests.harness.datasets import dataset_job, files_in, flip_a_byte, make_dataset
+from tests.harness.ray_cluster import Generation, generate
+
+pytestmark = pytest.mark.slow
+
+TINY = {"k": 2, "max_frames_per_scene": 2, "continuation": 0}
+ONE = {"replicas": 1}
+
+
+@pytest.fixture
+def data(tmp_path):
+    return tmp_path / "data"
+
+
+@pytest.fixture
+def job(data, script):
+    return lambda **settings: dataset_job(data, simulator=script.simulator, **TINY | settings)
+
+
+@pytest.fixture
+def undisturbed(tmp_path):
+    """The content digest of so many scenes, made in one process with yet another shard size."""
+
+    def digest(scenes):
+        where = tmp_path / f"undisturbed{scenes}"
+        made = make_dataset(where, scenes_per_task=scenes, scenes_per_shard=1000, **TINY)
+        return made.manifest.content_digest
+
+    return digest
+
+
+def committed(data):
+    if not (data / "manifest.json").exists():
+        return set()
+    return {entry.index for entry in open_dataset(data, unfinished=True).scene_entries()}
+
+
+def test_workers_shard_sizes_growth_and_repair_leave_the_digest(
+    ray, job, data, script, undisturbed
+):
+    first = generate(job(scenes_per_task=7, scenes_per_shard=3, workers=ONE), ray)
+    manifest = open_dataset(data).manifest
+    assert first.dataset.content_digest == undisturbed(7)
+    assert len(script.workers()) == 1
+    totals = {
+        "scenes": manifest.scene_count,
+        "groups": manifest.groups,
+        "records": sum(table.num_rows for table in open_dataset(data).records()),
+        "shards": len(manifest.shards),
+        "bytes": sum(map(len, files_in(data / "shards").values())),
+    }
+    for name, total in totals.items():
+        assert first.counters[f"writer_{name}"] == total
+        assert first.gauges[f"writer_committed_{name}"] == getattr(first.dataset, name) == total
+    assert first.counters["writer_simulator_steps"] == manifest.simulator_steps
+    assert first.counters["writer_upload_seconds"] > 0
+    assert first.counters["writer_duplicate_scenes"] == first.counters["writer_retries"] == 0
+    assert (first.done, first.total) == (7, 7)
+
+    script.set(delay=0.02)
+    grown = generate(job(scenes_per_task=24, scenes_per_shard=2), ray)
+    assert grown.dataset.content_digest == undisturbed(24)
+    assert script.scenes_started() == list(range(7, 24))
+    assert grown.counters["writer_skipped_scenes"] == 7
+    assert open_dataset(data, version=1).manifest == manifest
+
+    sound = files_in(data)
+    missing, truncated, flipped = open_dataset(data).manifest.shards[1:7:2]
+    (data / missing.key).unlink()
+    (data / truncated.key).write_bytes(sound[truncated.key][:-100])
+    flip_a_byte(data / flipped.key)
+    script.set()
+    repaired = generate(job(scenes_per_task=24, scenes_per_shard=5), ray)
+    assert script.scenes_started() == [*missing.indices, *truncated.indices, *flipped.indices]
+    assert repaired.dataset == grown.dataset
+    assert files_in(data) == sound
+
+
+def test_twenty_kills_at_random_points_leave_the_digest(
+    ray, job, data, script, undisturbed, tmp_path
+):
+    scenes, rng = 300, random.Random(0)
+    expected = undisturbed(scenes)
+    kept = set()
+    for kill in range(20):
+        script.set(delay=0.06)
+        attempt = job(scenes_per_task=scenes, scenes_per_shard=rng.randint(1, 4), workers=ONE)
+        with Generation(attempt, ray) as generation:
+            # Most land among uploads and commits, and every fourth while the driver is starting.
+            if kill % 4:
+                eventually(script.workers, timeout=300, interval=0.02)
+            time.sleep(rng.uniform(0, 0.9 if kill % 4 else 2))
+            assert generation.process.poll() is None
+        assert not kept & set(script.scenes_started()), "a committed scene was played again"
+        assert kept <= committed(data)
+        kept = committed(data)
+
+        # Whatever this kill left, finishing from there gives the same dataset.
+        if data.exists():
+            copy = tmp_path / f"after{kill}"
+            shutil.copytree(data, copy, ignore=shutil.ignore_patterns(".*"))
+            script.set()
+            settings = {"scenes_per_task": scenes, "scenes_per_shard": 1000, **TINY}
+            finished = make_dataset(copy, simulator=script.simulator, **settings)
+            assert finished.manifest.content_digest == expected
+    assert kept
+    script.set()
+    report = generate(job(scenes_per_task=scenes, scenes_per_shard=50), ray)
+    dataset = open_dataset(data)
+    assert report.dataset.content_digest == expected
+    assert list(find_damage(dataset)) == []
+    assert len(list(dataset.store.list("shards"))) == len(dataset.manifest.shards)
+
+
+def test_an_old_and_a_new_generator_store_each_scene_once(ray, job, data, script, undisturbed):
+    script.set(delay=0.25)
+    with (
+        Generation(job(scenes_per_task=400, scenes_per_shard=3, workers=ONE), ray) as old,
+        Generation(job(scenes_per_task=400, scenes_per_shard=4, workers=ONE), ray) as new,
+    ):
+        eventually(lambda: len(script.workers()) == 2, timeout=300)
+        script.set(delay=0.002)
+        reports = [old.wait(), new.wait()]
+    dataset = open_dataset(data)
+    assert {report.dataset.content_digest for report in reports} == {undisturbed(400)}
+    assert [scene.index for scene in dataset.scenes()] == list(range(400))
+    assert len(list(dataset.store.list("shards"))) == len(dataset.manifest.shards)
+    written, duplicates = (
+        sum(report.counters[name] for report in reports)
+        for name in ("writer_scenes", "writer_duplicate_scenes")
+    )
+    assert duplicates > 0
+    assert written - duplicates == 400
+
+
+@pytest.mark.parametrize("fault", ["die", "freeze"])
+def test_a_lost_workers_shard_is_played_again(ray, job, script, undisturbed, fault):
+    script.set(fault=fault, scene=6, once=True)
+    settings = {"scenes_per_task": 12, "scenes_per_shard": 4, "scene_timeout_seconds": 3}
+    report = generate(job(**settings, workers=ONE), ray)
+    assert report.dataset.content_digest == undisturbed(12)
+    assert script.scenes_started() == sorted([*range(12), 4, 5, 6])
+    assert (report.counters["writer_retries"], report.counters["writer_scenes"]) == (1, 12)
+
+
+@pytest.mark.parametrize(
+    ("fault", "reason", "cause"),
+    [
+        ("raise", Reason.SIMULATOR_FAILED, "the gripper fell off"),
+        ("nan", Reason.SIMULATOR_FAILED, "NaN"),
+        ("hang", Reason.SIMULATOR_FAILED, "sceneTimeoutSeconds"),
+        ("die", Reason.WORKER_LOST, "keep dying"),
+    ],
+)
+def test_a_failing_simulator_is_named_with_its_scene(ray, job, data, script, fault, reason, cause):
+    script.set(fault=fault, scene=6)
+    settings = {"scenes_per_task": 12, "scenes_per_shard": 4, "scene_timeout_seconds": 2}
+    report = generate(job(**settings, workers=ONE), ray)
+    assert report.error.reason is reason
+    assert "task 'sort-objects', scene 6" in report.error.message
+    assert cause in report.error.message
+    assert committed(data) == {0, 1, 2, 3}
+    assert report.dataset.content_digest is None
+
+
+def test_progress_moves_within_a_shard_and_sigterm_keeps_what_is_written(ray, job, data, script):
+    script.set(delay=0.1)
+    with Generation(job(scenes_per_task=2000, scenes_per_shard=25, workers=ONE), ray) as generation:
+        eventually(lambda: (report := generation.report()) and report.done % 25, timeout=300)
+        eventually(lambda: 26 in script.scenes_started(), timeout=300)
+        generation.process.send_signal(signal.SIGTERM)
+        report = generation.wait()
+    assert report.error.reason is Reason.INTERRUPTED
+    assert len(committed(data)) == report.counters["writer_scenes"] >= 25
+
+
+def test_workers_that_get_no_node_hold_nothing_up(ray, job, undisturbed):
+    """As under an autoscaler that can't reach its maximum: the cluster has 4 CPUs."""
+    report = generate(job(scenes_per_task=12, scenes_per_shard=1, workers={"replicas": 6}), ray)
+    assert report.dataset.content_digest == undisturbed(12)

@@ -1,0 +1,48 @@
+from types import SimpleNamespace
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from cil_runtime.api.job import ReportTarget
+from cil_runtime.generation.cluster import Capacity, capacity_for
+from cil_runtime.generation.plan import Coverage, plan_units
+from tests.harness.datasets import dataset_job
+
+
+def stored(unit):
+    return SimpleNamespace(task=unit.task, first_scene=unit.indices.start, indices=unit.indices)
+
+
+@given(st.integers(1, 40), st.integers(1, 9), st.integers(1, 9), st.randoms())
+def test_a_plan_holds_each_missing_scene_once(scenes, old_size, new_size, rng):
+    tasks = ["a", "ab", "b"]
+    kept = [unit for unit in plan_units(Coverage(), tasks, scenes, old_size) if rng.random() < 0.5]
+    rng.shuffle(kept)
+    coverage = Coverage()
+    for unit in kept:
+        coverage.add(stored(unit))
+    planned = list(plan_units(coverage, tasks, scenes, new_size))
+    together = sorted((unit.task, index) for unit in kept + planned for index in unit.indices)
+    assert together == [(task, index) for task in tasks for index in range(scenes)]
+    assert all(0 < len(unit.indices) <= new_size for unit in planned)
+
+
+@pytest.mark.parametrize(
+    ("workers", "capacity"),
+    [
+        ({"replicas": 3}, Capacity(3)),
+        (
+            {"replicas": 1, "maxReplicas": 5, "resources": {"requests": {"cpu": "300m"}}},
+            Capacity(5),
+        ),
+        ({"resources": {"requests": {"cpu": 1}, "limits": {"cpu": "2500m"}}}, Capacity(6)),
+        ({"resources": {"limits": {"cpu": 3, "nvidia.com/gpu": 1}}}, Capacity(6, 0.3333)),
+        ({"resources": {"limits": {"cpu": 2, "nvidia.com/gpu": 4}}}, Capacity(4, 2)),
+    ],
+)
+def test_a_cluster_runs_one_simulator_for_each_cpu(tmp_path, workers, capacity):
+    job = dataset_job(tmp_path, workers=workers)
+    assert capacity_for(job) == Capacity(job.spec.workers.replicas)
+    in_pods = job.model_copy(update={"report": ReportTarget(config_map="report")})
+    assert capacity_for(in_pods) == capacity
