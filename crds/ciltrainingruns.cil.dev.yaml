@@ -608,7 +608,7 @@ spec:
                     type: integer
                     maximum: 1000000
                     minimum: 1
-                    default: 1024
+                    default: 256
                     description: The memory that each rank may spend on decoded scenes.
                 description: The ranks that train.
                 default: {}

@@ -26,7 +26,7 @@ class TrainingWorkers(Model):
     """Ranks in each pod. Unset, one for each GPU, or one."""
     resources: Resources = Resources()
     """Each pod's resources. With GPUs, training uses CUDA and NCCL."""
-    cache_megabytes: int = Field(default=1024, ge=1, le=1_000_000)
+    cache_megabytes: int = Field(default=256, ge=1, le=1_000_000)
     """The memory that each rank may spend on decoded scenes."""
 
     @property
