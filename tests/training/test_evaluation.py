@@ -1,0 +1,134 @@
+"""Closed-loop evaluation, the choice of a checkpoint, and `cil evaluate`."""
+
+import json
+import math
+import shutil
+
+import numpy as np
+import pytest
+from scipy.stats import binomtest
+from typer.testing import CliRunner
+
+from cil_runtime.api.errors import CilError, Reason
+from cil_runtime.cli.app import app
+from cil_runtime.simulators.seeds import scene_seed
+from cil_runtime.training.evaluation import Episodes, wilson_interval
+from cil_runtime.training.run import Validation, open_run
+from tests.harness.datasets import make_dataset
+from tests.harness.training import train_here, train_on_ranks, training_job
+from tests.harness.training_simulators import BrokenWhenReported, Recording, Unjudged, named
+
+EVALUATION = {"episodes_per_task": 3, "max_steps": 40, "seed": 7}
+
+
+@pytest.fixture(scope="module")
+def run(uneven, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("evaluated")
+    train_here(training_job(folder, uneven, evaluation=EVALUATION))
+    return folder
+
+
+def evaluate(*arguments):
+    result = CliRunner().invoke(app, ["evaluate", *map(str, arguments)], catch_exceptions=False)
+    return result.stdout
+
+
+@pytest.mark.parametrize(("successes", "trials"), [(0, 1), (0, 50), (41, 50), (50, 50), (7, 1000)])
+def test_intervals_are_wilsons(successes, trials):
+    expected = binomtest(successes, trials).proportion_ci(method="wilson")
+    assert wilson_interval(successes, trials) == pytest.approx(list(expected), abs=1e-6)
+
+
+def test_a_summary_overall_and_by_task():
+    summary = Episodes(
+        ("a", "b"),
+        returns=np.array([[1.0, 3.0], [5.0, 7.0]]),
+        steps=np.array([[10.0, 20.0], [80.0, 80.0]]),
+        success=np.array([[1.0, 1.0], [0.0, 0.0]]),
+        expert_success=np.array([[1.0, 0.0], [math.nan, math.nan]]),
+    ).summary()
+    assert (summary.episodes, summary.mean_return, summary.success_rate) == (4, 4, 0.5)
+    assert (summary.mean_steps_to_success, summary.expert_success_rate) == (15, 0.5)
+    assert summary.tasks["a"].success_interval == wilson_interval(2, 2)
+    assert summary.tasks["b"].to_json().keys() == {
+        "episodes",
+        "meanReturn",
+        "successRate",
+        "successInterval",
+    }
+
+
+@pytest.mark.parametrize(
+    ("rates", "chosen"), [([1, 1, 1], 2), ([0.5, 1, 0.9], 2), ([1, 0.9, 0.3], 1), ([1, 0.5, 0], 0)]
+)
+def test_the_latest_checkpoint_is_chosen_unless_it_is_clearly_worse(run, rates, chosen):
+    validations = [
+        Validation(step=n, frames=0, success_rate=p, standard_error=math.sqrt(p * (1 - p) / 9))
+        for n, p in enumerate(rates)
+    ]
+    assert (
+        open_run(run).record.model_copy(update={"validations": validations}).chosen_step == chosen
+    )
+
+
+def test_the_choice_is_made_before_a_reported_scene_is_played(tmp_path):
+    make_dataset(tmp_path / "data", simulator=named(Recording))
+    Recording.seeds.clear()
+    spec = {"evaluation": EVALUATION, "validation": {"checks": 2, "episodes_per_task": 2}}
+    train_here(training_job(tmp_path / "run", tmp_path / "data", **spec))
+    validation = [scene_seed("validation", 7, "sort-objects", n) for n in (0, 1, 0, 1)]
+    policy_and_expert = [scene_seed("test", 7, "sort-objects", n) for n in (0, 0, 1, 1, 2, 2)]
+    assert Recording.seeds == validation + policy_and_expert
+
+
+def test_without_a_success_signal_only_the_return_is_given(tmp_path):
+    make_dataset(tmp_path / "data", simulator=named(Unjudged), max_frames_per_scene=2)
+    job = training_job(tmp_path / "run", tmp_path / "data", evaluation=EVALUATION)
+    evaluation = train_here(job).training.evaluation
+    assert evaluation.to_json().keys() == {"episodes", "meanReturn", "tasks"}
+    assert 40 <= evaluation.mean_return < 44
+
+
+@pytest.mark.slow
+def test_a_failing_simulator_stops_all_ranks_and_names_the_scene(tmp_path):
+    make_dataset(tmp_path / "data", simulator=named(BrokenWhenReported))
+    evaluation = {"episodes_per_task": 100_000}
+    validation = {"checks": 1, "episodes_per_task": 0}
+    job = training_job(
+        tmp_path / "run", tmp_path / "data", evaluation=evaluation, validation=validation
+    )
+    error = train_on_ranks(job, 2).error
+    assert error.reason is Reason.SIMULATOR_FAILED
+    assert error.message == "task sort-objects, test scene 1: OverflowError: the table fell over"
+
+
+@pytest.mark.slow
+def test_ranks_together_find_what_one_process_finds(uneven, tmp_path):
+    report = train_on_ranks(training_job(tmp_path, uneven, evaluation=EVALUATION), 3)
+    assert json.loads(evaluate(tmp_path, "--json")) == report.training.evaluation.to_json()
+
+
+def test_a_copied_policy_is_evaluated_without_its_run(run, tmp_path):
+    shutil.copytree(run / "policy", tmp_path / "copy")
+    flags = ("--episodes", 3, "--max-steps", 40, "--seed", 7, "--task", "push-to-goal", "--json")
+    found = json.loads(evaluate(tmp_path / "copy", *flags))
+    stored = open_run(run).record.result.evaluation
+    assert found["tasks"] == {"push-to-goal": stored.tasks["push-to-goal"].to_json()}
+
+
+def test_the_table_has_a_row_for_each_task_and_one_for_all(run):
+    rows = [line.split() for line in evaluate(run, "--episodes", 1).splitlines()[1:]]
+    assert [row[:2] for row in rows] == [["push-to-goal", "1"], ["sort-objects", "1"], ["all", "2"]]
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (("--task", "fly"), "wasn't trained on the task 'fly'"),
+        (("--options", "[]"), "--options"),
+        (("--simulator", "tyo"), "did you mean 'toy'"),
+    ],
+)
+def test_bad_input_is_named(run, flags, message):
+    with pytest.raises(CilError, match=message):
+        evaluate(run, *flags)
