@@ -42,9 +42,9 @@ class TaskPhysics:
             self.data.body(name).xpos for name in ("hand", "rightclaw", "leftclaw")
         )
         self._state_size = mujoco.mj_stateSize(self.model, _STATE)
-        # The default camera, which only pictures use, looks at the middle of the table.
-        self.model.stat.center, self.model.stat.extent = (0.0, 0.7, 0.1), 0.6
-        self.model.vis.global_.azimuth, self.model.vis.global_.elevation = 230.0, -25.0
+        # The default camera, which only pictures use, sees the fronts of doors and drawers.
+        self.model.stat.center, self.model.stat.extent = (0.0, 0.7, 0.14), 0.6
+        self.model.vis.global_.azimuth, self.model.vis.global_.elevation = 150.0, -25.0
         self._built_positions = self.model.body_pos.copy(), self.model.site_pos.copy()
         self._built_attributes = {
             name: copy.deepcopy(value)
