@@ -12,8 +12,8 @@ from cil_runtime.simulators.registry import create_simulator
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 
-# Twice the size on the page, for dense screens. A software renderer's time goes on the meshes.
-PICTURE_SIZE = 320
+# The largest size on the page. A software renderer spends its time on meshes, not pixels.
+PICTURE_SIZE = 400
 
 # What this machine lacks costs a page its pictures. Damaged or unreachable data is still an error.
 _OF_THIS_MACHINE = {

@@ -6,6 +6,7 @@ from typing import Any
 
 import matplotlib
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 
 from cil_runtime.visual.page import Plot, data_uri
 
@@ -28,7 +29,7 @@ _STYLE: Any = {
     "axes.spines.top": False,
     "axes.grid": True,
     "axes.axisbelow": True,
-    "axes.prop_cycle": matplotlib.cycler(color=[BLUE, ORANGE, GREEN, PINK, RED, GREY]),
+    "axes.prop_cycle": cycler(color=[BLUE, ORANGE, GREEN, PINK, RED, GREY]),
     "font.size": 9,
     "grid.color": "#eceff3",
     "legend.frameon": False,
