@@ -160,11 +160,7 @@ class _Collator:
         slot_FK = np.broadcast_to(np.array(groups.slots)[:, None], score_FK.shape)
         actor_F1, critic_F1, branch_F1 = groups.streams().T[..., None]
         kept_FK, weight_FK, counters = weigh_rows(
-            score_FK,
-            groups.take("is_oracle"),
-            groups.take("candidate_type"),
-            self._recipe,
-            moments.scale[0],
+            score_FK, groups.take("is_oracle"), groups.take("candidate_type"), self._recipe
         )
         self._counters = add_counters(self._counters, counters)
 

@@ -10,6 +10,11 @@ from cil_runtime.api.recipes import SelectionSettings, TrainingRecipe
 from cil_runtime.datasets.scene import CandidateType
 from cil_runtime.selection import select_rows
 
+# The oracle's votes for each other row. Where scores are level, it has 3/8 of the weight.
+_ORACLE_VOTES = 0.6
+# Scores that deviate by less than this differ only by rounding.
+_TIED = 1e-6
+
 
 class Weighting(NamedTuple):
     """`kept [F, K]`, the actor's `weight [F, K]`, and the selection's counters."""
@@ -39,9 +44,8 @@ def weigh_rows(
     oracle_FK: NDArray[np.bool_],
     type_FK: NDArray[np.int8],
     recipe: TrainingRecipe,
-    scale: float,
 ) -> Weighting:
-    """Select from `F` whole groups of `K`. `scale` is the spread of all training scores."""
+    """Select from `F` whole groups of `K`."""
     if recipe.objective == "cloning":
         return Weighting(np.ones_like(oracle_FK), oracle_FK.astype(np.float64), {})
     frames, k = score_FK.shape
@@ -59,21 +63,24 @@ def weigh_rows(
     kept_FK = np.zeros_like(oracle_FK)
     kept_FK.flat[selection.rows.numpy()] = True
     # A uniform draw that happens to score well says little about the actions around it.
-    imitated_FK = oracle_FK | (kept_FK & (type_FK != CandidateType.RANDOM))
-    weight_FK = _imitation_weights(gain_FK, oracle_FK, imitated_FK, scale)
+    imitated_FK = kept_FK & (type_FK != CandidateType.RANDOM)
+    weight_FK = _imitation_weights(gain_FK, oracle_FK, imitated_FK)
     return Weighting(kept_FK, weight_FK, selection.counters)
 
 
 def _imitation_weights(
-    gain_FK: NDArray[np.float64],
-    oracle_FK: NDArray[np.bool_],
-    imitated_FK: NDArray[np.bool_],
-    scale: float,
+    gain_FK: NDArray[np.float64], oracle_FK: NDArray[np.bool_], imitated_FK: NDArray[np.bool_]
 ) -> NDArray[np.float64]:
-    logits = np.where(
-        imitated_FK, gain_FK / (gain_FK.std(1, keepdims=True) + 1e-9 * scale), -np.inf
-    )
-    weight_FK = np.exp(logits - logits.max(1, keepdims=True))
+    """A softmax of the scores in units of the group's deviation, which leans toward the oracle.
+
+    In those units every group has clear winners, even where luck picked them. An oracle that
+    counted as one row would be outvoted by that noise, and a good teacher's precision lost.
+    """
+    deviation_F1 = gain_FK.std(1, keepdims=True)
+    imitated_FK = oracle_FK | (imitated_FK & (deviation_F1 > _TIED))
+    rivals_F1 = imitated_FK.sum(1, keepdims=True) - 1
+    votes_FK = np.where(oracle_FK, np.maximum(_ORACLE_VOTES * rivals_F1, 1), imitated_FK)
+    weight_FK = votes_FK * np.exp(gain_FK / np.maximum(deviation_F1, _TIED))
     return np.asarray(weight_FK / weight_FK.sum(1, keepdims=True))
 
 
