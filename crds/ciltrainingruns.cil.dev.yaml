@@ -131,7 +131,7 @@ spec:
                     type: integer
                     maximum: 2000
                     minimum: 1
-                    default: 8
+                    default: 4
                     description: Frames of each lane in one step, and so the reach of back-propagation
                       through time.
                   balanceObjectives:

@@ -66,7 +66,7 @@ class SamplerSettings(Model):
 
     lanes: int = Field(default=8, ge=1, le=4096)
     """Scenes played side by side, over all ranks together."""
-    window: int = Field(default=8, ge=1, le=2000)
+    window: int = Field(default=4, ge=1, le=2000)
     """Frames of each lane in one step, and so the reach of back-propagation through time."""
     balance_objectives: bool = False
     """Give the actor, the critic and branch cloning equally many frames of each scene."""
