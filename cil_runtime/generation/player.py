@@ -64,8 +64,6 @@ class ScenePlayer:
         self._recipe = recipe
         self._policy = policy
         self._counts = apportion(recipe.candidates, recipe.k - 1, policy is not None)
-        # Another thread reads this, for progress and to notice a hang.
-        self.frames_played = 0
 
     def play(self, task: str, index: int) -> Scene:
         """The trunk ends at success, at termination, or after `maxFramesPerScene` frames."""
@@ -82,7 +80,6 @@ class ScenePlayer:
                 previous = frames[-1].trunk_action if frames else None
                 frame = self._play_frame(observation, previous, driver, proposer, rng)
                 frames.append(frame)
-                self.frames_played += 1
                 self._simulator.restore(frame.state)
                 outcome = self._simulator.step(frame.trunk_action)
                 steps += outcome.steps + sum(branch.steps for branch in frame.branches)

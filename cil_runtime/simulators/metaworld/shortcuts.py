@@ -1,4 +1,4 @@
-"""Scalar stand-ins for the array helpers on which Meta-World's rewards and experts spend their time.
+"""Scalar stand-ins for the array helpers that slow Meta-World's rewards and experts.
 
 The rewards and experts themselves stay Meta-World's. Only private subclasses see the stand-ins,
 so other users of Meta-World in the same process are unaffected.
@@ -86,7 +86,7 @@ _STAND_INS = {
 
 
 def with_shortcuts(original: type) -> type:
-    """A subclass whose methods are a task's or an expert's own code, looking up the stand-ins by name."""
+    """A subclass of a task or an expert, with the same code, whose names mean the stand-ins."""
     methods: dict[str, Any] = {}
     for name in dir(original):
         member = inspect.getattr_static(original, name)

@@ -1,0 +1,184 @@
+"""What a scene holds, on a simulator simple enough to work the answers out by hand."""
+
+import struct
+from collections import Counter
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from cil_runtime.api.errors import CilError, Reason
+from cil_runtime.api.recipes import CandidateMix, DatasetRecipe
+from cil_runtime.api.spaces import ActionKind, ActionSpec, ObservationSchema
+from cil_runtime.datasets.scene import CandidateType
+from cil_runtime.generation.candidates import apportion
+from cil_runtime.generation.player import ScenePlayer
+from cil_runtime.generation.scoring import group_scores, play_branch
+from cil_runtime.model import Policy
+from cil_runtime.simulators.protocol import Action, Observation, Outcome
+from tests.harness.networks import toy, toy_network
+
+EVERY_TYPE = {"nearMiss": 2, "wrongChoice": 1, "random": 1, "noOp": 1, "policy": 2}
+
+
+def move(distance):
+    return Action(0, 0, np.float32([distance]))
+
+
+class Line:
+    """A point that earns its position, succeeds at 3 and falls off at -1."""
+
+    schema = ObservationSchema(features=("x",))
+    action_spec = ActionSpec(kinds=(ActionKind(name="move", coordinates=("dx",)),))
+    success_reward = 10.0
+
+    def reset(self, task, seed):
+        self.x = 0.0
+        return self.observe()
+
+    def observe(self):
+        return Observation(np.float32([self.x]), np.zeros((0, 0), np.float32))
+
+    def step(self, action):
+        self.x += float(action.coordinates[0])
+        success = None if self.success_reward is None else self.x >= 3
+        return Outcome(self.observe(), self.reward(), success, self.x <= -1)
+
+    def reward(self):
+        return self.x
+
+    def snapshot(self):
+        return struct.pack("d", self.x)
+
+    def restore(self, state):
+        (self.x,) = struct.unpack("d", state)
+
+    def expert(self):
+        return move(0.5)
+
+
+class Untaught(Line):
+    success_reward = None
+
+    def expert(self):
+        return None
+
+
+class Misleading(Line):
+    """Pays most for hanging back."""
+
+    success_reward = 101.0
+
+    def reward(self):
+        return 100.0 if self.x < 2 else -1000.0
+
+
+def player(simulator, policy=None, **settings):
+    recipe = DatasetRecipe(simulator={"name": "test"}, tasks=["walk"], **settings)
+    return ScenePlayer(simulator, recipe, policy)
+
+
+@pytest.mark.parametrize(
+    ("simulator", "start", "action", "driver", "total", "steps"),
+    [
+        (Line, 0, 1, None, 1 + 1.5 + 2, 3),
+        (Line, 0, 1, lambda observation: move(-0.25), 1 + 0.75 + 0.5, 3),
+        (Line, 1.5, 1, None, 2.5 + 10 + 10, 2),
+        (Line, 0, -1, None, -1, 1),
+        (Untaught, 1.5, 1, None, 2.5 + 3.5 + 4.5, 3),
+    ],
+    ids=["expert", "driver", "success", "termination", "held"],
+)
+def test_a_branch_adds_up_its_continuation(simulator, start, action, driver, total, steps):
+    line = simulator()
+    line.x = start
+    branch = play_branch(line, move(action), 2, driver)
+    assert (branch.total, branch.steps) == (total, steps)
+    assert branch.outcome.observation.features[0] == start + action
+
+
+@given(st.lists(st.tuples(st.floats(-1e6, 1e6), st.booleans()), min_size=2, max_size=9))
+def test_successes_beat_failures_and_nothing_else_is_reordered(rows):
+    totals, success = map(np.array, zip(*rows, strict=True))
+    scores = group_scores(totals, success)
+    assert scores[success].min(initial=np.inf) > scores[~success].max(initial=-np.inf)
+    assert np.array_equal(scores[~success], totals[~success])
+    assert (np.diff(scores[success][totals[success].argsort()]) >= 0).all()
+
+
+def test_a_misleading_reward_never_ranks_a_success_below_a_failure():
+    branches = player(Misleading()).play("walk", 0).branches
+    mixed = [t for t, success in enumerate(branches.success) if 0 < success.sum() < len(success)]
+    assert mixed
+    for frame in mixed:
+        rank, success = branches.rank[frame], branches.success[frame]
+        assert rank[success].max() < rank[~success].min()
+
+
+def test_the_trunk_follows_the_expert_to_success_and_pairs_mirror_it():
+    scene = player(Line(), trunk_noise=0, candidates={"spread": 0.1}).play("walk", 0)
+    assert scene.observation.features[:, 0].tolist() == [0, 0.5, 1, 1.5, 2, 2.5]
+    assert np.array_equal(scene.is_oracle, scene.candidate_type == CandidateType.EXPERT)
+    near = scene.action.coordinates[scene.candidate_type == CandidateType.NEAR_MISS].reshape(-1, 2)
+    np.testing.assert_allclose(near.mean(axis=1), 0.5, atol=1e-6)
+    assert len(np.unique(near)) == 6 * 6
+
+
+def test_without_an_expert_the_best_candidate_is_the_oracle_and_leads_the_trunk():
+    scene = player(Untaught(), max_frames_per_scene=5).play("walk", 0)
+    assert scene.branches.success is None and scene.branches.next_expert is None
+    assert scene.branches.rank[scene.is_oracle].tolist() == [0] * 5
+    assert np.array_equal(scene.trunk_action.coordinates, scene.action.coordinates[scene.is_oracle])
+
+
+@given(st.lists(st.floats(0, 1000), min_size=5, max_size=5), st.integers(1, 255), st.booleans())
+def test_any_mix_fills_the_group(weights, rows, has_policy):
+    mix = CandidateMix(**dict(zip(EVERY_TYPE, weights, strict=True)))
+    counts = apportion(mix, rows, has_policy)
+    assert sum(counts.values()) == rows
+    assert has_policy or not counts[CandidateType.POLICY]
+
+
+def test_a_policy_drives_the_trunk_and_every_type_is_proposed():
+    policy = Policy(toy_network())
+    scene = player(
+        toy(), policy, trunk_noise=0, max_frames_per_scene=3, candidates=EVERY_TYPE
+    ).play("sort-objects", 0)
+    assert Counter(scene.candidate_type[0].tolist()) == {0: 1, 1: 2, 2: 1, 3: 1, 4: 1, 5: 2}
+    simulator = toy()
+    observation, state = simulator.reset("sort-objects", scene.seed), policy.initial_state()
+    for coordinates in scene.trunk_action.coordinates:
+        action, state = policy.act("sort-objects", observation, state)
+        assert np.array_equal(action.coordinates, coordinates)
+        observation = simulator.step(action).observation
+
+
+@pytest.mark.parametrize("driven", [False, True])
+def test_a_scene_ignores_what_came_before_and_replays_in_any_order(driven):
+    policy = Policy(toy_network()) if driven else None
+    used, fresh, replayer = (
+        player(toy(), policy, max_frames_per_scene=3, candidates=EVERY_TYPE) for _ in range(3)
+    )
+    used.play("push-to-goal", 7)
+    scene = used.play("sort-objects", 1)
+    assert np.array_equal(fresh.play("sort-objects", 1).branches.score, scene.branches.score)
+    again = replayer.replay(scene, scene.frames - 1, [5, 2, 7, 0, 3, 6, 1, 4])
+    assert np.array_equal(again.score, scene.branches.score[-1])
+    assert np.array_equal(again.next_observation.bodies, scene.branches.next_observation.bodies[-1])
+
+
+@pytest.mark.parametrize(
+    ("method", "broken", "cause"),
+    [
+        ("reward", lambda: 1 / 0, "ZeroDivisionError"),
+        ("reward", lambda: np.nan, "NaN or infinite reward"),
+        ("observe", lambda: Observation(np.float32([np.inf]), ()), "NaN or infinite observation"),
+    ],
+)
+def test_a_broken_simulator_is_named_with_its_task_and_scene(method, broken, cause):
+    line = Line()
+    setattr(line, method, broken)
+    with pytest.raises(CilError, match=f"task 'walk', scene 4.*{cause}") as failure:
+        player(line).play("walk", 4)
+    assert failure.value.reason == Reason.SIMULATOR_FAILED
