@@ -42,7 +42,7 @@ class Groups:
         codes, rows = self.codes, torch.arange(len(self.codes), device=self.codes.device)
         if (codes[1:] < codes[:-1]).any():
             codes, rows = codes.sort(stable=True)
-        sizes = codes.unique_consecutive(return_counts=True)[1]
+        sizes = torch.unique_consecutive(codes, return_counts=True)[1]
         distinct = sizes.unique().tolist()
         if len(distinct) == 1:
             yield rows.view(-1, distinct[0])

@@ -9,6 +9,8 @@ from contextlib import contextmanager
 import torch
 import torch.distributed as dist
 from torch import Tensor
+from torch.distributed import PrefixStore, Store  # type: ignore[attr-defined]
+from torch.distributed.rendezvous import rendezvous
 
 from cil_runtime.api.errors import CilError, Reason
 
@@ -16,7 +18,7 @@ from cil_runtime.api.errors import CilError, Reason
 class Ranks:
     """Every rank must call the same methods in the same order. Nothing they send is pickled."""
 
-    def __init__(self, device: torch.device | None = None, store: dist.Store | None = None) -> None:
+    def __init__(self, device: torch.device | None = None, store: Store | None = None) -> None:
         self.device = device or torch.device("cpu")
         self._store = store
         self._rounds = itertools.count()
@@ -104,9 +106,9 @@ def join_ranks(*, cuda: bool) -> Iterator[Ranks]:
     if int(os.environ.get("WORLD_SIZE", "1")) == 1:
         yield Ranks(device)
         return
-    store, rank, size = next(dist.rendezvous("env://"))
+    store, rank, size = next(rendezvous("env://"))
     # torchrun's store outlives the ranks that it restarts.
-    store = dist.PrefixStore(f"cil/{os.environ.get('TORCHELASTIC_RESTART_COUNT', 0)}", store)
+    store = PrefixStore(f"cil/{os.environ.get('TORCHELASTIC_RESTART_COUNT', 0)}", store)
     dist.init_process_group(backend, store=store, rank=rank, world_size=size)
     ranks = Ranks(device, store)
     yield ranks

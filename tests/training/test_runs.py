@@ -10,10 +10,13 @@ import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from cil_runtime.api.errors import CilError, Reason
+from cil_runtime.api.job import ReportTarget
 from cil_runtime.api.metrics import TRAINING_COUNTERS, TRAINING_GAUGES
 from cil_runtime.datasets import open_dataset
 from cil_runtime.model import load_policy
+from cil_runtime.reporting.reporter import Reporter
 from cil_runtime.storage import checksum
+from cil_runtime.training.__main__ import run_rank
 from cil_runtime.training.checkpoint import Checkpoint
 from cil_runtime.training.run import open_run
 from tests.harness.datasets import make_dataset
@@ -294,7 +297,8 @@ def test_newer_formats_are_refused(uneven, finished, tmp_path):
 def test_a_run_is_read_without_torch(finished):
     program = (
         "import sys; from cil_runtime.training.run import open_run;"
-        "run = open_run(sys.argv[1]); print(bool(run.curves()), run.damage(), 'torch' in sys.modules)"
+        "run = open_run(sys.argv[1]);"
+        "print(bool(run.curves()), run.damage(), 'torch' in sys.modules)"
     )
     printed = subprocess.check_output([sys.executable, "-c", program, finished], text=True)
     assert printed == "True [] False\n"
@@ -318,3 +322,13 @@ def test_a_run_streams_from_s3_and_resumes_there(tmp_path, monkeypatch):
         run = open_run(job.spec.storage)
         assert run.damage() == []
         assert {2, result.step} <= dict(run.curves()["training/loss"]).keys()
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(torch.cuda.is_available(), reason="this machine has a GPU")
+def test_without_the_gpu_that_it_asks_for_a_pod_fails_and_a_local_run_goes_on(uneven, tmp_path):
+    job = training_job(tmp_path, uneven, workers={"resources": {"limits": {"nvidia.com/gpu": 1}}})
+    in_a_pod = job.model_copy(update={"report": ReportTarget(config_map="report")})
+    with pytest.raises(CilError, match="use a runtime image built for CUDA"):
+        run_rank(in_a_pod, Reporter())
+    assert train_on_ranks(job, 1).finished
