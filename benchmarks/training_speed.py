@@ -1,0 +1,130 @@
+"""The trainer's speed and memory, from the counters of real runs that stream from MinIO.
+
+`minio` must be on PATH.
+This process never imports torch, since a child's peak memory starts from its parent's.
+"""
+
+import argparse
+import itertools
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+from cil_runtime.api.job import ReportTarget, TrainingJob
+from cil_runtime.api.location import Location
+from cil_runtime.api.report import Report
+from cil_runtime.api.training import TrainingSpec
+from tests.harness.datasets import make_dataset
+from tests.harness.s3 import minio
+
+# A delay makes toy's scenes about 30 frames long, like Meta-World's.
+LONG = {"tasks": {"long": {"objects": [{"shape": "peg", "goal": {}}] * 3, "delay": 90}}}
+TORCHRUN = ("-m", "torch.distributed.run", "--nproc-per-node=2", "--local-addr=127.0.0.1")
+RENDEZVOUS = ("--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0")
+
+
+class Measured(NamedTuple):
+    step_ms: float
+    waiting: float
+    peak_megabytes: float
+
+
+class Bench:
+    def __init__(self, s3, folder: Path, repeats: int) -> None:
+        self._s3, self._folder, self._repeats = s3, folder, repeats
+        self._runs = itertools.count()
+
+    def dataset(self, scenes: int, k: int = 8) -> Location:
+        location = self._s3.location(f"bench/{scenes}-{k}")
+        simulator = {"name": "toy", "options": LONG}
+        sizes = {"scenes_per_task": scenes, "scenes_per_shard": 10, "k": k, "continuation": 0}
+        make_dataset(location, simulator=simulator, tasks=["long"], **sizes)
+        return location
+
+    def run(self, datasets: list[Location], ranks: int = 1, **spec) -> Measured:
+        folder = self._folder / f"run-{next(self._runs)}"
+        folder.mkdir()
+        quiet = {"validation": {"checks": 1, "fraction": 0}, "evaluation": {"episodes_per_task": 0}}
+        references = [{"uri": dataset.uri} for dataset in datasets]
+        storage = self._s3.location(f"bench/{folder.name}")
+        job = TrainingJob(
+            name="bench",
+            spec=TrainingSpec(**{"epochs": 1} | quiet | spec, datasets=references, storage=storage),
+            datasets=datasets,
+            report=ReportTarget(folder=str(folder)),
+        )
+        launcher = (*TORCHRUN, *RENDEZVOUS) if ranks == 2 else ()
+        threads = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo"}
+        process = subprocess.Popen(
+            [sys.executable, *launcher, "-m", "cil_runtime.training"],
+            env=os.environ | job.to_env() | threads,
+            stderr=subprocess.DEVNULL,
+        )
+        _, status, usage = os.wait4(process.pid, 0)
+        process.returncode = os.waitstatus_to_exitcode(status)
+        report = Report.model_validate_json((folder / "report.json").read_text())
+        assert report.finished, report.error
+        seconds = report.counters["training_step_seconds"]
+        return Measured(
+            step_ms=1e3 * seconds / ranks / report.counters["training_steps"],
+            waiting=report.counters["sampler_wait_seconds"] / seconds,
+            peak_megabytes=usage.ru_maxrss / 1024,
+        )
+
+    def compare(self, title: str, baseline: dict, other: dict) -> None:
+        """Alternate the two runs, so that a change in the machine's load reaches both."""
+        pairs = [(self.run(**baseline), self.run(**other)) for _ in range(self._repeats)]
+        slow, fast = (
+            statistics.median(m.step_ms for m in side) for side in zip(*pairs, strict=True)
+        )
+        print(f"{title}: {slow:.1f} ms a step against {fast:.1f} ms, {slow / fast:.2f}x")
+
+
+def selection(bench: Bench) -> None:
+    run = {"datasets": [bench.dataset(100, k=16)], "epochs": 4}
+    bench.compare(
+        "All 16 rows against 4",
+        run | {"selection": {"enabled": False}},
+        run | {"selection": {"positive": 2, "negative": 1}},
+    )
+
+
+def waiting(bench: Bench) -> None:
+    measured = bench.run([bench.dataset(250)] * 8, workers={"cache_megabytes": 128})
+    print(f"Waiting for data: {measured.waiting:.1%} of a step of {measured.step_ms:.1f} ms")
+
+
+def ranks(bench: Bench) -> None:
+    for lanes, epochs in ((8, 4), (32, 6)):
+        run = {"datasets": [bench.dataset(128)], "epochs": epochs, "sampler": {"lanes": lanes}}
+        bench.compare(f"One rank against two, {lanes} lanes", run, run | {"ranks": 2})
+
+
+def memory(bench: Bench) -> None:
+    """Listing a dataset ten times as often is ten times the data: each is cached apart."""
+    spec = {"workers": {"cache_megabytes": 128}, "sampler": {"lanes": 16}}
+    dataset = bench.dataset(250)
+    once, tenfold = (bench.run([dataset] * times, **spec).peak_megabytes for times in (4, 40))
+    print(f"Peak memory: {once:.0f} MB, and {tenfold:.0f} MB at 10x, {tenfold / once - 1:+.0%}")
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (selection, waiting, ranks, memory)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--part", action="append", choices=parts)
+    parser.add_argument("--repeats", type=int, default=3, help="of each pair that is compared")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder, minio(Path(folder, "s3")) as s3:
+        os.environ.update(s3.env)
+        s3.create_bucket("bench")
+        bench = Bench(s3, Path(folder), arguments.repeats)
+        for name in arguments.part or parts:
+            parts[name](bench)
+
+
+if __name__ == "__main__":
+    main()
