@@ -10,9 +10,16 @@ import pyarrow as pa
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.api.location import Location
 from cil_runtime.datasets.decoding import decode_records, decode_scenes
-from cil_runtime.datasets.manifest import CURRENT_KEY, Manifest, Shard, version_key
+from cil_runtime.datasets.manifest import (
+    CURRENT_KEY,
+    SHARDS_FOLDER,
+    VERSIONS_FOLDER,
+    Manifest,
+    Shard,
+    version_key,
+)
 from cil_runtime.datasets.scene import Scene
-from cil_runtime.storage import Store, open_store
+from cil_runtime.storage import Store, Tagged, open_store
 
 
 class SceneEntry(NamedTuple):
@@ -62,15 +69,31 @@ class Dataset:
             if error.reason is not Reason.DAMAGED_DATA:
                 raise
             # A repair with another release of pyarrow stores the same scenes under a new key.
-            for later in _read_manifest(self.store, CURRENT_KEY).shards:
+            for later in _current_manifest(self.store).shards:
                 if later.content_digest == shard.content_digest and later.key != shard.key:
                     return self.store.read_checked(later.key, later.checksum)
             message = f"{error}; run the dataset again to rebuild it"
             raise CilError(Reason.DAMAGED_DATA, message) from error
 
 
+def read_current(store: Store) -> Tagged | None:
+    """The current manifest's bytes, or None if no dataset has been begun here."""
+    if found := store.read_tagged(CURRENT_KEY):
+        return found
+    if not any(any(store.list(folder)) for folder in (VERSIONS_FOLDER, SHARDS_FOLDER)):
+        return None
+    # A generator may have started since the first look, and it writes the manifest before all else.
+    if found := store.read_tagged(CURRENT_KEY):
+        return found
+    raise CilError(
+        Reason.DAMAGED_DATA,
+        f"{store.url(CURRENT_KEY)} is missing, but other files of a dataset are there; "
+        f"copy the latest file of {VERSIONS_FOLDER}/ in its place, or use an empty prefix",
+    )
+
+
 def is_dataset(store: Store) -> bool:
-    found = store.read_tagged(CURRENT_KEY)
+    found = read_current(store)
     # A policy's folder has a manifest of the same name.
     return found is not None and b'"weightsDigest"' not in found.data
 
@@ -83,7 +106,7 @@ def open_dataset(
     With `unfinished`, the latest version is opened even while it is being generated.
     """
     store = open_store(location)
-    current = _read_manifest(store, CURRENT_KEY)
+    current = _current_manifest(store)
     if version is None:
         version = current.version if current.complete or unfinished else current.version - 1
     if version == current.version and (current.complete or unfinished):
@@ -95,11 +118,12 @@ def open_dataset(
             f"the dataset at {store.uri} is unfinished, with {current.scene_count} of {wanted} "
             "scenes; wait for it, or run it again",
         )
-    return Dataset(store, _read_manifest(store, version_key(version)))
+    key = version_key(version)
+    return Dataset(store, Manifest.parse(store.read(key), store.url(key)))
 
 
-def _read_manifest(store: Store, key: str) -> Manifest:
-    found = store.read_tagged(key)
+def _current_manifest(store: Store) -> Manifest:
+    found = read_current(store)
     if found is None:
-        raise CilError(Reason.NOT_FOUND, f"no dataset at {store.uri}: {key} does not exist")
-    return Manifest.parse(found.data, store.url(key))
+        raise CilError(Reason.NOT_FOUND, f"no dataset at {store.uri}: it has no {CURRENT_KEY}")
+    return Manifest.parse(found.data, store.url(CURRENT_KEY))

@@ -4,6 +4,7 @@ Every change is a conditional write on top of the manifest last read, so generat
 store each scene once. Shards are added or replaced by their equals, and never dropped.
 """
 
+import logging
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -14,15 +15,17 @@ from cil_runtime.datasets.digests import combine_digests
 from cil_runtime.datasets.manifest import (
     CURRENT_KEY,
     SHARDS_FOLDER,
-    VERSIONS_FOLDER,
     Identity,
     Manifest,
     Shard,
     version_key,
 )
+from cil_runtime.datasets.reader import read_current
 from cil_runtime.datasets.shards import first_scene_in
 from cil_runtime.generation.plan import Coverage
 from cil_runtime.storage import Conflict, Store
+
+log = logging.getLogger(__name__)
 
 
 class Offer(NamedTuple):
@@ -81,9 +84,16 @@ class Ledger:
                     f"{self._store.url(shard.key)} went missing or changed during generation; "
                     "running the dataset again rebuilds it",
                 )
+        if listed:
+            try:
+                self._sweep(set(listed))
+            except CilError as error:
+                log.warning("shards that aren't in the manifest were left in place: %s", error)
+
+    def _sweep(self, keys: set[str]) -> None:
         # A later generator may have repaired a shard, or be growing the dataset, by now.
         latest = Manifest.parse(self._store.read(CURRENT_KEY), self._store.url(CURRENT_KEY))
-        for key in listed.keys() - {shard.key for shard in latest.shards}:
+        for key in keys - {shard.key for shard in latest.shards}:
             first = first_scene_in(key)
             if first is not None and first < self._scenes_per_task:
                 self._store.delete(key)
@@ -91,8 +101,6 @@ class Ledger:
     def _open(self) -> None:
         while True:
             if not self._load():
-                if self._has_orphans():
-                    raise self._lost_manifest()
                 if self._switch(self.manifest):
                     return
             elif self.manifest.scenes_per_task == self._scenes_per_task:
@@ -101,18 +109,6 @@ class Ledger:
                 self._refuse_shrinking()
                 if self._switch(self._successor(self.manifest.shards)):
                     return
-
-    def _has_orphans(self) -> bool:
-        used = any(any(self._store.list(folder)) for folder in (VERSIONS_FOLDER, SHARDS_FOLDER))
-        # A rival generator may have started since, and it writes the manifest before all else.
-        return used and self._store.read_tagged(CURRENT_KEY) is None
-
-    def _lost_manifest(self) -> CilError:
-        return CilError(
-            Reason.DAMAGED_DATA,
-            f"{self._store.url(CURRENT_KEY)} is missing, but other files of a dataset are there; "
-            f"copy the latest file of {VERSIONS_FOLDER}/ in its place, or use an empty prefix",
-        )
 
     def _refuse_shrinking(self) -> None:
         stored = max((shard.indices.stop for shard in self.manifest.shards), default=0)
@@ -124,7 +120,7 @@ class Ledger:
             )
 
     def _load(self) -> bool:
-        found = self._store.read_tagged(CURRENT_KEY)
+        found = read_current(self._store)
         if found is None:
             return False
         stored = Manifest.parse(found.data, self._store.url(CURRENT_KEY))
@@ -139,7 +135,7 @@ class Ledger:
 
     def _refresh(self) -> None:
         if not self._load():
-            raise self._lost_manifest()
+            raise CilError(Reason.CONCURRENT_WRITER, f"{self._store.uri} has been deleted")
         if self.manifest.scenes_per_task != self._scenes_per_task:
             raise CilError(
                 Reason.CONCURRENT_WRITER,

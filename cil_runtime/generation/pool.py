@@ -5,6 +5,7 @@ deadline that holds even when a simulator never lets its own process run Python 
 """
 
 import logging
+import re
 import time
 from collections import deque
 from collections.abc import Iterator
@@ -29,6 +30,7 @@ _LATE_SLICE_SECONDS = 60
 # Added to the scene timeout for starting a simulator and for an upload, which take their own time.
 _SLACK_SECONDS = 120
 _MOST_SETBACKS = 5
+_COLOUR = re.compile(r"\x1b\[\d+m")
 
 
 @dataclass
@@ -198,7 +200,7 @@ class WorkerPool:
                 self._retries += 1
                 return
         if cause.reason is Reason.SIMULATOR_FAILED:
-            log.error("on a worker:\n%s", error.traceback_str)
+            log.error("on a worker: %s", _COLOUR.sub("", str(error)))
         raise cause from None
 
     def _time_allowed(self, slot: _Slot) -> float:

@@ -70,6 +70,8 @@ def test_verify_names_each_damaged_file_and_exits_with_1(tmp_path):
     for key in (flipped.key, missing.key, "manifests/000001.json"):
         assert key in result.stderr
     assert sound.key not in result.stderr
+    (tmp_path / "manifest.json").unlink()
+    assert invoke("verify", tmp_path).exception.reason is Reason.DAMAGED_DATA
 
 
 def test_verify_catches_a_manifest_that_misdescribes_a_shard(tmp_path):

@@ -142,8 +142,8 @@ def test_an_old_and_a_new_generator_store_each_scene_once(ray, job, data, script
         sum(report.counters[name] for report in reports)
         for name in ("writer_scenes", "writer_duplicate_scenes")
     )
-    assert duplicates > 0
-    assert written - duplicates == 400
+    # If both commit the very same manifest, each takes it for its own write.
+    assert 0 < duplicates <= written - 400
 
 
 @pytest.mark.parametrize("fault", ["die", "freeze"])

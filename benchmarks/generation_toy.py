@@ -1,0 +1,159 @@
+"""`toy` on two workers, against one Ray call for each group with JSON through the driver.
+
+The baseline uses cil's own simulator, candidates and scoring, keeps a simulator alive in each
+worker, and appends to one file without checksums, manifests or syncs. Its driver walks the trunks.
+"""
+
+import argparse
+import base64
+import functools
+import json
+import os
+import tempfile
+import time
+from collections import deque
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.generation_timing import Timing, time_bare, time_generator
+from cil_runtime.api.recipes import DatasetRecipe
+from cil_runtime.datasets.encoding import state_hash
+from cil_runtime.generation.candidates import Proposer, apportion
+from cil_runtime.generation.cluster import connect
+from cil_runtime.generation.scoring import group_scores, play_branch
+from cil_runtime.simulators.protocol import Action, Observation
+from cil_runtime.simulators.seeds import scene_seed
+from cil_runtime.simulators.toy import Toy
+from tests.harness.datasets import dataset_job
+
+TASKS = ["pick-and-place", "push-to-goal", "sort-objects"]
+RECIPE = DatasetRecipe(simulator={"name": "toy"}, tasks=TASKS)
+WORKERS = 2
+
+
+@functools.cache
+def _simulator() -> Toy:
+    return Toy({})
+
+
+def _plain(value: Action | Observation) -> dict:
+    return {name: np.asarray(getattr(value, name)).tolist() for name in value.__slots__}
+
+
+def play_group(task: str, index: int, frame: int, state: bytes, shared: dict) -> str:
+    simulator, seed = _simulator(), scene_seed("train", RECIPE.seed, task, index)
+    simulator.reset(task, seed)
+    simulator.restore(state)
+    expert = simulator.expert()
+    proposer = Proposer(simulator, RECIPE.candidates.spread, np.random.default_rng([seed, frame]))
+    counts = apportion(RECIPE.candidates, RECIPE.k - 1, has_policy=False)
+    candidates = [(0, expert), *proposer.propose(counts, expert, lambda: expert)]
+    branches = []
+    for _, action in candidates:
+        simulator.restore(state)
+        branches.append(play_branch(simulator, action, RECIPE.continuation, None))
+    totals, success = np.array([b.total for b in branches]), np.array([b.success for b in branches])
+    scores = group_scores(totals, success).tolist()
+    group = {
+        "task": task,
+        "scene": index,
+        "frame": frame,
+        "state_hash": state_hash(state),
+        **shared,
+    }
+    records = [
+        {
+            **group,
+            "state": None if row else base64.b64encode(state).decode(),
+            "candidate_type": int(kind),
+            "is_oracle": row == 0,
+            "action": _plain(action),
+            "reward": branch.outcome.reward,
+            "score": scores[row],
+            "rank": sum(score > scores[row] for score in scores),
+            "regret": max(scores) - scores[row],
+            "success": branch.success,
+            "terminated": branch.outcome.terminated,
+            "next_observation": _plain(branch.outcome.observation),
+            "next_expert": _plain(branch.next_expert),
+        }
+        for row, ((kind, action), branch) in enumerate(zip(candidates, branches, strict=True))
+    ]
+    return "".join(f"{json.dumps(record)}\n" for record in records)
+
+
+class Writer:
+    def __init__(self, path: Path) -> None:
+        self._file = path.open("w")
+        self._records = 0
+
+    def append(self, lines: str) -> int:
+        self._file.write(lines)
+        self._records += lines.count("\n")
+        return self._records
+
+
+def walk_trunks(scenes: int) -> Iterator[tuple]:
+    simulator = _simulator()
+    for task in TASKS:
+        for index in range(scenes):
+            seed = scene_seed("train", RECIPE.seed, task, index)
+            proposer = Proposer(simulator, RECIPE.candidates.spread, np.random.default_rng(seed))
+            observation = simulator.reset(task, seed)
+            for frame in range(RECIPE.max_frames_per_scene):
+                action = proposer.jitter(simulator.expert(), RECIPE.trunk_noise)
+                shared = {"observation": _plain(observation), "trunk_action": _plain(action)}
+                yield task, index, frame, simulator.snapshot(), shared
+                outcome = simulator.step(action)
+                observation = outcome.observation
+                if outcome.success:
+                    break
+
+
+def time_baseline(folder: Path, scenes: int, in_flight: int) -> Timing:
+    import ray
+
+    remote_group = ray.remote(play_group)
+    writer = ray.remote(num_cpus=0)(Writer).remote(folder / "records.jsonl")
+
+    def run(count: int) -> int:
+        calls = deque()
+        for group in walk_trunks(count):
+            calls.append(remote_group.remote(*group))
+            if len(calls) >= in_flight:
+                writer.append.remote(ray.get(calls.popleft()))
+        for call in calls:
+            writer.append.remote(ray.get(call))
+        return ray.get(writer.append.remote(""))
+
+    warm_up = run(20)
+    began = time.perf_counter()
+    records = run(scenes) - warm_up
+    return Timing(time.perf_counter() - began, records)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--scenes", type=int, default=600, help="for each of three tasks")
+    scenes = parser.parse_args().scenes
+    os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
+    rates = {}
+    with tempfile.TemporaryDirectory() as folder:
+        for size in (10, 100):
+            where = Path(folder, str(size))
+            job = dataset_job(where, tasks=TASKS, scenes_per_task=scenes, scenes_per_shard=size)
+            rates[f"cil, {size} scenes a shard"] = time_generator(job).rate
+        rates["simulation alone"] = time_bare(job).rate
+        with connect(WORKERS):
+            baseline = time_baseline(Path(folder), scenes // 3, in_flight=32).rate
+    for name, rate in {"a Ray call for each group": baseline, **rates}.items():
+        print(f"{name}: {rate:,.0f} records/s, {rate / baseline:.1f}x")
+
+
+if __name__ == "__main__":
+    # Ray's workers then import these functions by name, and so keep their simulator between calls.
+    from benchmarks import generation_toy
+
+    generation_toy.main()
