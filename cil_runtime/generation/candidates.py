@@ -42,8 +42,9 @@ class Proposer:
         self._spec = spec = simulator.action_spec
         self._spread = spread
         self._rng = rng
+        self._width: int = spec.max_coordinates
         counts = np.array([len(kind.coordinates) for kind in spec.kinds])
-        self._used = np.arange(spec.max_coordinates) < counts[:, None]
+        self._used = np.arange(self._width) < counts[:, None]
 
     def propose(
         self,
@@ -77,7 +78,7 @@ class Proposer:
     def no_op(self) -> Action:
         if isinstance(self._simulator, OffersNoOp):
             return self._simulator.no_op()
-        return Action(0, 0, np.zeros(self._spec.max_coordinates, np.float32))
+        return Action(0, 0, np.zeros(self._width, np.float32))
 
     def _near_misses(self, centre: Action, count: int) -> list[Action]:
         """Mirrored pairs: their mean is the centre, so only a difference in score moves it."""
@@ -105,11 +106,11 @@ class Proposer:
         return self._bounded(
             kinds[self._rng.integers(len(kinds))],
             int(self._rng.integers(len(self._spec.durations))),
-            self._rng.uniform(-1, 1, self._used.shape[1]),
+            self._rng.uniform(-1, 1, self._width),
         )
 
     def _noise(self, deviation: float) -> NDArray[np.float64]:
-        return self._rng.normal(0, deviation, self._used.shape[1])
+        return self._rng.normal(0, deviation, self._width)
 
     def _bounded(self, kind: int, duration: int, coordinates: NDArray[np.float64]) -> Action:
         bounded = np.where(self._used[kind], coordinates.clip(-1, 1), 0)

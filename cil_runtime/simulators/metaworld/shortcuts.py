@@ -51,7 +51,7 @@ class Rotation:
         )
         sizes = (xx, yy, zz, trace)
         best = multiples[sizes.index(max(sizes))]
-        return np.array(best) / math.hypot(*best)
+        return np.asarray(np.array(best) / math.hypot(*best))
 
 
 def _norm(vector: Any, ord: int | None = None) -> Any:
