@@ -14,7 +14,7 @@ from cil_operator.decisions.dependencies import dependency_blocker, find_cycle
 from cil_operator.decisions.facts import Child, Observation, because
 from cil_operator.decisions.lifecycle import Decision, decide, is_active
 from cil_operator.decisions.schedule import seconds_until_next_look
-from cil_operator.decisions.summary import ROUTINE, with_phase
+from cil_operator.decisions.summary import ROUTINE, seconds_left, with_phase
 from cil_operator.fleet import Entry, Fleet
 from cil_operator.kube import ApiError, Kube
 from cil_operator.launch import launch
@@ -89,8 +89,8 @@ class Reconciler:
             decision = decide(seen, now, self._settings)
         self._apply(body, seen, decision, now)
 
-        seconds_left = seen.report.seconds_left if seen.report else None
-        self._fleet.put(address, entry._replace(status=decision.status, seconds_left=seconds_left))
+        left = seconds_left(seen.report)
+        self._fleet.put(address, entry._replace(status=decision.status, seconds_left=left))
         return seconds_until_next_look(seen, decision.status, now, self._settings)
 
     def _start(self, address: Address, owner: Owner, status: Status) -> Child | Cause:

@@ -165,7 +165,7 @@ def test_bad_reports_harm_no_other_resource(apply, operator):
     victims = [apply(dataset(f"bad-{n}")) for n in range(len(ignored) + 1)]
     for victim, text in zip(victims, [*ignored, json.dumps(extreme)], strict=True):
         victim.write_report(text)
-    victims.pop().wait("Running", progress="100%")
+    victims.pop().wait("Running", bytes=2**53)
     healthy = apply(dataset("healthy"))
     healthy.finish()
     healthy.wait("Succeeded")

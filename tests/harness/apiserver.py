@@ -61,6 +61,10 @@ def upstream_crds():
     if folder := os.environ.get("CIL_TEST_UPSTREAM_CRDS"):
         files = sorted(Path(folder).glob("*.yaml"))
         return [yaml.load(file.read_text(), yaml.CSafeLoader) for file in files]
+    return open_upstream_crds()
+
+
+def open_upstream_crds():
     version = {
         "name": "v1",
         "served": True,

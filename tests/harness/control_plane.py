@@ -239,7 +239,7 @@ class Workload:
         pods = self.create_pods(attempt, **metadata)
         for pod in pods:
             self.api.patch_status(pod, {"phase": "Running"})
-        self.report(attempt, stage="working", done=1, total=4, secondsLeft=300)
+        self.report(attempt, done=1, total=4, secondsLeft=300)
         self.wait("Running", attempts=attempt)
         return pods
 
@@ -251,7 +251,8 @@ class Workload:
 
     def report(self, attempt=1, **fields):
         now = datetime.now(UTC)
-        report = Report(**{"attempt": attempt, "heartbeat": now, "progressedAt": now, **fields})
+        fields.setdefault("stage", "generating" if self.kind == "CILDataset" else "training")
+        report = Report(**{"attempt": attempt, "heartbeat": now, "progressedAt": now} | fields)
         self.write_report(report.model_dump_json())
 
     def finish(self, attempt=1, **fields):

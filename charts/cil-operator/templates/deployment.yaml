@@ -17,7 +17,8 @@ spec:
   template:
     metadata:
       labels:
-        {{- merge (include "cil.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
+        {{- $component := dict "app.kubernetes.io/component" "operator" }}
+        {{- merge $component (include "cil.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
       {{- with .Values.podAnnotations }}
       annotations:
         {{- toYaml . | nindent 8 }}

@@ -19,6 +19,8 @@ ROUTINE = {
     StatusReason.SUCCEEDED,
 }
 """The reasons that are no cause for a warning."""
+# The stages around these, such as validating, count work of their own from zero.
+_MAIN_STAGES = ("generating", "training")
 _NEEDS_A_PERSON = {
     StatusReason.DEPENDENCY_FAILED,
     StatusReason.DEPENDENCY_CYCLE,
@@ -33,15 +35,20 @@ def with_report(seen: Observation, status: Status, report: Report) -> Status:
     for name, value in report.counters.items():
         counters[name] = max(value, counters.get(name, 0))
     result = report.dataset if seen.owner.child_kind == RAY_JOB else report.training
+    left = seconds_left(report)
     changes = {
         "counters": counters or None,
         "gauges": (status.gauges or {}) | report.gauges or None,
-        "time_left": None if report.seconds_left is None else _duration(report.seconds_left),
+        "time_left": None if left is None else _duration(left),
         **dict(result or {}),
     }
-    if report.total:
+    if report.total and report.stage in _MAIN_STAGES:
         changes["progress"] = f"{min(100 * report.done // report.total, 100)}%"
     return status.model_copy(update=changes)
+
+
+def seconds_left(report: Report | None) -> int | None:
+    return report.seconds_left if report and report.stage in _MAIN_STAGES else None
 
 
 def _duration(seconds: int) -> str:

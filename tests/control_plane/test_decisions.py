@@ -1,0 +1,310 @@
+"""The pure decisions, as tables. Time is an argument, so nothing here waits."""
+
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from cil_operator.decisions.dependencies import find_cycle
+from cil_operator.decisions.facts import Child, Observation, Pod, because
+from cil_operator.decisions.lifecycle import decide
+from cil_operator.decisions.schedule import seconds_until_next_look
+from cil_operator.owner import Owner
+from cil_operator.settings import Timing
+from cil_runtime.api.errors import Reason
+from cil_runtime.api.report import Report
+from cil_runtime.api.resources import KINDS
+from cil_runtime.api.status import Attempt, DatasetStatus, StatusReason, TrainingStatus
+from tests.harness.control_plane import RESULTS, dataset, training_run
+
+START = datetime(2026, 1, 1, tzinfo=UTC)
+TIMING = Timing(retry_backoff_seconds=10)
+EVICTED = because(StatusReason.EVICTED, "evicted")
+OOM = because(StatusReason.OUT_OF_MEMORY, "oom")
+EXITED = because(StatusReason.POD_FAILED, "exit 1")
+FAILED = because(StatusReason.CHILD_FAILED, "failed")
+
+
+class Story:
+    """One resource over time, in a cluster that is a few variables."""
+
+    def __init__(self, manifest):
+        self.manifest, self.generation, self.now = manifest, 1, START
+        self.kind = manifest["kind"]
+        self.status = DatasetStatus() if self.kind == "CILDataset" else TrainingStatus()
+        self.child, self.pods, self.said = None, [], None
+
+    @property
+    def owner(self):
+        return Owner(KINDS[self.kind].model_validate(self.manifest), "uid", self.generation)
+
+    def edit(self, **spec):
+        self.manifest["spec"] |= spec
+        self.generation += 1
+
+    def look(self, after=0):
+        """Decide and apply, as the reconciler does. Returns the phase and its reason."""
+        self.now += timedelta(seconds=after)
+        owner = self.owner
+        seen = Observation(owner, self.status, self.child, pods=self.pods, report=self.said)
+        self.decision = decide(seen, self.now, TIMING)
+        if self.decision.start:
+            record = Attempt(
+                child="child",
+                spec_digest=owner.spec_digest,
+                generation=owner.generation,
+                scenes_per_task=self.manifest["spec"].get("scenesPerTask"),
+            )
+            self.child, self.said = Child("child", "uid", record.model_dump_json()), None
+            seen = replace(seen, new_child=self.child, report=None)
+            self.decision = decide(seen, self.now, TIMING)
+        self.status = type(self.status).model_validate(self.decision.status.to_json())
+        self.next_look = seconds_until_next_look(seen, self.status, self.now, TIMING)
+        if self.decision.release:
+            self.child, self.pods = None, []
+        return self.status.phase.value, self.status.conditions[0].reason
+
+    def say(self, **fields):
+        times = {"heartbeat": self.now, "progressedAt": self.now}
+        self.said = Report(attempt=self.status.attempts, **times | fields)
+
+    def fail(self, reason):
+        self.say(error={"reason": reason, "message": "boom"})
+
+    def run(self, after=0):
+        self.look(after)
+        attempt, essential = str(self.status.attempts), self.kind == "CILTrainingRun"
+        self.pods = [Pod("a", "a", attempt), Pod("b", "b", attempt, essential=essential)]
+        self.say()
+        assert self.look() == ("Running", "Working")
+        return self
+
+    def crash(self):
+        self.pods[0] = replace(self.pods[0], crash=OOM)
+        return self.look()
+
+
+GONE = "gone"
+LEAVING = {"deleted_at": START}
+
+
+@pytest.mark.parametrize(
+    ("resource", "first", "second", "error", "ending", "cause"),
+    [
+        # For a dataset the first pod is the Ray head, and the second a worker.
+        (training_run, {"crash": EXITED}, {}, None, None, "PodFailed"),
+        (training_run, {"crash": EXITED}, {"crash": OOM}, "UnexpectedError", FAILED, "OutOfMemory"),
+        (training_run, {"crash": OOM}, {"eviction": EVICTED}, None, FAILED, "Evicted"),
+        (training_run, {"crash": EXITED}, GONE, "UnexpectedError", FAILED, "PodDeleted"),
+        (training_run, {}, LEAVING, None, None, "PodDeleted"),
+        (training_run, {}, {"uid": "its replacement"}, None, None, "PodDeleted"),
+        (training_run, {"crash": EXITED}, {}, "StorageUnavailable", FAILED, "StorageUnavailable"),
+        (training_run, {"crash": EXITED}, {}, "Interrupted", FAILED, "PodFailed"),
+        (training_run, {"eviction": EVICTED}, {}, "NonFiniteLoss", None, "NonFiniteLoss"),
+        (training_run, {}, {"attempt": "0", "crash": OOM}, None, None, "PodDeleted"),
+        (training_run, {}, {}, None, FAILED, "ChildFailed"),
+        (dataset, {}, {"crash": OOM}, None, None, None),
+        (dataset, {}, {"eviction": EVICTED}, None, None, None),
+        (dataset, {}, GONE, None, None, None),
+        (dataset, {}, {"crash": OOM}, "WorkerLost", None, "OutOfMemory"),
+        (dataset, {}, {"eviction": EVICTED}, "WorkerLost", None, "Evicted"),
+        (dataset, {"crash": EXITED}, {}, None, None, "PodFailed"),
+        (dataset, GONE, {}, None, None, "PodDeleted"),
+        # KubeRay has taken the cluster down after a failure, which is no eviction.
+        (dataset, GONE, GONE, "StorageUnavailable", FAILED, "StorageUnavailable"),
+        (dataset, LEAVING | {"crash": EXITED}, GONE, None, FAILED, "ChildFailed"),
+    ],
+)
+def test_the_cause_is_told_from_its_symptoms(resource, first, second, error, ending, cause):
+    story = Story(resource()).run()
+    changes = zip(story.pods, (first, second), strict=True)
+    story.pods = [replace(pod, **change) for pod, change in changes if change != GONE]
+    story.child = replace(story.child, ending=ending)
+    if error:
+        story.fail(error)
+    story.look()
+    story.look(after=TIMING.settle_seconds)
+    assert [e.reason for e in story.status.errors or []] == ([cause] if cause else [])
+    assert bool(story.status.failures) == (cause not in (None, "Evicted", "PodDeleted"))
+
+
+def test_a_symptom_waits_for_the_kubelet_to_name_the_cause():
+    story = Story(training_run()).run()
+    story.fail("UnexpectedError")
+    assert story.look() == ("Running", "Working")
+    assert story.next_look == TIMING.settle_seconds
+    story.now += timedelta(seconds=2)
+    assert story.crash() == ("Pending", "OutOfMemory")
+
+
+@pytest.mark.parametrize("reason", Reason)
+def test_only_curable_errors_are_retried(reason):
+    story = Story(dataset()).run()
+    story.fail(reason)
+    story.look()
+    phase = "Pending" if reason.retryable else "Failed"
+    assert story.look(after=TIMING.settle_seconds) == (phase, reason)
+
+
+def test_the_backoff_doubles_to_a_cap_and_the_first_error_stays():
+    story = Story(training_run(retries=8)).run()
+    for attempt, wait in enumerate([10, 20, 40, 80, 160, 300, 300, 300], start=1):
+        story.crash()
+        story.look(after=wait - 1)
+        assert (story.status.attempts, story.next_look) == (attempt, 1)
+        story.run(after=1)
+    assert story.crash() == ("Failed", "OutOfMemory")
+    assert [error.attempt for error in story.status.errors] == [1, 5, 6, 7, 8, 9]
+
+
+@pytest.mark.parametrize(
+    ("change", "restarts"),
+    [
+        ({"retries": 9}, False),
+        ({"deadlines": {"stallSeconds": 99}}, False),
+        ({"workers": {"replicas": 3}}, True),
+        ({"pod": {"image": "other"}}, True),
+        ({"scenesPerTask": 9}, True),
+    ],
+)
+def test_only_edits_that_a_running_attempt_cannot_take_up_restart_it(change, restarts):
+    story = Story(dataset(retries=0)).run()
+    story.edit(**change)
+    story.look()
+    story.look()
+    assert (story.status.attempts, story.status.failures) == (1 + restarts, None)
+
+
+def test_growth_as_an_attempt_finishes_is_never_ready():
+    story = Story(dataset()).run()
+    story.say(finished=True, **RESULTS["CILDataset"])
+    story.edit(scenesPerTask=9)
+    assert story.look()[0] == "Pending"
+    story.look()
+    assert story.status.attempt.scenes_per_task == 9
+
+
+def test_an_edit_gives_a_failed_resource_all_its_retries_again():
+    story = Story(training_run(retries=1)).run()
+    story.crash()
+    assert story.run(after=10).crash()[0] == "Failed"
+    story.edit(workers={"resources": {"limits": {"memory": "8Gi"}}})
+    story.look()
+    assert story.run().crash()[0] == "Pending"
+    assert story.status.failures == 3
+
+
+def test_the_total_deadline_leaves_out_queueing_and_suspension():
+    story = Story(dataset(deadlines={"totalSeconds": 100})).run()
+    story.child = replace(story.child, queued=True)
+    assert story.look(after=30) == ("Pending", "Queued")
+    story.child = replace(story.child, queued=False)
+    assert story.look(after=10_000) == ("Pending", "Starting")
+    story.edit(suspend=True)
+    assert story.look(after=30) == ("Suspended", "Suspended")
+    story.edit(suspend=False)
+    story.run(after=10_000)
+    assert story.next_look == 40
+    assert story.look(after=39)[0] == "Running"
+    assert story.look(after=1) == ("Failed", "TotalDeadlineExceeded")
+
+
+def test_a_stall_is_timed_by_the_operators_clock_and_only_progress_ends_it():
+    story = Story(dataset(deadlines={"stallSeconds": 60})).run()
+    long_ago = START - timedelta(days=1)
+    story.say(progressedAt=long_ago)
+    assert story.look(after=5000)[0] == "Running"
+    for after in (59, 1):
+        story.say(progressedAt=long_ago)
+        assert story.look(after)[0] == "Running"
+    assert story.look(after=TIMING.settle_seconds) == ("Pending", "NoProgress")
+
+
+def test_a_pod_on_a_lost_node_holds_up_the_next_attempt_for_five_minutes():
+    story = Story(training_run()).run()
+    story.crash()
+    story.pods = [Pod("b", "b", "1", deleted_at=story.now)]
+    assert story.look(after=300) == ("Pending", "ReleasingPods")
+    assert story.look(after=1) == ("Pending", "Starting")
+
+
+def test_counters_never_go_back_and_side_stages_leave_progress_alone():
+    story = Story(training_run()).run()
+    story.say(stage="training", done=6, total=10, secondsLeft=9000, counters={"sampler_frames": 9})
+    story.look()
+    assert (story.status.progress, story.status.time_left) == ("60%", "2h")
+    story.say(stage="validating", done=0, total=5, secondsLeft=1, counters={"sampler_frames": 2})
+    story.look()
+    assert (story.status.progress, story.status.time_left) == ("60%", None)
+    assert story.status.counters == {"sampler_frames": 9}
+
+
+def finished(story):
+    story.say(finished=True, **RESULTS[story.kind])
+
+
+@pytest.mark.parametrize(
+    ("event", "holds"),
+    [
+        (lambda story: None, {"Reconciling"}),
+        (finished, {"Ready"}),
+        (lambda story: story.fail("AccessDenied"), {"Stalled"}),
+        (lambda story: story.edit(suspend=True), set()),
+    ],
+)
+def test_conditions_agree_and_looking_again_changes_nothing(event, holds):
+    story = Story(training_run()).run()
+    event(story)
+    story.look(after=1)
+    status = story.status
+    assert {c.type for c in status.conditions if c.status == "True"} == holds
+    assert {c.observed_generation for c in status.conditions} == {story.generation}
+    story.look(after=100)
+    assert (story.status, story.decision.events) == (status, ())
+
+
+@pytest.mark.parametrize(
+    ("edges", "cycle"),
+    [
+        ({"a": "a"}, "aa"),
+        ({"a": "bc", "c": "d", "d": "a"}, "acda"),
+        ({"a": "bc", "b": "d", "c": "d"}, None),
+        ({"a": "b", "b": "c", "c": "b"}, None),
+    ],
+)
+def test_a_cycle_is_found_only_from_inside_it(edges, cycle):
+    assert find_cycle("a", lambda key: edges.get(key, "")) == (cycle and list(cycle))
+
+
+@pytest.mark.parametrize(
+    ("status", "reason"),
+    [
+        ({"jobDeploymentStatus": "Running", "jobStatus": "FAILED"}, None),
+        ({"jobDeploymentStatus": "Complete", "jobStatus": "SUCCEEDED"}, "NoResult"),
+        ({"jobDeploymentStatus": "Complete", "jobStatus": "STOPPED"}, "ChildFailed"),
+        ({"jobDeploymentStatus": "Failed", "jobStatus": "RUNNING"}, "ChildFailed"),
+        ({"jobDeploymentStatus": "ValidationFailed"}, "InvalidSettings"),
+        ({"conditions": [{"type": "Failed", "status": "False"}]}, None),
+        ({"conditions": [{"type": "Failed", "status": "True"}]}, "ChildFailed"),
+    ],
+)
+def test_a_childs_status_is_read_as_its_controller_means_it(status, reason):
+    kind = "PyTorchJob" if "conditions" in status else "RayJob"
+    body = {"kind": kind, "metadata": {"name": "a", "uid": "b"}, "spec": {}, "status": status}
+    ending = Child.read(body).ending
+    assert (ending and ending.reason) == reason
+
+
+@pytest.mark.parametrize(
+    ("container", "reason"),
+    [
+        ({"state": {"terminated": {"exitCode": 0}}}, None),
+        ({"state": {"terminated": {"exitCode": 137}}}, "PodFailed"),
+        ({"lastState": {"terminated": {"exitCode": 137, "reason": "OOMKilled"}}}, "OutOfMemory"),
+        ({"name": "istio-proxy", "lastState": {"terminated": {"exitCode": 1}}}, None),
+    ],
+)
+def test_a_crash_is_read_from_the_workloads_own_container(container, reason):
+    status = {"containerStatuses": [{"name": "ray-head", **container}]}
+    crash = Pod.read({"metadata": {"name": "a", "uid": "b", "labels": {}}, "status": status}).crash
+    assert (crash and crash.reason) == reason

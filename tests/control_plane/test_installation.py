@@ -1,0 +1,194 @@
+"""Installing, upgrading and removing things around the operator, and losing the API server.
+
+These tests share an API server of their own, which starts with no upstream CRD. Its operator
+serves listed namespaces, through a relay that can go silent.
+"""
+
+import socket
+import threading
+from contextlib import suppress
+
+import pytest
+
+from tests.harness.apiserver import api_server, cil_crds, eventually, open_upstream_crds
+from tests.harness.command import cil
+from tests.harness.control_plane import (
+    OPERATOR_NAMESPACE,
+    RELEASE,
+    Operator,
+    Workload,
+    dataset,
+    install_chart,
+    training_run,
+)
+
+pytestmark = pytest.mark.apiserver
+
+
+class Relay:
+    """Forwards TCP to a port on loopback."""
+
+    def __init__(self, port):
+        self._port = port
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        self.url = f"https://127.0.0.1:{self._listener.getsockname()[1]}"
+        self._silenced = threading.Event()
+        self._sockets = [self._listener]
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def silence(self):
+        """The connections that are open stay so, but carry nothing more."""
+        silenced, self._silenced = self._silenced, threading.Event()
+        silenced.set()
+
+    def close(self):
+        for connection in self._sockets:
+            with suppress(OSError):
+                connection.shutdown(socket.SHUT_RDWR)
+            connection.close()
+
+    def _accept(self):
+        with suppress(OSError):
+            while True:
+                client, _ = self._listener.accept()
+                try:
+                    server = socket.create_connection(("127.0.0.1", self._port))
+                except ConnectionRefusedError:
+                    client.close()
+                    continue
+                self._sockets += [client, server]
+                for ends in ((client, server), (server, client)):
+                    arguments = (*ends, self._silenced)
+                    threading.Thread(target=self._pump, args=arguments, daemon=True).start()
+
+    def _pump(self, source, sink, silenced):
+        with suppress(OSError):
+            while (data := source.recv(65536)) and not silenced.is_set():
+                sink.sendall(data)
+        if not silenced.is_set():
+            with suppress(OSError):
+                sink.shutdown(socket.SHUT_RDWR)
+
+
+@pytest.fixture(scope="module")
+def api(tmp_path_factory):
+    with api_server(tmp_path_factory.mktemp("bare-apiserver")) as server:
+        for name in ("lab", "annex", "elsewhere"):
+            server.create_namespace(name)
+        install_chart(server, "--set=watchNamespaces={lab,annex}")
+        yield server
+
+
+@pytest.fixture(scope="module")
+def relay(api):
+    relay = Relay(api.port)
+    yield relay
+    relay.close()
+
+
+@pytest.fixture(scope="module")
+def operator(api, relay):
+    with Operator(api, relay.url) as running:
+        yield running
+
+
+@pytest.fixture
+def upstream(api):
+    api.install_crds([crd for crd in open_upstream_crds() if api.get(crd) is None])
+
+
+def doctor(api):
+    result = cil("doctor", "--kubeconfig", api.kubeconfig)
+    lines = (line.partition(":") for line in result.stdout.splitlines())
+    return result.returncode, {head[9:]: f"{head[:8].strip()}{rest}" for head, _, rest in lines}
+
+
+def test_the_upstream_crds_may_arrive_after_the_operator(api, operator):
+    data = Workload(api, "lab", dataset("early"))
+    run = Workload(api, "annex", training_run("early"))
+    data.wait("Pending", "KubeRayNotInstalled")
+    run.wait("Pending", "TrainingOperatorNotInstalled")
+    code, findings = doctor(api)
+    assert code == 1
+    assert findings["CILDataset"].startswith("ok")
+    for subject in ("cil operator", "RayJob", "PyTorchJob"):
+        assert findings[subject].startswith("FAILED")
+
+    api.install_crds(open_upstream_crds())
+    data.child()
+    run.child()
+    eventually(
+        lambda: any(
+            (event["verb"], event.get("objectRef", {}).get("resource")) == ("watch", "rayjobs")
+            for event in operator.requests()
+        )
+    )
+
+
+def test_doctor_passes_once_the_operators_pod_is_ready(api, upstream):
+    [deployment] = api.list("apps/v1", "Deployment", OPERATOR_NAMESPACE)
+    template = deployment["spec"]["template"]
+    metadata = {**template["metadata"], "name": "operator", "namespace": OPERATOR_NAMESPACE}
+    pod = api.create({**template, "apiVersion": "v1", "kind": "Pod", "metadata": metadata})
+    assert "not ready: Pending" in doctor(api)[1]["cil operator"]
+    api.patch_status(pod, {"conditions": [{"type": "Ready", "status": "True"}]})
+    code, findings = doctor(api)
+    assert code == 0
+    assert findings["KubeRay"].startswith("unknown")
+
+
+def test_other_namespaces_are_out_of_its_reach(api, operator):
+    ignored = Workload(api, "elsewhere", dataset())
+    Workload(api, "lab", dataset("served", suspend=True)).wait("Suspended")
+    assert ignored.status == {}
+    token = api.token_of(OPERATOR_NAMESPACE, RELEASE)
+    path = "/api/v1/namespaces/elsewhere/configmaps"
+    assert api.request("GET", path, token=token).status_code == 403
+
+
+def test_losing_one_listed_namespace_does_not_stop_the_others(api, upstream, operator):
+    api.delete(api.list("rbac.authorization.k8s.io/v1", "RoleBinding", "annex")[0])
+    api.restart()
+    Workload(api, "lab", dataset("after-restart")).wait("Pending", attempts=1, timeout=120)
+    assert operator.is_healthy()
+
+
+def test_a_silently_stalled_watch_is_replaced(api, upstream, operator, relay):
+    relay.silence()
+    Workload(api, "lab", dataset("after-stall")).wait("Pending", attempts=1, timeout=120)
+
+
+def test_stale_crds_are_named_and_an_upgrade_mends_them(api, upstream, operator):
+    running = Workload(api, "lab", training_run("running"))
+    running.run()
+    operator.kill()
+    old = cil_crds()[1]
+    schema = old["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
+    del schema["properties"]["spec"]["properties"]["pod"]["properties"]["queueName"]
+    api.patch(old, {"spec": old["spec"]})
+    operator.start()
+
+    waiting = Workload(api, "lab", training_run("waiting"))
+    message = waiting.wait("Pending", "StaleCRDs")["message"]
+    assert "ciltrainingruns.cil.dev is too old: it lacks spec.pod.queueName" in message
+    assert "spec.pod.queueName" in doctor(api)[1]["CILTrainingRun"]
+    assert operator.metric("cil_operator_crds_stale") == 1
+    running.finish()
+    running.wait("Succeeded", attempts=1)
+
+    install_chart(api, "--reuse-values", "--force-conflicts")
+    waiting.child()
+
+
+def test_uninstalling_keeps_the_resources_and_a_new_release_takes_them_up(api, upstream, operator):
+    data = Workload(api, "lab", dataset("kept"))
+    data.run()
+    operator.process.terminate()
+    assert operator.process.wait(60) == 0
+    api.helm("uninstall", RELEASE, "--namespace", OPERATOR_NAMESPACE)
+    assert api.list("apps/v1", "Deployment", OPERATOR_NAMESPACE) == []
+    data.finish()
+
+    install_chart(api)
+    operator.start()
+    data.wait("Succeeded", attempts=1)

@@ -1,0 +1,141 @@
+"""What the builders make of a spec."""
+
+import pytest
+
+from cil_operator.manifests.child import build_child
+from cil_operator.owner import Owner
+from cil_operator.settings import Settings
+from cil_runtime.api.location import secret_env_prefix
+from cil_runtime.api.resources import KINDS
+from tests.harness.control_plane import dataset, templates_of, training_run
+
+SETTINGS = Settings(
+    namespaces=[],
+    image="runtime",
+    image_pull_policy="Never",
+    image_pull_secrets=[],
+    ray_version="2.61.0",
+    head_resources={},
+    submitter_resources={},
+    pod_security_context={},
+    network_policies=False,
+    kuberay_peers=[],
+    concurrency=1,
+    log_level="INFO",
+    retry_backoff_seconds=1,
+)
+
+
+def child_of(manifest):
+    owner = Owner(KINDS[manifest["kind"]].model_validate(manifest), "uid", 1)
+    return build_child(owner, {}, 1, SETTINGS)
+
+
+def containers_of(manifest):
+    templates = templates_of(child_of(manifest)).values()
+    return [template["spec"]["containers"][0] for template in templates]
+
+
+def env_of(container):
+    env = {entry["name"]: entry.get("value") for entry in container["env"]}
+    assert len(env) == len(container["env"])
+    return env
+
+
+def at(path):
+    volume = {"name": "mine", "persistentVolumeClaim": {"claimName": "mine"}}
+    return {"volumes": [volume], "volumeMounts": [{"name": "mine", "mountPath": path}]}
+
+
+def home(**source):
+    return {"env": [{"name": "HOME", **source}]}
+
+
+@pytest.mark.parametrize(
+    ("pod", "writable"),
+    [
+        ({}, "cil-home"),
+        (at("/home/cil/"), "mine"),
+        (at("/home/cil/.aws"), "cil-home"),
+        (home(value="/tmp"), "cil-tmp"),
+        (home(value="/data/me") | at("/data"), "mine"),
+        (home(valueFrom={"fieldRef": {"fieldPath": "metadata.name"}}), "cil-home"),
+        ({"env": [{"name": "RAY_USAGE_STATS_REPORT_URL", "value": "x"}]}, "cil-home"),
+    ],
+)
+def test_rays_probes_are_off_wherever_home_is(pod, writable):
+    *nodes, submitter = containers_of(dataset(pod=pod))
+    for container in (*nodes, submitter):
+        env = env_of(container)
+        assert (env["RAY_USAGE_STATS_ENABLED"], env["RAY_USAGE_STATS_REPORT_URL"]) == ("0", "")
+    for container in nodes:
+        path = env_of(container)["HOME"]
+        mounts = {m["mountPath"].rstrip("/"): m["name"] for m in container["volumeMounts"]}
+        assert len(mounts) == len(container["volumeMounts"])
+        assert mounts[f"{path}/ray_bootstrap_config.yaml"] == "cil-ray-bootstrap"
+        assert mounts[max(filter(path.startswith, mounts), key=len)] == writable
+
+
+def test_ray_asks_for_a_token_and_only_the_head_can_reach_the_api():
+    child = child_of(dataset(storage={"uri": "s3://a/b", "credentialsSecret": "keys"}))
+    assert child["spec"]["rayClusterSpec"]["authOptions"] == {"mode": "token"}
+    specs = [template["spec"] for template in templates_of(child).values()]
+    assert [spec["automountServiceAccountToken"] for spec in specs] == [True, False, False, False]
+    assert ["envFrom" in spec["containers"][0] for spec in specs] == [True, True, True, False]
+
+
+@pytest.mark.parametrize(
+    ("workers", "bounds"),
+    [
+        ({"replicas": 3}, (3, 3, 3, False)),
+        ({"replicas": 3, "maxReplicas": 8}, (3, 3, 8, True)),
+        ({"minReplicas": 0, "maxReplicas": 8}, (0, 2, 8, True)),
+    ],
+)
+def test_autoscaling_bounds(workers, bounds):
+    cluster = child_of(dataset(workers=workers))["spec"]["rayClusterSpec"]
+    [group] = cluster["workerGroupSpecs"]
+    sizes = (group["minReplicas"], group["replicas"], group["maxReplicas"])
+    assert (*sizes, cluster.get("enableInTreeAutoscaling", False)) == bounds
+
+
+def test_each_location_gets_its_own_secret():
+    sources = [{"uri": "s3://a/b", "credentialsSecret": name} for name in ("in", "out")]
+    [container, _] = containers_of(training_run(datasets=sources, storage=sources[1]))
+    assert container["envFrom"] == [
+        {"prefix": secret_env_prefix(name), "secretRef": {"name": name}} for name in ("in", "out")
+    ]
+
+
+def test_gpus_set_the_ranks_of_a_pod_and_a_limit_gets_no_larger_request():
+    limits = {"nvidia.com/gpu": 4, "cpu": "100m"}
+    manifest = training_run(workers={"resources": {"limits": limits}}, pod={"sharedMemory": "2Gi"})
+    child = child_of(manifest)
+    assert child["spec"]["nprocPerNode"] == "4"
+    [template] = templates_of(child).values()
+    resources = template["spec"]["containers"][0]["resources"]
+    assert resources == {"requests": {"memory": "512Mi"}, "limits": limits}
+    shared = {"name": "cil-shm", "emptyDir": {"medium": "Memory", "sizeLimit": "2Gi"}}
+    assert shared in template["spec"]["volumes"]
+
+
+def test_users_may_set_threads_but_not_the_job_or_our_labels():
+    pod = {
+        "env": [{"name": "OMP_NUM_THREADS", "value": "8"}, {"name": "CIL_JOB", "value": "x"}],
+        "labels": {"cil.dev/attempt": "9", "app.kubernetes.io/name": "mine", "team": "robots"},
+    }
+    head = next(iter(templates_of(child_of(dataset(pod=pod))).values()))
+    env, labels = env_of(head["spec"]["containers"][0]), head["metadata"]["labels"]
+    assert (env["OMP_NUM_THREADS"], env["OPENBLAS_NUM_THREADS"]) == ("8", "1")
+    assert env["CIL_JOB"] != "x"
+    assert (labels["cil.dev/attempt"], labels["team"]) == ("1", "robots")
+    assert "app.kubernetes.io/name" not in labels
+
+
+def test_kueues_labels_pass_from_the_resource_to_the_child_alone():
+    manifest, label = training_run(), "kueue.x-k8s.io/queue-name"
+    manifest["metadata"]["labels"] = {label: "lab", "argocd.argoproj.io/instance": "app"}
+    child = child_of(manifest)
+    assert child["metadata"]["labels"][label] == "lab"
+    assert "argocd.argoproj.io/instance" not in child["metadata"]["labels"]
+    assert "kueue" not in str(child["spec"])
