@@ -21,8 +21,6 @@ def panels_of(board):
     return [panel for panel in board["panels"] if panel["type"] != "row"]
 
 
-# Sidecars and file provisioning take the classic schema, on every Grafana.
-@pytest.mark.filterwarnings("ignore:Prefer using dashboardv2")
 @each_board
 def test_it_loads_into_the_sdks_models_and_loses_nothing(board):
     register_default_plugins()
