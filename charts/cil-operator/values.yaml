@@ -49,6 +49,9 @@ concurrency: 4
 
 logLevel: INFO
 
+# Where the metrics and the probes are served. Use "::" on an IPv6-only cluster.
+listenAddress: 0.0.0.0
+
 crds:
   # Install and upgrade the CRDs with the release. Uninstalling never removes them.
   install: true

@@ -29,11 +29,11 @@ class Controller:
 
     def __init__(self, settings: Settings) -> None:
         self._kube = Kube(connections=settings.concurrency + 1)
-        self._fleet = Fleet()
+        self.fleet = Fleet()
         self.queue = WorkQueue()
-        self.metrics = Metrics(self._fleet)
+        self.metrics = Metrics(self.fleet)
         self.metrics.queue_depth.set_function(self.queue.depth)
-        self._reconciler = Reconciler(self._kube, settings, self._fleet, self.metrics)
+        self._reconciler = Reconciler(self._kube, settings, self.fleet, self.metrics)
         self._errors_in_a_row: Counter[Address] = Counter()
         jobs = [self._keep_checking_crds, *[self._work] * settings.concurrency]
         self._threads = [threading.Thread(target=job, daemon=True) for job in jobs]
@@ -57,12 +57,12 @@ class Controller:
                 self.queue.add(address, delay)
             self.queue.done(address)
             if self._standing(address) != before:
-                for dependent in self._fleet.dependents(address):
+                for dependent in self.fleet.dependents(address):
                     self.queue.add(dependent)
 
     def _standing(self, address: Address) -> object:
         """What the resources that wait for this one care about."""
-        entry = self._fleet.get(address)
+        entry = self.fleet.get(address)
         status = entry and entry.status
         return status and (status.phase, reason_of(status), status.observed_generation)
 

@@ -29,13 +29,15 @@ _OWNED_KINDS = (RAY_JOB, PYTORCH_JOB, CONFIG_MAP, POD)
 
 def watch(controller: Controller, settings: Settings) -> None:
     """Feed the controller's queue until SIGTERM."""
+    address = settings.listen_address
+    host = f"[{address}]" if ":" in address else address
     kopf.run(
         registry=_build_registry(controller),
         settings=_build_settings(),
         standalone=True,
         clusterwide=not settings.namespaces,
         namespaces=settings.namespaces,
-        liveness_endpoint=f"http://{settings.listen_address}:{settings.health_port}/healthz",
+        liveness_endpoint=f"http://{host}:{settings.health_port}/healthz",
     )
 
 
@@ -54,7 +56,9 @@ def _build_registry(controller: Controller) -> kopf.OperatorRegistry:
             controller.queue.add(address)
 
     async def on_owned(event: kopf.RawEvent, **_: Any) -> None:
-        if address := Address.of_owner(event["object"]["metadata"]):
+        # A workload can write its report's annotations, so only a known resource is woken.
+        address = Address.of_owner(event["object"]["metadata"])
+        if address and controller.fleet.get(address):
             controller.queue.add(address, _BURST_SECONDS)
 
     async def threads(**_: Any) -> bool:
@@ -76,8 +80,8 @@ def _build_settings() -> kopf.OperatorSettings:
     for kind in _OWNED_KINDS:
         settings.watching.label_selectors[kind.api_version, kind.plural] = UID_LABEL
     # The server ends each watch on time, so one that lasts longer has stalled, and is cut.
-    settings.watching.server_timeout = 40
-    settings.watching.client_timeout = 45
+    settings.watching.server_timeout = 25
+    settings.watching.client_timeout = 30
     settings.watching.connect_timeout = 10
     settings.watching.reconnect_backoff = 1
     # Other projects' CRDs run to megabytes each, and kopf lists them all.

@@ -35,7 +35,7 @@ class Settings(Timing):
     kuberay_peers: list[dict[str, Any]]
     concurrency: int
     log_level: str
-    listen_address: str = "0.0.0.0"
+    listen_address: str
     metrics_port: int = 8080
     health_port: int = 8081
 

@@ -22,6 +22,7 @@ SETTINGS = Settings(
     kuberay_peers=[],
     concurrency=1,
     log_level="INFO",
+    listen_address="127.0.0.1",
     retry_backoff_seconds=1,
 )
 

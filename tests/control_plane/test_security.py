@@ -165,6 +165,8 @@ def test_bad_reports_harm_no_other_resource(apply, operator):
     victims = [apply(dataset(f"bad-{n}")) for n in range(len(ignored) + 1)]
     for victim, text in zip(victims, [*ignored, json.dumps(extreme)], strict=True):
         victim.write_report(text)
+    forged = {"metadata": {"annotations": {"cil.dev/owner": "CILDataset/../%00"}}}
+    victims[0].api.patch(victims[0].owned("v1", "ConfigMap")[0], forged)
     victims.pop().wait("Running", bytes=2**53)
     healthy = apply(dataset("healthy"))
     healthy.finish()

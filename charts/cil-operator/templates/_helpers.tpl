@@ -60,6 +60,7 @@ podSecurityContext: {{ toJson .Values.runtime.podSecurityContext }}
 retryBackoffSeconds: {{ int64 .Values.retryBackoffSeconds }}
 concurrency: {{ int64 .Values.concurrency }}
 logLevel: {{ .Values.logLevel }}
+listenAddress: {{ .Values.listenAddress | quote }}
 networkPolicies: {{ .Values.networkPolicy.enabled }}
 kuberayPeers: {{ toJson .Values.networkPolicy.kuberayFrom }}
 {{- end -}}
