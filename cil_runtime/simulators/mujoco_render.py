@@ -31,8 +31,7 @@ class _Painter:
 
     def __init__(self) -> None:
         self._gl = _open_gl_context()
-        # Left to the collector, it is freed after its module has gone, with a traceback.
-        atexit.register(self._gl.free)
+        atexit.register(self._release)
         self._model: Any = None
         self._size = 0
         self._context: Any = None
@@ -56,6 +55,11 @@ class _Painter:
         mujoco.mjr_render(frame, self._scene, self._context)
         mujoco.mjr_readPixels(image, None, frame, self._context)
         return np.ascontiguousarray(image[::-1])
+
+    def _release(self) -> None:
+        """Any later, the GL context's destructor finds its module gone and prints a traceback."""
+        self._context = None
+        self._gl = None
 
     def _load(self, model: Any, size: int) -> None:
         if self._context is not None:

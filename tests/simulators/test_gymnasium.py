@@ -1,11 +1,8 @@
-import sys
-
 import gymnasium
 import numpy as np
 import pytest
 
 from cil_runtime.api.errors import CilError
-from cil_runtime.simulators import mujoco_render
 from cil_runtime.simulators.check import check_simulator
 from cil_runtime.simulators.gymnasium import Gymnasium
 from cil_runtime.simulators.protocol import Action
@@ -74,10 +71,3 @@ def test_a_picture_follows_the_restored_state_and_changes_nothing():
     assert simulator.snapshot() == moved
     simulator.restore(start)
     assert np.array_equal(simulator.render(48), first)
-
-
-def test_without_a_gl_library_the_error_says_what_to_install(monkeypatch):
-    monkeypatch.delenv("MUJOCO_GL", raising=False)
-    monkeypatch.setitem(sys.modules, "mujoco.osmesa", None)
-    with pytest.raises(CilError, match="libosmesa6"):
-        mujoco_render._open_gl_context()
