@@ -108,12 +108,13 @@ def _ray_session(**options: Any) -> Iterator[None]:
     try:
         try:
             ray.init(logging_level=logging.ERROR, **options)
-        except (ConnectionError, ray.exceptions.AuthenticationError) as error:
+        except Exception as error:
+            # Most of Ray's failures to start, such as a timeout on a busy machine, have no type.
             denied = isinstance(error, ray.exceptions.AuthenticationError)
-            raise CilError(
-                Reason.ACCESS_DENIED if denied else Reason.WORKER_LOST,
-                f"can't connect to Ray at {options['address']}: {error}",
-            ) from error
+            address = options["address"]
+            action = "start Ray" if address == "local" else f"join the Ray cluster at {address}"
+            reason = Reason.ACCESS_DENIED if denied else Reason.WORKER_LOST
+            raise CilError(reason, f"can't {action}: {error}") from error
         finally:
             # Ray installs a handler that exits at once, with finished shards left uncommitted.
             signal.signal(signal.SIGTERM, on_sigterm)

@@ -68,7 +68,7 @@ class WorkerPool:
         self._settings = settings
         self._capacity = capacity
         self._scene_timeout = scene_timeout
-        self._actor_class = ray.remote(num_cpus=1, num_gpus=capacity.gpus_each)(Worker)
+        self._actor_class: Any = ray.remote(num_cpus=1, num_gpus=capacity.gpus_each)(Worker)
         self._slots: list[_Slot] = []
         self._backlog: deque[_Assignment] = deque()
         self._seconds_per_scene: dict[str, float] = {}

@@ -2,6 +2,7 @@
 
 import ctypes
 import dataclasses
+import errno
 import json
 import os
 import signal
@@ -54,6 +55,17 @@ class Scripted(Toy):
                 self._bonus = float("nan")
             case "die":
                 os.kill(os.getpid(), signal.SIGKILL)
+            case "upgrade":
+                (self._folder / "script").write_text(json.dumps({"version": "2"}))
+                os.kill(os.getpid(), signal.SIGKILL)
+            case "full disk":
+                fsync = os.fsync
+
+                def fail_once(descriptor):
+                    os.fsync = fsync
+                    raise OSError(errno.ENOSPC, "No space left on device")
+
+                os.fsync = fail_once
             case "freeze":
                 os.kill(os.getpid(), signal.SIGSTOP)
             case "hang":

@@ -9,8 +9,9 @@ import pytest
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.datasets import open_dataset
 from cil_runtime.datasets.integrity import find_damage
-from cil_runtime.generation.driver import generate
+from cil_runtime.generation.driver import generate, worker_settings
 from cil_runtime.generation.plan import Unit
+from cil_runtime.generation.worker import Worker
 from cil_runtime.reporting.reporter import Reporter
 from cil_runtime.storage import folder
 from tests.harness.datasets import Generator, dataset_job, files_in, flip_a_byte, make_dataset
@@ -195,6 +196,13 @@ def test_a_shard_that_vanishes_during_generation_is_not_called_done(data):
     with pytest.raises(CilError, match=offers[0].shard.key) as caught:
         running.ledger.finish()
     assert caught.value.reason.retryable
+
+
+def test_a_worker_that_sees_another_folder_plays_nothing(data):
+    worker = Worker()
+    worker.start(worker_settings(dataset_job(data)))
+    with pytest.raises(CilError, match="every Ray node mounts"):
+        worker.play("sort-objects", range(1))
 
 
 def test_a_repair_that_comes_out_differently_replaces_nothing(data, script):

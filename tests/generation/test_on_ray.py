@@ -146,13 +146,15 @@ def test_an_old_and_a_new_generator_store_each_scene_once(ray, job, data, script
     assert 0 < duplicates <= written - 400
 
 
-@pytest.mark.parametrize("fault", ["die", "freeze"])
-def test_a_lost_workers_shard_is_played_again(ray, job, script, undisturbed, fault):
+@pytest.mark.parametrize(
+    ("fault", "again"), [("die", [4, 5, 6]), ("freeze", [4, 5, 6]), ("full disk", [])]
+)
+def test_a_setback_costs_at_most_its_own_shard(ray, job, script, undisturbed, fault, again):
     script.set(fault=fault, scene=6, once=True)
     settings = {"scenes_per_task": 12, "scenes_per_shard": 4, "scene_timeout_seconds": 3}
     report = generate(job(**settings, workers=ONE), ray)
     assert report.dataset.content_digest == undisturbed(12)
-    assert script.scenes_started() == sorted([*range(12), 4, 5, 6])
+    assert script.scenes_started() == sorted([*range(12), *again])
     assert (report.counters["writer_retries"], report.counters["writer_scenes"]) == (1, 12)
 
 
@@ -174,6 +176,14 @@ def test_a_failing_simulator_is_named_with_its_scene(ray, job, data, script, fau
     assert cause in report.error.message
     assert committed(data) == {0, 1, 2, 3}
     assert report.dataset.content_digest is None
+
+
+def test_a_worker_with_another_simulator_adds_nothing(ray, job, data, script):
+    script.set(fault="upgrade", scene=2)
+    error = generate(job(workers=ONE), ray).error
+    assert error.reason is Reason.FINGERPRINT_MISMATCH
+    assert 'simulatorVersion is "2" there and "1" here' in error.message
+    assert committed(data) == {0, 1}
 
 
 def test_progress_moves_within_a_shard_and_sigterm_keeps_what_is_written(ray, job, data, script):
