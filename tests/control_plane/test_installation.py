@@ -10,7 +10,7 @@ from contextlib import suppress
 
 import pytest
 
-from tests.harness.apiserver import api_server, cil_crds, eventually, open_upstream_crds
+from tests.harness.apiserver import api_server, cil_crds, open_upstream_crds
 from tests.harness.command import cil
 from tests.harness.control_plane import (
     OPERATOR_NAMESPACE,
@@ -115,14 +115,9 @@ def test_the_upstream_crds_may_arrive_after_the_operator(api, operator):
         assert findings[subject].startswith("FAILED")
 
     api.install_crds(open_upstream_crds())
-    data.child()
     run.child()
-    eventually(
-        lambda: any(
-            (event["verb"], event.get("objectRef", {}).get("resource")) == ("watch", "rayjobs")
-            for event in operator.requests()
-        )
-    )
+    api.patch_status(data.child(), {"jobDeploymentStatus": "ValidationFailed"})
+    data.wait("Failed", "InvalidSettings")
 
 
 def test_doctor_passes_once_the_operators_pod_is_ready(api, upstream):
