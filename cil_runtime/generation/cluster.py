@@ -6,6 +6,7 @@ import os
 import secrets
 import signal
 import site
+import socket
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -55,6 +56,7 @@ def cluster_address() -> str | None:
 def connect(cpus: int) -> Iterator[str | None]:
     """Yields the HOME that workers must return to, if Ray was started under another."""
     if address := cluster_address():
+        _check_reachable(address)
         with _ray_session(address=address):
             yield None
         return
@@ -82,6 +84,19 @@ def connect(cpus: int) -> Iterator[str | None]:
         ):
             os.environ["HOME"] = home
             yield home
+
+
+def _check_reachable(address: str) -> None:
+    """Left to itself, Ray goes on trying a wrong address in silence for many minutes."""
+    host, _, port = address.split("://")[-1].rpartition(":")
+    if not port.isdigit():
+        return
+    try:
+        socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
+    except (OSError, OverflowError) as error:
+        raise CilError(
+            Reason.WORKER_LOST, f"can't reach a Ray cluster at {address}: {error}"
+        ) from error
 
 
 def private_ray_environment(home: Path) -> dict[str, str]:

@@ -1,7 +1,8 @@
-"""The private Ray that a generator starts for itself."""
+"""How a generator starts: its checks, and the private Ray that it runs without a cluster."""
 
 import os
 import signal
+import socket
 from contextlib import suppress
 
 import psutil
@@ -102,3 +103,12 @@ def test_a_wrong_bucket_or_credential_fails_before_any_simulation(minio, script,
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "wrong")
     assert reason(minio.location("lab/data")) is Reason.ACCESS_DENIED
     assert script.scenes_started() == []
+
+
+def test_a_wrong_ray_address_fails_at_once(tmp_path, monkeypatch):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("RAY_ADDRESS", address := f"127.0.0.1:{deaf.getsockname()[1]}")
+        with pytest.raises(CilError, match=f"can't reach a Ray cluster at {address}"):
+            driver.generate(dataset_job(tmp_path / "data"), Reporter())
+    assert not (tmp_path / "data").exists()
