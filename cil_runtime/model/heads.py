@@ -16,7 +16,11 @@ HALF_RANGE = 0.4
 FLOOR = 1.001
 # Without a cap, the frames that are easiest to fit would take over the gradient.
 MAX_CONCENTRATION = 150.0
+# The mean's gradient is proportional to the concentration. If that could vanish, a state whose
+# mean starts out wrong would settle for a flat distribution and never be learned.
+MIN_CONCENTRATION = 4.0
 _INITIAL_CONCENTRATION = 8.0
+_SPAN = 1 - MIN_CONCENTRATION / MAX_CONCENTRATION
 _ACTOR_GAIN = 0.01
 
 
@@ -81,7 +85,7 @@ class Actor(nn.Module):
         if self.independent:
             alpha, beta = _capped_exp(first) / 2, _capped_exp(second) / 2
         else:
-            concentration = _capped_exp(second)
+            concentration = MIN_CONCENTRATION + _capped_exp(second) * _SPAN
             alpha = torch.sigmoid(first) * concentration
             beta = concentration - alpha
         shape = (len(output), *self.used.shape)

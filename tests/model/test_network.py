@@ -137,6 +137,18 @@ def test_log_prob_counts_only_the_coordinates_of_the_chosen_kind(beta):
         torch.testing.assert_close(found, expected, atol=1e-3, rtol=1e-4)
 
 
+def test_the_mean_still_learns_where_the_actor_is_least_sure():
+    actor = toy_network().actor
+    logits, coordinates = sum(actor.sizes[:2]), actor.sizes[2]
+    with torch.no_grad():
+        actor.output.weight.zero_()
+        actor.output.bias[logits + coordinates :] = -100
+    kind, zero = actor.used.sum(1).argmax()[None], torch.tensor([0])
+    action = ActionTensors(kind, zero, torch.ones(1, actor.used.shape[1]))
+    actor(torch.zeros(1, 32)).log_prob(zero, action).sum().backward()
+    assert actor.output.bias.grad[logits : logits + coordinates].max() > 1
+
+
 def test_a_warm_start_matches_tasks_by_name():
     earlier = toy_network()
     model = warm_start(
