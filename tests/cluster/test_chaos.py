@@ -58,7 +58,7 @@ def test_twelve_faults_change_neither_digest(lab, tmp_path):
     rng = random.Random(int(os.environ.get("CIL_TEST_SEED", 0)))
     manifests = (
         paced_dataset(lab, scenes=200, seconds=1.5, retries=20),
-        long_run(lab, {"name": "scenes"}, epochs=150, retries=20),
+        long_run(lab, {"name": "scenes"}, epochs=45, retries=20),
     )
     expected_data, expected_run = run_here(tmp_path, *manifests)
 

@@ -6,15 +6,21 @@ import pyarrow.parquet as pq
 import pytest
 
 from tests.harness.control_plane import dataset, training_run
-from tests.harness.scenarios import paced_dataset, run_here
+from tests.harness.datasets import make_dataset
+from tests.harness.lab import PLUGINS
+from tests.harness.scenarios import paced_dataset
 
 pytestmark = pytest.mark.chaos
 SCENES = 60
 
 
-@pytest.fixture
-def undisturbed_digest(lab, tmp_path):
-    return run_here(tmp_path, paced_dataset(lab, scenes=SCENES))[0]["contentDigest"]
+@pytest.fixture(scope="module")
+def undisturbed_digest(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.syspath_prepend(PLUGINS)
+        recipe = {"simulator": {"name": "paced:PacedToy"}, "max_frames_per_scene": 4}
+        made = make_dataset(tmp_path_factory.mktemp("whole"), scenes_per_task=SCENES, **recipe)
+    return made.manifest.content_digest
 
 
 @pytest.mark.parametrize(

@@ -15,32 +15,33 @@ from tests.harness.scenarios import (
     signal_rank,
 )
 
-SCENES = 32
+SOURCE = {"scenes_per_task": 32, "max_frames_per_scene": 4}
 
 
 @pytest.fixture(scope="module")
 def source(cluster, minio):
     with closing(Lab(cluster, minio, "baseline")) as lab, minio.forwarded() as url:
         stored = lab.storage("source")
-        make_dataset(Location(uri=stored["uri"], endpoint_url=url), scenes_per_task=SCENES)
+        make_dataset(Location(uri=stored["uri"], endpoint_url=url), **SOURCE)
     return stored
 
 
-def checkpointed(status):
-    return status.get("gauges", {}).get("training_committed_steps", 0)
+def checkpoint_of(run, attempt):
+    """Wait until this attempt has trained past a checkpoint, and return the latest one's step."""
 
+    def steps(status):
+        return status.get("counters", {}).get("training_steps", 0)
 
-def resumed(run, attempt, beyond):
-    """Wait until this attempt has written a checkpoint after step `beyond`."""
-    status = run.reach(lambda s: s.get("attempts") == attempt and checkpointed(s) > beyond)
-    return checkpointed(status)
+    before = steps(run.reach(lambda status: status.get("attempts") == attempt))
+    status = run.reach(lambda status: steps(status) > before + 25)
+    return status["gauges"]["training_committed_steps"]
 
 
 @pytest.mark.cluster
 def test_a_killed_master_restarts_all_ranks_from_the_last_checkpoint(lab, source):
     with lab.recording("api/v1", "pods") as pods:
         run = lab.start(long_run(lab, source))
-        saved = resumed(run, 1, 0)
+        saved = checkpoint_of(run, 1)
         lab.cluster.kill(run.pod("rank", 0))
         status = run.end()
 
@@ -52,16 +53,16 @@ def test_a_killed_master_restarts_all_ranks_from_the_last_checkpoint(lab, source
 
 @pytest.mark.chaos
 def test_deleted_evicted_and_frozen_ranks_give_the_same_weights(lab, source, tmp_path):
-    manifest = long_run(lab, source, epochs=400, retries=1, deadlines={"stallSeconds": 60})
+    manifest = long_run(lab, source, epochs=100, retries=1, deadlines={"stallSeconds": 60})
     with lab.recording("api/v1", "pods") as pods:
         run = lab.start(manifest)
-        saved = resumed(run, 1, 0)
+        checkpoint_of(run, 1)
         lab.cluster.delete(run.pod("rank", 1))
-        saved = resumed(run, 2, saved + 100)
+        checkpoint_of(run, 2)
         master = run.pod("rank", 0)
         eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": master["metadata"]}
         lab.cluster.call("POST", f"{path_of(master)}/eviction", eviction)
-        resumed(run, 3, saved + 100)
+        checkpoint_of(run, 3)
         signal_rank(lab.cluster, run.pod("rank", 1), "STOP")
         status = run.end()
 
@@ -72,7 +73,7 @@ def test_deleted_evicted_and_frozen_ranks_give_the_same_weights(lab, source, tmp
     ]
     assert (status["attempts"], status["failures"]) == (4, 1)
     assert_attempts_never_overlap(pods)
-    make_dataset(tmp_path / "source", scenes_per_task=SCENES)
+    make_dataset(tmp_path / "source", **SOURCE)
     manifest["spec"]["datasets"] = [{"uri": "source"}]
     assert status["weightsDigest"] == run_here(tmp_path, manifest)[0]["weightsDigest"]
 
@@ -94,7 +95,7 @@ def test_running_out_of_memory_fails_after_exactly_retries_plus_one_attempts(lab
 @pytest.mark.chaos
 def test_a_failed_job_whose_master_still_runs_is_released(lab, source):
     run = lab.start(long_run(lab, source, epochs=10_000, retries=0))
-    resumed(run, 1, 0)
+    checkpoint_of(run, 1)
     master, worker = run.pod("rank", 0), run.pod("rank", 1)
     signal_rank(lab.cluster, master, "STOP")
     signal_rank(lab.cluster, worker, "KILL")
@@ -108,7 +109,7 @@ def test_a_failed_job_whose_master_still_runs_is_released(lab, source):
 @pytest.mark.chaos
 def test_a_suspended_run_holds_no_pod_and_resumes_on_fewer(lab, source):
     run = lab.start(long_run(lab, source))
-    saved = resumed(run, 1, 0)
+    saved = checkpoint_of(run, 1)
     run.edit(suspend=True)
     run.reach(lambda status: status["phase"] == "Suspended" and not lab.pods())
     run.edit(suspend=False, workers={"replicas": 1})

@@ -116,8 +116,7 @@ def test_the_policy_loads_and_acts(done):
         policy = load_policy(Location(uri=done.run["policyUri"], endpoint_url=url))
     assert policy.weights_digest == done.run["weightsDigest"]
     simulator = create_simulator("metaworld", {}, TASKS)
-    simulator.reset("push-v3", 0)
-    action, _ = policy.act("push-v3", simulator.observe(), policy.initial_state())
+    action, _ = policy.act("push-v3", simulator.reset("push-v3", 0), policy.initial_state())
     assert len(action.coordinates) == 4
     assert all(-1 <= value <= 1 for value in action.coordinates)
 

@@ -184,7 +184,7 @@ class Lab:
     @contextmanager
     def recording(self, group, plural):
         """Gives a list that holds every watch event of one kind, once the block has ended."""
-        path = f"/{group}/namespaces/{self.namespace}/{plural}?watch=1&timeoutSeconds=7200"
+        path = f"/{group}/namespaces/{self.namespace}/{plural}?watch=1&resourceVersion=0"
         file, events = self.cluster.directory / f"{self.namespace}-{plural}.jsonl", []
         with file.open("w") as output:
             command = ["kubectl", f"--kubeconfig={self.cluster.kubeconfig}", "get", "--raw", path]

@@ -14,6 +14,7 @@ def paced_dataset(lab, name="scenes", *, scenes=40, seconds=1.0, **spec):
         "simulator": {"name": "paced:PacedToy"},
         "tasks": ["sort-objects"],
         "scenesPerTask": scenes,
+        "maxFramesPerScene": 4,
         "storage": lab.storage(name, scenesPerShard=2),
         "pod": lab.pod_settings(SCENE_SECONDS=seconds),
     }
@@ -21,16 +22,16 @@ def paced_dataset(lab, name="scenes", *, scenes=40, seconds=1.0, **spec):
 
 
 def long_run(lab, source, name="policy", **spec):
-    """Two pods, and many small steps with a checkpoint after every few."""
+    """Two pods, at most ten steps a second, and a checkpoint after every 20."""
     defaults = {
         "datasets": [source],
-        "epochs": 150,
+        "epochs": 50,
         "model": {"hidden": 16},
         "checkpoints": {"everySteps": 20},
         "validation": {"episodesPerTask": 0},
-        "evaluation": {"episodesPerTask": 2},
+        "evaluation": {"episodesPerTask": 1},
         "storage": lab.storage(name),
-        "pod": lab.pod_settings(),
+        "pod": lab.pod_settings(STEP_SECONDS=0.1),
     }
     return training_run(name, **defaults | spec)
 

@@ -1,7 +1,17 @@
-"""With `DO_NOTHING` set, both workloads exit 0 before they have done anything."""
+"""Changes a workload from outside, as Python starts.
+
+`DO_NOTHING` makes it exit 0 at once. `STEP_SECONDS` makes a training step last at least that long
+on any machine, so that faults land mid-run.
+"""
 
 import os
 import sys
+import time
 
-if "DO_NOTHING" in os.environ and sys.orig_argv[-1].startswith("cil_runtime."):
-    os._exit(0)
+if sys.orig_argv[-1].startswith("cil_runtime."):
+    if "DO_NOTHING" in os.environ:
+        os._exit(0)
+    if "STEP_SECONDS" in os.environ and "LOCAL_RANK" in os.environ:
+        from torch.optim.optimizer import register_optimizer_step_post_hook
+
+        register_optimizer_step_post_hook(lambda *_: time.sleep(float(os.environ["STEP_SECONDS"])))
