@@ -85,7 +85,7 @@ class Bench:
 
 
 def selection(bench: Bench) -> None:
-    run = {"datasets": [bench.dataset(100, k=16)], "epochs": 4}
+    run = {"datasets": [bench.dataset(100, k=16)], "epochs": 2}
     bench.compare(
         "All 16 rows against 4",
         run | {"selection": {"enabled": False}},
@@ -99,14 +99,16 @@ def waiting(bench: Bench) -> None:
 
 
 def ranks(bench: Bench) -> None:
-    for lanes, epochs in ((8, 4), (32, 6)):
+    for lanes, epochs in ((8, 3), (128, 8)):
         run = {"datasets": [bench.dataset(128)], "epochs": epochs, "sampler": {"lanes": lanes}}
         bench.compare(f"One rank against two, {lanes} lanes", run, run | {"ranks": 2})
 
 
 def memory(bench: Bench) -> None:
     """Listing a dataset ten times as often is ten times the data: each is cached apart."""
-    spec = {"workers": {"cache_megabytes": 128}, "sampler": {"lanes": 16}}
+    # A small network makes this quick, and leaves data a larger share of the memory.
+    spec = {"model": {"hidden": 8}, "sampler": {"lanes": 16, "window": 16}}
+    spec["workers"] = {"cache_megabytes": 128}
     dataset = bench.dataset(250)
     once, tenfold = (bench.run([dataset] * times, **spec).peak_megabytes for times in (4, 40))
     print(f"Peak memory: {once:.0f} MB, and {tenfold:.0f} MB at 10x, {tenfold / once - 1:+.0%}")

@@ -33,7 +33,7 @@ class SceneCache:
         furthest = [(-int(due[number]), number) for number in self._scenes]
         heapq.heapify(furthest)
         shard_of = self._corpus.shard_of
-        loading: dict[int, Future[dict[int, tuple[Scene, int]]]] = {}
+        loading: dict[int, Future[bytes]] = {}
         ahead = 0
         with ThreadPoolExecutor(_SHARDS_IN_FLIGHT, thread_name_prefix="fetch") as pool:
             for position, number in enumerate(order):
@@ -41,14 +41,12 @@ class SceneCache:
                 while ahead < horizon and len(loading) < _SHARDS_IN_FLIGHT:
                     shard = int(shard_of[order[ahead]])
                     if order[ahead] not in self._scenes and shard not in loading:
-                        loading[shard] = pool.submit(self._load, shard)
+                        loading[shard] = pool.submit(self._corpus.fetch, shard)
                     ahead += 1
                 if number not in self._scenes:
                     shard = int(shard_of[number])
-                    loaded = loading.pop(shard).result() if shard in loading else self._load(shard)
-                    for other in loaded.keys() - self._scenes.keys():
-                        self._scenes[other] = loaded[other]
-                        self.size += loaded[other][1]
+                    fetched = loading.pop(shard, None) or pool.submit(self._corpus.fetch, shard)
+                    for other in self._admit(shard, fetched.result()):
                         heapq.heappush(furthest, (-int(due[other]), other))
                 scene = self._scenes[number][0]
                 due[number] = never
@@ -58,8 +56,18 @@ class SceneCache:
                         self.size -= evicted[1]
                 yield scene
 
-    def _load(self, shard: int) -> dict[int, tuple[Scene, int]]:
-        return {number: (scene, _size(scene)) for number, scene in self._corpus.read(shard).items()}
+    def _admit(self, shard: int, data: bytes) -> list[int]:
+        """Add the shard's scenes that aren't here yet, and return their numbers.
+
+        Decoding stays on this thread. On the fetching threads it would take hundreds of megabytes,
+        as Arrow's allocator and the C library's each keep a heap for every thread.
+        """
+        scenes = self._corpus.decode(shard, data)
+        new = [number for number in scenes if number not in self._scenes]
+        for number in new:
+            self._scenes[number] = scenes[number], _size(scenes[number])
+            self.size += self._scenes[number][1]
+        return new
 
 
 def _size(value: object) -> int:

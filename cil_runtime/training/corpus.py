@@ -52,10 +52,13 @@ class Corpus:
         """The steps that one pass over some of the scenes takes, in any epoch."""
         return math.ceil(plan_lanes(self.frames * included, sampler.lanes).length / sampler.window)
 
-    def read(self, shard_number: int) -> dict[int, Scene]:
-        """A shard's scenes by number, without their snapshots."""
+    def fetch(self, shard_number: int) -> bytes:
         _, dataset, shard = self._shards[shard_number]
-        scenes = dataset.read_shard(shard, states=False)
+        return dataset.fetch_shard(shard)
+
+    def decode(self, shard_number: int, data: bytes) -> dict[int, Scene]:
+        """A shard's scenes by number, without their snapshots."""
+        scenes = self._shards[shard_number][1].decode_shard(data, states=False)
         return dict(zip(self._numbers[shard_number].tolist(), scenes, strict=True))
 
 

@@ -1,5 +1,6 @@
 """Rank 0's first act: create the run, or check that the stored one is the run that is asked for."""
 
+import functools
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -33,7 +34,7 @@ def create_run(job: TrainingJob, store: Store, ledger: Ledger, reporter: Reporte
             Reason.INVALID_SETTINGS,
             f"spec.storage.uri: {store.uri} holds a dataset; give the run a place of its own",
         )
-    datasets = [open_dataset(location) for location in job.datasets]
+    datasets = open_pinned(job.datasets, pins=())
     earlier = load_policy(job.init_from) if job.init_from else None
     corpus = Corpus(datasets, spec.validation.fraction)
     config = ModelConfig(
@@ -77,7 +78,8 @@ def require_same_run(job: TrainingJob, store: Store, record: RunRecord) -> None:
 
 def open_pinned(locations: Sequence[Location], pins: Sequence[PinnedDataset]) -> list[Dataset]:
     """The version of each dataset that has the pinned content, or failing that, its latest."""
-    datasets = [open_dataset(location) for location in locations]
+    # A dataset that is listed several times, for weight, needs only one manifest and S3 client.
+    datasets = list(map(functools.cache(open_dataset), locations))
     for number, pin in enumerate(pins[: len(datasets)]):
         # The latest comes first, since a copy or a repair has the content under another number.
         latest = datasets[number].manifest

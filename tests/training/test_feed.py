@@ -22,9 +22,9 @@ class CountingCorpus(Corpus):
         super().__init__(*arguments)
         self.reads = []
 
-    def read(self, shard_number):
+    def fetch(self, shard_number):
         self.reads.append(shard_number)
-        return super().read(shard_number)
+        return super().fetch(shard_number)
 
 
 @pytest.fixture
