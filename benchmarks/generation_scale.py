@@ -15,11 +15,12 @@ MEGABYTE = 10**6
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--scenes", type=int, default=500)
+    parser.add_argument("--scenes", type=int, default=300)
     scenes = parser.parse_args().scenes
     os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
     timings = []
-    for count in (scenes, 10 * scenes):
+    # A short run is the noisier, so there is one on each side of the long one.
+    for count in (scenes, 10 * scenes, scenes):
         with tempfile.TemporaryDirectory() as folder:
             job = dataset_job(Path(folder), scenes_per_task=count, scenes_per_shard=10)
             timings.append(timing := time_generator(job, watch_memory=True))
@@ -27,8 +28,8 @@ def main() -> None:
             f"{count} scenes: {timing.seconds:.1f} s, driver {timing.driver_bytes / MEGABYTE:.0f} "
             f"MB, worker {timing.worker_bytes / MEGABYTE:.0f} MB"
         )
-    seconds, _, driver, worker = (large / small for small, large in zip(*timings, strict=True))
-    print(f"ratios: time {seconds:.1f}x, driver {driver:.2f}x, worker {worker:.2f}x")
+    ratios = (2 * large / (before + after) for before, large, after in zip(*timings, strict=True))
+    print("ratios: time {:.1f}x, records {:.1f}x, driver {:.2f}x, worker {:.2f}x".format(*ratios))
 
     for size in (10, 1):
         began = time.perf_counter()

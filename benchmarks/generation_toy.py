@@ -136,7 +136,7 @@ def time_baseline(folder: Path, scenes: int, in_flight: int) -> Timing:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--scenes", type=int, default=600, help="for each of three tasks")
+    parser.add_argument("--scenes", type=int, default=450, help="for each of three tasks")
     scenes = parser.parse_args().scenes
     os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
     rates = {}
