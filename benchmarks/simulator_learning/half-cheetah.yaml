@@ -16,6 +16,7 @@ metadata: {name: half-cheetah}
 spec:
   datasets: [{name: half-cheetah}]
   epochs: 20
+  sampler: {window: 8}
   validation: {episodesPerTask: 3}
   evaluation: {episodesPerTask: 10}
   storage: {uri: cil-data/half-cheetah/run}

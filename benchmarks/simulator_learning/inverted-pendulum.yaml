@@ -14,6 +14,7 @@ metadata: {name: inverted-pendulum}
 spec:
   datasets: [{name: inverted-pendulum}]
   epochs: 20
+  sampler: {window: 8}
   validation: {episodesPerTask: 3}
   evaluation: {episodesPerTask: 20}
   storage: {uri: cil-data/inverted-pendulum/run}

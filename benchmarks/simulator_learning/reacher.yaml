@@ -15,6 +15,7 @@ metadata: {name: reacher}
 spec:
   datasets: [{name: reacher}]
   epochs: 20
+  sampler: {window: 8}
   validation: {episodesPerTask: 3}
   evaluation: {episodesPerTask: 20}
   storage: {uri: cil-data/reacher/run}

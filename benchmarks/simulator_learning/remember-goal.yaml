@@ -14,6 +14,7 @@ metadata: {name: remember-goal}
 spec:
   datasets: [{name: remember-goal}]
   epochs: 20
+  sampler: {window: 8}
   evaluation: {episodesPerTask: 100}
   storage: {uri: cil-data/remember-goal/run}
   workers: {replicas: 1}

@@ -14,6 +14,7 @@ metadata: {name: sort-objects}
 spec:
   datasets: [{name: sort-objects}]
   epochs: 15
+  sampler: {window: 8}
   model: {quantiles: 5}
   evaluation: {episodesPerTask: 100}
   storage: {uri: cil-data/sort-objects/run}

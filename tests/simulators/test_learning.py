@@ -32,6 +32,7 @@ def test_a_hidden_goal_needs_the_gru_and_the_quantiles_are_calibrated(tmp_path):
         tmp_path,
         {"tasks": ["remember-goal"], "scenes_per_task": 200},
         model={"quantiles": 3},
+        sampler={"window": 8},
         evaluation={"episodesPerTask": 25},
     )
     assert figures["success, policy"] >= 85
