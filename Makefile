@@ -8,9 +8,12 @@ TORCH ?= cuda
 TORCH_INDEX_URL ?=
 BUILD_FLAGS ?=
 PYTEST_FLAGS ?=
+# Many tests start servers and several processes of their own, so more at once gains little.
+JOBS ?= 2
 
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+SIDE_BY_SIDE := --numprocesses=$(JOBS) --dist=loadgroup --no-loadscope-reorder
 IMAGES := operator runtime
 
 .PHONY: help setup demo test quick e2e chaos lint format crds constraints images push
@@ -30,10 +33,10 @@ demo: setup ## Generate a Meta-World dataset, train on two ranks and print the s
 	$(BIN)/cil run examples/quickstart.yaml
 
 test: setup ## Run every tier that this machine has the tools for
-	$(BIN)/pytest $(PYTEST_FLAGS)
+	$(BIN)/pytest $(SIDE_BY_SIDE) $(PYTEST_FLAGS)
 
 quick: setup ## Run the tests that need no server and no second process
-	$(BIN)/pytest --quick $(PYTEST_FLAGS)
+	$(BIN)/pytest --quick $(SIDE_BY_SIDE) $(PYTEST_FLAGS)
 
 e2e: setup ## Start a cluster, install the chart and run both resources on it (needs root)
 	$(BIN)/pytest -m cluster $(PYTEST_FLAGS)

@@ -81,13 +81,13 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     for name, tier in TIERS.items():
         config.addinivalue_line("markers", f"{name}: {tier.description}")
-    config.stash[LEFT_OUT] = {}
+    config.stash[LEFT_OUT] = {name: why for name in TIERS if (why := why_left_out(name, config))}
 
 
 def why_left_out(name, config):
     tier = TIERS[name]
     if config.getoption("--quick"):
-        return "`make test` runs it"
+        return "not quick"
     asked = os.environ.get("CIL_TEST_TIERS", "").split(",") + config.getoption("-m").split()
     missing = tier.lacks()
     remedies = []
@@ -100,13 +100,20 @@ def why_left_out(name, config):
     return "; ".join(remedies)
 
 
-@pytest.hookimpl(trylast=True)
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
-    tiers_of = {item: TIERS.keys() & {mark.name for mark in item.iter_markers()} for item in items}
-    reasons = {name: why_left_out(name, config) for name in set().union(*tiers_of.values())}
-    left_out = config.stash[LEFT_OUT] = {name: why for name, why in reasons.items() if why}
-    config.hook.pytest_deselected(items=[i for i in items if tiers_of[i] & left_out.keys()])
-    items[:] = [item for item in items if not tiers_of[item] & left_out.keys()]
+    def is_left_out(item):
+        return any(mark.name in config.stash[LEFT_OUT] for mark in item.iter_markers())
+
+    config.hook.pytest_deselected(items=list(filter(is_left_out, items)))
+    items[:] = [item for item in items if not is_left_out(item)]
+    # Under xdist, a file's tests stay with its fixtures, and all tests on the one node stay
+    # together. Those take longest, so they start first.
+    on_node = {item for item in items if item.path.parent == ROOT / "tests/cluster"}
+    for item in items:
+        group = "cluster" if item in on_node else f"{item.path.parent.name}.{item.path.stem}"
+        item.add_marker(pytest.mark.xdist_group(group))
+    items.sort(key=lambda item: item not in on_node)
 
 
 def pytest_terminal_summary(terminalreporter, config):

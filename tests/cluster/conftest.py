@@ -15,8 +15,6 @@ from tests.harness.s3 import use_credentials
 
 
 def pytest_collection_modifyitems(items):
-    # The node runs until the session ends, and would slow every test after these.
-    items.sort(key=lambda item: item.path.parent == Path(__file__).parent)
     for item in items:
         if item.path.parent == Path(__file__).parent:
             item.add_marker(pytest.mark.timeout(3600))
