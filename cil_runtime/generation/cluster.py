@@ -112,6 +112,8 @@ def private_ray_environment(home: Path) -> dict[str, str]:
         "RAY_AUTH_MODE": "token",
         "RAY_AUTH_TOKEN": secrets.token_hex(32),
         "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",
+        # At its default of 15, any other busy process all but stops the simulators.
+        "RAY_worker_niceness": "0",
     }
 
 
