@@ -11,11 +11,13 @@ from tests.harness.scenarios import (
     assert_attempts_never_overlap,
     long_run,
     paced_dataset,
-    run_here,
     signal_rank,
+    undisturbed_dataset,
+    undisturbed_weights,
 )
 
 pytestmark = pytest.mark.chaos
+SCENES = 120
 GENERATION_FAULTS = ["operator", "head", "worker", "worker", "s3", "driver"]
 TRAINING_FAULTS = ["operator", "master pod", "other rank", "s3", "other pod", "master rank"]
 
@@ -57,18 +59,16 @@ def disturb(lab, workload, faults, counter, rng):
 def test_twelve_faults_change_neither_digest(lab, tmp_path):
     rng = random.Random(int(os.environ.get("CIL_TEST_SEED", 0)))
     manifests = (
-        paced_dataset(lab, scenes=200, seconds=1.5, retries=20),
-        long_run(lab, {"name": "scenes"}, epochs=45, retries=20),
+        paced_dataset(lab, scenes=SCENES, seconds=2, retries=20),
+        long_run(lab, {"name": "scenes"}, epochs=60, retries=20),
     )
-    expected_data, expected_run = run_here(tmp_path, *manifests)
-
     with lab.recording("api/v1", "pods") as pods:
         data, run = map(lab.start, manifests)
         data_status = disturb(lab, data, GENERATION_FAULTS, "writer_scenes", rng)
         run_status = disturb(lab, run, TRAINING_FAULTS, "training_steps", rng)
 
-    assert data_status["contentDigest"] == expected_data["contentDigest"]
-    assert run_status["weightsDigest"] == expected_run["weightsDigest"]
+    assert data_status["contentDigest"] == undisturbed_dataset(tmp_path / "scenes", SCENES)
+    assert run_status["weightsDigest"] == undisturbed_weights(tmp_path / "scenes", manifests[1])
     assert data_status["attempts"] >= 3
     assert run_status["attempts"] >= 5
     assert_attempts_never_overlap(pods)

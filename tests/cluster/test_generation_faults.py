@@ -6,9 +6,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from tests.harness.control_plane import dataset, training_run
-from tests.harness.datasets import make_dataset
-from tests.harness.lab import PLUGINS
-from tests.harness.scenarios import paced_dataset
+from tests.harness.scenarios import paced_dataset, undisturbed_dataset
 
 pytestmark = pytest.mark.chaos
 SCENES = 60
@@ -16,11 +14,7 @@ SCENES = 60
 
 @pytest.fixture(scope="module")
 def undisturbed_digest(tmp_path_factory):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.syspath_prepend(PLUGINS)
-        recipe = {"simulator": {"name": "paced:PacedToy"}, "max_frames_per_scene": 4}
-        made = make_dataset(tmp_path_factory.mktemp("whole"), scenes_per_task=SCENES, **recipe)
-    return made.manifest.content_digest
+    return undisturbed_dataset(tmp_path_factory.mktemp("whole"), SCENES)
 
 
 @pytest.mark.parametrize(

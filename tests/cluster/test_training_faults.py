@@ -11,8 +11,8 @@ from tests.harness.lab import Lab, operator_pod
 from tests.harness.scenarios import (
     assert_attempts_never_overlap,
     long_run,
-    run_here,
     signal_rank,
+    undisturbed_weights,
 )
 
 SOURCE = {"scenes_per_task": 32, "max_frames_per_scene": 4}
@@ -74,8 +74,7 @@ def test_deleted_evicted_and_frozen_ranks_give_the_same_weights(lab, source, tmp
     assert (status["attempts"], status["failures"]) == (4, 1)
     assert_attempts_never_overlap(pods)
     make_dataset(tmp_path / "source", **SOURCE)
-    manifest["spec"]["datasets"] = [{"uri": "source"}]
-    assert status["weightsDigest"] == run_here(tmp_path, manifest)[0]["weightsDigest"]
+    assert status["weightsDigest"] == undisturbed_weights(tmp_path / "source", manifest)
 
 
 @pytest.mark.chaos

@@ -3,18 +3,23 @@
 import json
 import os
 
+import pytest
+
 from tests.harness.command import cil_json
 from tests.harness.control_plane import dataset, training_run
+from tests.harness.datasets import make_dataset
 from tests.harness.lab import PLUGINS
+
+PACED, FRAMES = {"name": "paced:PacedToy"}, 4
 
 
 def paced_dataset(lab, name="scenes", *, scenes=40, seconds=1.0, **spec):
     """Keeps its two workers busy for `scenes * seconds / 2` seconds."""
     defaults = {
-        "simulator": {"name": "paced:PacedToy"},
+        "simulator": PACED,
         "tasks": ["sort-objects"],
         "scenesPerTask": scenes,
-        "maxFramesPerScene": 4,
+        "maxFramesPerScene": FRAMES,
         "storage": lab.storage(name, scenesPerShard=2),
         "pod": lab.pod_settings(SCENE_SECONDS=seconds),
     }
@@ -45,6 +50,22 @@ def run_here(folder, *manifests):
     text = "\n---\n".join(map(json.dumps, items))
     env = os.environ | {"PYTHONPATH": str(PLUGINS)}
     return [done["status"] for done in cil_json("run", "-", stdin=text, cwd=folder, env=env)]
+
+
+def undisturbed_dataset(folder, scenes):
+    """The digest of `paced_dataset`, made in this process."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.syspath_prepend(PLUGINS)
+        made = make_dataset(
+            folder, scenes_per_task=scenes, simulator=PACED, max_frames_per_scene=FRAMES
+        )
+    return made.manifest.content_digest
+
+
+def undisturbed_weights(folder, run):
+    """The digest of the policy that `cil run` trains on the dataset in `folder`."""
+    spec = run["spec"] | {"datasets": [{"uri": str(folder)}]}
+    return run_here(folder.parent, run | {"spec": spec})[0]["weightsDigest"]
 
 
 def signal_rank(cluster, pod, name):
