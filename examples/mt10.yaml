@@ -15,8 +15,8 @@ kind: CILTrainingRun
 metadata: {name: mt10}
 spec:
   datasets: [{name: mt10}]
-  epochs: 40
-  sampler: {lanes: 16, window: 4}
+  epochs: 30
+  sampler: {lanes: 16}
   model: {hidden: 128}
   evaluation: {episodesPerTask: 50}
   storage: {uri: cil-data/mt10/run}

@@ -1,12 +1,13 @@
-# The biased expert with 16 candidates a group: keeping 4 rows against keeping all. Three seeds.
+# The biased expert with 16 candidates a group: keeping 4 rows against keeping all.
+# Three training seeds share one dataset.
 apiVersion: v1
 kind: List
 items:
 
   - apiVersion: cil.dev/v1alpha1
     kind: CILDataset
-    metadata: {name: wide-0}
-    spec: &dataset
+    metadata: {name: wide}
+    spec:
       simulator:
         name: metaworld
         options:
@@ -17,7 +18,7 @@ items:
       k: 16
       workers: {replicas: 2}
       seed: 0
-      storage: {uri: cil-data/learning/wide-0}
+      storage: {uri: cil-data/learning/wide}
   - apiVersion: cil.dev/v1alpha1
     kind: CILTrainingRun
     metadata: {name: wide-four-rows-0}
@@ -27,7 +28,7 @@ items:
         sampler: {lanes: 16, window: 4}
         evaluation: {episodesPerTask: 50, maxSteps: 120}
       selection: {positive: 2, negative: 1}
-      datasets: [{name: wide-0}]
+      datasets: [{name: wide}]
       seed: 0
       storage: {uri: cil-data/learning/wide-four-rows-0}
   - apiVersion: cil.dev/v1alpha1
@@ -36,24 +37,17 @@ items:
     spec:
       <<: *run
       selection: {enabled: false}
-      datasets: [{name: wide-0}]
+      datasets: [{name: wide}]
       seed: 0
       storage: {uri: cil-data/learning/wide-all-rows-0}
 
-  - apiVersion: cil.dev/v1alpha1
-    kind: CILDataset
-    metadata: {name: wide-1}
-    spec:
-      <<: *dataset
-      seed: 1
-      storage: {uri: cil-data/learning/wide-1}
   - apiVersion: cil.dev/v1alpha1
     kind: CILTrainingRun
     metadata: {name: wide-four-rows-1}
     spec:
       <<: *run
       selection: {positive: 2, negative: 1}
-      datasets: [{name: wide-1}]
+      datasets: [{name: wide}]
       seed: 1
       storage: {uri: cil-data/learning/wide-four-rows-1}
   - apiVersion: cil.dev/v1alpha1
@@ -62,24 +56,17 @@ items:
     spec:
       <<: *run
       selection: {enabled: false}
-      datasets: [{name: wide-1}]
+      datasets: [{name: wide}]
       seed: 1
       storage: {uri: cil-data/learning/wide-all-rows-1}
 
-  - apiVersion: cil.dev/v1alpha1
-    kind: CILDataset
-    metadata: {name: wide-2}
-    spec:
-      <<: *dataset
-      seed: 2
-      storage: {uri: cil-data/learning/wide-2}
   - apiVersion: cil.dev/v1alpha1
     kind: CILTrainingRun
     metadata: {name: wide-four-rows-2}
     spec:
       <<: *run
       selection: {positive: 2, negative: 1}
-      datasets: [{name: wide-2}]
+      datasets: [{name: wide}]
       seed: 2
       storage: {uri: cil-data/learning/wide-four-rows-2}
   - apiVersion: cil.dev/v1alpha1
@@ -88,6 +75,6 @@ items:
     spec:
       <<: *run
       selection: {enabled: false}
-      datasets: [{name: wide-2}]
+      datasets: [{name: wide}]
       seed: 2
       storage: {uri: cil-data/learning/wide-all-rows-2}
