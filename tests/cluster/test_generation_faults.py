@@ -45,7 +45,7 @@ def test_overlapping_generators_store_every_scene_once(lab, undisturbed_digest):
 
     statuses = [data.end() for data in both]
     assert [status["contentDigest"] for status in statuses] == [undisturbed_digest] * 2
-    assert sum(status["counters"].get("writer_duplicate_scenes", 0) for status in statuses) > 0
+    assert sum(status["counters"]["writer_scenes"] for status in statuses) > SCENES
     files = [lab.read("shared", key) for key in lab.shards("shared")]
     scenes = [set(pq.read_table(io.BytesIO(file))["scene"].to_pylist()) for file in files]
     assert sorted(index for shard in scenes for index in shard) == list(range(SCENES))
