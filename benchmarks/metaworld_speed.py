@@ -7,6 +7,7 @@ cil's time includes its resets, candidates and trunk; the other two are spared t
 
 import argparse
 import time
+import warnings
 from statistics import geometric_mean
 from typing import Any
 
@@ -45,7 +46,8 @@ def plain_branch(env: Any, expert: Any, action: Any) -> tuple[Any, float, bool, 
         first = readings if first is None else first
         if info["success"]:
             return first, total + MetaWorld.success_reward * (remaining + 1), True, controls
-        total += reward
+        # Some rewards are float32, in which the sum would round by more than the tolerance.
+        total += float(reward)
         if remaining:
             action = expert.get_action(readings.copy()).clip(-1, 1)
     return first, total, False, controls
@@ -84,6 +86,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scenes", type=int, default=1, help="scenes of each task")
     scenes = parser.parse_args().scenes
+    warnings.filterwarnings("ignore", message=r"Constant\(s\) may be too high")
     simulator = MetaWorld({})
     player = ScenePlayer(simulator, RECIPE)
     speedups, shares, all_records, all_agreeing = [], [], 0, 0

@@ -89,7 +89,7 @@ class TaskPhysics:
             np.minimum(np.maximum(target + move, env.mocap_low), env.mocap_high, out=target)
             mujoco.mj_step(model, data, env.frame_skip)
             # Only the last of these is read, but each sets the solver's warm start. Without them,
-            # contacts carry one record in twenty more than 1e-6 away from `env.step`.
+            # contacts amplify rounding until outcomes are more than 1e-6 from `env.step`'s.
             mujoco.mj_forward(model, data)
         # MuJoCo answers divergence by silently resetting its data, the clock included.
         if data.time < start + (steps * env.frame_skip - 0.5) * model.opt.timestep:
