@@ -41,7 +41,13 @@ def test_a_lost_ray_pod_loses_no_committed_shard(lab, undisturbed_digest, role, 
 
 def test_overlapping_generators_store_every_scene_once(lab, undisturbed_digest):
     shared = {"scenes": SCENES, "storage": lab.storage("shared"), "workers": {"replicas": 1}}
+    shared["pod"] = lab.pod_settings(SCENE_SECONDS=1, WAIT_FOR="/tmp/go")
     both = [lab.start(paced_dataset(lab, name, **shared)) for name in ("old", "new")]
+    # Neither may finish before the other has started.
+    for data in both:
+        data.reach(lambda status: status["phase"] == "Running")
+    for data in both:
+        lab.cluster.execute(data.pod("worker"), "touch", "/tmp/go")
 
     statuses = [data.end() for data in both]
     assert [status["contentDigest"] for status in statuses] == [undisturbed_digest] * 2
