@@ -13,7 +13,7 @@ kind: CILTrainingRun
 metadata: {name: remember-goal}
 spec:
   datasets: [{name: remember-goal}]
-  epochs: 20
+  epochs: 50
   sampler: {window: 8}
   evaluation: {episodesPerTask: 100}
   storage: {uri: cil-data/remember-goal/run}

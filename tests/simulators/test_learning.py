@@ -31,6 +31,7 @@ def test_a_hidden_goal_needs_the_gru_and_the_quantiles_are_calibrated(tmp_path):
     figures = learn(
         tmp_path,
         {"tasks": ["remember-goal"], "scenes_per_task": 200},
+        epochs=50,
         model={"quantiles": 3},
         sampler={"window": 8},
         evaluation={"episodesPerTask": 25},
