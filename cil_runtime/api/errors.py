@@ -4,6 +4,8 @@ import difflib
 from collections.abc import Iterable
 from enum import StrEnum
 
+from pydantic_core import ErrorDetails
+
 
 class Reason(StrEnum):
     """Why a workload or a command failed."""
@@ -56,3 +58,15 @@ def suggestion(word: str, valid: Iterable[str]) -> str:
     """The end of a message about a misspelt name: `; did you mean 'x'?`, or nothing."""
     nearest = difflib.get_close_matches(word, list(valid), n=1, cutoff=0.4)
     return f"; did you mean {nearest[0]!r}?" if nearest else ""
+
+
+def field_of(problem: ErrorDetails) -> str:
+    """Where pydantic found a problem, as in `spec.tasks[0]`. Empty for the value as a whole."""
+    parts = (f"[{part}]" if isinstance(part, int) else f".{part}" for part in problem["loc"])
+    return "".join(parts).removeprefix(".")
+
+
+def describe(problem: ErrorDetails) -> str:
+    """A problem that pydantic found, as `field: what is wrong`. It never quotes the value."""
+    message = problem["msg"].removeprefix("Value error, ").replace("Input should", "should")
+    return f"{field}: {message}" if (field := field_of(problem)) else message
