@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from cil_runtime.api.base import Model
 from cil_runtime.api.dataset import DatasetSpec
-from cil_runtime.api.errors import CilError, Reason
+from cil_runtime.api.errors import CilError, Reason, describe
 from cil_runtime.api.location import Location
 from cil_runtime.api.resources import CILDataset, Key, Resource
 from cil_runtime.api.training import TrainingSpec
@@ -31,6 +31,8 @@ class JobHeader(Model):
 
     name: str
     namespace: str = "default"
+    owner: str | None = None
+    """The same for all attempts of one resource, and for no other: its UID on a cluster."""
     attempt: int = 1
     report: ReportTarget = ReportTarget()
 
@@ -43,11 +45,9 @@ class JobHeader(Model):
         try:
             return cls.model_validate_json(os.environ[JOB_VARIABLE])
         except ValidationError as error:
-            problem = error.errors()[0]
-            field = ".".join(map(str, problem["loc"]))
             raise CilError(
                 Reason.INVALID_SETTINGS,
-                f"{field}: {problem['msg']}. Is the runtime image older than the operator?",
+                f"{describe(error.errors()[0])}. Is the runtime image older than the operator?",
             ) from error
 
 
@@ -82,7 +82,12 @@ Job = DatasetJob | TrainingJob
 
 
 def build_job(
-    resource: Resource, stored_at: Mapping[Key, Location], attempt: int, report: ReportTarget
+    resource: Resource,
+    stored_at: Mapping[Key, Location],
+    attempt: int,
+    report: ReportTarget,
+    *,
+    owner: str,
 ) -> Job:
     """The job for one attempt, given the `spec.storage` of each resource that it depends on."""
     places = {
@@ -92,6 +97,7 @@ def build_job(
     header = JobHeader(
         name=resource.metadata.name,
         namespace=resource.metadata.namespace or "default",
+        owner=owner,
         attempt=attempt,
         report=report,
     )

@@ -42,7 +42,7 @@ DATASET_GAUGES = (
     Family("writer_committed_bytes", "Bytes of the shards in the current manifest."),
 )
 TRAINING_COUNTERS = (
-    Family("sampler_scenes", "Scenes started."),
+    Family("sampler_scenes", "Scenes played to their end."),
     Family("sampler_frames", "Real frames trained on."),
     Family("sampler_padding_frames", "Masked frames that keep the lanes equally long."),
     Family("sampler_resets", "Times that a lane's recurrent state was cleared."),

@@ -67,6 +67,8 @@ class TrainingResult(Model):
     """The latest training loss."""
     policy_uri: Text | None = None
     """The exported policy."""
+    exported_step: Count | None = None
+    """The step whose weights are the policy's, as chosen on validation scenes."""
     weights_digest: Text | None = None
     """A hash of the exported policy's weights."""
     evaluation: Evaluation | None = None

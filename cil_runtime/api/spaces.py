@@ -14,7 +14,7 @@ class _Space(Model):
 class ObservationSchema(_Space):
     """The names of the global features and of each body's, and the most bodies in a scene."""
 
-    features: tuple[str, ...]
+    features: tuple[str, ...] = Field(min_length=1)
     body_features: tuple[str, ...] = ()
     max_bodies: int = Field(default=0, ge=0)
 

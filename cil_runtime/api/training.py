@@ -1,11 +1,16 @@
 """The spec of a CILTrainingRun."""
 
+import re
+
 from pydantic import Field
 
 from cil_runtime.api.base import Model
 from cil_runtime.api.location import DatasetReference, Location, PolicyReference
 from cil_runtime.api.recipes import TrainingRecipe
 from cil_runtime.api.workload import Replicas, Resources, WorkloadSettings
+
+# A whole GPU, a time slice of one (gpu.shared) or a MIG slice.
+_GPU = re.compile(r"nvidia\.com/(gpu|mig-)")
 
 
 class CheckpointSettings(Model):
@@ -27,12 +32,12 @@ class TrainingWorkers(Model):
     resources: Resources = Resources()
     """Each pod's resources. With GPUs, training uses CUDA and NCCL."""
     cache_megabytes: int = Field(default=256, ge=1, le=1_000_000)
-    """The memory that each rank may spend on decoded scenes."""
+    """The memory that each rank may spend on decoded scenes, in millions of bytes."""
 
     @property
     def gpus_per_pod(self) -> int:
-        count = str(self.resources.limits.get("nvidia.com/gpu", 0))
-        return int(count) if count.isdecimal() else 0
+        counts = (str(n) for name, n in self.resources.limits.items() if _GPU.match(name))
+        return sum(int(count) for count in counts if count.isdecimal())
 
     @property
     def ranks_per_pod(self) -> int:

@@ -103,7 +103,7 @@ def describe_run(run: Run) -> Facts:
         "totalSteps": record.total_steps,
         **record.result.to_json(),
         "checkpointSteps": [checkpoint.step for checkpoint in record.checkpoints],
-        "chosenStep": record.chosen_step if record.finished else None,
+        "cilVersion": record.cil_version,
         "fingerprint": record.fingerprint,
         "initFrom": record.init_from,
         "recipe": record.recipe.to_json(),

@@ -1,33 +1,36 @@
 """`cil evaluate`: a stored policy's closed-loop success on held-out scenes."""
 
+import sys
+from collections.abc import Sequence
+from contextlib import redirect_stdout
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.api.location import Location
-from cil_runtime.api.recipes import EvaluationSettings, SimulatorSettings
+from cil_runtime.api.recipes import EvaluationSettings
 from cil_runtime.api.results import Evaluation, Score
 from cil_runtime.cli.options import AsJson, EndpointUrl, Region, parse_simulator_options
 
 if TYPE_CHECKING:
     from cil_runtime.model import Policy
-
-Sources = list[tuple[SimulatorSettings, tuple[str, ...]]]
+    from cil_runtime.simulators.protocol import Simulator
 
 
 def evaluate(
     policy_uri: Annotated[str, typer.Argument(help="A finished run, or its policy folder.")],
     task: Annotated[
-        list[str] | None, typer.Option(help="A task; repeatable. Unset, all that it learned.")
+        list[str] | None, typer.Option(help="A task or a suite; repeatable. Unset, all it learned.")
     ] = None,
-    episodes: Annotated[
+    episodes_per_task: Annotated[
         int | None, typer.Option(min=1, max=100_000, help="Episodes for each task.")
     ] = None,
     max_steps: Annotated[
         int | None, typer.Option(min=1, max=100_000, help="Simulator steps in an episode.")
     ] = None,
-    seed: Annotated[int | None, typer.Option(min=0, help="Decides the scenes.")] = None,
+    seed: Annotated[
+        int | None, typer.Option(min=0, max=2**31 - 1, help="Decides the scenes.")
+    ] = None,
     simulator: Annotated[
         str | None, typer.Option(help="A simulator in place of the policy's.", metavar="NAME")
     ] = None,
@@ -40,59 +43,62 @@ def evaluate(
 ) -> None:
     """Play a policy, and the expert beside it, on held-out scenes.
 
-    For a run, whatever isn't given is as in the run's own evaluation.
+    Whatever isn't given is as in the evaluation of the run that made the policy.
     """
     from cil_runtime.model import load_policy
 
     location = Location(uri=policy_uri, endpoint_url=endpoint_url, region=region)
     policy = load_policy(location)
-    settings, sources = _as_trained(location, policy)
-    given = {"episodes_per_task": episodes, "max_steps": max_steps, "seed": seed}
-    settings = EvaluationSettings(
-        **dict(settings) | {k: v for k, v in given.items() if v is not None}
-    )
-
-    if simulator is not None:
-        sources = [(SimulatorSettings(name=simulator), policy.tasks)]
-    if not sources:
-        raise CilError(Reason.INVALID_SETTINGS, "the policy names no simulator; give --simulator")
+    given = {"episodes_per_task": episodes_per_task, "max_steps": max_steps, "seed": seed}
+    trained = policy.provenance.evaluation
+    # A run that skipped its evaluation says nothing about how many episodes to play.
+    stored = {name: value for name, value in trained if value}
+    settings = EvaluationSettings(**stored | {k: v for k, v in given.items() if v is not None})
+    change: dict[str, object] = {} if simulator is None else {"name": simulator, "options": {}}
     if options is not None:
-        change = {"options": parse_simulator_options(options)}
-        sources = [(each.model_copy(update=change), tasks) for each, tasks in sources]
+        change["options"] = parse_simulator_options(options)
 
-    result = _play(policy, sources, task or list(policy.tasks), settings)
+    # Standard output is for the result, whatever a simulator prints.
+    with redirect_stdout(sys.stderr):
+        result = _play(policy, _simulators(policy, task or policy.tasks, change), settings)
     if as_json:
         print(result.model_dump_json(indent=2, exclude_none=True))
     else:
         _print_table(result)
 
 
-def _as_trained(location: Location, policy: "Policy") -> tuple[EvaluationSettings, Sources]:
-    """The settings, and each simulator with its tasks, that the stored files suggest."""
-    from cil_runtime.storage import open_store
-    from cil_runtime.training.run import is_run, open_run
+def _simulators(
+    policy: "Policy", names: Sequence[str], change: dict[str, object]
+) -> dict[str, "Simulator"]:
+    """For each task or suite named, the simulator that it was learned on, with `change` made."""
+    from cil_runtime.simulators.protocol import OffersSuites
+    from cil_runtime.simulators.registry import load_simulator
+    from cil_runtime.training.evaluation import start_simulators
 
-    if not is_run(open_store(location)):
-        return EvaluationSettings(), [(policy.simulator, policy.tasks)] if policy.simulator else []
-    record = open_run(location).record
-    settings = record.recipe.evaluation
-    if not settings.episodes_per_task:
-        settings = EvaluationSettings(max_steps=settings.max_steps, seed=settings.seed)
-    return settings, [(dataset.simulator, dataset.tasks) for dataset in record.datasets]
+    datasets = [
+        dataset.model_copy(update={"simulator": dataset.simulator.model_copy(update=change)})
+        for dataset in policy.provenance.datasets
+    ]
+    for dataset in datasets:
+        if isinstance(factory := load_simulator(dataset.simulator.name), OffersSuites):
+            suites = factory.suites(dataset.simulator.options)
+            names = [task for name in names for task in suites.get(name, [name])]
+    for name in names:
+        policy.model.config.task_index(name)
+        policy.provenance.dataset_of(name)
+    return start_simulators(datasets, only=names)
 
 
 def _play(
-    policy: "Policy", sources: Sources, tasks: list[str], settings: EvaluationSettings
+    policy: "Policy", simulators: dict[str, "Simulator"], settings: EvaluationSettings
 ) -> Evaluation:
     import torch
     from rich.console import Console
     from rich.progress import Progress
 
-    from cil_runtime.training.evaluation import play_episodes, start_simulators
+    from cil_runtime.training.evaluation import play_episodes
     from cil_runtime.training.ranks import Ranks
 
-    for task in tasks:
-        policy.model.config.task_index(task)
     # One observation at a time is too little work to share, and this is how a run evaluates.
     torch.set_num_threads(1)
     console = Console(stderr=True)
@@ -100,7 +106,7 @@ def _play(
         row = bar.add_task("evaluating", total=None)
         return play_episodes(
             policy,
-            start_simulators(sources, only=tasks),
+            simulators,
             settings,
             split="test",
             ranks=Ranks(),

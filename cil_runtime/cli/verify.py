@@ -32,11 +32,10 @@ def verify(
     if not isinstance(stored, Dataset):
         if replay:
             raise CilError(Reason.INVALID_SETTINGS, f"--replay is for datasets; {uri} is a run")
-        finished = stored.record.finished
-        _report(
-            [*stored.damage(), *(_policy_damage(location) if finished else ())], "damaged files"
-        )
-        policy_note = ", the policy" if finished else ""
+        digest = stored.record.result.weights_digest
+        policy_damage = _policy_damage(location, digest) if digest else []
+        _report([*stored.damage(), *policy_damage], "damaged files")
+        policy_note = ", the policy" if digest else ""
         typer.echo(f"ok: {len(stored.record.checkpoints)} checkpoints{policy_note} and the curves")
         return
 
@@ -53,16 +52,16 @@ def verify(
         typer.echo(f"ok: {replayed:,} groups replay bit for bit")
 
 
-def _policy_damage(run: Location) -> list[str]:
+def _policy_damage(run: Location, digest: str) -> list[str]:
     from cil_runtime.model import load_policy
 
     try:
-        load_policy(run)
+        found = load_policy(run).weights_digest
     except CilError as error:
         if error.reason not in {Reason.DAMAGED_DATA, Reason.NOT_FOUND}:
             raise
         return [error.message]
-    return []
+    return [] if found == digest else [f"the policy in {run.uri} isn't the one that it exported"]
 
 
 def _report(findings: Iterable[str | None], what: str) -> int:

@@ -9,7 +9,7 @@ from torch.nn.functional import silu
 from cil_runtime.model.config import ModelConfig, Moments
 
 # A feature that barely moved in training can be hundreds of deviations out in a new scene.
-_MAX_DEVIATIONS = 8.0
+MAX_DEVIATIONS = 8.0
 
 
 class Inputs(NamedTuple):
@@ -42,7 +42,7 @@ class Standardise(nn.Module):
         self.register_buffer("scale", torch.tensor(moments.scale), persistent=False)
 
     def forward(self, values: Tensor) -> Tensor:
-        return ((values - self.mean) / self.scale).clamp(-_MAX_DEVIATIONS, _MAX_DEVIATIONS)
+        return ((values - self.mean) / self.scale).clamp(-MAX_DEVIATIONS, MAX_DEVIATIONS)
 
 
 class SetEncoder(nn.Module):

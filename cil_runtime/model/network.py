@@ -5,7 +5,6 @@ from typing import NamedTuple, cast
 import torch
 from torch import Tensor, nn
 
-from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.model.config import ModelConfig
 from cil_runtime.model.encoder import Encoder, Inputs
 from cil_runtime.model.heads import ActionDistribution, Actor, Critic
@@ -80,25 +79,3 @@ class ActorCritic(nn.Module):
             below = cast(GRULayer, layer).step(below, state_BH)
             states.append(below)
         return torch.cat([encoded, below], -1), torch.stack(states)
-
-
-def warm_start(config: ModelConfig, earlier: ActorCritic) -> ActorCritic:
-    """A network for `config` with `earlier`'s weights and the normalisation that they assume.
-
-    Tasks are matched by name, and new ones start afresh.
-    """
-    before = earlier.config
-    before.require_spaces(config.observation_schema, config.action_spec)
-    if before.settings != config.settings:
-        raise CilError(
-            Reason.INVALID_SETTINGS,
-            f"spec.model must match the policy that the run starts from, which has "
-            f"{before.settings.to_json()}",
-        )
-    model = ActorCritic(config.model_copy(update={"normalisation": before.normalisation}))
-    embeddings = model.encoder.task.weight.detach().clone()
-    for index, task in enumerate(config.tasks):
-        if task in before.tasks:
-            embeddings[index] = earlier.encoder.task.weight.detach()[before.task_index(task)]
-    model.load_state_dict(earlier.state_dict() | {"encoder.task.weight": embeddings})
-    return model

@@ -1,8 +1,9 @@
 """A trained network, frozen, that acts on a simulator's observations one at a time."""
 
 import copy
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 import safetensors.torch
@@ -11,13 +12,14 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from cil_runtime.api.base import Model, digest_of
-from cil_runtime.api.recipes import SimulatorSettings
+from cil_runtime.api.provenance import Provenance
 from cil_runtime.api.spaces import ActionSpec, ObservationSchema
 from cil_runtime.model.config import ModelConfig
 from cil_runtime.model.encoder import Inputs
 from cil_runtime.model.heads import HALF_RANGE
 from cil_runtime.model.network import ActorCritic
-from cil_runtime.simulators.protocol import Action, Observation
+from cil_runtime.simulators.protocol import Action, Observation, Simulator
+from cil_runtime.simulators.registry import create_simulator
 from cil_runtime.storage import checksum
 
 FORMAT_VERSION = 1
@@ -32,23 +34,30 @@ class PolicyManifest(Model):
     action_spec_digest: str
     weights_checksum: str
     weights_digest: str
-    datasets: tuple[str, ...]
-    simulator: SimulatorSettings | None = None
+    provenance: Provenance
+
+    @classmethod
+    def of(cls, config: ModelConfig, weights_checksum: str, provenance: Provenance) -> Self:
+        # The other settings show in the weights' shapes.
+        meaning = [config.normalisation.to_json(), config.tasks, config.settings.beta]
+        return cls(
+            format_version=FORMAT_VERSION,
+            config=config,
+            schema_digest=config.observation_schema.digest,
+            action_spec_digest=config.action_spec.digest,
+            weights_checksum=weights_checksum,
+            weights_digest=digest_of([weights_checksum, *meaning]),
+            provenance=provenance,
+        )
 
 
 class Policy:
     """Holds no episode of its own: the caller keeps the state, so it can branch from any."""
 
-    def __init__(
-        self,
-        model: ActorCritic,
-        datasets: Sequence[str] = (),
-        simulator: SimulatorSettings | None = None,
-    ) -> None:
-        """`datasets` are the content digests that it learned from. The model is copied."""
+    def __init__(self, model: ActorCritic, provenance: Provenance | None = None) -> None:
+        """The model is copied."""
         self.model = copy.deepcopy(model).cpu().eval().requires_grad_(False)
-        self.datasets = tuple(datasets)
-        self.simulator = simulator
+        self.provenance = provenance or Provenance()
         self.tasks = model.config.tasks
 
     def serialise_weights(self) -> bytes:
@@ -56,18 +65,8 @@ class Policy:
 
     @cached_property
     def manifest(self) -> PolicyManifest:
-        config = self.model.config
-        weights = checksum(self.serialise_weights())
-        return PolicyManifest(
-            format_version=FORMAT_VERSION,
-            config=config,
-            schema_digest=config.observation_schema.digest,
-            action_spec_digest=config.action_spec.digest,
-            weights_checksum=weights,
-            weights_digest=digest_of([weights, config.normalisation.to_json(), config.tasks]),
-            datasets=self.datasets,
-            simulator=self.simulator,
-        )
+        weights_checksum = checksum(self.serialise_weights())
+        return PolicyManifest.of(self.model.config, weights_checksum, self.provenance)
 
     @property
     def weights_digest(self) -> str:
@@ -81,6 +80,15 @@ class Policy:
         self.model.config.require_spaces(schema, action_spec)
         for task in tasks:
             self.model.config.task_index(task)
+
+    def create_simulator(self, task: str) -> Simulator:
+        """Start the simulator that the policy learned `task` on."""
+        self.model.config.task_index(task)
+        dataset = self.provenance.dataset_of(task)
+        settings = dataset.simulator
+        simulator = create_simulator(settings.name, settings.options, dataset.tasks)
+        self.check(simulator.schema, simulator.action_spec)
+        return simulator
 
     def initial_state(self) -> Tensor:
         return self.model.initial_state(1)
@@ -105,12 +113,14 @@ class Policy:
 
     @torch.inference_mode()
     def value(
-        self, task: str, observation: Observation, state: Tensor, trunk_noise: float = 0.0
+        self, task: str, observation: Observation, state: Tensor, trunk_noise: float | None = None
     ) -> tuple[float, NDArray[np.float32]]:
         """The expected score of a group tried here, and its `Q` quantiles at `(i + 0.5) / Q`."""
+        if trunk_noise is None and self.model.config.settings.conditioned_critic:
+            raise ValueError("this critic is conditioned on trunk_noise: give a dataset's value")
         summary, _ = self.model.step(self._inputs(task, observation), state)
         score = self.model.config.normalisation.score
-        values = self.model.critic(summary, torch.tensor([trunk_noise])).numpy()[0]
+        values = self.model.critic(summary, torch.tensor([trunk_noise or 0.0])).numpy()[0]
         values = values * score.scale[0] + score.mean[0]
         return float(values[0]), np.sort(values[1:])
 

@@ -11,7 +11,7 @@ from cil_runtime.storage import Store, open_store
 from cil_runtime.storage.documents import parse_document
 
 FOLDER = "policy"
-_MANIFEST = "manifest.json"
+_MANIFEST = "policy.json"
 _WEIGHTS = "weights.safetensors"
 
 
@@ -38,6 +38,13 @@ def load_policy(location: Location | str) -> Policy:
 
 
 def _build(manifest: PolicyManifest, store: Store) -> Policy:
+    # The normalisation and the order of the tasks decide the actions as much as the weights do.
+    if manifest != PolicyManifest.of(
+        manifest.config, manifest.weights_checksum, manifest.provenance
+    ):
+        raise CilError(
+            Reason.DAMAGED_DATA, f"{store.url(_MANIFEST)} is damaged: its digests do not match"
+        )
     weights = safetensors.torch.load(store.read_checked(_WEIGHTS, manifest.weights_checksum))
     # Initial weights are drawn only to be replaced, which shouldn't move the caller's generator.
     with torch.random.fork_rng(devices=[]):
@@ -48,7 +55,7 @@ def _build(manifest: PolicyManifest, store: Store) -> Policy:
         raise CilError(
             Reason.DAMAGED_DATA, f"{store.url(_MANIFEST)} doesn't describe its weights: {error}"
         ) from error
-    policy = Policy(model, manifest.datasets, manifest.simulator)
+    policy = Policy(model, manifest.provenance)
     # The stored digest stays the policy's identity, whichever safetensors release wrote it.
     policy.manifest = manifest
     return policy

@@ -53,7 +53,6 @@ class Checkpoint:
             "recurrent_state": self.recurrent_state,
             "random_state": self.random_state,
         }
-        # On a GPU the GRU's weights are views of one buffer, which safetensors refuses.
         copies = {
             name: tensor.to("cpu", copy=True).contiguous() for name, tensor in tensors.items()
         }

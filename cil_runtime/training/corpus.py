@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cil_runtime.api.errors import CilError, Reason
+from cil_runtime.api.fingerprints import differences
 from cil_runtime.api.recipes import SamplerSettings
 from cil_runtime.datasets import Dataset, Scene
 from cil_runtime.sampling import plan_lanes
@@ -66,12 +67,12 @@ def _require_same_spaces(datasets: Sequence[Dataset]) -> None:
     first = datasets[0].manifest.identity
     for number, dataset in enumerate(datasets):
         other = dataset.manifest.identity
-        ours = first.observation_schema.to_json() | first.action_spec.to_json()
-        theirs = other.observation_schema.to_json() | other.action_spec.to_json()
-        for field, value in ours.items():
-            if theirs[field] != value:
-                raise CilError(
-                    Reason.SCHEMA_MISMATCH,
-                    f"spec.datasets[{number}] has {field} {theirs[field]}, but spec.datasets[0] "
-                    f"has {value}; one policy needs the same observations and actions in all",
-                )
+        if changes := [
+            *differences(first.observation_schema, other.observation_schema),
+            *differences(first.action_spec, other.action_spec),
+        ]:
+            raise CilError(
+                Reason.SCHEMA_MISMATCH,
+                f"spec.datasets[{number}] has other observations or actions than "
+                f"spec.datasets[0], where {changes[0]}; one policy needs the same in all",
+            )

@@ -16,8 +16,8 @@ from cil_runtime.storage import Store
 
 Stage = Literal["training", "validation", "evaluation"]
 
-_FOLDER = "tensorboard"
-_NAME = re.compile(rf"{_FOLDER}/events\.out\.tfevents\.(\d+)\.\d")
+FOLDER = "tensorboard"
+_NAME = re.compile(rf"{FOLDER}/events\.out\.tfevents\.(\d+)\.\d")
 
 
 class Point(Model):
@@ -40,7 +40,7 @@ def write_curves(store: Store, points: Sequence[Point], stage: Stage) -> None:
         events.append(Event(wall_time=point.wall_time, step=point.step, summary={"value": values}))
     data = b"".join(_frame(event.SerializeToString()) for event in events)
     store.write(
-        f"{_FOLDER}/events.out.tfevents.{points[-1].step:012d}.{get_args(Stage).index(stage)}", data
+        f"{FOLDER}/events.out.tfevents.{points[-1].step:012d}.{get_args(Stage).index(stage)}", data
     )
 
 
@@ -65,7 +65,7 @@ def read_curves(store: Store) -> dict[str, list[tuple[int, float]]]:
 
 
 def _files(store: Store) -> list[tuple[int, str]]:
-    matches = (_NAME.fullmatch(entry.key) for entry in store.list(_FOLDER))
+    matches = (_NAME.fullmatch(entry.key) for entry in store.list(FOLDER))
     return [(int(match[1]), match[0]) for match in matches if match]
 
 

@@ -1,5 +1,6 @@
 """Plays a policy, and the expert beside it, on scenes that no dataset holds."""
 
+import logging
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -9,28 +10,39 @@ import torch
 from numpy.typing import NDArray
 
 from cil_runtime.api.errors import CilError, Reason
-from cil_runtime.api.recipes import EvaluationSettings, SimulatorSettings
+from cil_runtime.api.provenance import PinnedDataset
+from cil_runtime.api.recipes import EvaluationSettings
 from cil_runtime.api.results import Evaluation, Score
 from cil_runtime.model import Policy
-from cil_runtime.simulators.protocol import Action, Observation, Simulator
+from cil_runtime.simulators.protocol import Simulator
 from cil_runtime.simulators.registry import create_simulator
 from cil_runtime.simulators.seeds import Split, scene_seed
+from cil_runtime.training.episode import Player, expert_player, play_episode, policy_player
 from cil_runtime.training.ranks import Ranks
+
+log = logging.getLogger(__name__)
 
 # The two-sided 95% point of the normal distribution.
 _Z = 1.959964
 
 
 def start_simulators(
-    sources: Iterable[tuple[SimulatorSettings, Sequence[str]]], only: Sequence[str]
+    datasets: Iterable[PinnedDataset], only: Sequence[str]
 ) -> dict[str, Simulator]:
-    """A simulator for each task in `only`: that of the first source that lists the task."""
+    """A simulator for each task in `only`: that of the first dataset that has the task."""
     simulators: dict[str, Simulator] = {}
-    for settings, tasks in sources:
-        if new := [task for task in tasks if task in only and task not in simulators]:
-            simulators |= dict.fromkeys(
-                new, create_simulator(settings.name, settings.options, tasks)
-            )
+    for dataset in datasets:
+        if new := [task for task in dataset.tasks if task in only and task not in simulators]:
+            settings = dataset.simulator
+            simulator = create_simulator(settings.name, settings.options, dataset.tasks)
+            if simulator.version != dataset.simulator_version:
+                log.warning(
+                    "%s was made on simulator version %s, and episodes are played on %s",
+                    dataset.uri,
+                    dataset.simulator_version,
+                    simulator.version,
+                )
+            simulators |= dict.fromkeys(new, simulator)
     return simulators
 
 
@@ -125,37 +137,24 @@ class _Scene:
         self, policy: Policy, max_steps: int | None, *, with_expert: bool
     ) -> tuple[float, float, float, float]:
         """The policy's return, steps and success, and the expert's success."""
-        state = policy.initial_state()
-
-        def act(observation: Observation) -> Action:
-            nonlocal state
-            action, state = policy.act(self.task, observation, state)
-            return action
-
         limit = max_steps or self.simulator.max_steps
-        total, steps, success = self._play(act, limit)
+        total, steps, success = self._play(policy_player(policy, self.task), limit)
         expert = math.nan
         if with_expert and not math.isnan(success):
-            expert = self._play(lambda _: self.simulator.expert(), limit)[2]
+            expert = self._play(expert_player(self.simulator), limit)[2]
         return total, steps, success, expert
 
-    def _play(
-        self, act: Callable[[Observation], Action | None], limit: int
-    ) -> tuple[float, int, float]:
-        """Play until success, termination or the step limit."""
-        simulator = self.simulator
-        observation = simulator.reset(self.task, self.seed)
-        total, steps = 0.0, 0
-        while (action := act(observation)) is not None:
-            outcome = simulator.step(action)
-            observation = outcome.observation
-            total, steps = total + outcome.reward, steps + outcome.steps
-            if not math.isfinite(total + observation.features.sum() + observation.bodies.sum()):
+    def _play(self, player: Player, limit: int) -> tuple[float, int, float]:
+        simulator, total, last = self.simulator, 0.0, None
+        for last in play_episode(simulator, self.task, self.seed, player, limit):
+            seen = last.outcome.observation
+            total += last.outcome.reward
+            if not math.isfinite(total + seen.features.sum() + seen.bodies.sum()):
                 raise ValueError("the simulator gave a reward or an observation that isn't finite")
-            if outcome.success and steps <= limit:
-                # As in a branch's score. Otherwise a failure would go on to collect more.
-                decisions_left = math.ceil((limit - steps) / min(simulator.action_spec.durations))
-                return total + decisions_left * (simulator.success_reward or 0.0), steps, 1.0
-            if outcome.terminated or steps >= limit:
-                return total, steps, math.nan if outcome.success is None else 0.0
-        return total, steps, math.nan
+        if last is None:
+            return total, 0, math.nan
+        if last.success:
+            # As in a branch's score. Otherwise a failure would go on to collect more.
+            decisions_left = math.ceil((limit - last.steps) / min(simulator.action_spec.durations))
+            total += decisions_left * (simulator.success_reward or 0.0)
+        return total, last.steps, math.nan if last.success is None else float(last.success)

@@ -27,6 +27,7 @@ class Window:
 
     batch: Batch
     scene_starts: int
+    scene_ends: int
     padding: int
     imbalance: float
 
@@ -94,9 +95,11 @@ class Feed:
                         streams = None if masks is None else masks[start:stop]
                         lane.append(Segment(scene, start, stop, streams))
                 batch = self._collate(lanes)
+                segments = list(itertools.chain(*lanes))
                 yield Window(
                     batch,
-                    scene_starts=sum(segment.start == 0 for lane in lanes for segment in lane),
+                    scene_starts=sum(segment.start == 0 for segment in segments),
+                    scene_ends=sum(segment.stop == segment.scene.frames for segment in segments),
                     padding=len(lanes) * self._size - batch.frames,
                     imbalance=float(plan.length / loads.mean()),
                 )

@@ -6,8 +6,10 @@ from typing import Any
 
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.api.results import TrainingResult
+from cil_runtime.model.store import FOLDER as POLICY_FOLDER
 from cil_runtime.storage import Store, checksum
 from cil_runtime.training.checkpoint import Checkpoint
+from cil_runtime.training.curves import FOLDER as CURVES_FOLDER
 from cil_runtime.training.curves import Point, Stage, drop_curves_after, write_curves
 from cil_runtime.training.run import (
     RECORD_KEY,
@@ -20,6 +22,7 @@ from cil_runtime.training.run import (
 log = logging.getLogger(__name__)
 
 _FOLDER = "checkpoints"
+_LATER_FOLDERS = (CURVES_FOLDER, POLICY_FOLDER)
 _NAME = re.compile(rf"{_FOLDER}/step-(\d+)-[0-9a-f]+\.safetensors")
 
 
@@ -33,6 +36,15 @@ class Ledger:
 
     def read(self) -> RunRecord | None:
         stored = self._store.read_tagged(RECORD_KEY)
+        # Another attempt may have begun since that look, and it writes the record before these.
+        if stored is None and any(any(self._store.list(each)) for each in _LATER_FOLDERS):
+            stored = self._store.read_tagged(RECORD_KEY)
+            if stored is None:
+                raise CilError(
+                    Reason.DAMAGED_DATA,
+                    f"{self._store.url(RECORD_KEY)} is missing, but other files of a run are "
+                    "there; restore it, or use an empty prefix",
+                )
         if stored is None:
             return None
         self._tag = stored.tag
@@ -60,7 +72,7 @@ class Ledger:
         self._write_point(validation.step, values, "validation")
         return self._switch(record, validations=(*record.validations, validation))
 
-    def finish(self, record: RunRecord, result: TrainingResult) -> RunRecord:
+    def finish(self, record: RunRecord, result: TrainingResult, owner: str | None) -> RunRecord:
         if evaluation := result.evaluation:
             values = {
                 "evaluation/success_rate": evaluation.success_rate,
@@ -68,29 +80,36 @@ class Ledger:
                 "evaluation/mean_return": evaluation.mean_return,
             }
             self._write_point(record.total_steps, values, "evaluation")
-        record = self._switch(record, result=result, finished=True)
+        record = self._switch(record, result=result, finished=True, finished_by=owner)
         self._delete_unlisted(record)
         return record
 
     def recover(self, record: RunRecord) -> RunRecord:
-        """Go back to the latest checkpoint that is whole, and end the curves at its step."""
-        for stored in reversed(record.checkpoints):
+        """Go back to the latest checkpoint that is whole, and end the curves at its step.
+
+        Earlier ones that are damaged are forgotten too, so that none of them is chosen at the end.
+        """
+        whole, damage = [], None
+        for stored in record.checkpoints:
             try:
-                checkpoint = Checkpoint.read(self._store, stored)
-                break
+                latest = Checkpoint.read(self._store, stored).header
+                whole.append(stored)
             except CilError as error:
-                if error.reason is not Reason.DAMAGED_DATA or stored == record.checkpoints[0]:
+                if error.reason is not Reason.DAMAGED_DATA:
                     raise
-                log.warning("%s; trying the checkpoint before it", error)
-        if stored != record.checkpoints[-1]:
+                log.warning("%s; going on without that checkpoint", damage := error)
+        if damage:
+            if not whole:
+                raise damage
+            went_back = whole[-1] != record.checkpoints[-1]
             record = self._switch(
                 record,
-                checkpoints=tuple(each for each in record.checkpoints if each.step <= stored.step),
-                validations=tuple(each for each in record.validations if each.step <= stored.step),
-                result=TrainingResult(step=stored.step),
+                checkpoints=tuple(whole),
+                validations=tuple(each for each in record.validations if each.step <= latest.step),
+                result=TrainingResult(step=latest.step) if went_back else record.result,
             )
-        drop_curves_after(self._store, stored.step)
-        write_curves(self._store, checkpoint.header.points, "training")
+        drop_curves_after(self._store, latest.step)
+        write_curves(self._store, latest.points, "training")
         return record
 
     def _write_point(self, step: int, values: dict[str, float | None], stage: Stage) -> None:

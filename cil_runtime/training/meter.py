@@ -24,7 +24,7 @@ def tally(window: Window, *, waited: float, seconds: float) -> dict[str, float]:
     """This rank's part of one step, under the same names on every rank."""
     selection = defaultdict(float, window.batch.selection)
     tallies = {
-        "sampler_scenes": window.scene_starts,
+        "sampler_scenes": window.scene_ends,
         "sampler_resets": window.scene_starts,
         "sampler_frames": window.batch.frames,
         "sampler_padding_frames": window.padding,

@@ -10,7 +10,8 @@ from cil_runtime.api.base import Model
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.api.fingerprints import fingerprint_of
 from cil_runtime.api.location import Location
-from cil_runtime.api.recipes import SimulatorSettings, TrainingRecipe
+from cil_runtime.api.provenance import PinnedDataset, Provenance
+from cil_runtime.api.recipes import TrainingRecipe
 from cil_runtime.api.results import TrainingResult
 from cil_runtime.storage import Store, open_store
 from cil_runtime.storage.documents import parse_document
@@ -28,17 +29,6 @@ class Identity(TrainingRecipe):
 
     datasets: tuple[str, ...]
     init_from: str | None
-
-
-class PinnedDataset(Model):
-    """A dataset as it stood when the run first started. `uri` is only a note of where."""
-
-    uri: str
-    version: int
-    content_digest: str
-    scenes: int
-    simulator: SimulatorSettings
-    tasks: tuple[str, ...]
 
 
 class StoredCheckpoint(Model):
@@ -73,6 +63,8 @@ class RunRecord(Model):
     """`run.json`: the only file that changes, and so the pointer to all the others."""
 
     format_version: int = FORMAT_VERSION
+    cil_version: str
+    """The release that began the run."""
     recipe: TrainingRecipe
     datasets: tuple[PinnedDataset, ...] = Field(min_length=1)
     init_from: str | None = None
@@ -84,6 +76,8 @@ class RunRecord(Model):
     result: TrainingResult = TrainingResult()
     """As of the latest checkpoint."""
     finished: bool = False
+    finished_by: str | None = None
+    """The owner of the attempt that finished it."""
 
     @property
     def identity(self) -> Identity:
@@ -95,17 +89,30 @@ class RunRecord(Model):
         return fingerprint_of(self.identity)
 
     @property
+    def provenance(self) -> Provenance:
+        return Provenance(
+            datasets=self.datasets,
+            evaluation=self.recipe.evaluation,
+            step=self.chosen_step,
+            cil_version=self.cil_version,
+        )
+
+    @property
     def chosen_step(self) -> int:
         """The latest validated step that isn't clearly worse than the best.
 
         Taking the best outright would often swap the final weights for a lucky early draw.
         """
-        if not self.validations:
+        if self.result.exported_step is not None:
+            return self.result.exported_step
+        stored = {checkpoint.step for checkpoint in self.checkpoints}
+        candidates = [each for each in self.validations if each.step in stored]
+        if not candidates:
             return self.checkpoints[-1].step
-        best = max(self.validations, key=lambda each: each.score)
+        best = max(candidates, key=lambda each: each.score)
         return max(
             each.step
-            for each in self.validations
+            for each in candidates
             if best.score - each.score
             <= _CLEARLY_WORSE * math.hypot(best.standard_error, each.standard_error)
         )

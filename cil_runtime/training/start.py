@@ -1,18 +1,21 @@
 """Rank 0's first act: create the run, or check that the stored one is the run that is asked for."""
 
 import functools
+import logging
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
 
+from cil_runtime import __version__
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.api.fingerprints import differences
 from cil_runtime.api.job import TrainingJob
 from cil_runtime.api.location import Location
+from cil_runtime.api.provenance import PinnedDataset
 from cil_runtime.api.results import TrainingResult
 from cil_runtime.datasets import Dataset, Scene, is_dataset, open_dataset
-from cil_runtime.model import ActorCritic, ModelConfig, Policy, load_policy, warm_start
+from cil_runtime.model import ActorCritic, ModelConfig, load_policy, warm_start
 from cil_runtime.reporting.reporter import Reporter
 from cil_runtime.storage import Store
 from cil_runtime.training.cache import SceneCache
@@ -20,7 +23,9 @@ from cil_runtime.training.checkpoint import Checkpoint
 from cil_runtime.training.corpus import Corpus
 from cil_runtime.training.ledger import Ledger
 from cil_runtime.training.normalisation import fit_normalisation
-from cil_runtime.training.run import Identity, PinnedDataset, RunRecord
+from cil_runtime.training.run import Identity, RunRecord
+
+log = logging.getLogger(__name__)
 
 # Enough for two scenes of each task at the limit of 256 tasks.
 _NORMALISATION_SCENES = 512
@@ -47,9 +52,10 @@ def create_run(job: TrainingJob, store: Store, ledger: Ledger, reporter: Reporte
     torch.manual_seed(spec.seed)
     model = warm_start(config, earlier.model) if earlier else ActorCritic(config)
     record = RunRecord(
+        cil_version=__version__,
         recipe=spec.recipe,
         datasets=tuple(map(_pin, datasets)),
-        init_from=_digest_of(earlier),
+        init_from=earlier.weights_digest if earlier else None,
         total_steps=spec.epochs * corpus.windows_in(~corpus.held_back, spec.sampler),
     )
     checkpoint = Checkpoint.initial(model, spec.sampler.lanes)
@@ -60,11 +66,12 @@ def require_same_run(job: TrainingJob, store: Store, record: RunRecord) -> None:
     """Refuse a prefix that holds another run, naming what differs."""
     # An unfinished run keeps the versions that it pinned. A finished one would pass its policy off
     # as trained on the grown dataset, unless this is only a retry of the attempt that finished it.
-    pins = record.datasets if not record.finished or job.attempt > 1 else ()
+    retried = job.owner is not None and job.owner == record.finished_by
+    pins = record.datasets if not record.finished or retried else ()
     wanted = Identity(
         **dict(job.spec.recipe),
         datasets=tuple(each.manifest.content_digest for each in open_pinned(job.datasets, pins)),
-        init_from=_digest_of(load_policy(job.init_from) if job.init_from else None),
+        init_from=_initial_digest(job, record),
     )
     if changes := differences(record.identity, wanted):
         grown = " (a dataset's digest also changes when it grows)"
@@ -74,6 +81,22 @@ def require_same_run(job: TrainingJob, store: Store, record: RunRecord) -> None:
             f"{grown if record.identity.datasets != wanted.datasets else ''}. "
             "Choose another spec.storage.uri, or restore the settings",
         )
+    if not record.finished and record.cil_version != __version__:
+        log.warning(
+            "cil %s began this run and this is %s, so its result may not repeat exactly",
+            record.cil_version,
+            __version__,
+        )
+
+
+def _initial_digest(job: TrainingJob, record: RunRecord) -> str | None:
+    """The run's own checkpoints hold those weights now, so their source may have been removed."""
+    try:
+        return load_policy(job.init_from).weights_digest if job.init_from else None
+    except CilError as error:
+        if error.reason is Reason.NOT_FOUND and record.init_from:
+            return record.init_from
+        raise
 
 
 def open_pinned(locations: Sequence[Location], pins: Sequence[PinnedDataset]) -> list[Dataset]:
@@ -108,9 +131,6 @@ def _pin(dataset: Dataset) -> PinnedDataset:
         content_digest=manifest.content_digest,
         scenes=manifest.scene_count,
         simulator=manifest.identity.recipe.simulator,
+        simulator_version=manifest.identity.simulator_version,
         tasks=tuple(manifest.identity.recipe.tasks),
     )
-
-
-def _digest_of(policy: Policy | None) -> str | None:
-    return policy.weights_digest if policy else None

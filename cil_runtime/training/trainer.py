@@ -79,26 +79,26 @@ class _Attempt:
         stop: Event,
     ) -> None:
         spec = self._spec = job.spec
+        self._owner = job.owner
         self._store, self._ledger, self._record = store, ledger, record
         self._reporter, self._ranks, self._stop = reporter, ranks, stop
         self._meter = Meter(reporter)
         corpus = Corpus(open_pinned(job.datasets, record.datasets), spec.validation.fraction)
-        # Started now, so that a missing simulator doesn't come to light after hours of training.
-        self._simulators = start_simulators(
-            ((dataset.simulator, dataset.tasks) for dataset in record.datasets),
-            only=corpus.tasks if spec.evaluation.episodes_per_task else (),
-        )
         checkpoint = Checkpoint.read(store, record.checkpoints[-1])
+        # Started now, so that a wrong simulator doesn't come to light after hours of training.
+        tasks = corpus.tasks if spec.evaluation.episodes_per_task else ()
+        self._simulators = start_simulators(record.datasets, only=tasks)
+        for simulator in self._simulators.values():
+            checkpoint.header.config.require_spaces(simulator.schema, simulator.action_spec)
         self._learner = Learner(checkpoint, spec.recipe, record.total_steps, ranks)
-        cache = SceneCache(corpus, spec.workers.cache_megabytes << 20)
+        cache = SceneCache(corpus, spec.workers.cache_megabytes * 10**6)
         lanes = ranks.share_of(spec.sampler.lanes)
         self._feed = Feed(corpus, cache, checkpoint.header.config, spec.recipe, lanes)
 
     def run(self) -> RunRecord:
         learner, total = self._learner, self._record.total_steps
-        self._log(
-            "training from step %d of %d on %d rank(s)", learner.step, total, self._ranks.size
-        )
+        where = f"{self._ranks.size} {self._ranks.device.type.upper()} rank(s)"
+        self._log("training from step %d of %d on %s", learner.step, total, where)
         self._reporter.gauge({"training_checkpoint_timestamp_seconds": time.time()})
         self._reporter.result(self._result())
         learner.distribute(self._feed.empty())
@@ -157,12 +157,14 @@ class _Attempt:
     def _finish(self) -> RunRecord:
         record, settings = self._record, self._spec.evaluation
         with self._ranks.together():
-            digests = [dataset.content_digest for dataset in record.datasets]
-            policy = Policy(self._chosen_model(), digests, record.datasets[0].simulator)
+            policy = Policy(self._chosen_model(), record.provenance)
             if self._ranks.rank == 0:
                 save_policy(policy, self._store)
         self._log("exported the checkpoint of step %s", record.chosen_step)
-        found: dict[str, object] = {"weights_digest": policy.weights_digest}
+        found: dict[str, object] = {
+            "exported_step": record.chosen_step,
+            "weights_digest": policy.weights_digest,
+        }
         if settings.episodes_per_task:
             found["evaluation"] = play_episodes(
                 policy,
@@ -172,7 +174,8 @@ class _Attempt:
                 ranks=self._ranks,
                 progress=partial(self._progress, "evaluating"),
             ).summary()
-        self._commit(lambda: self._ledger.finish(record, self._result().model_copy(update=found)))
+        result = self._result().model_copy(update=found)
+        self._commit(lambda: self._ledger.finish(record, result, self._owner))
         self._reporter.progress("finished", record.total_steps, record.total_steps)
         return self._record
 

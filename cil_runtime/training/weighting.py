@@ -30,8 +30,6 @@ def quotas(settings: SelectionSettings, k: int) -> tuple[int, int]:
     Unset, they keep three quarters of the rows: mostly positives, since those carry the weight.
     """
     others = k - 1
-    if not settings.enabled:
-        return (others + 1) // 2, others // 2
     kept = max(3 * k // 4 - 1, 1)
     negative = kept // 4 if settings.negative is None else settings.negative
     positive = max(kept - negative, 0) if settings.positive is None else settings.positive
@@ -48,11 +46,25 @@ def weigh_rows(
     """Select from `F` whole groups of `K`."""
     if recipe.objective == "cloning":
         return Weighting(np.ones_like(oracle_FK), oracle_FK.astype(np.float64), {})
-    frames, k = score_FK.shape
+    k = score_FK.shape[1]
     # Measured from the oracle, so that a tie is exactly zero however the mean rounds.
     gain_FK = score_FK - score_FK[oracle_FK][:, None]
     advantage_FK = gain_FK - gain_FK.sum(1, keepdims=True) / (k - 1)
-    positive, negative = quotas(recipe.selection, k)
+    if recipe.selection.enabled:
+        kept_FK, counters = _select(advantage_FK, oracle_FK, recipe.selection)
+    else:
+        kept_FK, counters = np.ones_like(oracle_FK), _count_all(advantage_FK, oracle_FK)
+    # A uniform draw that happens to score well says little about the actions around it.
+    imitated_FK = kept_FK & (type_FK != CandidateType.RANDOM)
+    weight_FK = _imitation_weights(gain_FK, oracle_FK, imitated_FK)
+    return Weighting(kept_FK, weight_FK, counters)
+
+
+def _select(
+    advantage_FK: NDArray[np.float64], oracle_FK: NDArray[np.bool_], settings: SelectionSettings
+) -> tuple[NDArray[np.bool_], dict[str, float]]:
+    frames, k = oracle_FK.shape
+    positive, negative = quotas(settings, k)
     selection = select_rows(
         torch.from_numpy(advantage_FK.ravel()),
         torch.arange(frames).repeat_interleave(k),
@@ -62,10 +74,24 @@ def weigh_rows(
     )
     kept_FK = np.zeros_like(oracle_FK)
     kept_FK.flat[selection.rows.numpy()] = True
-    # A uniform draw that happens to score well says little about the actions around it.
-    imitated_FK = kept_FK & (type_FK != CandidateType.RANDOM)
-    weight_FK = _imitation_weights(gain_FK, oracle_FK, imitated_FK)
-    return Weighting(kept_FK, weight_FK, selection.counters)
+    return kept_FK, selection.counters
+
+
+def _count_all(advantage_FK: NDArray[np.float64], oracle_FK: NDArray[np.bool_]) -> dict[str, float]:
+    """The counters of keeping every row, which has no quotas and so no fallbacks."""
+    signs = np.sign(advantage_FK[~oracle_FK]).astype(np.int64)
+    negative, zero, positive = np.bincount(signs + 1, minlength=3).tolist()
+    return {
+        "groups": len(oracle_FK),
+        "oracle": len(oracle_FK),
+        "kept": oracle_FK.size,
+        "dropped": 0,
+        "positive": positive,
+        "negative": negative,
+        "zero": zero,
+        "mean_abs_advantage_kept": float(np.abs(advantage_FK).mean()),
+        "mean_abs_advantage_dropped": 0,
+    }
 
 
 def _imitation_weights(

@@ -1,15 +1,15 @@
 """An animation of a policy playing a held-out scene, beside the expert on the same scene."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from cil_runtime.api.recipes import EvaluationSettings
 from cil_runtime.model import Policy
-from cil_runtime.simulators.protocol import Action, Observation, Outcome
 from cil_runtime.simulators.seeds import scene_seed
+from cil_runtime.training.episode import Decision, expert_player, play_episode, policy_player
 from cil_runtime.visual.camera import PICTURE_SIZE, Camera
 from cil_runtime.visual.page import Pixels, encode_animation
 
@@ -45,59 +45,32 @@ def film_rollout(
     seed = scene_seed("test", settings.seed, task, 0)
     limit = settings.max_steps or camera.max_steps
 
-    def play(player: str) -> Iterator[Outcome]:
-        act = _acting(policy, task) if player == "Policy" else lambda _: camera.expert()
-        return _play(camera, camera.reset(task, seed), act, limit)
+    def play(name: str) -> Iterator[Decision]:
+        player = policy_player(policy, task) if name == "Policy" else expert_player(camera)
+        return play_episode(camera, task, seed, player, limit)
 
     camera.reset(task, seed)
     opening = camera.render(PICTURE_SIZE)
     players = ["Policy", "Expert"] if camera.expert() else ["Policy"]
     # Playing is far cheaper than drawing, so a first pass finds out how many frames to skip.
-    episodes = [_summarise(player, play(player), limit) for player in players]
+    episodes = [_summarise(player, play(player)) for player in players]
     stride = math.ceil(max(episode.decisions for episode in episodes) / (MAX_FRAMES - 1))
     films = [[opening, *_film(camera, play(e.player), e.decisions, stride)] for e in episodes]
     return Rollout(task, episodes, _side_by_side(films))
 
 
-def _acting(policy: Policy, task: str) -> Callable[[Observation], Action | None]:
-    state = policy.initial_state()
-
-    def act(observation: Observation) -> Action:
-        nonlocal state
-        action, state = policy.act(task, observation, state)
-        return action
-
-    return act
-
-
-def _play(
-    camera: Camera,
-    observation: Observation,
-    act: Callable[[Observation], Action | None],
-    limit: int,
-) -> Iterator[Outcome]:
-    steps = 0
-    while steps < limit and (action := act(observation)):
-        outcome = camera.step(action)
-        yield outcome
-        if outcome.success or outcome.terminated:
-            return
-        observation, steps = outcome.observation, steps + outcome.steps
-
-
-def _summarise(player: str, outcomes: Iterator[Outcome], limit: int) -> Episode:
+def _summarise(player: str, decisions: Iterator[Decision]) -> Episode:
     episode = Episode(player, 0, 0, None)
-    for outcome in outcomes:
-        steps = episode.steps + outcome.steps
-        episode = Episode(player, episode.decisions + 1, steps, outcome.success and steps <= limit)
+    for number, decision in enumerate(decisions, start=1):
+        episode = Episode(player, number, decision.steps, decision.success)
     return episode
 
 
-def _film(camera: Camera, outcomes: Iterator[Outcome], last: int, stride: int) -> list[Pixels]:
+def _film(camera: Camera, decisions: Iterator[Decision], last: int, stride: int) -> list[Pixels]:
     return [
         camera.render(PICTURE_SIZE)
-        for decision, _ in enumerate(outcomes, start=1)
-        if decision % stride == 0 or decision == last
+        for number, _ in enumerate(decisions, start=1)
+        if number % stride == 0 or number == last
     ]
 
 

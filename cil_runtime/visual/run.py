@@ -51,8 +51,7 @@ def _choose_tasks(record: RunRecord, count: int) -> list[str]:
 def _film_tasks(record: RunRecord, policy: Policy, tasks: Sequence[str]) -> Pictures[Rollout]:
     rollouts: list[Rollout] = []
     for task in tasks:
-        # As in the evaluation, a task belongs to the first dataset that has it.
-        source = next(dataset for dataset in record.datasets if task in dataset.tasks)
+        source = record.provenance.dataset_of(task)
         film = partial(_film, policy, task, record.recipe.evaluation)
         pictures = take_pictures(source.simulator, source.tasks, film)
         rollouts += pictures.taken

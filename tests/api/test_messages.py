@@ -29,7 +29,7 @@ def test_a_job_resolves_references_and_survives_the_kubelet(monkeypatch):
         Key("CILDataset", "data"): Location(uri="s3://lab/data"),
         Key("CILTrainingRun", "earlier"): Location(uri="s3://lab/earlier"),
     }
-    ((name, value),) = build_job(run, stored_at, 2, ReportTarget()).to_env().items()
+    ((name, value),) = build_job(run, stored_at, 2, ReportTarget(), owner="u").to_env().items()
     assert "$" not in value
     assert "hunter2" not in value
     monkeypatch.setenv(name, value)

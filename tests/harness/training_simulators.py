@@ -1,6 +1,8 @@
 """Variations on `toy` for the trainer's tests, loaded by import path."""
 
+import time
 from dataclasses import replace
+from pathlib import Path
 
 from cil_runtime.simulators.seeds import scene_seed
 from cil_runtime.simulators.toy import Toy
@@ -48,3 +50,21 @@ class BrokenWhenReported(Toy):
         if seed == scene_seed("test", 0, task, 1):
             raise OverflowError("the table fell over")
         return super().reset(task, seed)
+
+
+class Stuck(Toy):
+    """Never returns from its first validation scene, and says so in the working directory."""
+
+    def reset(self, task, seed):
+        if seed == scene_seed("validation", 0, task, 0):
+            Path("stuck").touch()
+            time.sleep(600)
+        return super().reset(task, seed)
+
+
+class Generous(Toy):
+    """Looks just like toy, and pays 5 more for each decision."""
+
+    def step(self, action):
+        outcome = super().step(action)
+        return replace(outcome, reward=outcome.reward + 5)

@@ -8,6 +8,7 @@ from torch.distributions import Beta, Categorical
 
 from cil_runtime.api.errors import CilError
 from cil_runtime.model import warm_start
+from cil_runtime.model.config import Moments
 from cil_runtime.model.encoder import Inputs
 from cil_runtime.model.heads import MAX_CONCENTRATION, ActionTensors
 from cil_runtime.model.recurrence import GRULayer
@@ -157,6 +158,25 @@ def test_a_warm_start_matches_tasks_by_name():
     seen = inputs(earlier, 4)
     before = earlier.encoder(seen._replace(task=torch.ones(4, dtype=torch.int64)))
     assert torch.equal(model.encoder(seen._replace(task=torch.zeros_like(seen.task))), before)
+
+
+def test_a_warm_start_sees_a_feature_that_used_to_be_constant():
+    earlier = toy_network()
+    normalisation = earlier.config.normalisation
+    old = normalisation.features
+    moved = Moments(mean=(old.mean[0] + 100, *old.mean[1:]), scale=(30, *old.scale[1:]))
+    wider = normalisation.model_copy(update={"features": moved})
+    model = warm_start(earlier.config.model_copy(update={"normalisation": wider}), earlier)
+
+    def encode(network, value):
+        torch.manual_seed(0)
+        seen = inputs(earlier, 4)
+        seen.features[:, 0] = value
+        return network.encoder(seen)
+
+    torch.testing.assert_close(encode(model, old.mean[0]), encode(earlier, old.mean[0]))
+    assert torch.equal(encode(earlier, 90), encode(earlier, 110))
+    assert not torch.allclose(encode(model, 90), encode(model, 110))
 
 
 def test_a_warm_start_needs_the_same_shape():

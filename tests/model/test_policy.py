@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from cil_runtime.api.errors import CilError, Reason
+from cil_runtime.api.provenance import Provenance
 from cil_runtime.api.spaces import ActionSpec
 from cil_runtime.model import Policy, load_policy, save_policy
 from cil_runtime.simulators.protocol import Observation
@@ -29,7 +30,7 @@ def play(policy, rng=None):
 
 @pytest.fixture
 def policy():
-    return Policy(toy_network(quantiles=3, layers=2), ["sha256:abc"])
+    return Policy(toy_network(quantiles=3, layers=2), Provenance(step=7))
 
 
 @pytest.fixture
@@ -43,7 +44,7 @@ def test_the_policy_folder_alone_gives_the_same_actions(policy, folder, tmp_path
     for location in (folder.parent, tmp_path / "elsewhere"):
         loaded = load_policy(str(location))
         assert play(loaded) == play(policy)
-        assert (loaded.weights_digest, loaded.datasets) == (policy.weights_digest, ("sha256:abc",))
+        assert (loaded.weights_digest, loaded.provenance.step) == (policy.weights_digest, 7)
 
 
 def test_the_digest_follows_the_weights():
@@ -82,17 +83,35 @@ def test_a_flipped_byte_names_the_file(folder):
     assert refusal.value.reason == Reason.DAMAGED_DATA
 
 
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda config: config["tasks"].reverse(),
+        lambda config: config["normalisation"]["features"]["mean"].pop(),
+        lambda config: config["observationSchema"]["features"].reverse(),
+        lambda config: config["settings"].update(beta="alphaBeta"),
+    ],
+)
+def test_a_manifest_that_would_change_the_actions_is_damaged(folder, edit):
+    manifest = json.loads((folder / "policy.json").read_text())
+    edit(manifest["config"])
+    (folder / "policy.json").write_text(json.dumps(manifest))
+    with pytest.raises(CilError, match=r"policy\.json is damaged"):
+        load_policy(str(folder))
+
+
 def test_a_newer_format_is_refused(folder):
-    manifest = json.loads((folder / "manifest.json").read_text())
-    (folder / "manifest.json").write_text(json.dumps(manifest | {"formatVersion": 2, "more": 1}))
+    manifest = json.loads((folder / "policy.json").read_text())
+    (folder / "policy.json").write_text(json.dumps(manifest | {"formatVersion": 2, "more": 1}))
     with pytest.raises(CilError) as refusal:
         load_policy(str(folder))
     assert refusal.value.reason == Reason.UNSUPPORTED_FORMAT
 
 
 def test_a_place_without_a_policy_says_so(tmp_path):
-    with pytest.raises(CilError, match="no policy at"):
-        load_policy(str(tmp_path))
+    for place in (tmp_path, FROZEN.with_name("dataset-v1")):
+        with pytest.raises(CilError, match="no policy at"):
+            load_policy(str(place))
 
 
 def test_the_frozen_policy_still_acts_as_it_did():

@@ -10,13 +10,22 @@ from scipy.stats import binomtest
 from typer.testing import CliRunner
 
 from cil_runtime.api.errors import CilError, Reason
+from cil_runtime.api.results import TrainingResult
 from cil_runtime.cli.app import app
+from cil_runtime.model import load_policy
 from cil_runtime.simulators.seeds import scene_seed
+from cil_runtime.simulators.toy import Toy
 from cil_runtime.training.evaluation import Episodes, wilson_interval
 from cil_runtime.training.run import Validation, open_run
 from tests.harness.datasets import make_dataset
 from tests.harness.training import train_here, train_on_ranks, training_job
-from tests.harness.training_simulators import BrokenWhenReported, Recording, Unjudged, named
+from tests.harness.training_simulators import (
+    BrokenWhenReported,
+    Generous,
+    Recording,
+    Unjudged,
+    named,
+)
 
 EVALUATION = {"episodes_per_task": 3, "max_steps": 40, "seed": 7}
 
@@ -66,9 +75,49 @@ def test_the_latest_checkpoint_is_chosen_unless_it_is_clearly_worse(run, rates, 
         Validation(step=n, frames=0, success_rate=p, standard_error=math.sqrt(p * (1 - p) / 9))
         for n, p in enumerate(rates)
     ]
-    assert (
-        open_run(run).record.model_copy(update={"validations": validations}).chosen_step == chosen
-    )
+    record = open_run(run).record
+    stored = [record.checkpoints[0].model_copy(update={"step": n}) for n in range(len(rates))]
+    unfinished = {"validations": validations, "checkpoints": stored, "result": TrainingResult()}
+    assert record.model_copy(update=unfinished).chosen_step == chosen
+
+
+def test_a_damaged_checkpoint_is_not_chosen(uneven, tmp_path):
+    job = training_job(tmp_path, uneven, epochs=4, validation={"checks": 2, "fraction": 0.25})
+    with pytest.raises(CilError, match="stopped"):
+        train_here(job, stop_at=("validating", 0))
+    halfway = open_run(tmp_path).record.checkpoints[-1]
+    with pytest.raises(CilError, match="stopped"):
+        train_here(job, stop_at=("training", halfway.step + 1))
+    record = json.loads((tmp_path / "run.json").read_text())
+    record["validations"][0]["loss"] = -1e9
+    (tmp_path / "run.json").write_text(json.dumps(record))
+    assert open_run(tmp_path).record.chosen_step == halfway.step
+
+    (tmp_path / halfway.key).unlink()
+    result = train_here(job).training
+    assert result.exported_step == result.step
+
+
+def test_a_conditioned_critic_tells_datasets_apart_by_their_noise(tmp_path):
+    sizes = {"scenes_per_task": 64, "max_frames_per_scene": 1, "continuation": 0}
+    make_dataset(tmp_path / "calm", trunk_noise=0, **sizes)
+    make_dataset(tmp_path / "noisy", trunk_noise=1, simulator=named(Generous), **sizes)
+    spec = {"model": {"hidden": 8, "conditioned_critic": True}, "learning_rate": 0.03, "epochs": 12}
+    train_here(training_job(tmp_path / "run", tmp_path / "calm", tmp_path / "noisy", **spec))
+    policy = load_policy(str(tmp_path / "run"))
+    seen = policy.create_simulator("sort-objects").reset("sort-objects", 99)
+    arguments = ("sort-objects", seen, policy.initial_state())
+    calm, noisy = (policy.value(*arguments, trunk_noise=noise)[0] for noise in (0, 1))
+    assert noisy - calm == pytest.approx(5, abs=1)
+    with pytest.raises(ValueError, match="conditioned on trunk_noise"):
+        policy.value(*arguments)
+
+
+def test_another_version_of_the_simulator_is_named(run, monkeypatch, caplog):
+    stored = Toy({}).version
+    monkeypatch.setattr(Toy, "version", "next")
+    evaluate(run, "--episodes-per-task", 1)
+    assert f"simulator version {stored}, and episodes are played on next" in caplog.text
 
 
 def test_the_choice_is_made_before_a_reported_scene_is_played(tmp_path):
@@ -110,14 +159,14 @@ def test_ranks_together_find_what_one_process_finds(uneven, tmp_path):
 
 def test_a_copied_policy_is_evaluated_without_its_run(run, tmp_path):
     shutil.copytree(run / "policy", tmp_path / "copy")
-    flags = ("--episodes", 3, "--max-steps", 40, "--seed", 7, "--task", "push-to-goal", "--json")
+    flags = ("--task", "push-to-goal", "--json")
     found = json.loads(evaluate(tmp_path / "copy", *flags))
     stored = open_run(run).record.result.evaluation
     assert found["tasks"] == {"push-to-goal": stored.tasks["push-to-goal"].to_json()}
 
 
 def test_the_table_has_a_row_for_each_task_and_one_for_all(run):
-    rows = [line.split() for line in evaluate(run, "--episodes", 1).splitlines()[1:]]
+    rows = [line.split() for line in evaluate(run, "--episodes-per-task", 1).splitlines()[1:]]
     assert [row[:2] for row in rows] == [["push-to-goal", "1"], ["sort-objects", "1"], ["all", "2"]]
 
 

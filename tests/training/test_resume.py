@@ -150,7 +150,7 @@ def test_a_damaged_checkpoint_falls_back_to_the_one_before(uneven, tmp_path):
 
     shutil.copytree(tmp_path / "run", tmp_path / "lost")
     (tmp_path / "lost" / earlier.key).unlink()
-    with pytest.raises(CilError, match=f"{earlier.key} is missing"):
+    with pytest.raises(CilError, match=f"{latest.key} is damaged"):
         train_here(training_job(tmp_path / "lost", uneven, **spec))
 
     assert train_here(job).training.weights_digest == unbroken.weights_digest

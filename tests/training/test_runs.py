@@ -12,6 +12,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.api.job import ReportTarget
 from cil_runtime.api.metrics import TRAINING_COUNTERS, TRAINING_GAUGES
+from cil_runtime.api.training import TrainingWorkers
 from cil_runtime.datasets import open_dataset
 from cil_runtime.model import load_policy
 from cil_runtime.reporting.reporter import Reporter
@@ -87,7 +88,7 @@ def test_a_run_keeps_the_version_it_pinned_but_is_not_passed_off_as_new(tmp_path
     make_dataset(tmp_path / "data", scenes_per_task=4, scenes_per_shard=3)
     make_dataset(tmp_path / "other-shards", scenes_per_task=4, scenes_per_shard=1)
     unbroken = train_here(training_job(tmp_path / "unbroken", tmp_path / "other-shards")).training
-    job = training_job(tmp_path / "run", tmp_path / "data")
+    job = training_job(tmp_path / "run", tmp_path / "data").model_copy(update={"owner": "first"})
     with pytest.raises(CilError, match="stopped"):
         train_here(job, stop_at=("training", 1))
     make_dataset(tmp_path / "data", scenes_per_task=6, scenes_per_shard=3)
@@ -95,8 +96,18 @@ def test_a_run_keeps_the_version_it_pinned_but_is_not_passed_off_as_new(tmp_path
 
     retried = train_here(job.model_copy(update={"attempt": 2}))
     assert retried.training.weights_digest == unbroken.weights_digest
-    with pytest.raises(CilError, match="changes when it grows"):
-        train_here(job)
+    for attempt in (1, 2):
+        with pytest.raises(CilError, match="changes when it grows"):
+            train_here(job.model_copy(update={"owner": "second", "attempt": attempt}))
+
+
+def test_a_prefix_that_has_lost_its_record_is_not_taken_for_empty(uneven, finished, tmp_path):
+    shutil.copytree(finished, tmp_path, dirs_exist_ok=True)
+    (tmp_path / "run.json").unlink()
+    before = contents(tmp_path)
+    with pytest.raises(CilError, match=r"run\.json is missing, but other files"):
+        train_here(training_job(tmp_path, uneven))
+    assert contents(tmp_path) == before
 
 
 def test_several_datasets_with_other_tasks_and_k_make_one_policy(uneven, tmp_path):
@@ -108,8 +119,9 @@ def test_several_datasets_with_other_tasks_and_k_make_one_policy(uneven, tmp_pat
     report = train_here(job)
     policy = load_policy(report.training.policy_uri)
     assert policy.tasks == ("peg", "push-to-goal", "sort-objects")
-    assert policy.datasets[1] == extra.manifest.content_digest
+    assert policy.provenance.datasets[1].content_digest == extra.manifest.content_digest
     assert report.training.evaluation.tasks.keys() == set(policy.tasks)
+    assert len(policy.create_simulator("peg").reset("peg", 0).bodies) == 1
     frames = frames_of(uneven, held_back=False) + frames_of(tmp_path / "extra", held_back=False)
     assert report.counters["sampler_frames"] == 2 * sum(frames)
 
@@ -117,9 +129,18 @@ def test_several_datasets_with_other_tasks_and_k_make_one_policy(uneven, tmp_pat
 def test_datasets_of_different_simulators_are_refused(uneven, tmp_path):
     other = {"simulator": {"name": "gymnasium"}, "tasks": ["InvertedPendulum-v5"]}
     make_dataset(tmp_path / "other", scenes_per_task=1, max_frames_per_scene=1, **other)
-    with pytest.raises(CilError, match=r"spec.datasets\[1\] has features"):
+    with pytest.raises(CilError, match=r"spec.datasets\[1\] has other observations"):
         train_here(training_job(tmp_path / "run", uneven, tmp_path / "other"))
     assert not (tmp_path / "run").exists()
+
+
+def test_a_run_resumes_after_the_policy_that_it_started_from_is_gone(uneven, finished, tmp_path):
+    shutil.copytree(finished, tmp_path / "earlier")
+    job = training_job(tmp_path / "run", uneven, init_from=tmp_path / "earlier")
+    with pytest.raises(CilError, match="stopped"):
+        train_here(job, stop_at=("training", 1))
+    shutil.rmtree(tmp_path / "earlier")
+    assert train_here(job).training.weights_digest
 
 
 def test_init_from_starts_at_the_earlier_weights(uneven, finished, tmp_path):
@@ -221,12 +242,14 @@ def test_a_damaged_shard_is_named_whichever_rank_meets_it(uneven, tmp_path):
 def test_retention_keeps_the_latest_and_the_chosen(uneven, tmp_path):
     spec = {"epochs": 4, "checkpoints": {"every_steps": 1, "keep": 3}, "learning_rate": 0.3}
     job = training_job(tmp_path, uneven, validation={"checks": 10, "fraction": 0.25}, **spec)
-    last = train_here(job).training.step
+    result = train_here(job).training
+    last = result.step
     run = open_run(tmp_path)
     best = min(run.record.validations, key=lambda validation: validation.loss)
     assert {validation.frames for validation in run.record.validations} == {
         sum(frames_of(uneven, held_back=True))
     }
+    assert result.exported_step == run.record.provenance.step == best.step
     by_step = {stored.step: stored for stored in run.record.checkpoints}
     assert by_step.keys() == {best.step, last - 2, last - 1, last}
     assert len(list(tmp_path.glob("checkpoints/*"))) == len(by_step)
@@ -322,6 +345,13 @@ def test_a_run_streams_from_s3_and_resumes_there(tmp_path, monkeypatch):
         run = open_run(job.spec.storage)
         assert run.damage() == []
         assert {2, result.step} <= dict(run.curves()["training/loss"]).keys()
+
+
+@pytest.mark.parametrize(
+    "name", ["nvidia.com/gpu", "nvidia.com/gpu.shared", "nvidia.com/mig-1g.5gb"]
+)
+def test_a_slice_of_a_gpu_counts_as_one(name):
+    assert TrainingWorkers(resources={"limits": {name: "2", "cpu": 4}}).gpus_per_pod == 2
 
 
 @pytest.mark.slow

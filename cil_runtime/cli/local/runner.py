@@ -3,6 +3,7 @@
 import logging
 import tempfile
 import time
+import uuid
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -78,8 +79,9 @@ class LocalRunner:
             )
         with tempfile.TemporaryDirectory(prefix="cil-report-") as folder:
             channel = FolderChannel(Path(folder))
+            report, owner = ReportTarget(folder=folder), str(uuid.uuid4())
             for attempt in range(1, resource.spec.retries + 2):
-                job = build_job(resource, stored_at, attempt, ReportTarget(folder=folder))
+                job = build_job(resource, stored_at, attempt, report, owner=owner)
                 with channel.supervised():
                     error = self._attempt(manifest, _without_secrets(job), channel)
                 if error is None:

@@ -20,7 +20,8 @@ def build_child(
 ) -> Manifest:
     """`stored_at` is the `spec.storage` of each resource that the owner depends on."""
     resource, name = owner.resource, owner.child_name(attempt)
-    job = build_job(resource, stored_at, attempt, ReportTarget(config_map=owner.name))
+    report = ReportTarget(config_map=owner.name)
+    job = build_job(resource, stored_at, attempt, report, owner=owner.uid)
     pods = PodBuilder(owner, job, settings)
     if isinstance(resource, CILDataset):
         spec, size = build_rayjob_spec(pods, resource.spec.workers), resource.spec.scenes_per_task

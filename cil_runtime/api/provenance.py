@@ -1,0 +1,33 @@
+"""Where a policy came from, which is also all that it takes to play and evaluate it again."""
+
+from cil_runtime.api.base import Model
+from cil_runtime.api.errors import CilError, Reason
+from cil_runtime.api.recipes import EvaluationSettings, SimulatorSettings
+
+
+class PinnedDataset(Model):
+    """A dataset as it stood when a run first started. `uri` is only a note of where."""
+
+    uri: str
+    version: int
+    content_digest: str
+    scenes: int
+    simulator: SimulatorSettings
+    simulator_version: str
+    tasks: tuple[str, ...]
+
+
+class Provenance(Model):
+    """Empty for a policy that no run made."""
+
+    datasets: tuple[PinnedDataset, ...] = ()
+    evaluation: EvaluationSettings = EvaluationSettings()
+    step: int | None = None
+    cil_version: str | None = None
+
+    def dataset_of(self, task: str) -> PinnedDataset:
+        """The first dataset that has the task. Its simulator is the task's."""
+        for dataset in self.datasets:
+            if task in dataset.tasks:
+                return dataset
+        raise CilError(Reason.INVALID_SETTINGS, f"the policy names no simulator for {task!r}")
