@@ -35,7 +35,7 @@ demo: setup ## Generate a Meta-World dataset, train on two ranks and print the s
 test: setup ## Run every tier that this machine has the tools for
 	$(BIN)/pytest $(SIDE_BY_SIDE) $(PYTEST_FLAGS)
 
-quick: setup ## Run the tests that need no server and no second process
+quick: setup ## Run the tests that need no server, Ray or torchrun
 	$(BIN)/pytest --quick $(SIDE_BY_SIDE) $(PYTEST_FLAGS)
 
 e2e: setup ## Start a cluster, install the chart and run both resources on it (needs root)

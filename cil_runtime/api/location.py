@@ -4,6 +4,7 @@ import hashlib
 import os
 from pathlib import Path
 from typing import Annotated, Literal
+from urllib.parse import unquote
 
 from pydantic import Field
 
@@ -62,7 +63,9 @@ class Location(_Access):
         """The folder that this names, or None for S3."""
         if self.uri.startswith("s3://"):
             return None
-        return Path(os.path.expanduser(self.uri.removeprefix("file://")))
+        if self.uri.startswith("file://"):
+            return Path(unquote(self.uri.removeprefix("file://")))
+        return Path(os.path.expanduser(self.uri))
 
     def plain(self) -> "Location":
         """This location without the fields that a subclass adds."""
@@ -73,6 +76,17 @@ class Location(_Access):
         if self.path is None:
             return f"{self.endpoint_url or ''}|{self.uri.rstrip('/')}"
         return os.path.abspath(self.path)
+
+
+_ACCESS_NEEDS_URI = Rule(
+    "endpointUrl, region, credentialsSecret and caFile need uri; a named resource has its own",
+    cel="has(self.uri) || !(has(self.endpointUrl) || has(self.region) || "
+    "has(self.credentialsSecret) || has(self.caFile))",
+    holds=lambda self: (
+        self.uri is not None
+        or not (self.endpoint_url or self.region or self.credentials_secret or self.ca_file)
+    ),
+)
 
 
 class _Reference(_Access):
@@ -99,6 +113,7 @@ class DatasetReference(_Reference):
             cel="has(self.name) != has(self.uri)",
             holds=lambda self: (self.name is None) != (self.uri is None),
         ),
+        _ACCESS_NEEDS_URI,
     )
 
 
@@ -114,4 +129,5 @@ class PolicyReference(_Reference):
             cel="has(self.trainingRun) != has(self.uri)",
             holds=lambda self: (self.training_run is None) != (self.uri is None),
         ),
+        _ACCESS_NEEDS_URI,
     )

@@ -1,18 +1,29 @@
 """The settings that both kinds share: how their pods are made, retried and timed."""
 
+import re
 from pathlib import PurePosixPath
 from posixpath import normpath
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, WithJsonSchema
+from pydantic import BeforeValidator, Field, WithJsonSchema
 
-from cil_runtime.api.base import Model, matching
+from cil_runtime.api.base import Model
 from cil_runtime.api.location import Location, ObjectName
 
 _QUANTITY = r"^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$"
+
+
+def _quantity(value: object) -> object:
+    whole = type(value) is int and value >= 0
+    if not (whole or (isinstance(value, str) and re.fullmatch(_QUANTITY, value))):
+        raise ValueError('must be a quantity such as 2, 500m, "0.5" or 4Gi')
+    return value
+
+
 Quantity = Annotated[
-    int | Annotated[str, *matching(_QUANTITY, "a quantity such as 500m, 2 or 4Gi")],
-    WithJsonSchema({"x-kubernetes-int-or-string": True, "pattern": _QUANTITY}),
+    int | str,
+    BeforeValidator(_quantity),
+    WithJsonSchema({"x-kubernetes-int-or-string": True, "pattern": _QUANTITY, "minimum": 0}),
 ]
 KubernetesObjects = Annotated[list[dict[str, Any]], Field(max_length=256)]
 Seconds = Annotated[int, Field(ge=1, le=2**31 - 1)]

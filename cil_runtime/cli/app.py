@@ -8,7 +8,7 @@ import typer
 from pydantic import ValidationError
 
 from cil_runtime import __version__
-from cil_runtime.api.errors import CilError, Reason
+from cil_runtime.api.errors import CilError, Reason, describe
 from cil_runtime.cli.check_simulator import check_simulator
 from cil_runtime.cli.doctor import doctor
 from cil_runtime.cli.evaluate import evaluate
@@ -78,9 +78,7 @@ def main() -> None:
         raise
     except ValidationError as error:
         # Commands build models from their arguments, such as a Location from a URI.
-        problem = error.errors()[0]
-        message = f"{problem['input']!r}: {problem['msg'].removeprefix('Value error, ')}"
-        _fail(CilError(Reason.INVALID_SETTINGS, message))
+        _fail(CilError(Reason.INVALID_SETTINGS, describe(error.errors()[0])))
 
 
 def _fail(error: CilError) -> None:

@@ -5,7 +5,7 @@ from importlib.util import find_spec
 from cil_runtime.api.errors import CilError, Reason
 
 _MODULES = {
-    "runtime": ("pyarrow", "ray", "torch", "safetensors", "tensorboard", "boto3"),
+    "runtime": ("pyarrow", "ray", "torch", "safetensors", "tensorboard", "boto3", "psutil"),
     "report": ("matplotlib", "PIL", "jinja2"),
     "operator": ("kubernetes", "kopf"),
 }

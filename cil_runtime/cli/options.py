@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 from pydantic import JsonValue, TypeAdapter, ValidationError
 
-from cil_runtime.api.errors import CilError, Reason
+from cil_runtime.api.errors import CilError, Reason, describe
 
 EndpointUrl = Annotated[
     str | None, typer.Option(help="The address of an S3-compatible store.", metavar="URL")
@@ -23,4 +23,5 @@ def parse_simulator_options(text: str) -> dict[str, JsonValue]:
     try:
         return TypeAdapter(dict[str, JsonValue]).validate_json(text)
     except ValidationError as error:
-        raise CilError(Reason.INVALID_SETTINGS, f"--options: {error.errors()[0]['msg']}") from None
+        message = f"--options: {describe(error.errors()[0])}"
+        raise CilError(Reason.INVALID_SETTINGS, message) from None

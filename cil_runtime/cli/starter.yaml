@@ -8,7 +8,7 @@ spec:
   simulator:
     name: toy                 # a quick tabletop; metaworld has real physics
   tasks: [pick-and-place]     # with metaworld: push-v3, reach-v3, MT10...
-  scenesPerTask: 300          # raise it later, and only the new scenes are simulated
+  scenesPerTask: 300          # raise it later to add scenes, and give the run a new storage.uri
   maxFramesPerScene: 30       # decision points at which the simulator is snapshotted
   k: 8                        # actions tried from each snapshot
   storage:

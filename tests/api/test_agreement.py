@@ -58,6 +58,10 @@ def draw(schema, rng, wildness):
 def draw_object(schema, rng, wildness, wild):
     required = schema.get("required", [])
     names = [n for n in schema["properties"] if (n in required and not wild) or rng.random() < 0.3]
+    # Few references would be sound by chance: they have a uri, or else a name and nothing more.
+    if "uri" in schema["properties"] and not required and not wild:
+        *_, by_name = schema["properties"]
+        names = rng.choice([[by_name], ["uri", *(name for name in names if name != by_name)]])
     return {name: draw(schema["properties"][name], rng, wildness) for name in names}
 
 

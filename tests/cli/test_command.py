@@ -48,6 +48,19 @@ def test_bad_input_exits_with_2_and_no_traceback(command, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+def test_what_a_plug_in_prints_stays_out_of_the_json(tmp_path):
+    (tmp_path / "loud.py").write_text("from cil_runtime.simulators.toy import Toy; print('Hello')")
+    (tmp_path / "job.yaml").write_text(STARTER.replace("name: toy", "name: loud:Toy"))
+    assert len(cil_json("validate", "job.yaml", cwd=tmp_path)) == 2
+
+
+def test_a_refused_endpoint_is_not_repeated():
+    result = cil("inspect", "s3://lab/x", "--endpoint-url", "http://me:hunter2@127.0.0.1")
+    assert result.returncode == 2
+    assert "with no credentials" in result.stderr
+    assert "hunter2" not in result.stderr
+
+
 def test_a_missing_file_is_named():
     result = cil("validate", "nowhere.yaml")
     assert (result.returncode, result.stderr) == (

@@ -75,6 +75,7 @@ SAME = {
     "one resource twice": f"{BOTH}---\n{RUN}",
     "a JSON stream with tabs": "\n".join(json.dumps(item, indent="\t") for item in OBJECTS),
     "a JSON array": json.dumps(OBJECTS),
+    "a JSON stream in UTF-16": "\n".join(map(json.dumps, OBJECTS)).encode("utf-16"),
     "JSON with a mark": json.dumps({"kind": "List", "items": OBJECTS}).encode("utf-8-sig"),
     "flow YAML": yaml.safe_dump_all(OBJECTS, default_flow_style=True),
     "kubectl get": as_kubectl_gets(),
@@ -231,3 +232,21 @@ def test_a_location_orders_resources_as_a_name_does(read):
 
 def test_validation_allows_a_dataset_that_is_already_on_the_cluster(read):
     assert len(read(RUN, complete=False)) == 1
+
+
+@pytest.mark.parametrize("amount", ["0.5", "8GB", "-1", "true"])
+def test_a_wrong_quantity_gets_one_plain_message(refusal, amount):
+    message = refusal(f"{DATASET}  workers: {{resources: {{limits: {{cpu: {amount}}}}}}}")
+    assert "\n" not in message
+    assert 'spec.workers.resources.limits.cpu: must be a quantity such as 2, 500m, "0.5"' in message
+
+
+def test_access_settings_beside_a_name_are_refused_since_they_would_be_ignored(refusal):
+    content = BOTH.replace("[{name: push}]", "[{name: push, credentialsSecret: lab}]")
+    assert "spec.datasets[0]: endpointUrl, region, credentialsSecret" in refusal(content)
+
+
+def test_a_file_uri_names_the_folder_that_it_was_made_from(read, tmp_path):
+    folder = tmp_path / "my runs" / "50% é"
+    (dataset,) = read(DATASET.replace("data/push", f'"{folder.as_uri()}"'))
+    assert dataset.spec.storage.path == folder

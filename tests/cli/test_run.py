@@ -15,6 +15,8 @@ import yaml
 
 from tests.harness.apiserver import eventually, free_port
 from tests.harness.command import CIL, cil, cil_json
+from tests.harness.datasets import make_dataset
+from tests.harness.training_simulators import Stuck, named
 
 pytestmark = pytest.mark.slow
 
@@ -134,6 +136,20 @@ def test_ctrl_c_leaves_nothing_behind_and_the_same_command_resumes(tmp_path):
 
     finished = cil_json("run", "job.yaml", cwd=tmp_path)[1]["status"]
     assert 0 < finished["counters"]["training_steps"] < finished["step"]
+
+
+def test_a_second_ctrl_c_ends_a_rank_that_is_stuck(tmp_path, monkeypatch, pytestconfig):
+    monkeypatch.setenv("PYTHONPATH", str(pytestconfig.rootpath))
+    make_dataset(tmp_path / "data", simulator=named(Stuck))
+    stuck = resource("CILTrainingRun", "a", datasets=[{"uri": "data"}], epochs=1)
+    write(tmp_path, stuck)
+    watched = Watched(tmp_path)
+    eventually(lambda: watched.metric("cil_training_steps_total"), timeout=300)
+    eventually((tmp_path / "stuck").exists)
+    os.killpg(watched.process.pid, signal.SIGINT)
+    with pytest.raises(subprocess.TimeoutExpired):
+        watched.process.wait(1)
+    watched.press_ctrl_c()
 
 
 def test_a_suspended_resource_holds_back_those_that_wait_for_it(tmp_path):

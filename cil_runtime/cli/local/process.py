@@ -10,6 +10,8 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 
+import psutil
+
 from cil_runtime.api.job import DatasetJob, Job
 
 # torchrun gives its ranks 30 s to write a checkpoint.
@@ -55,10 +57,17 @@ class Workload:
 
     def stop(self) -> None:
         """End the attempt and all that it started. A second Ctrl-C cuts the grace period short."""
+        # torchrun puts each rank in a process group of its own.
+        descendants: list[psutil.Process] = []
         try:
+            if self._process.poll() is None:
+                descendants = psutil.Process(self._process.pid).children(recursive=True)
             self._process.terminate()
             self.wait(_GRACE_SECONDS)
         finally:
+            for process in descendants:
+                with suppress(psutil.NoSuchProcess):
+                    process.kill()
             with suppress(ProcessLookupError):
                 os.killpg(self._process.pid, signal.SIGKILL)
             self._process.wait()

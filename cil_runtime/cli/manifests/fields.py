@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from cil_runtime.api.errors import suggestion
+from cil_runtime.api.errors import describe, field_of, suggestion
 from cil_runtime.api.openapi import structural_schema
 from cil_runtime.api.resources import Resource
 
@@ -32,7 +32,7 @@ class FieldErrors(ValueError):
 
     def __init__(self, problems: list[str]) -> None:
         super().__init__(problems)
-        self.problems = problems[:_MAX_PROBLEMS]
+        self.problems = problems
 
 
 def parse_resource(kind: type[Resource], document: dict[str, Any]) -> Resource:
@@ -50,20 +50,19 @@ def parse_resource(kind: type[Resource], document: dict[str, Any]) -> Resource:
 
 
 def _describe(kind: type[Resource], problem: ErrorDetails) -> str:
-    path, given = problem["loc"], problem["input"]
-    field = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in path)[1:]
+    path, given, field = problem["loc"], problem["input"], field_of(problem)
     if problem["type"] == "extra_forbidden":
         return f"{field}: unknown field{suggestion(str(path[-1]), _fields_at(kind, path[:-1]))}"
     if problem["type"] == "missing":
         return f"{field}: required"
-    message = problem["msg"].removeprefix("Value error, ").replace("Input should", "should")
+    message = describe(problem)
     # A refused endpoint may be one with a password in it.
     if isinstance(given, dict | list) or field.endswith("endpointUrl"):
-        return f"{field}: {message}"
+        return message
     message += f", not {json.dumps(given, ensure_ascii=False)[:80]}"
     if problem["type"] == "string_type" and given is not None:
         message += "; put the value in quotes"
-    return f"{field}: {message}"
+    return message
 
 
 def _fields_at(kind: type[Resource], path: tuple[int | str, ...]) -> list[str]:

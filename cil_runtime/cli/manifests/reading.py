@@ -3,6 +3,7 @@
 import logging
 import sys
 from collections.abc import Iterator, Sequence
+from contextlib import redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -107,7 +108,9 @@ def _checked(resource: Resource) -> Resource:
 
         simulator = resource.spec.simulator
         try:
-            resolve_tasks(simulator.name, simulator.options, resource.spec.tasks)
+            # Standard output is for the result, whatever a plug-in prints as it loads.
+            with redirect_stdout(sys.stderr):
+                resolve_tasks(simulator.name, simulator.options, resource.spec.tasks)
         except CilError as error:
             if error.reason is not Reason.INVALID_SETTINGS:
                 raise

@@ -8,6 +8,7 @@ import json
 import math
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import yaml
@@ -29,6 +30,7 @@ _SCALARS = {
     r"|[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)",
     "merge": r"<<",
 }
+_PLAIN = re.compile("|".join(f"(?P<{name}>{form})" for name, form in _SCALARS.items()))
 _STRAYS = {
     "\t": "indent with spaces, not tabs",
     "\N{NO-BREAK SPACE}": "there is a no-break space here or on the line above",
@@ -41,9 +43,11 @@ class ManifestSyntaxError(ValueError):
 
 
 class _Loader(yaml.CSafeLoader):
-    yaml_implicit_resolvers = {
-        None: [(_TAG + name, re.compile(f"({form})$")) for name, form in _SCALARS.items()]
-    }
+    def resolve(self, kind: type[yaml.Node], value: Any, implicit: Any) -> Any:
+        if kind is not yaml.ScalarNode:
+            return _TAG + ("seq" if kind is yaml.SequenceNode else "map")
+        plain = _PLAIN.fullmatch(value) if implicit[0] else None
+        return f"{_TAG}{plain.lastgroup if plain else 'str'}"
 
     def construct_bool(self, node: yaml.ScalarNode) -> bool:
         return node.value.lower() in ("y", "yes", "true", "on")
@@ -88,38 +92,39 @@ def parse_documents(data: bytes) -> list[Any]:
     if len(data) > MAX_BYTES:
         raise ManifestSyntaxError(f"larger than {MAX_BYTES // 2**20} MiB")
     try:
-        return [_as_sent(value, 0) for value in _parse(data) if value is not None]
+        text = data.decode(json.detect_encoding(data))
+        return [_as_sent(value, 0) for value in _parse(text) if value is not None]
     except RecursionError:
         raise ManifestSyntaxError(_TOO_DEEP) from None
     except yaml.MarkedYAMLError as error:
-        raise ManifestSyntaxError(_describe(error, data)) from None
-    except yaml.reader.ReaderError as error:
-        message = f"not UTF-8 or UTF-16 text: {error.reason} at byte {error.position}"
+        raise ManifestSyntaxError(_describe(error, text)) from None
+    except UnicodeDecodeError as error:
+        message = f"not UTF-8 or UTF-16 text: {error.reason} at byte {error.start}"
         raise ManifestSyntaxError(message) from None
+    except yaml.reader.ReaderError as error:
+        raise ManifestSyntaxError(f"{error.reason}, at byte {error.position}") from None
     except ValueError as error:
         raise ManifestSyntaxError(str(error)) from None
 
 
-def _describe(error: yaml.MarkedYAMLError, data: bytes) -> str:
+def _describe(error: yaml.MarkedYAMLError, text: str) -> str:
     problem = f"{error.problem} ({error.context})" if error.context else str(error.problem)
     if error.problem_mark is None:
         return problem
     number = error.problem_mark.line
     # The parser often stumbles one line late. The text isn't quoted, since it may be a Secret's.
-    nearby = b"".join(data.splitlines()[max(number - 1, 0) : number + 1])
-    hints = [hint for stray, hint in _STRAYS.items() if stray.encode() in nearby]
+    nearby = "".join(text.splitlines()[max(number - 1, 0) : number + 1])
+    hints = [hint for stray, hint in _STRAYS.items() if stray in nearby]
     return "; ".join([f"line {number + 1}: {problem}", *hints])
 
 
-def _parse(data: bytes) -> list[Any]:
+def _parse(text: str) -> list[Any]:
     # As for kubectl, a leading brace means a stream of JSON objects, unless it turns out as YAML.
-    if data.lstrip().startswith(b"{"):
-        try:
-            return list(_json_stream(data.decode()))
-        except json.JSONDecodeError:
-            pass
-    _check_size(data)
-    return list(yaml.load_all(data, _Loader))
+    if text.lstrip().startswith("{"):
+        with suppress(json.JSONDecodeError):
+            return list(_json_stream(text))
+    _check_size(text)
+    return list(yaml.load_all(text, _Loader))
 
 
 def _json_stream(text: str) -> Iterator[Any]:
@@ -140,12 +145,12 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return fields
 
 
-def _check_size(data: bytes) -> None:
+def _check_size(text: str) -> None:
     """Measure from the event stream, before anything is built or any alias is followed."""
     size = 0
     open_collections: list[tuple[str | None, int]] = []
     anchored: dict[str | None, int] = {}
-    for event in yaml.parse(data, _Loader):
+    for event in yaml.parse(text, _Loader):
         before = size
         if isinstance(event, yaml.CollectionStartEvent):
             size += _VALUE_COST
