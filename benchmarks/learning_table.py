@@ -20,6 +20,12 @@ STUDIES = sorted((Path(__file__).parent / "learning").glob("*.yaml"))
 Resource = dict[str, Any]
 
 
+def run_resources(text: str) -> list[Resource]:
+    """Give YAML or JSON to `cil run`, and return the resources with their status."""
+    command = [sys.executable, "-m", "cil_runtime.cli", "run", "-", "--json"]
+    return json.loads(subprocess.check_output(command, input=text, text=True))
+
+
 def spread(rates: list[float]) -> str:
     return f"{100 * mean(rates):.1f} ({', '.join(f'{100 * rate:.0f}' for rate in rates)})"
 
@@ -67,8 +73,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("files", nargs="*", default=STUDIES, help="default: benchmarks/learning/")
     for file in parser.parse_args().files:
-        command = [sys.executable, "-m", "cil_runtime.cli", "run", str(file), "--json"]
-        print_table(json.loads(subprocess.check_output(command)))
+        print_table(run_resources(Path(file).read_text()))
 
 
 if __name__ == "__main__":
