@@ -8,9 +8,10 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 import typer
 
+from cil_runtime.api.crds import crd_name
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.api.resources import KINDS, Resource
-from cil_runtime.api.staleness import crd_name, staleness
+from cil_runtime.api.staleness import staleness
 
 _TIMEOUT_SECONDS = 15
 _OPERATOR_PODS = "app.kubernetes.io/part-of=cil,app.kubernetes.io/component=operator"
@@ -35,10 +36,7 @@ def doctor(
     import kubernetes
     from urllib3.exceptions import HTTPError
 
-    try:
-        client = kubernetes.config.new_client_from_config(kubeconfig and str(kubeconfig), context)
-    except kubernetes.config.ConfigException as error:
-        raise CilError(Reason.INVALID_SETTINGS, f"no cluster to check: {error}") from error
+    client = _connect(kubeconfig, context)
     failed = False
     try:
         for subject, check in _Cluster(client).checks():
@@ -56,6 +54,23 @@ def doctor(
         failed = True
     if failed:
         raise typer.Exit(1)
+
+
+def _connect(kubeconfig: Path | None, context: str | None) -> Any:
+    import kubernetes
+
+    try:
+        return kubernetes.config.new_client_from_config(kubeconfig and str(kubeconfig), context)
+    except kubernetes.config.ConfigException as error:
+        problem = str(error)
+    except OSError as error:
+        problem = f"can't read {error.filename}: {error.strerror}"
+    # The client checks nothing, so a wrong shape raises anything. The text may quote a token.
+    except Exception as error:
+        mark = getattr(error, "problem_mark", None)
+        where = f" at line {mark.line + 1}" if mark else ""
+        problem = f"{kubeconfig or 'the kubeconfig'} is malformed{where}"
+    raise CilError(Reason.INVALID_SETTINGS, f"no cluster to check: {problem}")
 
 
 class _Cluster:
