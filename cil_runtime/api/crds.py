@@ -9,17 +9,20 @@ from cil_runtime.api.recipes import DatasetRecipe, TrainingRecipe
 from cil_runtime.api.resources import GROUP, VERSION, CILDataset, CILTrainingRun, Resource
 
 _SHORT_NAMES = {CILDataset: "cilds", CILTrainingRun: "cilrun"}
-# The inputs decide the content just as the recipe does.
-_FROZEN = {
-    CILDataset: [*DatasetRecipe.model_fields, "policy"],
-    CILTrainingRun: [*TrainingRecipe.model_fields, "datasets", "init_from"],
-}
+_RECIPES = {CILDataset: DatasetRecipe.model_fields, CILTrainingRun: TrainingRecipe.model_fields}
+# The inputs decide the content just as the recipe does. How they are reached doesn't.
+_INPUTS = {CILDataset: ["policy"], CILTrainingRun: ["datasets", "initFrom"]}
+_NAMING_FIELDS = ("name", "trainingRun", "uri")
 _OWN_COLUMNS = {
     CILDataset: [("Scenes", "integer", ".status.scenes")],
     CILTrainingRun: [("Success", "number", ".status.evaluation.successRate")],
 }
 _READY = '.status.conditions[?(@.type=="Ready")]'
 _FROZEN_MESSAGE = "can't be changed: it decides what is stored. Make a new resource instead"
+
+
+def crd_name(kind: type[Resource]) -> str:
+    return f"{kind.plural}.{GROUP}"
 
 
 def build_crd(kind: type[Resource]) -> dict[str, Any]:
@@ -35,7 +38,7 @@ def build_crd(kind: type[Resource]) -> dict[str, Any]:
     return {
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
-        "metadata": {"name": f"{kind.plural}.{GROUP}"},
+        "metadata": {"name": crd_name(kind)},
         "spec": {
             "group": GROUP,
             "scope": "Namespaced",
@@ -60,8 +63,10 @@ def resource_schema(kind: type[Resource]) -> Schema:
     )
     schema["required"] = ["spec"]
     spec = fields["spec"]
-    for field in map(to_camel, _FROZEN[kind]):
+    for field in map(to_camel, _RECIPES[kind]):
         _freeze(spec, field)
+    for field in _INPUTS[kind]:
+        _freeze_input(spec, field)
     _forbid(spec["properties"]["storage"]["properties"]["uri"], "self == oldSelf", _FROZEN_MESSAGE)
     if kind is CILDataset:
         _forbid(spec["properties"]["scenesPerTask"], "self >= oldSelf", "can only be raised")
@@ -71,12 +76,30 @@ def resource_schema(kind: type[Resource]) -> Schema:
     return schema
 
 
-def _freeze(spec: Schema, name: str) -> None:
+def _freeze(parent: Schema, name: str) -> None:
+    _freeze_presence(parent, name)
+    _forbid(parent["properties"][name], "self == oldSelf", _FROZEN_MESSAGE)
+
+
+def _freeze_presence(parent: Schema, name: str) -> None:
+    """A field's own transition rule doesn't run when the field is added or removed."""
+    if "default" not in parent["properties"][name] and name not in parent.get("required", []):
+        _forbid(parent, f"has(self.{name}) == has(oldSelf.{name})", f"{name} {_FROZEN_MESSAGE}")
+
+
+def _freeze_input(spec: Schema, name: str) -> None:
+    _freeze_presence(spec, name)
     field = spec["properties"][name]
-    if "default" not in field and name not in spec["required"]:
-        # A field's own transition rule doesn't run when the field is added or removed.
-        _forbid(spec, f"has(self.{name}) == has(oldSelf.{name})", f"{name} {_FROZEN_MESSAGE}")
-    _forbid(field, "self == oldSelf", _FROZEN_MESSAGE)
+    parts = field.get("items", field)["properties"]
+    for part in (part for part in _NAMING_FIELDS if part in parts):
+        if "items" in field:
+            # A list's items have no old value of their own, so the list is compared whole.
+            each = f"map(item, has(item.{part}) ? item.{part} : '')"
+            _forbid(field, f"self.{each} == oldSelf.{each}", f"each {part} {_FROZEN_MESSAGE}")
+        else:
+            _freeze(field, part)
+    if "items" in field:
+        field["description"] += " Their number and order, and each name or uri, are fixed."
 
 
 def _forbid(field: Schema, unless: str, message: str) -> None:

@@ -3,14 +3,10 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from cil_runtime.api.crds import resource_schema
-from cil_runtime.api.resources import GROUP, VERSION, Resource
+from cil_runtime.api.crds import crd_name, resource_schema
+from cil_runtime.api.resources import VERSION, Resource
 
 _NAMED_AT_MOST = 5
-
-
-def crd_name(kind: type[Resource]) -> str:
-    return f"{kind.plural}.{GROUP}"
 
 
 def staleness(kind: type[Resource], installed: Mapping[str, Any] | None) -> str | None:
