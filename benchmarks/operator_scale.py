@@ -74,7 +74,7 @@ class Bench:
         for workload in self.workloads:
             fields = {"attempt": 1, "heartbeat": now, "progressedAt": now, "finished": True}
             report = Report(**fields, **RESULTS[workload.kind]).model_dump_json()
-            name = workload.status["attempt"]["child"].removesuffix("-1")
+            name = workload.status["latestAttempt"]["child"].removesuffix("-1")
             path = f"/api/v1/namespaces/{workload.namespace}/configmaps/{name}"
             self.api.call("PATCH", path, {"data": {"report": report}})
 

@@ -3,10 +3,10 @@
 from enum import StrEnum
 from typing import Literal
 
-from pydantic import AwareDatetime
+from pydantic import AliasChoices, AwareDatetime, Field
 
 from cil_runtime.api.base import Model
-from cil_runtime.api.results import DatasetResult, TrainingResult
+from cil_runtime.api.results import DatasetResult, Rate, TrainingResult
 
 
 class Phase(StrEnum):
@@ -77,28 +77,30 @@ class Attempt(Model):
 
     child: str
     """The name of its RayJob or PyTorchJob."""
-    spec_digest: str
-    """A hash of the settings that it was started with."""
-    generation: int
-    """The generation of the spec that it was started from."""
-    scenes_per_task: int | None = None
-    """The size that a dataset's attempt was asked to reach."""
     admitted_at: AwareDatetime | None = None
     """Since when it may run. Absent while it is queued."""
-    progressed_at: AwareDatetime | None = None
-    """When its work last moved forward. Absent until its first report."""
-    progress_mark: str | None = None
-    """How its report last marked progress, kept to notice the next change."""
-    ignored_heartbeat: str | None = None
-    """The heartbeat of a report that was left over when its queue took it back."""
-    pods_digest: str | None = None
-    """A hash of the pods that it can't do without, kept to notice that one was replaced."""
-    troubled_at: AwareDatetime | None = None
-    """When it was first seen failing, while its pods have yet to show why."""
     ended_at: AwareDatetime | None = None
     """When it ended."""
+    spec_digest: str
+    """Internal. A hash of the settings that it was started with."""
+    generation: int
+    """Internal. The generation of the spec that it was started from."""
+    scenes_per_task: int | None = None
+    """Internal. The size that a dataset's attempt was asked to reach."""
+    progressed_at: AwareDatetime | None = None
+    """Internal. When its work last moved forward. Absent until its first report."""
+    progress_mark: str | None = None
+    """Internal. How its report last marked progress, kept to notice the next change."""
+    preempted: bool | None = None
+    """Internal. Its queue has taken it back, and it has yet to start again."""
+    ignored_heartbeat: str | None = None
+    """Internal. The heartbeat of a report that was left over when its queue took it back."""
+    pods_digest: str | None = None
+    """Internal. A hash of the pods that it can't do without, to notice that one was replaced."""
+    troubled_at: AwareDatetime | None = None
+    """Internal. When it was first seen failing, while its pods have yet to show why."""
     release_at: AwareDatetime | None = None
-    """When any of its pods that still run are removed."""
+    """Internal. When any of its pods that still run are removed."""
 
 
 class Condition(Model):
@@ -132,21 +134,25 @@ class Status(Model):
     failures: int | None = None
     """Attempts that failed so far. Evictions, preemptions, suspensions and edits don't count."""
     retries_used: int | None = None
-    """Failures that were retried since the resource was created or last reopened."""
+    """Internal. Failures that were retried since the resource was created or last reopened."""
     next_attempt_at: AwareDatetime | None = None
     """When the back-off after a failure ends."""
     active_seconds: int | None = None
-    """Time counted against the total deadline, not including the attempt under way."""
+    """Internal. Time counted against the total deadline, before the attempt under way."""
     retry_token: str | None = None
-    """The last value of the cil.dev/retry annotation that was acted on."""
-    attempt: Attempt | None = None
-    """The operator's record of the latest attempt."""
+    """Internal. The last value of the cil.dev/retry annotation that was acted on."""
+    latest_attempt: Attempt | None = Field(
+        default=None, validation_alias=AliasChoices("latestAttempt", "attempt")
+    )
+    """The latest attempt. Here and elsewhere, a field marked Internal may change in any release."""
     errors: list[AttemptError] | None = None
     """The first error and the latest ones."""
     outcome: Cause | None = None
     """How the work ended. Absent until it has succeeded or failed for good."""
     progress: str | None = None
     """The share of the work that is done, such as 40%."""
+    progress_ratio: Rate | None = None
+    """The same share, unrounded, from 0 to 1."""
     time_left: str | None = None
     """An estimate from the pace so far."""
     counters: dict[str, float] | None = None

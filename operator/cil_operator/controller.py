@@ -6,7 +6,6 @@ import time
 from collections import Counter
 from http import HTTPStatus
 
-from cil_operator.decisions.summary import reason_of
 from cil_operator.fleet import Fleet
 from cil_operator.kube import ApiError, Kube
 from cil_operator.metrics import Metrics
@@ -14,8 +13,10 @@ from cil_operator.owner import CRD, Address
 from cil_operator.reconcile import Reconciler
 from cil_operator.settings import Settings
 from cil_operator.workqueue import WorkQueue
+from cil_runtime.api.conditions import reason_of
+from cil_runtime.api.crds import crd_name
 from cil_runtime.api.resources import KINDS
-from cil_runtime.api.staleness import crd_name, staleness
+from cil_runtime.api.staleness import staleness
 
 log = logging.getLogger(__name__)
 

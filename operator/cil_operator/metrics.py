@@ -8,8 +8,8 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Proc
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from cil_operator.decisions.summary import reason_of
 from cil_operator.fleet import Entry, Fleet
+from cil_runtime.api.conditions import reason_of
 from cil_runtime.api.resources import KINDS
 from cil_runtime.api.status import Phase
 from cil_runtime.reporting.collector import Readings, WorkloadCollector
@@ -104,9 +104,9 @@ def _gauge_values(entry: Entry) -> Iterator[tuple[str, float]]:
     status = entry.status
     yield "attempts", status.attempts or 0
     yield "failures", status.failures or 0
-    yield "progress_ratio", int((status.progress or "0").rstrip("%")) / 100
+    yield "progress_ratio", status.progress_ratio or 0
     if status.phase is Phase.RUNNING:
-        if status.attempt and status.attempt.progressed_at:
-            yield "progress_age_seconds", time.time() - status.attempt.progressed_at.timestamp()
+        if (attempt := status.latest_attempt) and attempt.progressed_at:
+            yield "progress_age_seconds", time.time() - attempt.progressed_at.timestamp()
         if entry.seconds_left is not None:
             yield "remaining_seconds", entry.seconds_left

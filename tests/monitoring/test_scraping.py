@@ -70,8 +70,8 @@ def just_started(status):
     now = datetime.now(UTC)
     attempt = Attempt(child="child", spec_digest="", generation=1, progressed_at=now)
     counters = dict.fromkeys(status.counters, 0)
-    changes = {"phase": Phase.RUNNING, "attempt": attempt, "counters": counters, "gauges": None}
-    return status.model_copy(update=changes)
+    changes = {"phase": Phase.RUNNING, "latest_attempt": attempt, "counters": counters}
+    return status.model_copy(update=changes | {"gauges": None})
 
 
 @pytest.fixture(scope="module")

@@ -1,0 +1,66 @@
+"""What a status takes from a report, the same on a cluster and under `cil run`."""
+
+from collections.abc import Iterable, Mapping
+from datetime import timedelta
+
+from cil_runtime.api.conditions import StatusT
+from cil_runtime.api.metrics import COUNTERS_BY_KIND, DATASET_GAUGES, TRAINING_GAUGES, Family
+from cil_runtime.api.report import Report
+from cil_runtime.api.status import Cause, StatusReason
+
+# The stages around these, such as validating, count work of their own from zero.
+_MAIN_STAGES = ("generating", "training")
+_GAUGES_BY_KIND = {"CILDataset": DATASET_GAUGES, "CILTrainingRun": TRAINING_GAUGES}
+
+
+def with_report(status: StatusT, kind: str, report: Report) -> StatusT:
+    """Take up a report's progress, metrics and results.
+
+    Only those of `kind`: a dataset and a run may share a name, and with it their series' labels.
+    """
+    counters = dict(status.counters or {})
+    for name, value in _only(COUNTERS_BY_KIND[kind], report.counters).items():
+        counters[name] = max(value, counters.get(name, 0))
+    result = report.dataset if kind == "CILDataset" else report.training
+    left = seconds_left(report)
+    changes = {
+        "counters": counters or None,
+        "gauges": (status.gauges or {}) | _only(_GAUGES_BY_KIND[kind], report.gauges) or None,
+        "time_left": None if left is None else _duration(left),
+        **dict(result or {}),
+    }
+    if report.total and report.stage in _MAIN_STAGES:
+        done = min(report.done, report.total)
+        changes["progress"] = f"{100 * done // report.total}%"
+        changes["progress_ratio"] = done / report.total
+    return status.model_copy(update=changes)
+
+
+def success_in(kind: str, report: Report | None) -> Cause | None:
+    """Success is a finished report that names what was stored, and nothing less."""
+    if report is None or not report.finished:
+        return None
+    dataset, run = report.dataset, report.training
+    if kind == "CILDataset" and dataset and dataset.scenes and dataset.content_digest:
+        message = f"Stored {dataset.scenes} scenes in {dataset.shards} shards."
+    elif kind == "CILTrainingRun" and run and run.policy_uri and run.weights_digest:
+        message = f"The policy is at {run.policy_uri}"
+    else:
+        return None
+    return Cause(reason=StatusReason.SUCCEEDED.value, message=message)
+
+
+def seconds_left(report: Report | None) -> int | None:
+    return report.seconds_left if report and report.stage in _MAIN_STAGES else None
+
+
+def _only(families: Iterable[Family], values: Mapping[str, float]) -> dict[str, float]:
+    return {key: values[key] for family in families for key in family.keys if key in values}
+
+
+def _duration(seconds: int) -> str:
+    """Coarse, as kubectl shows an age."""
+    for unit, size in (("d", timedelta(days=1)), ("h", timedelta(hours=1))):
+        if seconds >= 2 * size.total_seconds():
+            return f"{round(seconds / size.total_seconds())}{unit}"
+    return f"{round(seconds / 60)}m" if seconds >= 120 else f"{seconds}s"
