@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass
+from enum import StrEnum
 from typing import Any, NamedTuple
 
 from cil_runtime.api.base import digest_of
@@ -19,6 +20,25 @@ ROLE_LABEL = "cil.dev/role"
 _NAME_LABELS = {"CILDataset": "cil.dev/dataset", "CILTrainingRun": "cil.dev/training-run"}
 # A RayJob's name has at most 47 characters: these, "-", 8 of a hash, "-" and 7 of an attempt.
 _STEM_LENGTH = 30
+
+
+class Role(StrEnum):
+    """What a pod is for, as its label says."""
+
+    HEAD = "head"
+    WORKER = "worker"
+    SUBMITTER = "submitter"
+    RANK = "rank"
+
+
+CONTAINERS = {
+    Role.HEAD: "ray-head",
+    Role.WORKER: "ray-worker",
+    Role.SUBMITTER: "submitter",
+    # The training operator insists on this name.
+    Role.RANK: "pytorch",
+}
+"""The name of the workload's own container, in each kind of pod."""
 
 
 class ApiKind(NamedTuple):

@@ -1,5 +1,6 @@
 """Ranks die, freeze or are evicted in the middle of a run."""
 
+import time
 from contextlib import closing
 
 import pytest
@@ -7,7 +8,7 @@ import pytest
 from cil_runtime.api.location import Location
 from tests.harness.apiserver import path_of
 from tests.harness.datasets import make_dataset
-from tests.harness.lab import Lab, operator_pod
+from tests.harness.lab import CREDENTIALS, Lab, build, operator_pod
 from tests.harness.scenarios import (
     assert_attempts_never_overlap,
     long_run,
@@ -116,3 +117,16 @@ def test_a_suspended_run_holds_no_pod_and_resumes_on_fewer(lab, source):
     status = run.end()
     assert (status["attempts"], status.get("failures", 0)) == (2, 0)
     assert status["counters"]["training_steps"] < status["step"] + saved
+
+
+@pytest.mark.chaos
+def test_workers_wait_for_a_master_that_outlasts_init_pytorchs_patience(lab, source):
+    late = lab.storage("late", credentialsSecret="late")
+    run = lab.start(long_run(lab, source, epochs=1, retries=0, storage=late))
+    run.wait("Pending", "MissingSecret")
+    # init-pytorch gives up after 100 tries, 2 s apart.
+    time.sleep(230)
+    assert [pod["status"]["phase"] for pod in run.pods()] == ["Pending"] * 2
+    run.wait("Pending", "MissingSecret", attempts=1)
+    lab.cluster.create(build("Secret", "late", lab.namespace, stringData=CREDENTIALS))
+    assert run.end()["attempts"] == 1

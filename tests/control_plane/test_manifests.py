@@ -1,5 +1,8 @@
 """What the builders make of a spec."""
 
+import subprocess
+import sys
+
 import pytest
 
 from cil_operator.manifests.child import build_child
@@ -140,3 +143,37 @@ def test_kueues_labels_pass_from_the_resource_to_the_child_alone():
     assert child["metadata"]["labels"][label] == "lab"
     assert "argocd.argoproj.io/instance" not in child["metadata"]["labels"]
     assert "kueue" not in str(child["spec"])
+
+
+@pytest.mark.parametrize("resource", [dataset, training_run])
+def test_every_container_leaves_the_end_of_its_log(resource):
+    for template in templates_of(child_of(resource())).values():
+        for container in template["spec"]["containers"] + template["spec"].get(
+            "initContainers", []
+        ):
+            assert container["terminationMessagePolicy"] == "FallbackToLogsOnError"
+
+
+def test_evictions_never_exhaust_the_submitters_job():
+    assert child_of(dataset())["spec"]["submitterConfig"]["backoffLimit"] >= 1000
+
+
+def test_ranks_leave_the_restart_policy_to_their_replica_spec():
+    for replica in child_of(training_run())["spec"]["pytorchReplicaSpecs"].values():
+        assert replica["restartPolicy"] == "Never"
+        assert "restartPolicy" not in replica["template"]["spec"]
+
+
+def test_only_the_startup_deadline_limits_the_wait_for_the_master():
+    (name, master), (_, worker) = templates_of(child_of(training_run())).items()
+    assert "initContainers" not in master["spec"]
+    [wait] = worker["spec"]["initContainers"]
+    _, *script, host = wait["command"]
+    assert host == name
+    subprocess.run([sys.executable, *script, "127.0.0.1"], check=True, timeout=60)
+    for template in (master, worker):
+        option, _, seconds = env_of(template["spec"]["containers"][0])["PET_RDZV_CONF"].partition(
+            "="
+        )
+        assert option == "timeout"
+        assert 24 * 3600 < int(seconds) < 2**31 / 1000

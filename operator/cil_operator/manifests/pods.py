@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Any
 
-from cil_operator.owner import ATTEMPT_LABEL, ROLE_LABEL, Manifest, Owner
+from cil_operator.owner import ATTEMPT_LABEL, CONTAINERS, ROLE_LABEL, Manifest, Owner, Role
 from cil_operator.settings import Settings
 from cil_runtime.api.job import Job
 from cil_runtime.api.location import secret_env_prefix
@@ -63,7 +63,18 @@ class PodBuilder:
     def pull_policy(self) -> str:
         return self.pod.image_pull_policy or self.settings.image_pull_policy
 
-    def build_bare(self, role: str, container: Manifest, env: dict[str, str]) -> Manifest:
+    def build_container(self, name: str, fields: Manifest) -> Manifest:
+        common = {
+            "name": name,
+            "image": self.pod.image or self.settings.image,
+            "imagePullPolicy": self.pull_policy,
+            "securityContext": CONTAINER_SECURITY,
+            # The end of the log is all that outlasts a pod whose process died without a report.
+            "terminationMessagePolicy": "FallbackToLogsOnError",
+        }
+        return without_empty(common | fields)
+
+    def build_bare(self, role: Role, container: Manifest, env: dict[str, str]) -> Manifest:
         """A pod that gets none of the workload's data: no job, Secret, volume or token."""
         scratch = {"cil-tmp": "/tmp", "cil-home": _HOME}
         container = container | {
@@ -74,7 +85,7 @@ class PodBuilder:
         return self._build_template(role, container, volumes, reports=False)
 
     def build(
-        self, role: str, container: Manifest, env: dict[str, str], *, reports: bool
+        self, role: Role, container: Manifest, env: dict[str, str], *, reports: bool
     ) -> Manifest:
         """A pod that runs the workload. Only one that `reports` gets an API token."""
         fixed = env | {"HOME": home_of(self.pod)} | self.job.to_env()
@@ -112,20 +123,14 @@ class PodBuilder:
         return volumes, mounts
 
     def _build_template(
-        self, role: str, container: Manifest, volumes: list[Manifest], *, reports: bool
+        self, role: Role, container: Manifest, volumes: list[Manifest], *, reports: bool
     ) -> Manifest:
         pod = self.pod
-        container = container | {
-            "image": pod.image or self.settings.image,
-            "imagePullPolicy": self.pull_policy,
-            "securityContext": CONTAINER_SECURITY,
-        }
         pull_secrets = pod.image_pull_secrets or self.settings.image_pull_secrets
-        labels = {ATTEMPT_LABEL: str(self.job.attempt), ROLE_LABEL: role}
+        labels = {ATTEMPT_LABEL: str(self.job.attempt), ROLE_LABEL: role.value}
         spec = {
-            "containers": [without_empty(container)],
+            "containers": [self.build_container(CONTAINERS[role], container)],
             "volumes": volumes,
-            "restartPolicy": "Never",
             "serviceAccountName": pod.service_account_name or self.owner.name,
             "automountServiceAccountToken": reports,
             "enableServiceLinks": False,

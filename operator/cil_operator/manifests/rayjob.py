@@ -7,7 +7,7 @@ from cil_operator.manifests.pods import (
     build_resources,
     home_of,
 )
-from cil_operator.owner import Manifest
+from cil_operator.owner import Manifest, Role
 from cil_runtime.api.dataset import GenerationWorkers
 
 # KubeRay pastes this into a shell script, so nothing of the user's may be part of it.
@@ -19,14 +19,16 @@ _BOOTSTRAP_FILE = "ray_bootstrap_config.yaml"
 _BOOTSTRAP_ANNOTATION = "cil.dev/ray-bootstrap-config"
 # Only summaries pass through the object store. Left alone, it takes 30% of the node's memory.
 _START_PARAMS = {"object-store-memory": str(128 * 2**20)}
+# Its Job counts evictions as failures. The operator tells the two apart, so the Job never gives up.
+_SUBMITTER_RETRIES = 1_000_000
 # KubeRay's Services select on these.
 _KUBERAY_LABELS = ("app.kubernetes.io/name", "app.kubernetes.io/created-by")
 
 
 def build_rayjob_spec(pods: PodBuilder, workers: GenerationWorkers) -> Manifest:
     settings = pods.settings
-    head = _build_node(pods, "head", settings.head_resources)
-    worker = _build_node(pods, "worker", build_resources(workers.resources))
+    head = _build_node(pods, Role.HEAD, settings.head_resources)
+    worker = _build_node(pods, Role.WORKER, build_resources(workers.resources))
     fewest = workers.replicas if workers.min_replicas is None else workers.min_replicas
     cluster = {
         "rayVersion": settings.ray_version,
@@ -45,20 +47,21 @@ def build_rayjob_spec(pods: PodBuilder, workers: GenerationWorkers) -> Manifest:
     }
     if workers.max_replicas is not None:
         cluster |= _build_autoscaling(pods, head)
-    submitter = {"name": "submitter", "resources": settings.submitter_resources}
+    submitter = pods.build_bare(Role.SUBMITTER, {"resources": settings.submitter_resources}, _QUIET)
+    submitter["spec"]["restartPolicy"] = "Never"
     return {
         "entrypoint": ENTRYPOINT,
         "submissionMode": "K8sJobMode",
         "shutdownAfterJobFinishes": True,
         "backoffLimit": 0,
         "rayClusterSpec": cluster,
-        "submitterPodTemplate": pods.build_bare("submitter", submitter, _QUIET),
+        "submitterPodTemplate": submitter,
+        "submitterConfig": {"backoffLimit": _SUBMITTER_RETRIES},
     }
 
 
-def _build_node(pods: PodBuilder, role: str, resources: Manifest) -> Manifest:
-    container = {"name": f"ray-{role}", "resources": resources}
-    template = pods.build(role, container, _QUIET, reports=role == "head")
+def _build_node(pods: PodBuilder, role: Role, resources: Manifest) -> Manifest:
+    template = pods.build(role, {"resources": resources}, _QUIET, reports=role is Role.HEAD)
     metadata, spec = template["metadata"], template["spec"]
     for label in _KUBERAY_LABELS:
         metadata["labels"].pop(label, None)

@@ -74,3 +74,12 @@ def is_terminating(item):
 def update_status(cluster, item, **fields):
     if any(item.get("status", {}).get(key) != value for key, value in fields.items()):
         cluster.patch_status(item, fields)
+
+
+def warn(cluster, item, reason, message):
+    """One Event for each object and reason."""
+    metadata = item["metadata"]
+    subject = {"kind": item["kind"], **{key: metadata[key] for key in ("name", "namespace", "uid")}}
+    event = child_of(item, "v1", "Event", f"{metadata['name']}.{reason.lower()}")
+    fields = {"involvedObject": subject, "type": "Warning", "reason": reason, "message": message}
+    ensure(cluster, event | fields)

@@ -16,6 +16,7 @@ from tests.harness.standins.objects import (
     pod_from,
     update_status,
     variables,
+    warn,
 )
 
 PORT = 23456
@@ -77,10 +78,20 @@ def _run(cluster, job, pods):
             pod = _build_pod(job, role, index)
             if pod["metadata"]["name"] not in pods:
                 ensure(cluster, _build_service(job, pod))
-                cluster.create(pod)
+                if "restartPolicy" in replica["template"]["spec"]:
+                    message = "Restart policy in pod template will be overwritten"
+                    warn(cluster, job, "SetPodTemplateRestartPolicy", message)
+                _create_pod(cluster, job, pod)
     state = "Running" if master == "Running" else "Created"
     started = job.get("status", {}).get("startTime") or now()
     _enter(cluster, job, state, f"PyTorchJob {name} is {state.lower()}.", startTime=started)
+
+
+def _create_pod(cluster, job, pod):
+    answer = cluster.try_create(pod)
+    if not answer.ok:
+        warn(cluster, job, "FailedCreatePod", f"Error creating: {answer.json()['message']}")
+    answer.raise_for_status()
 
 
 def _enter(cluster, job, state, message, **fields):
@@ -137,6 +148,7 @@ def _build_pod(job, role, index):
     if role != "Master":
         host = f"{master}.{job['metadata']['namespace']}.svc.cluster.local"
         script = f"for i in $(seq 100); do nslookup -type=a {host} && exit; sleep 2; done; exit 1"
+        # It comes after the template's own, and fails the pod when its 100 tries are up.
         # Upstream gives it no securityContext, so restricted Pod Security refuses the pod.
         wait = {"name": "init-pytorch", "image": TOOLS, "command": ["sh", "-c", script]}
         pod["spec"].setdefault("initContainers", []).append(wait)

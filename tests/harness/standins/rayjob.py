@@ -36,6 +36,8 @@ def reconcile(cluster, job):
     spec, status = job["spec"], job.get("status", {})
     state = status.get("jobDeploymentStatus")
     if is_terminating(job):
+        if _lacks_token(cluster, job):
+            return
         others = [name for name in job["metadata"]["finalizers"] if name != FINALIZER]
         cluster.patch(job, {"metadata": {"finalizers": others}})
     elif not state:
@@ -59,6 +61,12 @@ def reconcile(cluster, job):
         _submit_when_ready(cluster, job)
     else:
         _follow(cluster, job)
+
+
+def _lacks_token(cluster, job):
+    """Upstream can't ask Ray to stop the job then, and keeps its finalizer."""
+    ray = "rayClusterName" in job.get("status", {}) and cluster.get(_ray_cluster(job))
+    return ray and raycluster.token_variables(ray) and not cluster.get(raycluster.token_secret(ray))
 
 
 def _accept(cluster, job):
