@@ -9,6 +9,7 @@ from typing import Any
 import kopf
 
 from cil_operator.controller import Controller
+from cil_operator.decisions.schedule import BURST_SECONDS, seconds_until_report_is_read
 from cil_operator.owner import (
     CONFIG_MAP,
     POD,
@@ -20,10 +21,9 @@ from cil_operator.owner import (
     Address,
 )
 from cil_operator.settings import Settings
+from cil_runtime.api.report import read_report
 from cil_runtime.api.resources import Key
 
-# A child, its pods and its report change in bursts, and one look serves a whole burst.
-_BURST_SECONDS = 0.5
 _OWNED_KINDS = (RAY_JOB, PYTORCH_JOB, CONFIG_MAP, POD)
 
 
@@ -57,9 +57,16 @@ def _build_registry(controller: Controller) -> kopf.OperatorRegistry:
 
     async def on_owned(event: kopf.RawEvent, **_: Any) -> None:
         # A workload can write its report's annotations, so only a known resource is woken.
-        address = Address.of_owner(event["object"]["metadata"])
-        if address and controller.fleet.get(address):
-            controller.queue.add(address, _BURST_SECONDS)
+        body: Any = event["object"]
+        address = Address.of_owner(body["metadata"])
+        if not (address and (entry := controller.fleet.get(address))):
+            return
+        delay = BURST_SECONDS
+        if body["kind"] == CONFIG_MAP.kind and event["type"] != "DELETED":
+            report = read_report(body.get("data", {}), entry.status.attempts or 0)
+            running = controller.fleet.count_running()
+            delay = seconds_until_report_is_read(report, entry.status, running)
+        controller.queue.add(address, delay)
 
     async def threads(**_: Any) -> bool:
         if not controller.is_healthy():

@@ -59,9 +59,15 @@ class Kube:
         metadata = body["metadata"]
         self._call("PUT", kind, metadata["namespace"], metadata["name"], subresource, body=body)
 
-    def delete(self, kind: ApiKind, namespace: str, name: str, uid: str) -> None:
+    def patch(self, kind: ApiKind, namespace: str, name: str, changes: Manifest) -> None:
+        self._call("PATCH", kind, namespace, name, body=changes)
+
+    def delete(
+        self, kind: ApiKind, namespace: str, name: str, uid: str, *, dependents_first: bool
+    ) -> None:
         """Deletes that very object, never another that has taken its name."""
-        options = {"propagationPolicy": "Background", "preconditions": {"uid": uid}}
+        policy = "Foreground" if dependents_first else "Background"
+        options = {"propagationPolicy": policy, "preconditions": {"uid": uid}}
         try:
             self._call("DELETE", kind, namespace, name, body=options)
         except ApiError as error:
@@ -87,12 +93,13 @@ class Kube:
             name and "{name}",
             subresource,
         ]
+        content_type = "application/merge-patch+json" if method == "PATCH" else "application/json"
         _, url, headers, _, _ = self._client.param_serialize(
             method,
             "/".join(filter(None, segments)),
             path_params={"namespace": namespace or "", "name": name or ""},
             query_params=list((query or {}).items()),
-            header_params={"Accept": "application/json", "Content-Type": "application/json"},
+            header_params={"Accept": "application/json", "Content-Type": content_type},
             auth_settings=["BearerToken"],
         )
         response = self._client.call_api(

@@ -1,5 +1,6 @@
 """Creates an attempt's objects. What exists already is reused only if the resource owns it."""
 
+import re
 from collections.abc import Mapping
 from http import HTTPStatus
 
@@ -15,6 +16,9 @@ from cil_runtime.api.resources import Key
 from cil_runtime.api.status import Cause, StatusReason
 
 _INVALID = (HTTPStatus.BAD_REQUEST, HTTPStatus.UNPROCESSABLE_ENTITY)
+# A webhook or a ValidatingAdmissionPolicy chooses its own status code, so only the words tell.
+_DENIED = re.compile("denied (the )?request")
+_REFUSED = (HTTPStatus.FORBIDDEN, HTTPStatus.INTERNAL_SERVER_ERROR)
 _CONTENT = ("rules", "subjects", "spec")
 
 
@@ -31,8 +35,7 @@ def launch(
         # Asking first keeps a resource that waits here from causing writes.
         if existing := kube.get(kind, owner.namespace, name):
             return Child.read(_owned(owner, existing))
-        for shared_kind, manifest in build_shared(owner, settings).items():
-            _ensure(kube, owner, shared_kind, manifest)
+        _ensure_shared(kube, owner, settings)
         return Child.read(kube.create(kind, build_child(owner, stored_at, attempt, settings)))
     except NotServed:
         if kind == RAY_JOB:
@@ -44,11 +47,11 @@ def launch(
     except _NotOurs as taken:
         return because(StatusReason.NAME_CONFLICT, f"{taken} exists, and isn't this resource's.")
     except ApiError as error:
+        # A quota or a policy said no, or an admission webhook is down.
+        if error.status in _REFUSED or _DENIED.search(error.message):
+            return because(StatusReason.CREATION_REFUSED, error.message)
         if error.status in _INVALID:
             return because(Reason.INVALID_SETTINGS, f"The API server refused it: {error.message}")
-        # A quota or a policy said no, or an admission webhook is down.
-        if error.status in (HTTPStatus.FORBIDDEN, HTTPStatus.INTERNAL_SERVER_ERROR):
-            return because(StatusReason.CREATION_REFUSED, error.message)
         raise
 
 
@@ -58,11 +61,30 @@ def _owned(owner: Owner, body: Manifest) -> Manifest:
     return body
 
 
-def _ensure(kube: Kube, owner: Owner, kind: ApiKind, wanted: Manifest) -> None:
-    existing = kube.get(kind, owner.namespace, owner.name)
-    if existing is None:
+def _ensure_shared(kube: Kube, owner: Owner, settings: Settings) -> None:
+    """They are made in order, so once one is missing the rest are created without asking."""
+    missing = False
+    for kind, wanted in build_shared(owner, settings).items():
+        if missing and _try_create(kube, kind, wanted):
+            continue
+        if existing := kube.get(kind, owner.namespace, owner.name):
+            _update(kube, owner, kind, existing, wanted)
+        else:
+            kube.create(kind, wanted)
+            missing = True
+
+
+def _try_create(kube: Kube, kind: ApiKind, wanted: Manifest) -> bool:
+    try:
         kube.create(kind, wanted)
-        return
+    except ApiError as error:
+        if error.status != HTTPStatus.CONFLICT:
+            raise
+        return False
+    return True
+
+
+def _update(kube: Kube, owner: Owner, kind: ApiKind, existing: Manifest, wanted: Manifest) -> None:
     # An edit may have named another service account since the last attempt.
     updated = _owned(owner, existing) | {key: wanted[key] for key in _CONTENT if key in wanted}
     if updated != existing:

@@ -14,7 +14,7 @@ from cil_operator.decisions.dependencies import dependency_blocker, find_cycle
 from cil_operator.decisions.facts import Child, Observation, because
 from cil_operator.decisions.lifecycle import Decision, decide, is_active
 from cil_operator.decisions.schedule import seconds_until_next_look
-from cil_operator.decisions.summary import ROUTINE, seconds_left, with_phase
+from cil_operator.decisions.summary import ROUTINE
 from cil_operator.fleet import Entry, Fleet
 from cil_operator.kube import ApiError, Kube
 from cil_operator.launch import launch
@@ -24,7 +24,10 @@ from cil_operator.metrics import Metrics
 from cil_operator.observe import Observer
 from cil_operator.owner import CONFIG_MAP, EVENT, RESOURCE_KINDS, Address, Manifest, Owner
 from cil_operator.settings import Settings
+from cil_runtime.api.conditions import with_phase
 from cil_runtime.api.errors import Reason
+from cil_runtime.api.progress import seconds_left
+from cil_runtime.api.report import PEER_KEY
 from cil_runtime.api.resources import KINDS, dependencies
 from cil_runtime.api.status import (
     Cause,
@@ -108,11 +111,14 @@ class Reconciler:
 
     def _apply(self, body: Manifest, seen: Observation, decision: Decision, now: datetime) -> None:
         owner = seen.owner
+        if decision.clear_peer:
+            self._kube.patch(CONFIG_MAP, owner.namespace, owner.name, {"data": {PEER_KEY: None}})
         self._write_status(body, seen.status, decision.status)
         for cause in decision.events:
             self._announce(owner, cause, decision.status, now)
         if decision.release and (child := seen.new_child or seen.child):
-            self._kube.delete(owner.child_kind, owner.namespace, child.name, child.uid)
+            target = (owner.child_kind, owner.namespace, child.name, child.uid)
+            self._kube.delete(*target, dependents_first=decision.dependents_first)
         if seen.report_deleted and is_active(decision.status):
             self._kube.create(CONFIG_MAP, build_report(owner))
 

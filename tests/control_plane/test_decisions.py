@@ -8,13 +8,14 @@ import pytest
 from cil_operator.decisions.dependencies import find_cycle
 from cil_operator.decisions.facts import Child, Observation, Pod, because
 from cil_operator.decisions.lifecycle import decide
-from cil_operator.decisions.schedule import seconds_until_next_look
+from cil_operator.decisions.schedule import seconds_until_next_look, seconds_until_report_is_read
 from cil_operator.owner import Owner
 from cil_operator.settings import Timing
 from cil_runtime.api.errors import Reason
 from cil_runtime.api.report import Report
 from cil_runtime.api.resources import KINDS
 from cil_runtime.api.status import Attempt, DatasetStatus, StatusReason, TrainingStatus
+from cil_runtime.cli.local.status import status_of
 from tests.harness.control_plane import RESULTS, dataset, training_run
 
 START = datetime(2026, 1, 1, tzinfo=UTC)
@@ -73,8 +74,9 @@ class Story:
 
     def run(self, after=0):
         self.look(after)
-        attempt, essential = str(self.status.attempts), self.kind == "CILTrainingRun"
-        self.pods = [Pod("a", "a", attempt), Pod("b", "b", attempt, essential=essential)]
+        roles = ("head", "worker") if self.kind == "CILDataset" else ("rank", "rank")
+        attempt = str(self.status.attempts)
+        self.pods = [Pod("a", "a", attempt, roles[0]), Pod("b", "b", attempt, roles[1])]
         self.say()
         assert self.look() == ("Running", "Working")
         return self
@@ -181,7 +183,7 @@ def test_growth_as_an_attempt_finishes_is_never_ready():
     story.edit(scenesPerTask=9)
     assert story.look()[0] == "Pending"
     story.look()
-    assert story.status.attempt.scenes_per_task == 9
+    assert story.status.latest_attempt.scenes_per_task == 9
 
 
 def test_an_edit_gives_a_failed_resource_all_its_retries_again():
@@ -223,7 +225,7 @@ def test_a_stall_is_timed_by_the_operators_clock_and_only_progress_ends_it():
 def test_a_pod_on_a_lost_node_holds_up_the_next_attempt_for_five_minutes():
     story = Story(training_run()).run()
     story.crash()
-    story.pods = [Pod("b", "b", "1", deleted_at=story.now)]
+    story.pods = [Pod("b", "b", "1", "rank", deleted_at=story.now)]
     assert story.look(after=300) == ("Pending", "ReleasingPods")
     assert story.look(after=1) == ("Pending", "Starting")
 
@@ -237,6 +239,81 @@ def test_counters_never_go_back_and_side_stages_leave_progress_alone():
     story.look()
     assert (story.status.progress, story.status.time_left) == ("60%", None)
     assert story.status.counters == {"sampler_frames": 9}
+
+
+@pytest.mark.parametrize("resource", [dataset, training_run])
+def test_a_report_sets_only_the_metrics_of_its_own_kind(resource):
+    story = Story(resource()).run()
+    story.say(
+        counters={"writer_scenes": 1, "training_steps": 1},
+        gauges={"writer_committed_bytes": 1, "training_loss": 1},
+    )
+    story.look()
+    prefix = "writer" if resource is dataset else "training"
+    names = [*story.status.counters, *story.status.gauges]
+    assert [name.partition("_")[0] for name in names] == [prefix, prefix]
+
+
+def test_pods_that_outlast_their_readmission_cost_neither_a_retry_nor_the_admission():
+    story = Story(training_run()).run()
+    story.child = replace(story.child, queued=True)
+    story.pods = [replace(pod, deleted_at=story.now) for pod in story.pods]
+    story.look(after=1)
+    story.child = replace(story.child, queued=False)
+    assert story.look(after=1) == ("Pending", "Queued")
+    story.fail("Interrupted")
+    story.pods = []
+    assert story.look(after=1) == ("Pending", "Starting")
+    assert story.look(after=60) == ("Pending", "Starting")
+    story.run()
+    assert (story.status.attempts, story.status.errors) == (1, None)
+
+
+@pytest.mark.parametrize(
+    ("submitters", "working", "reason"),
+    [
+        ([{"crash": EXITED}] * 3, False, "PodFailed"),
+        ([{"crash": OOM}] * 3, False, "OutOfMemory"),
+        ([{"crash": EXITED}] * 2, False, "Starting"),
+        ([{"crash": EXITED, "eviction": EVICTED}] * 9, False, "Starting"),
+        ([{"crash": EXITED} | LEAVING] * 9, False, "Starting"),
+        ([{"crash": EXITED}] * 9, True, "Working"),
+    ],
+)
+def test_a_submitter_fails_an_attempt_only_by_never_submitting(submitters, working, reason):
+    story = Story(dataset())
+    story.look()
+    story.pods = [Pod("s", "s", "1", "submitter", **state) for state in submitters]
+    if working:
+        story.say()
+    story.look()
+    assert story.look(after=TIMING.settle_seconds)[1] == reason
+
+
+def test_progress_is_read_less_often_as_the_fleet_grows_but_news_never_waits():
+    story = Story(dataset())
+    story.look()
+    starting, running = story.status, story.run().status
+    assert seconds_until_report_is_read(story.said, running, 3) < 3
+    for count in (1, 50, 500):
+        assert count / seconds_until_report_is_read(story.said, running, count) < 10
+    assert seconds_until_report_is_read(story.said, starting, 500) < 1
+    for news in (finished, lambda story: story.fail("WorkerLost")):
+        news(story)
+        assert seconds_until_report_is_read(story.said, running, 500) < 1
+
+
+@pytest.mark.parametrize("resource", [dataset, training_run])
+@pytest.mark.parametrize("event", ["finished", "failed"])
+def test_cil_run_gives_the_status_that_the_operator_does(resource, event):
+    story = Story(resource()).run()
+    work = {"stage": "training", "done": 1, "total": 3, "counters": {"training_steps": 1}}
+    error = {"error": {"reason": "AccessDenied", "message": "no"}}
+    story.say(**work | (error if event == "failed" else {"finished": True, **RESULTS[story.kind]}))
+    story.look()
+    books = {"latest_attempt", "active_seconds", "errors", "failures"}
+    local = status_of(story.owner.resource, story.said)
+    assert local.model_dump(exclude=books) == story.status.model_dump(exclude=books)
 
 
 def finished(story):

@@ -4,6 +4,7 @@ import pytest
 
 from tests.harness.apiserver import eventually, path_of
 from tests.harness.control_plane import Workload, dataset, install_chart, training_run
+from tests.harness.standins.objects import child_of
 
 pytestmark = pytest.mark.apiserver
 BOTH_KINDS = pytest.mark.parametrize("resource", [dataset, training_run])
@@ -56,6 +57,61 @@ def test_a_pod_that_was_never_made_is_explained_by_its_controllers_event(api, ap
         }
     )
     assert "init-pytorch" in run.wait("Pending", "PodNotStarting", timeout=30)["message"]
+    run.create_pods()
+    run.wait("Pending", "Starting", timeout=30)
+
+
+@pytest.mark.parametrize("code", ["Invalid", "Forbidden", "RequestEntityTooLarge"])
+def test_an_admission_policys_denial_is_waited_out(api, apply, namespace, code):
+    def admission(kind, **spec):
+        version = "admissionregistration.k8s.io/v1"
+        body = {"apiVersion": version, "kind": kind, "metadata": {"name": namespace}}
+        return api.create(body | {"spec": spec})
+
+    rule = {"apiGroups": [""], "apiVersions": ["v1"], "resources": ["serviceaccounts"]}
+    here = {"matchLabels": {"kubernetes.io/metadata.name": namespace}}
+    admission(
+        "ValidatingAdmissionPolicy",
+        matchConstraints={"resourceRules": [rule | {"operations": ["CREATE"]}]},
+        validations=[{"expression": "false", "message": "ask first", "reason": code}],
+    )
+    binding = admission(
+        "ValidatingAdmissionPolicyBinding",
+        policyName=namespace,
+        validationActions=["Deny"],
+        matchResources={"namespaceSelector": here},
+    )
+    metadata = {"name": "probe", "namespace": namespace}
+    probe = {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata}
+    eventually(lambda: not api.try_create(probe, dryRun="All").ok)
+
+    run = apply(training_run())
+    assert "ask first" in run.wait("Pending", "CreationRefused")["message"]
+    api.delete(binding)
+    eventually(lambda: api.try_create(probe, dryRun="All").ok)
+    run.edit(retries=1)
+    run.child()
+
+
+def test_a_ray_cluster_that_never_got_pods_goes_before_kuberays_finalizer(api, apply, namespace):
+    data = apply(dataset())
+    child = api.patch(data.child(), {"metadata": {"finalizers": ["ray.io/rayjob-finalizer"]}})
+    spec = child["spec"]["rayClusterSpec"]
+    cluster = api.create(child_of(child, "ray.io/v1", "RayCluster", "tokenless", spec))
+    data.edit(suspend=True)
+    eventually(lambda: api.get(cluster) is None)
+    api.patch(child, {"metadata": {"finalizers": None}})
+    data.edit(suspend=False)
+    data.child(2)
+
+
+def test_a_crashed_pods_last_output_outlives_it(apply):
+    run = apply(training_run())
+    output = "AWS_SECRET_ACCESS_KEY=hunter2\nFatal Python error: Segmentation fault"
+    run.set_container(run.run()[0], "Failed", terminated={"exitCode": 139, "message": output})
+    run.child(2)
+    assert "Segmentation fault" in run.wait("Pending", attempts=2)["errors"][0]["message"]
+    assert "hunter2" not in str([run.status, run.events()])
 
 
 @pytest.mark.parametrize(
@@ -168,7 +224,7 @@ def test_dying_between_the_child_and_the_status_leaves_one_child(api, apply, ope
     data.finish()
     operator.start()
     status = data.wait("Succeeded", attempts=1, contentDigest="sha256:c")
-    assert status["attempt"]["child"] == child["metadata"]["name"]
+    assert status["latestAttempt"]["child"] == child["metadata"]["name"]
     creations = [
         event
         for event in operator.writes()

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.harness.apiserver import eventually
+from tests.harness.apiserver import eventually, path_of
 from tests.harness.control_plane import dataset, training_run
 
 pytestmark = pytest.mark.apiserver
@@ -120,9 +120,10 @@ def test_a_queue_holds_and_preempts_without_a_fight_or_a_retry(api, apply, resou
     pods = workload.run()
     suspend(True)
     workload.report(error={"reason": "Interrupted", "message": "stopped by a signal"})
+    workload.report(key="peer", error={"reason": "Interrupted", "message": "stopped by a signal"})
     for pod in pods:
         api.delete(pod)
-    eventually(lambda: workload.status["attempt"].get("ignoredHeartbeat"))
+    eventually(lambda: workload.status["latestAttempt"].get("ignoredHeartbeat"))
     workload.edit(deadlines={"startupSeconds": 1, "stallSeconds": 1, "totalSeconds": 1})
     apply(resource("witness", deadlines={"startupSeconds": 2})).wait("Failed")
     workload.wait("Pending", "Queued")
@@ -131,6 +132,9 @@ def test_a_queue_holds_and_preempts_without_a_fight_or_a_retry(api, apply, resou
     suspend(False)
     workload.wait("Pending", "Starting")
     workload.run()
+    assert "troubledAt" not in workload.status["latestAttempt"]
+    # A rank stays silent about a curable error if another has spoken for this attempt.
+    assert "peer" not in workload.owned("v1", "ConfigMap")[0]["data"]
     workload.finish()
     assert "failures" not in workload.wait("Succeeded", attempts=1)
 
@@ -153,3 +157,66 @@ def test_a_deleted_report_is_made_again(api, apply):
     api.delete(data.owned("v1", "ConfigMap")[0])
     data.finish()
     data.wait("Succeeded", attempts=1)
+
+
+def test_the_progress_metric_is_not_rounded(apply, operator, namespace):
+    data = apply(dataset())
+    data.child()
+    data.report(done=1, total=800)
+    data.wait("Running", progress="0%", progressRatio=1 / 800)
+    metric = "cil_resource_progress_ratio"
+    eventually(lambda: operator.metric(metric, namespace=namespace) == 1 / 800)
+
+
+def test_a_large_fleets_progress_waits_and_its_results_do_not(api, apply, namespace):
+    fleet = [apply(training_run(f"r{index}")) for index in range(40)]
+    for run in fleet:
+        run.child()
+        run.report(done=1, total=4)
+    for run in fleet:
+        run.wait("Running")
+    slow, quick = fleet[:2]
+    slow.report(done=2, total=4)
+    quick.report(done=2, total=4)
+    quick.finish()
+    quick.wait("Succeeded")
+    assert slow.status["progress"] == "25%"
+    slow.wait("Running", progress="50%")
+    for run in fleet:
+        api.delete(run.body)
+
+
+def test_how_an_input_is_reached_can_be_mended_but_not_which_it_is(api, apply):
+    first, second = {"uri": "s3://lab/a"}, {"name": "b"}
+    policy = {"uri": "s3://lab/policy"}
+    run = apply(training_run(datasets=[first, second], initFrom=policy, suspend=True))
+    data, plain = apply(dataset(policy=policy)), apply(dataset("plain", suspend=True))
+    access = {"credentialsSecret": "keys", "region": "r", "endpointUrl": "http://s3", "caFile": "c"}
+    run.edit(datasets=[first | access, second], initFrom=access)
+    data.child()
+    data.edit(policy=access)
+    eventually(lambda: "http://s3" in str(data.children()))
+
+    by_name = {"trainingRun": "other", "uri": None} | dict.fromkeys(access)
+    for workload, spec in [
+        (run, {"datasets": [second, first]}),
+        (run, {"datasets": [first]}),
+        (run, {"datasets": [first, second, second]}),
+        (run, {"datasets": [{"uri": "s3://lab/c"}, second]}),
+        (run, {"datasets": [first, {"name": "c"}]}),
+        (run, {"datasets": [first, {"uri": "b"}]}),
+        (run, {"initFrom": {"uri": "s3://lab/other"}}),
+        (run, {"initFrom": by_name}),
+        (run, {"initFrom": None}),
+        (data, {"policy": {"uri": "s3://lab/other"}}),
+        (data, {"policy": by_name}),
+        (plain, {"policy": policy}),
+    ]:
+        answer = api.request("PATCH", path_of(workload.body), {"spec": spec})
+        assert "can't be changed" in answer.text, spec
+
+
+def test_the_longest_list_of_inputs_is_within_the_rules_budget(apply):
+    sources = [{"uri": f"s3://lab/{index}/".ljust(1024, "x")} for index in range(64)]
+    run = apply(training_run(datasets=sources, suspend=True))
+    run.edit(datasets=[source | {"region": "r"} for source in sources])

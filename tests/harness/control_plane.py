@@ -249,24 +249,24 @@ class Workload:
         status |= {"ready": False, "restartCount": 0, "state": state}
         self.api.patch_status(pod, {"phase": phase, "containerStatuses": [status]})
 
-    def report(self, attempt=1, **fields):
+    def report(self, attempt=1, key="report", **fields):
         now = datetime.now(UTC)
         fields.setdefault("stage", "generating" if self.kind == "CILDataset" else "training")
         report = Report(**{"attempt": attempt, "heartbeat": now, "progressedAt": now} | fields)
-        self.write_report(report.model_dump_json())
+        self.write_report(report.model_dump_json(), key)
 
     def finish(self, attempt=1, **fields):
         self.child(attempt)
         self.report(attempt, finished=True, **RESULTS[self.kind], **fields)
 
-    def write_report(self, text):
+    def write_report(self, text, key="report"):
         """With the workload's own rights."""
         [binding] = eventually(lambda: self.owned("rbac.authorization.k8s.io/v1", "RoleBinding"))
         token = eventually(
             lambda: self.api.token_of(self.namespace, binding["subjects"][0]["name"])
         )
         [report] = eventually(lambda: self.owned("v1", "ConfigMap"))
-        patch = {"data": {"report": text}}
+        patch = {"data": {key: text}}
         eventually(lambda: self.api.request("PATCH", path_of(report), patch, token).ok)
 
     def events(self):

@@ -8,16 +8,19 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from cil_operator.decisions.facts import Observation, Pod, because
-from cil_operator.owner import RAY_JOB
+from cil_operator.owner import RAY_JOB, Role
 from cil_operator.settings import Timing
 from cil_runtime.api.base import digest_of
 from cil_runtime.api.errors import Reason
+from cil_runtime.api.progress import success_in
 from cil_runtime.api.report import Report
 from cil_runtime.api.status import Attempt, Cause, Status, StatusReason
 
 DISRUPTIONS = {StatusReason.EVICTED, StatusReason.POD_DELETED, StatusReason.CHILD_DELETED}
 """Endings that are not the workload's fault, and use up no retry."""
 _INCURABLE = {reason for reason in Reason if not reason.retryable}
+# As many as KubeRay allows by default.
+_SUBMITTER_CRASHES = 3
 
 
 class Ending(NamedTuple):
@@ -37,7 +40,7 @@ def current_report(seen: Observation, attempt: Attempt) -> Report | None:
 
 def seconds_active(status: Status, now: datetime) -> int:
     """The time that counts against the total deadline."""
-    attempt, earlier = status.attempt, status.active_seconds or 0
+    attempt, earlier = status.latest_attempt, status.active_seconds or 0
     if attempt is None or attempt.ended_at or attempt.admitted_at is None:
         return earlier
     return earlier + max(int((now - attempt.admitted_at).total_seconds()), 0)
@@ -54,15 +57,20 @@ def obstacle(seen: Observation, status: Status) -> Cause | None:
 
 def track(seen: Observation, status: Status, attempt: Attempt, now: datetime) -> Status:
     """Bring the attempt's clocks up to date."""
-    if seen.child and seen.child.queued:
-        # Its pods are being removed, and whatever they say as they go is not a failure.
+    if attempt.preempted:
+        # Whatever its last pods said as they went is not a failure.
+        attempt = _ignoring_report(seen, attempt)
+    # A queue may admit it again before those pods have stopped.
+    leaving = attempt.preempted and any(pod.is_leaving(now) for pod in own_pods(seen, status))
+    if leaving or (seen.child and seen.child.queued):
         stopped = ("admitted_at", "progressed_at", "progress_mark", "pods_digest", "troubled_at")
-        leftover = seen.report and seen.report.heartbeat.isoformat()
+        ran = attempt.preempted or attempt.admitted_at or seen.report
         waiting = attempt.model_copy(update=dict.fromkeys(stopped, None))
-        waiting = waiting.model_copy(update={"ignored_heartbeat": leftover})
+        waiting = waiting.model_copy(update={"preempted": True if ran else None})
         spent = seconds_active(status, now)
-        return status.model_copy(update={"attempt": waiting, "active_seconds": spent})
-    changes: dict[str, object] = {"admitted_at": attempt.admitted_at or now}
+        changed = {"latest_attempt": _ignoring_report(seen, waiting), "active_seconds": spent}
+        return status.model_copy(update=changed)
+    changes: dict[str, object] = {"admitted_at": attempt.admitted_at or now, "preempted": None}
     if report := current_report(seen, attempt):
         # The workload's clock may differ from the operator's, so its times serve only as marks.
         mark = report.progressed_at.isoformat()
@@ -72,7 +80,12 @@ def track(seen: Observation, status: Status, attempt: Attempt, now: datetime) ->
     attempt = attempt.model_copy(update=changes)
     troubled_at = (attempt.troubled_at or now) if _failure(seen, status, attempt, now) else None
     attempt = attempt.model_copy(update={"troubled_at": troubled_at})
-    return status.model_copy(update={"attempt": attempt})
+    return status.model_copy(update={"latest_attempt": attempt})
+
+
+def _ignoring_report(seen: Observation, attempt: Attempt) -> Attempt:
+    leftover = seen.report and seen.report.heartbeat.isoformat()
+    return attempt.model_copy(update={"ignored_heartbeat": leftover})
 
 
 def judge(
@@ -80,8 +93,8 @@ def judge(
 ) -> Ending | None:
     """How a tracked attempt ends, or None if it goes on."""
     owner, spec = seen.owner, seen.owner.resource.spec
-    if result := _result(seen):
-        return Ending(result, final=True)
+    if success := success_in(owner.resource.kind, seen.report):
+        return Ending(success, final=True)
     if spec.suspend:
         return Ending(because(StatusReason.SUSPENDED, "spec.suspend is set."))
     # The generation is checked too, since a later release may hash the same spec differently.
@@ -90,7 +103,7 @@ def judge(
     if seen.child is None or seen.child.deleting:
         message = f"{owner.child_kind.kind} {attempt.child} was deleted."
         return Ending(because(StatusReason.CHILD_DELETED, message))
-    if seen.child.queued:
+    if attempt.admitted_at is None:
         return None
     if failure := _failure(seen, status, attempt, now):
         if failure.reason in _INCURABLE:
@@ -102,21 +115,6 @@ def judge(
     return Ending(overdue, final=True) if overdue else None
 
 
-def _result(seen: Observation) -> Cause | None:
-    """Success is a finished report that names what was stored, and nothing less."""
-    report = seen.report
-    if report is None or not report.finished:
-        return None
-    dataset, run = report.dataset, report.training
-    if seen.owner.child_kind == RAY_JOB:
-        if dataset and dataset.scenes and dataset.content_digest:
-            message = f"Stored {dataset.scenes} scenes in {dataset.shards} shards."
-            return because(StatusReason.SUCCEEDED, message)
-    elif run and run.policy_uri and run.weights_digest:
-        return because(StatusReason.SUCCEEDED, f"The policy is at {run.policy_uri}")
-    return None
-
-
 def _failure(seen: Observation, status: Status, attempt: Attempt, now: datetime) -> Cause | None:
     """The likeliest cause of a failure, or None if nothing has failed.
 
@@ -126,7 +124,7 @@ def _failure(seen: Observation, status: Status, attempt: Attempt, now: datetime)
     error = because(report.error.reason, report.error.message) if report and report.error else None
     ending = seen.child.ending if seen.child else None
     worker_lost = error is not None and error.reason == Reason.WORKER_LOST
-    suspects = [pod for pod in pods if pod.essential or worker_lost]
+    suspects = [pod for pod in pods if pod.essential or (worker_lost and pod.role == Role.WORKER)]
     crashes = [pod.crash for pod in suspects if pod.crash]
     return _first(
         [
@@ -139,6 +137,7 @@ def _failure(seen: Observation, status: Status, attempt: Attempt, now: datetime)
             *(crash for crash in crashes if _pods_are_evidence(seen)),
             error,
             ending,
+            _submission(attempt, pods),
             _stall(seen, status, attempt, now),
         ]
     )
@@ -159,11 +158,26 @@ def _removal(seen: Observation, attempt: Attempt, pods: list[Pod]) -> Cause | No
     return None
 
 
+def _submission(attempt: Attempt, pods: list[Pod]) -> Cause | None:
+    """Once the driver runs, the submitter only follows its log, and the work needs it no more."""
+    crashes = _own_crashes(pod for pod in pods if pod.role == Role.SUBMITTER)
+    if attempt.progressed_at or len(crashes) < _SUBMITTER_CRASHES:
+        return None
+    message = f"The job could not be submitted to Ray. {crashes[-1].message}"
+    return because(StatusReason(crashes[-1].reason), message)
+
+
+def _own_crashes(pods: Iterable[Pod]) -> list[Cause]:
+    """Without the exits of pods that were told to stop."""
+    return [pod.crash for pod in pods if pod.crash and not (pod.eviction or pod.deleted_at)]
+
+
 def _stall(seen: Observation, status: Status, attempt: Attempt, now: datetime) -> Cause | None:
     limit = seen.owner.resource.spec.deadlines.stall_seconds
     if attempt.progressed_at is None or now < attempt.progressed_at + timedelta(seconds=limit):
         return None
-    hint = _first(pod.crash or pod.obstacle for pod in own_pods(seen, status))
+    pods = [pod for pod in own_pods(seen, status) if pod.role != Role.SUBMITTER]
+    hint = _first(pod.crash or pod.obstacle for pod in pods)
     message = f"No progress for {limit} s (deadlines.stallSeconds). {hint.message if hint else ''}"
     return because(StatusReason.NO_PROGRESS, message.rstrip())
 
@@ -177,7 +191,7 @@ def _overdue(seen: Observation, status: Status, attempt: Attempt, now: datetime)
     if attempt.progressed_at or now < due:
         return None
     late = f"Not started within {deadlines.startup_seconds} s (deadlines.startupSeconds)."
-    if cause := _first(pod.crash for pod in own_pods(seen, status)) or obstacle(seen, status):
+    if cause := _first(_own_crashes(own_pods(seen, status))) or obstacle(seen, status):
         return because(StatusReason(cause.reason), f"{late} {cause.message}")
     return because(StatusReason.STARTUP_DEADLINE_EXCEEDED, late)
 

@@ -6,13 +6,16 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Self
 
+from cil_operator.decisions.excerpts import excerpt
 from cil_operator.owner import (
     ATTEMPT_LABEL,
+    CONTAINERS,
     RAY_JOB,
     RECORD_ANNOTATION,
     ROLE_LABEL,
     Manifest,
     Owner,
+    Role,
 )
 from cil_runtime.api.errors import Reason
 from cil_runtime.api.report import Report
@@ -50,6 +53,7 @@ class Child:
     queued: bool = False
     """The operator never suspends a child, so a queue has."""
     deleting: bool = False
+    has_finalizer: bool = False
     ending: Cause | None = None
     """Set once it has finished. It is never success: only a report can say that."""
 
@@ -64,6 +68,7 @@ class Child:
             record=metadata.get("annotations", {}).get(RECORD_ANNOTATION),
             queued=bool((spec if is_ray else spec.get("runPolicy", {})).get("suspend")),
             deleting="deletionTimestamp" in metadata,
+            has_finalizer=bool(metadata.get("finalizers")),
             ending=(_rayjob_ending if is_ray else _pytorchjob_ending)(title, status),
         )
 
@@ -79,7 +84,8 @@ def _no_result(title: str) -> Cause:
 
 def _rayjob_ending(title: str, status: Manifest) -> Cause | None:
     deployment, job = status.get("jobDeploymentStatus"), status.get("jobStatus")
-    detail = f"{status.get('reason') or job}: {status.get('message', 'no message')}"
+    # For a failed job, the message quotes the driver's log.
+    detail = f"{status.get('reason') or job}: {excerpt(status.get('message', 'no message'))}"
     if deployment == "ValidationFailed":
         return because(Reason.INVALID_SETTINGS, f"KubeRay refused {title}. {detail}")
     if deployment == "Complete" and job == "SUCCEEDED":
@@ -103,9 +109,9 @@ class Pod:
     name: str
     uid: str
     attempt: str
-    essential: bool = True
-    """The attempt can't go on without it. Ray replaces a worker and redoes its work."""
-    pending: bool = False
+    role: str
+    awaits_sandbox: bool = False
+    """The kubelet has yet to mount its volumes and set up its network."""
     finished: bool = False
     deleted_at: datetime | None = None
     obstacle: Cause | None = None
@@ -119,6 +125,8 @@ class Pod:
         title, deleted_at = f"Pod {metadata['name']}", metadata.get("deletionTimestamp")
         conditions = {entry["type"]: entry for entry in status.get("conditions", [])}
         containers = status.get("initContainerStatuses", []) + status.get("containerStatuses", [])
+        sandbox = conditions.get("PodReadyToStartContainers", {}).get("status") == "True"
+        begun = any(entry.get("state", {}).keys() - {"waiting"} for entry in containers)
         disruption, eviction = conditions.get("DisruptionTarget", {}), None
         if disruption.get("status") == "True":
             detail = f"{disruption.get('reason')}: {disruption.get('message')}"
@@ -127,18 +135,26 @@ class Pod:
             name=metadata["name"],
             uid=metadata["uid"],
             attempt=metadata["labels"].get(ATTEMPT_LABEL, ""),
-            essential=metadata["labels"].get(ROLE_LABEL) in ("head", "rank"),
-            pending=status.get("phase") == "Pending",
+            role=metadata["labels"].get(ROLE_LABEL, ""),
+            awaits_sandbox=not (sandbox or begun),
             finished=status.get("phase") in ("Succeeded", "Failed"),
             deleted_at=datetime.fromisoformat(deleted_at) if deleted_at else None,
             obstacle=_obstacle(title, conditions.get("PodScheduled", {}), containers),
             eviction=eviction,
-            crash=_crash(title, status),
+            crash=_crash(title, body.get("spec", {}), status),
         )
 
+    @property
+    def essential(self) -> bool:
+        """The attempt can't go on without it. Ray replaces a worker and redoes its work."""
+        return self.role in (Role.HEAD, Role.RANK)
+
+    def is_leaving(self, now: datetime) -> bool:
+        """It is being deleted, and is still worth waiting for."""
+        return self.deleted_at is not None and now <= self.deleted_at + _GIVEN_UP_AFTER
+
     def holds_resources(self, now: datetime) -> bool:
-        given_up = self.deleted_at is not None and now > self.deleted_at + _GIVEN_UP_AFTER
-        return not self.finished and not given_up
+        return not self.finished and (self.deleted_at is None or self.is_leaving(now))
 
 
 def _obstacle(title: str, scheduled: Manifest, containers: list[Manifest]) -> Cause | None:
@@ -155,20 +171,25 @@ def _obstacle(title: str, scheduled: Manifest, containers: list[Manifest]) -> Ca
     return None
 
 
-def _crash(title: str, status: Manifest) -> Cause | None:
-    for container in status.get("containerStatuses", []):
-        # A sidecar, such as a service mesh's, may restart without harm.
-        if container["name"] not in ("ray-head", "ray-worker", "pytorch"):
-            continue
+def _crash(title: str, spec: Manifest, status: Manifest) -> Cause | None:
+    # A sidecar, such as a service mesh's, may restart without harm.
+    suspects = [c for c in status.get("containerStatuses", []) if c["name"] in CONTAINERS.values()]
+    if status.get("phase") == "Failed":
+        suspects += status.get("initContainerStatuses", [])
+    env = [entry for each in spec.get("containers", []) for entry in each.get("env", [])]
+    for container in suspects:
         current = container.get("state", {}).get("terminated")
         earlier = container.get("lastState", {}).get("terminated")
         ended = current if current and current["exitCode"] else earlier
+        own = container["name"] in CONTAINERS.values()
+        subject = title if own else f"{title}: {container['name']}"
         if ended and ended.get("reason") == "OOMKilled":
-            return because(StatusReason.OUT_OF_MEMORY, f"{title} ran out of memory.")
+            return because(StatusReason.OUT_OF_MEMORY, f"{subject} ran out of memory.")
         if ended:
-            detail = " ".join(filter(None, [ended.get("message"), status.get("message")]))
-            message = f"{title} exited with code {ended['exitCode']}. {detail}"
-            return because(StatusReason.POD_FAILED, message.rstrip())
+            parts = [f"{subject} exited with code {ended['exitCode']}.", status.get("message")]
+            if log := excerpt(ended.get("message", ""), env):
+                parts.append(f"Its last output:\n{log}")
+            return because(StatusReason.POD_FAILED, " ".join(filter(None, parts)))
     if status.get("phase") == "Failed":
         detail = status.get("message") or "it never started"
         return because(StatusReason.POD_FAILED, f"{title} failed: {detail}")
@@ -190,8 +211,10 @@ class Observation:
     """Of the latest attempt, and read after the child and the pods, so it is never behind them."""
     report_deleted: bool = False
     """The ConfigMap that holds it is gone."""
+    peer_reported: bool = False
+    """It holds the last word of a rank other than 0."""
     warning: Cause | None = None
-    """The latest warning Event about the attempt's objects."""
+    """The latest warning Event about the attempt's objects that still holds."""
     blocker: Cause | None = None
     """What keeps another attempt from starting."""
 

@@ -5,9 +5,11 @@ from datetime import datetime, timedelta
 
 from cil_operator.decisions.attempts import DISRUPTIONS, Ending, judge, seconds_active, track
 from cil_operator.decisions.facts import Observation, because
-from cil_operator.decisions.summary import describe_attempt, reason_of, with_phase, with_report
+from cil_operator.decisions.summary import describe_attempt
 from cil_operator.settings import Timing
+from cil_runtime.api.conditions import reason_of, with_phase
 from cil_runtime.api.errors import Reason
+from cil_runtime.api.progress import with_report
 from cil_runtime.api.resources import CILDataset
 from cil_runtime.api.status import Attempt, AttemptError, Cause, Phase, Status, StatusReason
 
@@ -25,6 +27,10 @@ class Decision:
     """Nothing stands in the way of another attempt but what `Observation.blocker` may yet say."""
     release: bool = False
     """Delete the child, once the status is written."""
+    dependents_first: bool = False
+    """Have what the child owns deleted before the child is."""
+    clear_peer: bool = False
+    """Remove the other ranks' report, before the status is written."""
     events: tuple[Cause, ...] = ()
 
 
@@ -33,8 +39,8 @@ def decide(seen: Observation, now: datetime, timing: Timing) -> Decision:
     events: list[Cause] = []
     if seen.new_child:
         number, begun = (status.attempts or 0) + 1, seen.new_child.attempt()
-        changes = {"attempts": number, "attempt": begun, "next_attempt_at": None, "outcome": None}
-        status = status.model_copy(update=changes)
+        changes = {"attempts": number, "latest_attempt": begun}
+        status = status.model_copy(update=changes | {"next_attempt_at": None, "outcome": None})
         seen = seen.after_start()
 
     was_active = is_active(status)
@@ -57,12 +63,21 @@ def decide(seen: Observation, now: datetime, timing: Timing) -> Decision:
         # One attempt's end is written down before the next one is made.
         start=may_start and not was_active,
         release=_should_release(seen, status, now),
+        # KubeRay keeps its finalizer while the RayCluster exists without its token's Secret, and
+        # such a cluster has no pods. With pods, one on a lost node would keep the child for good.
+        dependents_first=bool(seen.child and seen.child.has_finalizer and not seen.pods),
+        # Rank 0 overwrites its own report when it starts again. Nothing overwrites theirs.
+        clear_peer=seen.peer_reported and any(map(_is_preempted, (seen.status, status))),
         events=tuple(events),
     )
 
 
 def is_active(status: Status) -> bool:
-    return status.attempt is not None and status.attempt.ended_at is None
+    return status.latest_attempt is not None and status.latest_attempt.ended_at is None
+
+
+def _is_preempted(status: Status) -> bool:
+    return is_active(status) and bool(_latest(status).preempted)
 
 
 def _has_succeeded(status: Status) -> bool:
@@ -71,9 +86,10 @@ def _has_succeeded(status: Status) -> bool:
 
 def _afresh(status: Status) -> Status:
     """Open for another attempt, with all of `retries` and the total deadline to spend."""
-    cleared = ("outcome", "retries_used", "active_seconds", "next_attempt_at")
-    progress = None if _has_succeeded(status) else status.progress
-    return status.model_copy(update={**dict.fromkeys(cleared, None), "progress": progress})
+    cleared = ["outcome", "retries_used", "active_seconds", "next_attempt_at"]
+    if _has_succeeded(status):
+        cleared += ["progress", "progress_ratio"]
+    return status.model_copy(update=dict.fromkeys(cleared, None))
 
 
 def _reopen(seen: Observation, status: Status) -> Status:
@@ -88,16 +104,16 @@ def _reopen(seen: Observation, status: Status) -> Status:
 
 def _has_grown(seen: Observation, status: Status) -> bool:
     resource = seen.owner.resource
-    if not (isinstance(resource, CILDataset) and status.attempt and _has_succeeded(status)):
+    if not (isinstance(resource, CILDataset) and status.latest_attempt and _has_succeeded(status)):
         return False
-    return resource.spec.scenes_per_task != status.attempt.scenes_per_task
+    return resource.spec.scenes_per_task != status.latest_attempt.scenes_per_task
 
 
 def _follow(
     seen: Observation, status: Status, now: datetime, timing: Timing
 ) -> tuple[Status, Ending | None]:
     if seen.report:
-        status = with_report(seen, status, seen.report)
+        status = with_report(status, seen.owner.resource.kind, seen.report)
     status = track(seen, status, _latest(status), now)
     ending = judge(seen, status, _latest(status), now, timing)
     if ending is None:
@@ -108,12 +124,12 @@ def _follow(
     linger = timedelta(seconds=timing.linger_seconds if exiting else 0)
     ended = _latest(status).model_copy(update={"ended_at": now, "release_at": now + linger})
     spent = seconds_active(status, now)
-    return status.model_copy(update={"attempt": ended, "active_seconds": spent}), ending
+    return status.model_copy(update={"latest_attempt": ended, "active_seconds": spent}), ending
 
 
 def _latest(status: Status) -> Attempt:
-    assert status.attempt is not None
-    return status.attempt
+    assert status.latest_attempt is not None
+    return status.latest_attempt
 
 
 def _count(

@@ -1,16 +1,21 @@
-"""When to look at a resource again if no watch event comes first."""
+"""When to look at a resource again."""
 
 from datetime import datetime, timedelta
 
 from cil_operator.decisions.attempts import seconds_active
 from cil_operator.decisions.facts import Observation
 from cil_operator.decisions.lifecycle import is_active
-from cil_operator.decisions.summary import reason_of
 from cil_operator.settings import Timing
+from cil_runtime.api.conditions import reason_of
+from cil_runtime.api.report import Report
 from cil_runtime.api.status import Phase, Status, StatusReason
 
 WARNINGS_AFTER_SECONDS = 15
 """Warning Events aren't watched. They are read once an attempt has been starting for this long."""
+BURST_SECONDS = 0.5
+"""A child, its pods and its report change in bursts, and one look serves a whole burst."""
+# A look takes five requests. Up to 15 workloads, this takes up every report.
+_PROGRESS_LOOKS_PER_SECOND = 5
 _SETTLED_SECONDS = 600
 _ACTIVE_SECONDS = 60
 # No watch says that these are over.
@@ -24,11 +29,20 @@ _POLLED = {
 }
 
 
+def seconds_until_report_is_read(report: Report | None, status: Status, running: int) -> float:
+    """News is read at once. Mere progress waits the longer, the more resources are `running`."""
+    progress = report is not None and not report.finished and report.error is None
+    if progress and status.phase is Phase.RUNNING:
+        return min(max(running / _PROGRESS_LOOKS_PER_SECOND, BURST_SECONDS), _ACTIVE_SECONDS)
+    return BURST_SECONDS
+
+
 def seconds_until_next_look(
     seen: Observation, status: Status, now: datetime, timing: Timing
 ) -> float:
-    """`status` is the one just decided."""
-    moments = [status.next_attempt_at, status.attempt.release_at if status.attempt else None]
+    """If no watch event comes first. `status` is the one just decided."""
+    attempt = status.latest_attempt
+    moments = [status.next_attempt_at, attempt.release_at if attempt else None]
     if is_active(status):
         moments = _deadlines(seen, status, now, timing)
         wait = _ACTIVE_SECONDS
@@ -42,7 +56,7 @@ def seconds_until_next_look(
 def _deadlines(
     seen: Observation, status: Status, now: datetime, timing: Timing
 ) -> list[datetime | None]:
-    attempt, deadlines = status.attempt, seen.owner.resource.spec.deadlines
+    attempt, deadlines = status.latest_attempt, seen.owner.resource.spec.deadlines
     if attempt is None or attempt.admitted_at is None:
         return []
     spans = [

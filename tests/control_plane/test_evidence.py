@@ -1,0 +1,103 @@
+"""What status takes from logs and from other controllers' Events."""
+
+import pytest
+
+from cil_operator.decisions.excerpts import excerpt
+from cil_operator.decisions.facts import Child, Pod
+from cil_operator.decisions.warnings import standing_warning, telling_warnings
+from cil_operator.owner import Owner
+from cil_runtime.api.resources import KINDS
+from tests.harness.control_plane import dataset, training_run
+
+RANDOM = "aB3/" * 10
+
+
+@pytest.mark.parametrize(
+    ("line", "credential"),
+    [
+        ("AWS_SECRET_ACCESS_KEY=hunter2", "hunter2"),
+        ("environ({'CIL_SECRET_0123456789AB_AWS_ACCESS_KEY_ID': 'hunter2'})", "hunter2"),
+        (r'{"message": "{\"password\": \"hunter2 and more\"}"}', "hunter2"),
+        ("\x1b[1mtoken\x1b[0m: hunter2", "hunter2"),
+        ("Authorization: Basic hunter2", "hunter2"),
+        ("sent Bearer hunter2", "hunter2"),
+        ("GET /a?X-Amz-Signature=hunter2", "hunter2"),
+        ("proxy http://me:hunter2@proxy:80 refused", "hunter2"),
+        ("no such key AKIA" + "X" * 16, "X" * 16),
+        (f"bad value {RANDOM}", RANDOM),
+        ("could not log in with swordfish", "swordfish"),
+    ],
+)
+def test_an_excerpt_hides_credentials(line, credential):
+    env = [{"name": "WANDB_API_KEY", "value": "swordfish"}, {"name": "USER", "value": "cil"}]
+    text = excerpt(f"{line}\ncil stopped", env)
+    assert credential not in text
+    assert text.endswith("\ncil stopped")
+
+
+def test_an_excerpt_keeps_the_end_of_a_traceback_in_whole_lines():
+    frame = '  File "/opt/venv/lib/python3.11/site-packages/torch/distributed/run.py", line 9\n'
+    text = excerpt(f"{frame * 500}KeyError: 'qpos'\n")
+    assert len(text) < 1600
+    assert text.startswith(f"...{frame}")
+    assert text.endswith("KeyError: 'qpos'")
+
+
+def test_the_log_that_ray_quotes_is_an_excerpt_too():
+    message = "starting\n" * 2000 + "token=hunter2\nthe real error"
+    status = {"jobDeploymentStatus": "Failed", "message": message}
+    body = {"kind": "RayJob", "metadata": {"name": "a", "uid": "b"}, "spec": {}, "status": status}
+    assert Child.read(body).ending.message.endswith("token=[hidden]\nthe real error")
+
+
+def pod(role, **status):
+    metadata = {"name": "job-pod", "uid": "uid", "labels": {"cil.dev/role": role}}
+    return Pod.read({"metadata": metadata, "status": {"phase": "Pending", **status}})
+
+
+def test_a_failed_init_container_is_named():
+    ended = {"terminated": {"exitCode": 1, "message": "waiting for master"}}
+    statuses = [{"name": "init-pytorch", "state": ended}]
+    message = pod("rank", phase="Failed", initContainerStatuses=statuses).crash.message
+    assert "init-pytorch exited with code 1" in message
+
+
+def event(reason, kind, name="job", uid="uid", **fields):
+    metadata = {"creationTimestamp": "2026-01-01T00:00:00Z"}
+    subject = {"kind": kind, "name": name, "uid": uid}
+    return {"reason": reason, "involvedObject": subject, "metadata": metadata, **fields}
+
+
+MOUNTED = {"conditions": [{"type": "PodReadyToStartContainers", "status": "True"}]}
+INITIALISING = {"initContainerStatuses": [{"name": "wait", "state": {"running": {}}}]}
+RAY = [pod("head"), pod("worker"), pod("worker")]
+
+
+@pytest.mark.parametrize(
+    ("resource", "warning", "pods", "stands"),
+    [
+        (training_run, event("FailedMount", "Pod"), [pod("rank")], True),
+        (training_run, event("FailedMount", "Pod"), [pod("rank", **MOUNTED)], False),
+        (training_run, event("FailedMount", "Pod"), [pod("rank", **INITIALISING)], False),
+        (training_run, event("FailedMount", "Pod", "job-pod", "earlier"), [pod("rank")], False),
+        (training_run, event("FailedCreatePod", "PyTorchJob"), [pod("rank")], True),
+        (training_run, event("FailedCreatePod", "PyTorchJob"), [pod("rank")] * 2, False),
+        (training_run, event("FailedCreatePod", "PyTorchJob", "job0"), [], False),
+        (dataset, event("FailedToCreateRayCluster", "RayJob"), [], True),
+        (dataset, event("FailedToCreateRayCluster", "RayJob"), RAY[:1], False),
+        (dataset, event("FailedToCreateWorkerPod", "RayCluster", "job-x"), RAY[:2], True),
+        (dataset, event("FailedToCreateWorkerPod", "RayCluster", "job-x"), RAY, False),
+        (dataset, event("FailedCreate", "Job"), RAY, True),
+        (dataset, event("FailedCreate", "Job"), [*RAY, pod("submitter")], False),
+    ],
+)
+def test_a_warning_is_the_cause_only_until_it_has_cleared(resource, warning, pods, stands):
+    manifest = resource()
+    owner = Owner(KINDS[manifest["kind"]].model_validate(manifest), "uid", 1)
+    assert bool(standing_warning([warning], owner, "job", pods)) == stands
+
+
+def test_a_warning_that_repeats_comes_before_one_that_began_later():
+    once = event("FailedCreate", "Job", lastTimestamp="2026-01-01T00:01:00Z")
+    again = event("FailedMount", "Pod", series={"lastObservedTime": "2026-01-01T00:02:00.0Z"})
+    assert telling_warnings([once, event("BackOff", "Pod"), again]) == [again, once]
