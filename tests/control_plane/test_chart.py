@@ -132,3 +132,12 @@ def test_the_longest_release_name_gives_valid_names():
     named = of_kind(objects, "Service", "Deployment", "Pod", "ServiceAccount", "NetworkPolicy")
     assert len(named) == 5
     assert all(len(each["metadata"]["name"]) <= 63 for each in named)
+
+
+@pytest.mark.parametrize(
+    ("release", "name"),
+    [("cil", "cil-operator"), ("cil-operator", "cil-operator"), ("c", "c-cil-operator")],
+)
+def test_names_do_not_stutter(release, name):
+    [service] = of_kind(render(release=release), "Service")
+    assert service["metadata"]["name"] == name

@@ -12,10 +12,10 @@ CHART = Path(__file__).parents[2] / "charts" / "cil-operator"
 
 @pytest.fixture(scope="session")
 def render():
-    """Renders the release `cil-operator` in `cil-system` with these `monitoring` values."""
+    """Renders the release `cil` in `cil-system` with these `monitoring` values."""
 
     def objects(kind, **monitoring):
-        command = ["helm", "template", "cil-operator", CHART, "-n", "cil-system", "-f", "-"]
+        command = ["helm", "template", "cil", CHART, "-n", "cil-system", "-f", "-"]
         values = json.dumps({"monitoring": monitoring})
         result = subprocess.run(command, input=values, capture_output=True, text=True)
         if result.returncode:

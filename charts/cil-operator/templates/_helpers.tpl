@@ -2,9 +2,11 @@
 {{- default .Chart.Name .Values.nameOverride | trunc 63 | trimSuffix "-" -}}
 {{- end -}}
 
+{{/* The releases `cil` and `cil-operator` both give `cil-operator`. */}}
 {{- define "cil.fullname" -}}
 {{- $name := include "cil.name" . -}}
 {{- $joined := ternary .Release.Name (printf "%s-%s" .Release.Name $name) (contains $name .Release.Name) -}}
+{{- if hasPrefix (printf "%s-" .Release.Name) $name }}{{ $joined = $name }}{{ end -}}
 {{- default $joined .Values.fullnameOverride | trunc 63 | trimSuffix "-" -}}
 {{- end -}}
 

@@ -32,6 +32,7 @@ spec:
           image: {{ include "cil.image" (list . .Values.image) | quote }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           command: [python, -m, cil_operator]
+          terminationMessagePolicy: FallbackToLogsOnError
           env:
             - name: CIL_OPERATOR_SETTINGS
               value: {{ include "cil.settings" . | fromYaml | toJson | quote }}

@@ -19,7 +19,7 @@
 - apiGroups: [kubeflow.org]
   resources: [pytorchjobs]
   verbs: [get, list, watch, create, delete]
-# Reports. The operator holds `patch` only because it can't grant what it doesn't hold.
+# Reports. `patch` is what it grants to workloads, and clears a preempted rank's last word.
 - apiGroups: [""]
   resources: [configmaps]
   verbs: [get, list, watch, create, patch]
