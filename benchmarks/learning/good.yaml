@@ -20,6 +20,9 @@ items:
     spec:
       <<: &run
         epochs: 40
+        # The best of benchmarks.learning_search, for both objectives.
+        learningRate: 0.01
+        weightDecay: 0.3
         sampler: {lanes: 16, window: 4}
         evaluation: {episodesPerTask: 50, maxSteps: 120}
       datasets: [{name: good-0}]
