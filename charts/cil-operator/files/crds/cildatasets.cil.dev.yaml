@@ -124,7 +124,8 @@ spec:
                 maximum: 2
                 minimum: 0
                 default: 0.15
-                description: The standard deviation of the noise on the trunk's actions.
+                description: The standard deviation of the noise on the trunk's actions. Unused without
+                  an expert.
                 x-kubernetes-validations:
                 - rule: self == oldSelf
                   message: 'can''t be changed: it decides what is stored. Make a new resource instead'
@@ -169,7 +170,7 @@ spec:
                     maximum: 1000
                     minimum: 0
                     default: 0.0
-                    description: The driving policy's own proposals.
+                    description: The driving policy's own proposals. Above 0, it needs spec.policy.
                   spread:
                     type: number
                     maximum: 2
@@ -318,6 +319,7 @@ spec:
                   sharedMemory:
                     x-kubernetes-int-or-string: true
                     pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$
+                    minimum: 0
                     description: The size of /dev/shm, such as 2Gi. Unset, only the memory limit bounds
                       it.
                 description: Settings for every pod of the workload.
@@ -368,19 +370,32 @@ spec:
                     maxLength: 1024
                     pattern: ^(s3://[A-Za-z0-9][-A-Za-z0-9._]*(/.*)?|file:///.*|[^:]+|[^:]*/[^:]*:.*)$
                     description: Where it is stored, if no resource stands for it.
+                    x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: 'can''t be changed: it decides what is stored. Make a new resource instead'
                   trainingRun:
                     type: string
                     maxLength: 253
                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                     description: A CILTrainingRun in this namespace, to wait for. Its own storage settings
                       apply.
+                    x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: 'can''t be changed: it decides what is stored. Make a new resource instead'
                 description: A trained policy that drives the trunk and proposes candidates in the expert's
                   place.
                 x-kubernetes-validations:
                 - rule: has(self.trainingRun) != has(self.uri)
                   message: give exactly one of trainingRun and uri
-                - rule: self == oldSelf
-                  message: 'can''t be changed: it decides what is stored. Make a new resource instead'
+                - rule: has(self.uri) || !(has(self.endpointUrl) || has(self.region) || has(self.credentialsSecret)
+                    || has(self.caFile))
+                  message: endpointUrl, region, credentialsSecret and caFile need uri; a named resource
+                    has its own
+                - rule: has(self.trainingRun) == has(oldSelf.trainingRun)
+                  message: 'trainingRun can''t be changed: it decides what is stored. Make a new resource
+                    instead'
+                - rule: has(self.uri) == has(oldSelf.uri)
+                  message: 'uri can''t be changed: it decides what is stored. Make a new resource instead'
               sceneTimeoutSeconds:
                 type: integer
                 maximum: 2147483647
@@ -468,6 +483,7 @@ spec:
                         additionalProperties:
                           x-kubernetes-int-or-string: true
                           pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$
+                          minimum: 0
                       limits:
                         type: object
                         default: {}
@@ -475,6 +491,7 @@ spec:
                         additionalProperties:
                           x-kubernetes-int-or-string: true
                           pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$
+                          minimum: 0
                     description: Each worker pod's resources. It runs one simulator for each CPU.
                     default: {}
                 description: The Ray workers that simulate.
@@ -560,68 +577,76 @@ spec:
                   don't count.
               retriesUsed:
                 type: integer
-                description: Failures that were retried since the resource was created or last reopened.
+                description: Internal. Failures that were retried since the resource was created or last
+                  reopened.
               nextAttemptAt:
                 type: string
                 format: date-time
                 description: When the back-off after a failure ends.
               activeSeconds:
                 type: integer
-                description: Time counted against the total deadline, not including the attempt under
+                description: Internal. Time counted against the total deadline, before the attempt under
                   way.
               retryToken:
                 type: string
-                description: The last value of the cil.dev/retry annotation that was acted on.
-              attempt:
+                description: Internal. The last value of the cil.dev/retry annotation that was acted on.
+              latestAttempt:
                 type: object
                 properties:
                   child:
                     type: string
                     description: The name of its RayJob or PyTorchJob.
-                  specDigest:
-                    type: string
-                    description: A hash of the settings that it was started with.
-                  generation:
-                    type: integer
-                    description: The generation of the spec that it was started from.
-                  scenesPerTask:
-                    type: integer
-                    description: The size that a dataset's attempt was asked to reach.
                   admittedAt:
                     type: string
                     format: date-time
                     description: Since when it may run. Absent while it is queued.
-                  progressedAt:
-                    type: string
-                    format: date-time
-                    description: When its work last moved forward. Absent until its first report.
-                  progressMark:
-                    type: string
-                    description: How its report last marked progress, kept to notice the next change.
-                  ignoredHeartbeat:
-                    type: string
-                    description: The heartbeat of a report that was left over when its queue took it back.
-                  podsDigest:
-                    type: string
-                    description: A hash of the pods that it can't do without, kept to notice that one
-                      was replaced.
-                  troubledAt:
-                    type: string
-                    format: date-time
-                    description: When it was first seen failing, while its pods have yet to show why.
                   endedAt:
                     type: string
                     format: date-time
                     description: When it ended.
+                  specDigest:
+                    type: string
+                    description: Internal. A hash of the settings that it was started with.
+                  generation:
+                    type: integer
+                    description: Internal. The generation of the spec that it was started from.
+                  scenesPerTask:
+                    type: integer
+                    description: Internal. The size that a dataset's attempt was asked to reach.
+                  progressedAt:
+                    type: string
+                    format: date-time
+                    description: Internal. When its work last moved forward. Absent until its first report.
+                  progressMark:
+                    type: string
+                    description: Internal. How its report last marked progress, kept to notice the next
+                      change.
+                  preempted:
+                    type: boolean
+                    description: Internal. Its queue has taken it back, and it has yet to start again.
+                  ignoredHeartbeat:
+                    type: string
+                    description: Internal. The heartbeat of a report that was left over when its queue
+                      took it back.
+                  podsDigest:
+                    type: string
+                    description: Internal. A hash of the pods that it can't do without, to notice that
+                      one was replaced.
+                  troubledAt:
+                    type: string
+                    format: date-time
+                    description: Internal. When it was first seen failing, while its pods have yet to
+                      show why.
                   releaseAt:
                     type: string
                     format: date-time
-                    description: When any of its pods that still run are removed.
+                    description: Internal. When any of its pods that still run are removed.
                 required:
                 - child
                 - specDigest
                 - generation
-                description: The operator's record of the latest attempt.
+                description: The latest attempt. Here and elsewhere, a field marked Internal may change
+                  in any release.
               errors:
                 type: array
                 items:
@@ -663,6 +688,11 @@ spec:
               progress:
                 type: string
                 description: The share of the work that is done, such as 40%.
+              progressRatio:
+                type: number
+                maximum: 1
+                minimum: 0
+                description: The same share, unrounded, from 0 to 1.
               timeLeft:
                 type: string
                 description: An estimate from the pace so far.
