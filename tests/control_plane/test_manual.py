@@ -4,7 +4,9 @@ import re
 
 import yaml
 
+from cil_runtime.api.crds import resource_schema
 from cil_runtime.api.errors import Reason
+from cil_runtime.api.resources import CILDataset
 from cil_runtime.api.status import StatusReason
 from tests.harness.apiserver import REPOSITORY
 
@@ -34,3 +36,26 @@ def test_operations_has_each_chart_value():
     assert sorted(first_column(section("operations.md", "Chart values"))) == sorted(
         [*values, *names]
     )
+
+
+def test_every_page_names_one_release_and_no_upgrade_drops_its_values():
+    text = "\n".join(page.read_text() for page in REPOSITORY.glob("docs/*.md"))
+    text += (REPOSITORY / "README.md").read_text()
+    pattern = r"helm (install|upgrade|template|test|uninstall) (?:--install )?([-\w]+) (.*)"
+    for verb, release, rest in re.findall(pattern, text):
+        assert release == "cil"
+        assert verb != "upgrade" or "reuse-values" in rest
+
+
+def test_the_blocked_alert_has_every_reason_that_no_deadline_ends():
+    rules = (REPOSITORY / "charts/cil-operator/templates/monitoring/_alerts.tpl").read_text()
+    alerted = re.findall(r'"(\w+)"', re.search(r"\$blocking := list (.*)", rules)[1])
+    waiting = first_column(section("troubleshooting.md", "No attempt can start"))
+    assert sorted(alerted) == sorted([*waiting, "ReleasingPods"])
+
+
+def test_all_of_an_attempts_record_is_internal_but_its_child_and_times():
+    record = resource_schema(CILDataset)["properties"]["status"]["properties"]["latestAttempt"]
+    fields = record["properties"].items()
+    public = {name for name, field in fields if not field["description"].startswith("Internal.")}
+    assert public == {"child", "admittedAt", "endedAt"}
