@@ -38,7 +38,7 @@ def _every_metric() -> list[Metric]:
     status = Status(
         phase=Phase.RUNNING,
         conditions=[Condition(type="Ready", status="False", reason="-", last_transition_time=now)],
-        attempt=Attempt(child="", spec_digest="", generation=1, progressed_at=now),
+        latest_attempt=Attempt(child="", spec_digest="", generation=1, progressed_at=now),
         counters=dict.fromkeys(COUNTER_KEYS, 0),
         gauges=dict.fromkeys(GAUGE_KEYS, 0),
     )

@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import Literal
 
-from pydantic import AliasChoices, AwareDatetime, Field
+from pydantic import AwareDatetime
 
 from cil_runtime.api.base import Model
 from cil_runtime.api.results import DatasetResult, Rate, TrainingResult
@@ -141,9 +141,7 @@ class Status(Model):
     """Internal. Time counted against the total deadline, before the attempt under way."""
     retry_token: str | None = None
     """Internal. The last value of the cil.dev/retry annotation that was acted on."""
-    latest_attempt: Attempt | None = Field(
-        default=None, validation_alias=AliasChoices("latestAttempt", "attempt")
-    )
+    latest_attempt: Attempt | None = None
     """The latest attempt. Here and elsewhere, a field marked Internal may change in any release."""
     errors: list[AttemptError] | None = None
     """The first error and the latest ones."""
