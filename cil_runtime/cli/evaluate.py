@@ -116,9 +116,10 @@ def _play(
 
 def _print_table(result: Evaluation) -> None:
     from rich.console import Console
-    from rich.table import Table
+    from rich.table import Column, Table
 
-    table = Table("task", "episodes", "success", "expert", "steps to success", "return", box=None)
+    figures = ("episodes", "success", "expert", "steps to success", "return")
+    table = Table(Column("task", no_wrap=True), *figures, box=None)
     for name, score in result.tasks.items():
         table.add_row(name, *_cells(score))
     if len(result.tasks) > 1:
