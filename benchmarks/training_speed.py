@@ -81,16 +81,21 @@ class Bench:
         slow, fast = (
             statistics.median(m.step_ms for m in side) for side in zip(*pairs, strict=True)
         )
-        print(f"{title}: {slow:.1f} ms a step against {fast:.1f} ms, {slow / fast:.2f}x")
+        print(
+            f"{title}: {slow:.1f} ms a step against {fast:.1f} ms, {slow / fast:.2f}x", flush=True
+        )
 
 
 def selection(bench: Bench) -> None:
-    run = {"datasets": [bench.dataset(100, k=16)], "epochs": 2}
-    bench.compare(
-        "All 16 rows against 4",
-        run | {"selection": {"enabled": False}},
-        run | {"selection": {"positive": 2, "negative": 1}},
-    )
+    """At the default lanes, and at those of benchmarks/learning/wide.yaml."""
+    dataset = bench.dataset(100, k=16)
+    for lanes in (8, 16):
+        run = {"datasets": [dataset], "epochs": lanes // 4, "sampler": {"lanes": lanes}}
+        bench.compare(
+            f"All 16 rows against 4, {lanes} lanes",
+            run | {"selection": {"enabled": False}},
+            run | {"selection": {"positive": 2, "negative": 1}},
+        )
 
 
 def waiting(bench: Bench) -> None:
@@ -99,9 +104,12 @@ def waiting(bench: Bench) -> None:
 
 
 def ranks(bench: Bench) -> None:
-    for lanes, epochs in ((8, 3), (128, 8)):
-        run = {"datasets": [bench.dataset(128)], "epochs": epochs, "sampler": {"lanes": lanes}}
-        bench.compare(f"One rank against two, {lanes} lanes", run, run | {"ranks": 2})
+    dataset = bench.dataset(128)
+    for lanes, hidden, epochs in ((8, 96, 2), (128, 96, 8), (128, 256, 4)):
+        sizes = {"sampler": {"lanes": lanes}, "model": {"hidden": hidden}}
+        run = {"datasets": [dataset], "epochs": epochs, **sizes}
+        title = f"One rank against two, {lanes} lanes, {hidden} wide"
+        bench.compare(title, run, run | {"ranks": 2})
 
 
 def memory(bench: Bench) -> None:
