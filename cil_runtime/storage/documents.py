@@ -4,7 +4,7 @@ from typing import TypeVar
 
 from pydantic import BaseModel, Field, ValidationError
 
-from cil_runtime.api.errors import CilError, Reason
+from cil_runtime.api.errors import CilError, Reason, describe, field_of
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -14,7 +14,7 @@ class _Versioned(BaseModel):
 
 
 def parse_document(model: type[M], data: bytes, url: str, *, newest: int) -> M:
-    """Parse the document read from `url`, unless its format is later than `newest`."""
+    """Parse the document read from `url`, unless its format or a field is too new."""
     try:
         version = _Versioned.model_validate_json(data).format_version
         if version > newest:
@@ -25,7 +25,12 @@ def parse_document(model: type[M], data: bytes, url: str, *, newest: int) -> M:
             )
         return model.model_validate_json(data)
     except ValidationError as error:
-        first = error.errors()[0]
-        where = ".".join(str(part) for part in first["loc"])
-        problem = f"{where}: {first['msg']}" if where else first["msg"]
-        raise CilError(Reason.DAMAGED_DATA, f"{url} is damaged: {problem}") from error
+        problems = error.errors()
+        if all(problem["type"] == "extra_forbidden" for problem in problems):
+            raise CilError(
+                Reason.UNSUPPORTED_FORMAT,
+                f"{url} has the field {field_of(problems[0])}, which this release of cil doesn't "
+                "know; upgrade cil",
+            ) from error
+        first = next(problem for problem in problems if problem["type"] != "extra_forbidden")
+        raise CilError(Reason.DAMAGED_DATA, f"{url} is damaged: {describe(first)}") from error

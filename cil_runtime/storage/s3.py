@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from boto3.s3.transfer import TransferConfig
 from botocore.exceptions import ClientError
 
+from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.api.location import Location
 from cil_runtime.storage.s3_connection import Connection, error_code
 from cil_runtime.storage.store import Entry, Store, Tagged
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
     from mypy_boto3_s3 import S3Client
 
 PART_SIZE = 32 * 2**20
+# A rival's write that was still landing can explain one, but not several in a row.
+_UNEXPLAINED_REFUSALS = 3
 
 
 class S3Store(Store):
@@ -77,12 +80,19 @@ class S3Store(Store):
                     return None
                 raise
 
-        if written := self._connection.request(f"write {self.url(key)}", put):
-            return written
-        found = self.read_tagged(key)
-        if found is None or found.data != data:
-            raise self._conflict(key)
-        return found.tag
+        for _ in range(_UNEXPLAINED_REFUSALS):
+            if written := self._connection.request(f"write {self.url(key)}", put):
+                return written
+            found = self.read_tagged(key)
+            if (found.tag if found else None) != tag:
+                if found is None or found.data != data:
+                    raise self._conflict(key)
+                return found.tag
+        raise CilError(
+            Reason.INVALID_SETTINGS,
+            f"can't write {self.url(key)}: the server keeps refusing a conditional write whose "
+            "condition holds. It, and any proxy before it, must support If-Match and If-None-Match",
+        )
 
     def list(self, folder: str = "") -> Iterator[Entry]:
         prefix = self._prefix + (f"{folder.rstrip('/')}/" if folder else "")

@@ -7,11 +7,13 @@ import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
+from urllib.parse import urlsplit
 
 import boto3
 from botocore import exceptions
 from botocore.config import Config
+from urllib3.exceptions import HTTPError
 
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.api.location import Location, secret_env_prefix
@@ -29,6 +31,8 @@ _BROKEN_TRANSFER = (
     exceptions.ConnectionError,
     exceptions.HTTPClientError,
     exceptions.IncompleteReadError,
+    # botocore translates only some of the failures that can strike in mid-body.
+    HTTPError,
 )
 _NO_CREDENTIALS = (
     exceptions.NoCredentialsError,
@@ -68,7 +72,7 @@ class Connection:
         while True:
             try:
                 return call(self._connect())
-            except (exceptions.BotoCoreError, exceptions.ClientError) as error:
+            except (exceptions.BotoCoreError, exceptions.ClientError, HTTPError) as error:
                 reason, cause = _classify(error)
                 tried = next(tries)
                 if not reason.retryable or (tried >= _FEWEST_TRIES and time.monotonic() > give_up):
@@ -87,17 +91,8 @@ class Connection:
 def _build_client(location: Location) -> "S3Client":
     if location.ca_file and not Path(location.ca_file).is_file():
         raise CilError(Reason.INVALID_SETTINGS, f"caFile {location.ca_file} does not exist")
-    prefix = secret_env_prefix(location.credentials_secret) if location.credentials_secret else None
-
-    def secret(name: str) -> str | None:
-        # A Secret made from a file often ends in a newline, which no credential contains.
-        return (os.environ.get(prefix + name, "").strip() or None) if prefix else None
-
     session = boto3.Session(
-        aws_access_key_id=secret("AWS_ACCESS_KEY_ID"),
-        aws_secret_access_key=secret("AWS_SECRET_ACCESS_KEY"),
-        aws_session_token=secret("AWS_SESSION_TOKEN"),
-        region_name=location.region,
+        **_credentials(location.credentials_secret), region_name=location.region
     )
     config = Config(
         connect_timeout=5,
@@ -110,12 +105,41 @@ def _build_client(location: Location) -> "S3Client":
         s3={"addressing_style": style} if (style := location.addressing_style) != "auto" else None,
         max_pool_connections=16,
     )
-    return session.client(
-        "s3", endpoint_url=location.endpoint_url, verify=location.ca_file, config=config
-    )
+    try:
+        client = session.client(
+            "s3", endpoint_url=location.endpoint_url, verify=location.ca_file, config=config
+        )
+        # botocore reads the port only when it makes a request.
+        _ = urlsplit(client.meta.endpoint_url).port
+    except exceptions.BotoCoreError:
+        raise
+    except ValueError as error:
+        raise CilError(
+            Reason.INVALID_SETTINGS,
+            f"endpointUrl: {error} (a host name takes only letters, digits, '-' and '.', and a "
+            "port is a number up to 65535)",
+        ) from error
+    return client
 
 
-def _classify(error: exceptions.BotoCoreError | exceptions.ClientError) -> tuple[Reason, str]:
+def _credentials(secret: str | None) -> dict[str, Any]:
+    """Arguments for a session. A named Secret must serve, or boto3 would use another identity."""
+    if secret is None:
+        return {}
+    found = {}
+    for key in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"):
+        # A Secret made from a file often ends in a newline, which no credential contains.
+        if value := os.environ.get(secret_env_prefix(secret) + key, "").strip():
+            found[key.lower()] = value
+        elif key != "AWS_SESSION_TOKEN":
+            raise CilError(
+                Reason.ACCESS_DENIED,
+                f"credentialsSecret: the Secret {secret!r} has no key {key}, or it is empty",
+            )
+    return found
+
+
+def _classify(error: Exception) -> tuple[Reason, str]:
     if isinstance(error, exceptions.ClientError):
         return _classify_response(error)
     if isinstance(error, _NO_CREDENTIALS):

@@ -4,6 +4,8 @@ import subprocess
 import uuid
 
 import pytest
+from botocore.response import StreamingBody
+from urllib3.exceptions import SSLError
 
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.api.location import Location, secret_env_prefix
@@ -94,6 +96,55 @@ def test_replacing_a_file_that_has_gone_is_a_conflict(store, proxy):
         store.write_if("pointer", b"ours", '"an old tag"')
 
 
+@pytest.mark.parametrize("exists", [False, True])
+def test_a_store_that_refuses_every_condition_is_not_taken_for_a_rival(store, proxy, exists):
+    tag = store.write_if("pointer", b"old", None) if exists else None
+    refusal = refuse(412, "PreconditionFailed")
+    proxy.script.append(refusal)
+    store.write_if("other", b"one refusal may be a race", None)
+    proxy.otherwise = lambda request: (refusal if request.command == "PUT" else forward)(request)
+    for data in (b"old", b"new"):
+        with pytest.raises(CilError, match="must support If-Match") as caught:
+            store.write_if("pointer", data, tag)
+        assert caught.value.reason is Reason.INVALID_SETTINGS
+
+
+def test_a_tls_failure_in_mid_body_is_read_again(store, monkeypatch):
+    store.write("file", b"1")
+    failures = [SSLError("decryption failed or bad record mac")]
+    read = StreamingBody.read
+
+    def flaky(body):
+        if failures:
+            raise failures.pop()
+        return read(body)
+
+    monkeypatch.setattr(StreamingBody, "read", flaky)
+    assert (store.read("file"), store.retries) == (b"1", 1)
+
+
+@pytest.mark.parametrize("url", ["http://my_minio:9000", "http://127.0.0.1:99999"])
+def test_an_endpoint_that_botocore_cannot_use_is_named(location, proxy, monkeypatch, url):
+    monkeypatch.setenv("HTTP_PROXY", proxy.url)
+    error = failure(open_store(location.model_copy(update={"endpoint_url": url})).check_access)
+    assert (error.reason, "endpointUrl" in error.message) == (Reason.INVALID_SETTINGS, True)
+
+
+def test_the_advice_for_a_shard_that_decays_under_its_etag_works(location, store, proxy):
+    dataset = make_dataset(location)
+    shard = dataset.manifest.shards[0]
+
+    def decayed(request):
+        status, headers, body = request.upstream()
+        request.answer(status, headers, body[::-1] if shard.key in request.path else body)
+
+    proxy.otherwise = decayed
+    assert list(check_shards(store, [shard])) == [(shard, True)]
+    assert "delete what is left of it" in failure(lambda: dataset.fetch_shard(shard)).message
+    store.delete(shard.key)
+    assert list(check_shards(store, [shard])) == [(shard, False)]
+
+
 def test_a_store_that_refuses_checksums_works(store, proxy, monkeypatch):
     monkeypatch.setattr("cil_runtime.storage.s3.PART_SIZE", 5 * 2**20)
     proxy.otherwise = refuse_checksums
@@ -161,6 +212,18 @@ def test_each_location_uses_its_own_secret(location, minio, monkeypatch):
     monkeypatch.setenv(secret_env_prefix("lab") + "AWS_SECRET_ACCESS_KEY", f"{minio.secret_key}\n")
     open_store(location.model_copy(update={"credentials_secret": "lab"})).check_access()
     assert failure(open_store(location).check_access).reason is Reason.ACCESS_DENIED
+
+
+@pytest.mark.parametrize(
+    ("key", "lacking"),
+    [("accessKey", "AWS_ACCESS_KEY_ID"), ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")],
+)
+def test_a_secret_without_its_keys_never_falls_back(location, proxy, monkeypatch, key, lacking):
+    monkeypatch.setenv(secret_env_prefix("lab") + key, "mine")
+    store = open_store(location.model_copy(update={"credentials_secret": "lab"}))
+    error = failure(store.check_access)
+    assert (error.reason, proxy.seen) == (Reason.ACCESS_DENIED, [])
+    assert f"the Secret 'lab' has no key {lacking}" in error.message
 
 
 def test_workload_identity_is_exchanged_for_credentials(store, proxy, minio, tmp_path, monkeypatch):
