@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from cil_runtime.api.errors import CilError, Reason
+from cil_runtime.api.errors import CilError, Reason, suggestion
 from cil_runtime.api.location import Location
 from cil_runtime.datasets.decoding import decode_records, decode_scenes
+from cil_runtime.datasets.encoding import SCHEMA
 from cil_runtime.datasets.manifest import (
     CURRENT_KEY,
     SHARDS_FOLDER,
@@ -51,8 +52,11 @@ class Dataset:
 
     def records(self, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
         """One table for each shard, with one row for each candidate."""
-        for shard in self.manifest.shards:
-            yield decode_records(self.fetch_shard(shard), columns)
+        for name in columns or ():
+            if name not in SCHEMA.names:
+                hint = suggestion(name, SCHEMA.names)
+                raise CilError(Reason.INVALID_SETTINGS, f"a dataset has no column {name!r}{hint}")
+        return (decode_records(self.fetch_shard(shard), columns) for shard in self.manifest.shards)
 
     def read_shard(self, shard: Shard, *, states: bool = True) -> list[Scene]:
         """A shard's scenes. Without `states`, each snapshot is left empty."""
@@ -72,7 +76,8 @@ class Dataset:
             for later in _current_manifest(self.store).shards:
                 if later.content_digest == shard.content_digest and later.key != shard.key:
                     return self.store.read_checked(later.key, later.checksum)
-            message = f"{error}; run the dataset again to rebuild it"
+            # A run trusts S3's listing, which goes on vouching for a file that decays in place.
+            message = f"{error}; to rebuild it, delete what is left of it and run the dataset again"
             raise CilError(Reason.DAMAGED_DATA, message) from error
 
 
@@ -88,14 +93,30 @@ def read_current(store: Store) -> Tagged | None:
     raise CilError(
         Reason.DAMAGED_DATA,
         f"{store.url(CURRENT_KEY)} is missing, but other files of a dataset are there; "
-        f"copy the latest file of {VERSIONS_FOLDER}/ in its place, or use an empty prefix",
+        f"{_way_back(store)}",
+    )
+
+
+def parse_current(store: Store, data: bytes) -> Manifest:
+    try:
+        return Manifest.parse(data, store.url(CURRENT_KEY))
+    except CilError as error:
+        if error.reason is not Reason.DAMAGED_DATA:
+            raise
+        raise CilError(error.reason, f"{error}; {_way_back(store)}") from error
+
+
+def _way_back(store: Store) -> str:
+    if kept := max((entry.key for entry in store.list(VERSIONS_FOLDER)), default=None):
+        return f"copy {kept} in its place and run the dataset again"
+    return (
+        "no finished version is kept there, so use an empty prefix, or if this was a dataset, "
+        f"delete {CURRENT_KEY} and {SHARDS_FOLDER}/ and run it again"
     )
 
 
 def is_dataset(store: Store) -> bool:
-    found = read_current(store)
-    # A policy's folder has a manifest of the same name.
-    return found is not None and b'"weightsDigest"' not in found.data
+    return read_current(store) is not None
 
 
 def open_dataset(
@@ -126,4 +147,4 @@ def _current_manifest(store: Store) -> Manifest:
     found = read_current(store)
     if found is None:
         raise CilError(Reason.NOT_FOUND, f"no dataset at {store.uri}: it has no {CURRENT_KEY}")
-    return Manifest.parse(found.data, store.url(CURRENT_KEY))
+    return parse_current(store, found.data)

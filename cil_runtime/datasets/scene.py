@@ -16,6 +16,7 @@ class CandidateType(IntEnum):
     RANDOM = 3
     NO_OP = 4
     POLICY = 5
+    PREVIOUS = 6
 
 
 @dataclass(frozen=True)

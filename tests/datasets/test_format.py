@@ -17,11 +17,18 @@ from hypothesis import strategies as st
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.api.recipes import DatasetRecipe
 from cil_runtime.api.spaces import ActionKind, ActionSpec, ObservationSchema
-from cil_runtime.datasets import Identity, open_dataset
+from cil_runtime.datasets import (
+    Actions,
+    Branches,
+    CandidateType,
+    Identity,
+    Observations,
+    Scene,
+    open_dataset,
+)
 from cil_runtime.datasets.decoding import decode_scenes
 from cil_runtime.datasets.digests import scene_digest
 from cil_runtime.datasets.encoding import SCHEMA, encode_shard
-from cil_runtime.datasets.scene import Actions, Branches, Observations, Scene
 from tests.harness.datasets import Generator, dataset_job, flip_a_byte, make_dataset
 
 MANUAL = (Path(__file__).parents[2] / "docs/dataset-format.md").read_text()
@@ -49,7 +56,7 @@ def random_scene(rng, index, k, features, bodies, width, coordinates):
         states=tuple(rng.bytes(int(rng.integers(0, 9))) for _ in range(frames)),
         observation=observations(frames),
         trunk_action=actions(frames),
-        candidate_type=rng.integers(0, 6, (frames, k), np.int8),
+        candidate_type=rng.integers(0, len(CandidateType), (frames, k), np.int8),
         is_oracle=np.arange(k) == rng.integers(0, k, (frames, 1)),
         action=actions(frames, k),
         branches=Branches(
@@ -79,7 +86,13 @@ def exactly(scene):
 
 
 @settings(max_examples=60)
-@given(st.integers(0, 2**32), st.integers(1, 4), st.integers(2, 4), *[st.integers(0, 3)] * 4)
+@given(
+    st.integers(0, 2**32),
+    st.integers(1, 4),
+    st.integers(2, 4),
+    st.integers(1, 3),
+    *[st.integers(0, 3)] * 3,
+)
 def test_scenes_come_back_bit_for_bit(seed, count, k, features, bodies, width, coordinates):
     rng = np.random.default_rng(seed)
     scenes = [random_scene(rng, i, k, features, bodies, width, coordinates) for i in range(count)]
@@ -141,6 +154,12 @@ def test_the_manual_lists_every_column():
     section = MANUAL.split("## Columns")[1].split("\n## ")[0]
     cells = re.findall(r"^\| (`.*?) \|", section, re.MULTILINE)
     assert re.findall(r"`(\w+)`", " ".join(cells)) == SCHEMA.names
+    assert all(f"`{kind.name.lower()}`" in section for kind in CandidateType)
+
+
+def test_a_misspelt_column_is_refused(dataset):
+    with pytest.raises(CilError, match="no column 'scor'; did you mean 'score'"):
+        dataset.records(["task", "scor"])
 
 
 def test_the_manuals_examples_run(dataset, monkeypatch, capsys):
@@ -204,3 +223,16 @@ def test_a_newer_format_is_refused_by_readers_and_generators(tmp_path):
             use(tmp_path)
         assert caught.value.reason is Reason.UNSUPPORTED_FORMAT
     assert (tmp_path / "manifest.json").read_text() == newer
+
+
+def test_a_field_from_a_later_release_is_not_called_damage(tmp_path):
+    stored = make_dataset(tmp_path, k=2).manifest.to_json()
+    stored["shards"][1]["colour"] = "red"
+    (tmp_path / "manifest.json").write_text(json.dumps(stored))
+    with pytest.raises(CilError, match=r"shards\[1\]\.colour.*upgrade cil") as caught:
+        open_dataset(tmp_path)
+    assert caught.value.reason is Reason.UNSUPPORTED_FORMAT
+    del stored["shards"][1]["size"]
+    (tmp_path / "manifest.json").write_text(json.dumps(stored))
+    with pytest.raises(CilError, match=r"is damaged: shards\[1\]\.size"):
+        open_dataset(tmp_path)
