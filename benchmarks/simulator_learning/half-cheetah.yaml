@@ -2,7 +2,7 @@ apiVersion: cil.dev/v1alpha1
 kind: CILDataset
 metadata: {name: half-cheetah}
 spec:
-  simulator: {name: gymnasium, options: {hold: 3}}
+  simulator: {name: gymnasium, options: {stepsPerDecision: 3}}
   tasks: [HalfCheetah-v5]
   scenesPerTask: 20
   maxFramesPerScene: 50

@@ -2,7 +2,7 @@ apiVersion: cil.dev/v1alpha1
 kind: CILDataset
 metadata: {name: reacher}
 spec:
-  simulator: {name: gymnasium, options: {hold: 2}}
+  simulator: {name: gymnasium, options: {stepsPerDecision: 2}}
   tasks: [Reacher-v5]
   scenesPerTask: 80
   maxFramesPerScene: 25

@@ -1,1 +1,35 @@
-"""Simulators behind one protocol, and the registry that finds them by name."""
+"""Simulators behind one protocol, and all that a plug-in needs to import."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cil_runtime.api.spaces import ActionKind, ActionSpec, ObservationSchema
+from cil_runtime.simulators.options import SimulatorOptions, parse_options, without_defaults
+from cil_runtime.simulators.protocol import Action, Observation, Outcome, Simulator
+from cil_runtime.simulators.registry import create_simulator, register_simulator
+
+__all__ = [
+    "Action",
+    "ActionKind",
+    "ActionSpec",
+    "Observation",
+    "ObservationSchema",
+    "Outcome",
+    "Simulator",
+    "SimulatorOptions",
+    "create_simulator",
+    "parse_options",
+    "register_simulator",
+    "render_mujoco",
+    "without_defaults",
+]
+
+
+def render_mujoco(model: Any, data: Any, size: int, camera: str | int = -1) -> NDArray[np.uint8]:
+    """RGB `[size, size, 3]` from a camera of the model, by name or index. -1 is the free camera."""
+    # Imported here so that checking a spec doesn't load MuJoCo.
+    from cil_runtime.simulators.mujoco_render import painter
+
+    return painter().paint(model, data, size, camera)

@@ -4,13 +4,12 @@ A scene is first played straight through, with no restore. Every later way of re
 decisions must give the same bits.
 """
 
-import copy
 import multiprocessing
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -75,9 +74,10 @@ def check_simulator(
     """Check each of `tasks`, or else every task on offer."""
     resolved = resolve_tasks(name, options, tasks) or load_simulator(name).tasks(options)
     spawn = multiprocessing.get_context("spawn")
-    for task in resolved:
+    for place, task in enumerate(resolved):
         try:
             recordings = _check_here(name, options, task, scenes, frames)
+            _check_after(name, options, resolved[place - 1], recordings[0])
             with _during("in a fresh process"), ProcessPoolExecutor(1, spawn) as fresh:
                 fresh.submit(_check_restores_alone, name, options, recordings).result()
         except _Fault as fault:
@@ -103,6 +103,34 @@ def _check_here(
     return recordings
 
 
+def _check_after(name: str, options: Mapping[str, Any], other: str, alone: _Recording) -> None:
+    """A worker plays all of a dataset's tasks on one instance, starting with any of them."""
+    tasks, frames = [other, alone.task], len(alone.decisions)
+    if other == alone.task or not _can_share(name, options, tasks):
+        return
+    with _during(f"state leaks from the task {other}"):
+        # Recorded again, since a simulator built for two tasks may have another schema.
+        first = _record(create_simulator(name, options, tasks), alone.task, alone.seed, frames)
+        simulator = create_simulator(name, options, tasks)
+        _play_blindly(simulator, other, frames)
+        _reset(simulator, first)
+        _replay(simulator, first.decisions, "after the same reset and actions")
+
+
+def _can_share(name: str, options: Mapping[str, Any], tasks: Sequence[str]) -> bool:
+    try:
+        resolve_tasks(name, options, tasks)
+    except CilError:
+        return False
+    return True
+
+
+def _play_blindly(simulator: Simulator, task: str, frames: int) -> None:
+    # What goes wrong here is that task's own fault, and is reported under its name.
+    with suppress(Exception):
+        _record(simulator, task, scene_seed("train", 0, task, 0), frames)
+
+
 def _check_restores_alone(
     name: str, options: Mapping[str, Any], recordings: list[_Recording]
 ) -> None:
@@ -125,38 +153,62 @@ def _check_restores(simulator: Simulator, recording: _Recording) -> None:
 
 def _record(simulator: Simulator, task: str, seed: int, frames: int) -> _Recording:
     rng = np.random.default_rng(seed)
+    loans = contract.Loans()
     observation = simulator.reset(task, seed)
     _require(contract.observation_faults(observation, simulator.schema), "reset(): ")
+    loans.note("an observation that reset() had returned", observation)
     recording = _Recording(task, seed, _observed(simulator, observation), [])
     for _ in range(frames):
         state = simulator.snapshot()
         if not isinstance(state, bytes):
             raise _Fault(f"snapshot() returned a {type(state).__name__}, not bytes")
-        expert = copy.deepcopy(simulator.expert())
-        _check_proposals(simulator, expert)
+        expert = _check_proposals(simulator, state, loans)
         follow = rng.random() < _EXPERT_SHARE
         action = expert if expert and follow else random_action(simulator.action_spec, rng)
-        before = _observed(simulator, observation)
+        advice = _advice(expert)
+        loans.note("an action that step() was given", action)
         outcome = simulator.step(action)
-        _require(contract.outcome_faults(outcome, simulator), "step(): ")
-        with _during("step() overwrote an observation that it had returned; return a copy"):
-            _compare(before, _observed(simulator, observation))
-        recording.decisions.append(_Decision(state, action, _values(simulator, expert, outcome)))
-        observation = outcome.observation
+        _check_outcome(simulator, outcome)
+        loans.note("an observation that step() had returned", outcome.observation)
+        _require(loans.faults())
+        recording.decisions.append(_Decision(state, action, _values(simulator, advice, outcome)))
         if outcome.success or outcome.terminated:
             break
+    simulator.restore(recording.decisions[0].state)
+    _require(loans.faults(), "restore(): ")
+    simulator.reset(task, seed ^ 1)
+    _require(loans.faults(), "reset(): ")
     return recording
 
 
-def _check_proposals(simulator: Simulator, expert: Action | None) -> None:
-    spec = simulator.action_spec
-    if expert is not None:
-        _require(contract.action_faults(expert, spec), "expert(): ")
+def _check_proposals(simulator: Simulator, state: bytes, loans: contract.Loans) -> Action | None:
+    """Ask twice for each, which must change nothing. Returns the expert's action."""
+    sources: dict[str, Callable[[], Sequence[Action | None]]] = {
+        "expert()": lambda: [simulator.expert()]
+    }
     if isinstance(simulator, OffersNoOp):
-        _require(contract.action_faults(simulator.no_op(), spec), "no_op(): ")
+        sources["no_op()"] = lambda: [simulator.no_op()]
     if isinstance(simulator, OffersWrongChoices):
-        for action in simulator.wrong_choices():
-            _require(contract.action_faults(action, spec), "wrong_choices(): ")
+        sources["wrong_choices()"] = simulator.wrong_choices
+    for name, ask in sources.items():
+        actions = list(ask())
+        for action in actions:
+            if action is None and name == "expert()":
+                continue
+            _require(contract.action_faults(action, simulator.action_spec), f"{name}: ")
+            loans.note(f"an action that {name} had returned", cast(Action, action))
+        answer = list(map(_advice, actions))
+        if simulator.snapshot() != state or list(map(_advice, ask())) != answer:
+            raise _Fault(f"{name} changed the simulator's state, which only step() may advance")
+    _require(loans.faults())
+    return simulator.expert()
+
+
+def _check_outcome(simulator: Simulator, outcome: Outcome) -> None:
+    _require(contract.outcome_faults(outcome, simulator), "step(): ")
+    ceiling = simulator.success_reward
+    if ceiling is not None and outcome.reward > ceiling:
+        raise _Fault(f"step(): the reward {outcome.reward} is above success_reward, {ceiling}")
 
 
 def random_action(spec: ActionSpec, rng: np.random.Generator) -> Action:
@@ -174,7 +226,7 @@ def _reset(simulator: Simulator, recording: _Recording) -> None:
 
 def _replay(simulator: Simulator, decisions: Sequence[_Decision], where: str) -> None:
     for count, decision in enumerate(decisions, 1):
-        expert = copy.deepcopy(simulator.expert())
+        expert = _advice(simulator.expert())
         values = _values(simulator, expert, simulator.step(decision.action))
         _compare(decision.values, values, f"{where}, at decision {count}, ")
 
@@ -193,9 +245,12 @@ def _observed(simulator: Simulator, observation: Observation) -> _Values:
     }
 
 
-def _values(simulator: Simulator, expert: Action | None, outcome: Outcome) -> _Values:
+def _advice(action: Action | None) -> object:
+    return action and (action.kind, action.duration, action.coordinates.tolist())
+
+
+def _values(simulator: Simulator, advice: object, outcome: Outcome) -> _Values:
     """Everything that a dataset keeps of one decision, under names that a message can use."""
-    advice = expert and (expert.kind, expert.duration, expert.coordinates.tolist())
     return {
         **_observed(simulator, outcome.observation),
         "the expert's action": advice,

@@ -3,8 +3,10 @@
 import math
 from collections.abc import Iterator
 from numbers import Integral, Real
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cil_runtime.api.spaces import ActionSpec, ObservationSchema
 from cil_runtime.simulators.protocol import Action, Observation, Outcome, Simulator
@@ -41,10 +43,10 @@ def action_faults(action: object, spec: ActionSpec) -> Iterator[str]:
     if not isinstance(action, Action):
         yield f"got a {type(action).__name__} for an Action"
         return
-    if action.duration not in range(len(spec.durations)):
+    if not _is_index(action.duration, len(spec.durations)):
         yield f"duration {action.duration} is not an index into {spec.durations}"
     faults = list(_array_faults("coordinates", action.coordinates, (spec.max_coordinates,)))
-    if action.kind not in range(len(spec.kinds)):
+    if not _is_index(action.kind, len(spec.kinds)):
         faults.append(f"kind {action.kind} is not an index into the {len(spec.kinds)} kinds")
     if faults:
         yield from faults
@@ -62,12 +64,49 @@ def outcome_faults(outcome: object, simulator: Simulator) -> Iterator[str]:
     ceiling = simulator.success_reward
     if not (isinstance(outcome.reward, Real) and math.isfinite(outcome.reward)):
         yield f"the reward is {outcome.reward!r}"
-    elif ceiling is not None and outcome.reward > ceiling:
-        yield f"the reward {outcome.reward} is above success_reward, {ceiling}"
     if (outcome.success is None) != (ceiling is None):
         yield f"success is {outcome.success} and success_reward {ceiling}; set both or neither"
     if not (isinstance(outcome.steps, Integral) and outcome.steps >= 1):
         yield f"steps is {outcome.steps!r}, so an episode might never end"
+
+
+def actions_are_sound(
+    kinds: NDArray[Any], durations: NDArray[Any], coordinates: NDArray[Any], spec: ActionSpec
+) -> bool:
+    """Whether stacked actions are all within the spec. `action_faults` says how one isn't."""
+    if not (kinds.dtype.kind in "iu" and durations.dtype.kind in "iu"):
+        return False
+    if coordinates.shape != (len(kinds), spec.max_coordinates):
+        return False
+    for indices, count in ((kinds, len(spec.kinds)), (durations, len(spec.durations))):
+        if not set(indices.tolist()) <= set(range(count)):
+            return False
+    used = np.array([len(kind.coordinates) for kind in spec.kinds])[kinds]
+    # The limit is 1 for a slot that is used, and 0 for the rest.
+    return bool((np.abs(coordinates) <= (np.arange(spec.max_coordinates) < used[:, None])).all())
+
+
+class Loans:
+    """Arrays that have passed to or from a simulator, which must not write to them afterwards."""
+
+    def __init__(self) -> None:
+        self._noted: list[tuple[str, NDArray[Any], bytes]] = []
+
+    def note(self, what: str, value: Observation | Action) -> None:
+        arrays = (
+            (value.coordinates,) if isinstance(value, Action) else (value.features, value.bodies)
+        )
+        for array in map(np.asarray, arrays):
+            self._noted.append((what, array, array.tobytes()))
+
+    def faults(self) -> Iterator[str]:
+        changed = [what for what, array, was in self._noted if array.tobytes() != was]
+        if changed:
+            yield f"it overwrote {changed[0]}; use a copy"
+
+
+def _is_index(value: object, count: int) -> bool:
+    return isinstance(value, Integral) and 0 <= int(value) < count
 
 
 def _array_faults(name: str, array: object, shape: tuple[int, ...]) -> Iterator[str]:

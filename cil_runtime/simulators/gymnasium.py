@@ -11,7 +11,8 @@ from pydantic import Field
 from cil_runtime.api.base import Model
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.api.spaces import ActionKind, ActionSpec, ObservationSchema
-from cil_runtime.simulators.options import parse_options
+from cil_runtime.simulators import render_mujoco
+from cil_runtime.simulators.options import parse_options, without_defaults
 from cil_runtime.simulators.protocol import Action, Observation, Outcome
 
 # Listed here so that checking a resource imports no physics, and because a snapshot is only
@@ -30,6 +31,7 @@ Environment = Literal[
     "Walker2d-v5",
 ]
 
+_ADAPTER_VERSION = 1
 _NO_BODIES = np.zeros((0, 0), np.float32)
 
 
@@ -38,7 +40,7 @@ class GymnasiumOptions(Model):
 
     environment: Environment | None = None
     """Unset, the one that `spec.tasks` names."""
-    hold: int = Field(default=1, ge=1, le=1000)
+    steps_per_decision: int = Field(default=1, ge=1, le=1000)
     """Environment steps for which each action is held. Their rewards are summed."""
     arguments: dict[str, Any] = Field(default={})
     """Keyword arguments of the environment, such as `ctrl_cost_weight`."""
@@ -56,13 +58,15 @@ class Gymnasium:
         wrapped = _make(settings)
         self._mujoco = mujoco
         self._env = wrapped.unwrapped
-        self._hold = settings.hold
+        self._steps = settings.steps_per_decision
         self._parts = mujoco.mjtState.mjSTATE_INTEGRATION
         self._state_size = mujoco.mj_stateSize(self._env.model, self._parts)
         low, high = self._env.action_space.low, self._env.action_space.high
         self._middle, self._half_range = (high + low) / 2, (high - low) / 2
 
-        self.version = f"1+gymnasium-{version('gymnasium')}+mujoco-{version('mujoco')}"
+        self.version = (
+            f"{_ADAPTER_VERSION} (gymnasium {version('gymnasium')}, mujoco {version('mujoco')})"
+        )
         self.max_steps: int = wrapped.spec.max_episode_steps
         # The names carry the environment's, since Walker2d and HalfCheetah have equal shapes.
         size = self._env.observation_space.shape[0]
@@ -71,7 +75,7 @@ class Gymnasium:
         )
         controls = tuple(f"control_{index}" for index in range(len(low)))
         self.action_spec = ActionSpec(
-            kinds=(ActionKind(name="control", coordinates=controls),), durations=(settings.hold,)
+            kinds=(ActionKind(name="control", coordinates=controls),), durations=(self._steps,)
         )
 
     @staticmethod
@@ -89,6 +93,11 @@ class Gymnasium:
             )
         return {**options, "environment": tasks[0]} if tasks else options
 
+    @staticmethod
+    def canonical_options(options: Mapping[str, Any]) -> Mapping[str, Any]:
+        # A dataset's task already names the environment.
+        return without_defaults(GymnasiumOptions, {**options, "environment": None})
+
     def reset(self, task: str, seed: int) -> Observation:
         features, _ = self._env.reset(seed=seed)
         return Observation(features.astype(np.float32), _NO_BODIES)
@@ -96,7 +105,7 @@ class Gymnasium:
     def step(self, action: Action) -> Outcome:
         control = self._middle + self._half_range * action.coordinates
         total, steps, terminated = 0.0, 0, False
-        while steps < self._hold and not terminated:
+        while steps < self._steps and not terminated:
             features, reward, terminated, _, _ = self._env.step(control)
             total += float(reward)
             steps += 1
@@ -121,8 +130,6 @@ class Gymnasium:
         return None
 
     def render(self, size: int) -> NDArray[np.uint8]:
-        from cil_runtime.simulators.mujoco_render import render_mujoco
-
         model = self._env.model
         return render_mujoco(model, self._env.data, size, camera=0 if model.ncam else -1)
 

@@ -16,13 +16,8 @@ from cil_runtime.api.errors import CilError, Reason
 _MAX_GEOMS = 10_000
 
 
-def render_mujoco(model: Any, data: Any, size: int, camera: str | int = -1) -> NDArray[np.uint8]:
-    """RGB `[size, size, 3]` from a camera of the model, by name or index. -1 is the free camera."""
-    return _painter().paint(model, data, size, camera)
-
-
 @cache
-def _painter() -> "_Painter":
+def painter() -> "_Painter":
     return _Painter()
 
 

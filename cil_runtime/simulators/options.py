@@ -6,9 +6,24 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from cil_runtime.api.errors import CilError, Reason, suggestion
+from cil_runtime.api.base import Model
+from cil_runtime.api.errors import CilError, Reason, describe, suggestion
 
 OptionsT = TypeVar("OptionsT", bound=BaseModel)
+
+
+class SimulatorOptions(Model):
+    """A base for a simulator's options: camelCase in YAML, frozen, and with no unknown fields."""
+
+
+def without_defaults(model: type[BaseModel], options: Mapping[str, Any]) -> Mapping[str, Any]:
+    """`options` as `model` writes them, leaving out each one that has its default value."""
+    try:
+        parsed = model.model_validate(options)
+    except ValidationError:
+        # A subclass of a simulator may take options of its own, which its `tasks` has checked.
+        return options
+    return parsed.model_dump(mode="json", by_alias=True, exclude_defaults=True)
 
 
 def parse_options(model: type[OptionsT], options: Mapping[str, Any]) -> OptionsT:
@@ -21,12 +36,10 @@ def parse_options(model: type[OptionsT], options: Mapping[str, Any]) -> OptionsT
 
 
 def _describe(problem: ErrorDetails, model: type[BaseModel]) -> str:
-    path = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in problem["loc"])
     if problem["type"] == "extra_forbidden":
-        message = "unknown option" + suggestion(str(problem["loc"][-1]), _field_names(model))
-    else:
-        message = problem["msg"].removeprefix("Value error, ")
-    return f"spec.simulator.options{path}: {message}"
+        hint = suggestion(str(problem["loc"][-1]), _field_names(model))
+        problem = {**problem, "msg": f"unknown option{hint}"}
+    return describe({**problem, "loc": ("spec", "simulator", "options", *problem["loc"])})
 
 
 def _field_names(model: type[BaseModel]) -> list[str]:

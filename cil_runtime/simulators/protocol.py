@@ -42,7 +42,11 @@ class Outcome:
 
 
 class Simulator(Protocol):
-    """One live simulation. It is reused for many scenes, of any of its tasks."""
+    """One live simulation. It is reused for many scenes, of any of its tasks.
+
+    Only `reset`, `step` and `restore` change its state. An array that it returns or is given is
+    kept by the caller, so it must never be written to afterwards.
+    """
 
     version: str
     """Changes whenever outcomes could, so it covers the physics engine's version too."""
@@ -66,7 +70,11 @@ class Simulator(Protocol):
         """Return to a snapshot of the scene last `reset`, perhaps taken in another process."""
 
     def expert(self) -> Action | None:
-        """The expert's action in the current state, or None if there is no expert."""
+        """The expert's action in the current state, or None if there is no expert.
+
+        It changes no state, since it may be asked any number of times. An expert with memory
+        updates that in `step`.
+        """
 
 
 class SimulatorFactory(Protocol):
@@ -96,11 +104,22 @@ class AdaptsToTasks(Protocol):
 
 
 @runtime_checkable
+class OffersCanonicalOptions(Protocol):
+    """Optional, on the factory: without it, a dataset's options are compared as they were typed."""
+
+    def canonical_options(self, options: Mapping[str, Any], /) -> Mapping[str, Any]:
+        """The same JSON for all options that mean the same. Simulators are built from it."""
+
+
+@runtime_checkable
 class OffersWrongChoices(Protocol):
     """Optional: plausible mistakes, for candidates of the type `wrongChoice`."""
 
     def wrong_choices(self) -> Sequence[Action]:
-        """Actions of the wrong kind or on the wrong object in the current state; maybe none."""
+        """Actions of the wrong kind or on the wrong object in the current state; maybe none.
+
+        It changes no state.
+        """
 
 
 @runtime_checkable
@@ -108,7 +127,7 @@ class OffersNoOp(Protocol):
     """Optional: doing nothing, where that isn't the first kind with zero coordinates."""
 
     def no_op(self) -> Action:
-        """The action that changes the current state least."""
+        """The action that would change the current state least. Asking changes no state."""
 
 
 @runtime_checkable

@@ -9,7 +9,13 @@ from importlib.metadata import entry_points
 from typing import Any, cast
 
 from cil_runtime.api.errors import CilError, Reason, suggestion
-from cil_runtime.simulators.protocol import AdaptsToTasks, OffersSuites, Simulator, SimulatorFactory
+from cil_runtime.simulators.protocol import (
+    AdaptsToTasks,
+    OffersCanonicalOptions,
+    OffersSuites,
+    Simulator,
+    SimulatorFactory,
+)
 
 ENTRY_POINT_GROUP = "cil.simulators"
 
@@ -83,11 +89,19 @@ def resolve_tasks(name: str, options: Mapping[str, Any], tasks: Sequence[str]) -
     return list(resolved)
 
 
+def canonical_options(name: str, options: Mapping[str, Any]) -> dict[str, Any]:
+    """Checked options in the form that a dataset stores and is fingerprinted by."""
+    factory = load_simulator(name)
+    if isinstance(factory, OffersCanonicalOptions):
+        return dict(factory.canonical_options(options))
+    return dict(options)
+
+
 def _import_path(name: str) -> str:
     if name in _BUILT_IN:
         return _BUILT_IN[name]
     if ":" in name:
-        # Workloads start with `python -m`, which finds modules here; the `cil` script would not.
+        # Last on the path, so that a file here never stands in for an installed module.
         if os.getcwd() not in sys.path:
             sys.path.append(os.getcwd())
         return name

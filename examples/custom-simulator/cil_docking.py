@@ -6,16 +6,23 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from cil_runtime.api.base import Model
-from cil_runtime.api.spaces import ActionKind, ActionSpec, ObservationSchema
-from cil_runtime.simulators.options import parse_options
-from cil_runtime.simulators.protocol import Action, Observation, Outcome
+from cil_runtime.simulators import (
+    Action,
+    ActionKind,
+    ActionSpec,
+    Observation,
+    ObservationSchema,
+    Outcome,
+    SimulatorOptions,
+    parse_options,
+    without_defaults,
+)
 
 _SECONDS_PER_STEP = 0.25
 _TOLERANCE = 0.1
 
 
-class Options(Model):
+class Options(SimulatorOptions):
     gust: float = Field(default=0.1, ge=0, le=1)
     """The wind's standard deviation, as a share of full thrust."""
 
@@ -37,6 +44,11 @@ class Docking:
         """`cil validate` calls this, so it checks the options and starts nothing."""
         parse_options(Options, options)
         return ["dock"]
+
+    @staticmethod
+    def canonical_options(options: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Optional: `{}` and `{gust: 0.1}` then name the same dataset."""
+        return without_defaults(Options, options)
 
     def reset(self, task: str, seed: int) -> Observation:
         # What stays fixed during a scene needs no place in a snapshot: cil resets before restoring.
@@ -65,7 +77,7 @@ class Docking:
         self._position, self._velocity, self._clock = values[:2], values[2:4], int(values[4])
 
     def expert(self) -> Action:
-        """Return None here if there is no expert."""
+        """This must change no state. Return None here if there is no expert."""
         thrust = 2 * (self._dock - self._position) - 2.5 * self._velocity
         return Action(kind=0, duration=0, coordinates=thrust.clip(-1, 1).astype(np.float32))
 

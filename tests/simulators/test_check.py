@@ -6,9 +6,14 @@ FAULTY = "tests.simulators.faulty"
 
 
 def test_toy_passes():
-    [result] = check_simulator("toy", {}, ["sort-objects"])
-    assert result.problem is None
-    assert result.snapshots > 6
+    sort, push = check_simulator("toy", {}, ["sort-objects", "push-to-goal"])
+    assert (sort.problem, push.problem) == (None, None)
+    assert sort.snapshots > 6
+
+
+def test_state_that_leaks_between_tasks_is_named():
+    results = check_simulator(f"{FAULTY}:KeepsFirstTask", {}, ["sort-objects", "push-to-goal"])
+    assert "state leaks from the task push-to-goal" in next(results).problem
 
 
 @pytest.mark.parametrize(
@@ -21,6 +26,12 @@ def test_toy_passes():
         ("IgnoresSeed", ["don't determine the scene", "'x' of body 0"]),
         ("SeedsByProcess", ["in a fresh process", "don't determine the scene"]),
         ("ReusesBuffer", ["overwrote an observation"]),
+        ("ExpertAdvances", ["expert() changed the simulator's state"]),
+        ("NoOpTakesTime", ["no_op() changed the simulator's state"]),
+        ("DrawsWrongChoices", ["wrong_choices() changed the simulator's state"]),
+        ("ReusesAction", ["overwrote an action that expert() had returned"]),
+        ("RestoresInPlace", ["restore(): it overwrote an observation"]),
+        ("ScalesItsAction", ["overwrote an action"]),
         ("ShortFeatures", ["reset()", "features has shape (3,)", "(4,)"]),
         ("DoubleBodies", ["bodies must be a float32 array, not float64"]),
         ("NanReward", ["step()", "the reward is nan"]),

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -32,6 +33,11 @@ def cil(site, cwd, *arguments):
     environment = {**os.environ, "PYTHONPATH": str(site)}
     command = [CIL, *arguments]
     return subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True)
+
+
+def test_it_imports_only_the_public_interface():
+    source = (EXAMPLE / "cil_docking.py").read_text()
+    assert set(re.findall(r"cil_runtime\S*", source)) == {"cil_runtime.simulators"}
 
 
 def test_the_check_passes_and_fails_once_velocity_is_forgotten(installed, tmp_path):

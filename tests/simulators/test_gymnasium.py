@@ -1,3 +1,5 @@
+import re
+
 import gymnasium
 import numpy as np
 import pytest
@@ -16,13 +18,15 @@ def full_thrust(simulator):
 @pytest.mark.slow
 @pytest.mark.parametrize("environment", Gymnasium.tasks({}))
 def test_snapshots_are_complete(environment):
-    [result] = check_simulator("gymnasium", {"hold": 2}, [environment], scenes=2, frames=12)
+    [result] = check_simulator(
+        "gymnasium", {"stepsPerDecision": 2}, [environment], scenes=2, frames=12
+    )
     assert result.problem is None
 
 
 @pytest.mark.parametrize("environment", ["Ant-v5", "Humanoid-v5", "InvertedPendulum-v5"])
 def test_a_held_action_equals_gymnasiums_own_steps_even_after_a_restore(environment):
-    simulator = create_simulator("gymnasium", {"hold": 3}, [environment])
+    simulator = create_simulator("gymnasium", {"stepsPerDecision": 3}, [environment])
     simulator.reset(environment, 5)
     state = simulator.snapshot()
     simulator.step(full_thrust(simulator))
@@ -39,7 +43,7 @@ def test_a_held_action_equals_gymnasiums_own_steps_even_after_a_restore(environm
 
 
 def test_holding_stops_at_a_fall():
-    simulator = create_simulator("gymnasium", {"hold": 50}, ["InvertedPendulum-v5"])
+    simulator = create_simulator("gymnasium", {"stepsPerDecision": 50}, ["InvertedPendulum-v5"])
     simulator.reset("InvertedPendulum-v5", 0)
     outcome = simulator.step(full_thrust(simulator))
     assert outcome.terminated
@@ -62,7 +66,7 @@ def test_arguments_reach_the_environment_and_a_wrong_one_is_named():
 
 @pytest.mark.render
 def test_a_picture_follows_the_restored_state_and_changes_nothing():
-    simulator = create_simulator("gymnasium", {"hold": 5}, ["Ant-v5"])
+    simulator = create_simulator("gymnasium", {"stepsPerDecision": 5}, ["Ant-v5"])
     simulator.reset("Ant-v5", 0)
     start, first = simulator.snapshot(), simulator.render(48)
     simulator.step(full_thrust(simulator))
@@ -71,3 +75,8 @@ def test_a_picture_follows_the_restored_state_and_changes_nothing():
     assert simulator.snapshot() == moved
     simulator.restore(start)
     assert np.array_equal(simulator.render(48), first)
+
+
+def test_its_version_has_the_form_of_meta_worlds():
+    version = create_simulator("gymnasium", {}, ["Hopper-v5"]).version
+    assert re.fullmatch(r"\d+ \(gymnasium \S+, mujoco \S+\)", version)

@@ -47,7 +47,7 @@ def test_quaternions_are_scipys():
 
 @pytest.mark.parametrize(
     "task",
-    [task if task == "push-v3" else pytest.param(task, marks=pytest.mark.slow) for task in MT10],
+    [task if task == "push-v3" else pytest.param(task, marks=pytest.mark.slow) for task in MT50],
 )
 def test_decisions_match_env_step(simulator, task):
     simulator.reset(task, 5)
@@ -59,6 +59,8 @@ def test_decisions_match_env_step(simulator, task):
         outcome = simulator.step(action)
         for _ in range(4):
             readings, reward, _, _, info = env.step(action.coordinates)
+        assert simulator.physics.data.qpos.tobytes() == env.data.qpos.tobytes()
+        assert simulator.physics.data.qvel.tobytes() == env.data.qvel.tobytes()
         expected = observation_of(readings).features
         np.testing.assert_allclose(outcome.observation.features, expected, atol=1e-6)
         assert outcome.reward == pytest.approx(reward, abs=1e-9)

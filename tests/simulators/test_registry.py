@@ -6,6 +6,7 @@ import pytest
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.simulators import registry
 from cil_runtime.simulators.registry import (
+    canonical_options,
     create_simulator,
     load_simulator,
     register_simulator,
@@ -41,6 +42,30 @@ def test_bad_settings_are_refused_with_the_fix(name, options, tasks, message):
     assert message in raised.value.message
 
 
+BIAS = {"object": [0.02, 0, 0], "goal": [0.03, 0, 0]}
+PUCK = {"shape": "puck", "goal": {}}
+
+
+@pytest.mark.parametrize(
+    ("name", "typed", "stored"),
+    [
+        ("metaworld", {}, {}),
+        ("metaworld", {"stepsPerDecision": 4, "expertBias": {"goal": [0, 0, 0]}}, {}),
+        ("metaworld", {"expert_bias": BIAS}, {"expertBias": BIAS}),
+        ("gymnasium", {"environment": "Ant-v5", "arguments": {}}, {}),
+        ("gymnasium", {"steps_per_decision": 2.0}, {"stepsPerDecision": 2}),
+        (
+            "toy",
+            {"max_steps": 80, "tasks": {"t": {"objects": [PUCK | {"count": [1, 1]}], "delay": 0}}},
+            {"tasks": {"t": {"objects": [PUCK]}}},
+        ),
+        ("tests.generation.scripted:Scripted", {"folder": "x"}, {"folder": "x"}),
+    ],
+)
+def test_options_that_mean_the_same_are_stored_alike(name, typed, stored):
+    assert canonical_options(name, typed) == canonical_options(name, stored) == stored
+
+
 def test_suites_expand_in_order_without_repeats():
     tasks = resolve_tasks("metaworld", {}, ["push-v3", "MT10", "hammer-v3"])
     assert (len(tasks), tasks[0], tasks[-1]) == (11, "push-v3", "hammer-v3")
@@ -71,6 +96,7 @@ def test_an_import_path_is_found_in_the_working_directory(tmp_path, monkeypatch)
 def test_checking_tasks_imports_nothing_heavy():
     script = """
 import sys
+from cil_runtime.simulators import render_mujoco
 from cil_runtime.simulators.registry import resolve_tasks
 for name, task in [("toy", "sort-objects"), ("metaworld", "MT50"), ("gymnasium", "Ant-v5")]:
     resolve_tasks(name, {}, [task])

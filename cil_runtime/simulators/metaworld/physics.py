@@ -10,9 +10,9 @@ from metaworld.env_dict import ALL_V3_ENVIRONMENTS
 from metaworld.policies import ENV_POLICY_MAP
 from numpy.typing import NDArray
 
+from cil_runtime.simulators import render_mujoco
 from cil_runtime.simulators.metaworld.features import GOAL, READINGS
 from cil_runtime.simulators.metaworld.shortcuts import with_shortcuts
-from cil_runtime.simulators.mujoco_render import render_mujoco
 
 # Unlike get_env_state(), this has the mocap target and the solver's warm start.
 _STATE = mujoco.mjtState.mjSTATE_INTEGRATION

@@ -13,7 +13,7 @@ from cil_runtime.api.base import Model
 from cil_runtime.api.spaces import ActionKind, ActionSpec
 from cil_runtime.simulators.metaworld.features import GOAL, OBJECT, READINGS, SCHEMA, observation_of
 from cil_runtime.simulators.metaworld.tasks import MT10, MT50
-from cil_runtime.simulators.options import parse_options
+from cil_runtime.simulators.options import parse_options, without_defaults
 from cil_runtime.simulators.protocol import Action, Observation, Outcome
 
 _ADAPTER_VERSION = 1
@@ -71,6 +71,10 @@ class MetaWorld:
     @staticmethod
     def suites(options: Mapping[str, Any]) -> Mapping[str, Sequence[str]]:
         return {"MT10": MT10, "MT50": MT50}
+
+    @staticmethod
+    def canonical_options(options: Mapping[str, Any]) -> Mapping[str, Any]:
+        return without_defaults(Options, options)
 
     def reset(self, task: str, seed: int) -> Observation:
         self.physics = self._physics_of(task)

@@ -1,5 +1,7 @@
 """The toy simulator: its motion, observations, reward and expert."""
 
+import bisect
+import math
 import struct
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -8,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cil_runtime.api.spaces import ActionKind, ActionSpec, ObservationSchema
-from cil_runtime.simulators.options import parse_options
+from cil_runtime.simulators.options import parse_options, without_defaults
 from cil_runtime.simulators.protocol import Action, Observation, Outcome
 from cil_runtime.simulators.toy.layout import draw_pieces
 from cil_runtime.simulators.toy.picture import draw_table
@@ -66,31 +68,34 @@ class Toy:
     def tasks(options: Mapping[str, Any]) -> Sequence[str]:
         return list(BUILT_IN_TASKS | parse_options(ToyOptions, options).tasks)
 
+    @staticmethod
+    def canonical_options(options: Mapping[str, Any]) -> Mapping[str, Any]:
+        return without_defaults(ToyOptions, options)
+
     def reset(self, task: str, seed: int) -> Observation:
         self._task = self._tasks[task]
         self._pieces = draw_pieces(self._task, seed)
         self._goals = {i: p.goal for i, p in enumerate(self._pieces) if p.goal is not None}
         self._state_format = struct.Struct(f"<q{2 * (1 + len(self._pieces))}d")
+        self._shapes = [(float(p.shape == "puck"), float(p.shape == "peg")) for p in self._pieces]
         self._clock = 0
         self._hand = 0j
         self._positions = [piece.start for piece in self._pieces]
-        return self._observe(self._pending())
+        self._survey()
+        return self._observe()
 
     def step(self, action: Action) -> Outcome:
         steps = DURATIONS[action.duration]
         if action.kind != WAIT and self._clock >= self._task.delay:
             self._move(action, steps)
+            self._survey()
         self._clock += steps
-        pending = self._pending()
-        placed = len(self._goals) - len(pending)
+        placed = len(self._goals) - len(self._pending)
         # Closing in on a goal earns half of an object's share, and arriving earns the rest.
-        approach = sum(0.5 * (1 - abs(offset) / _DIAGONAL) for offset in pending.values())
-        return Outcome(
-            self._observe(pending),
-            reward=(placed + approach) / len(self._goals) - _STEP_COST * steps,
-            success=placed >= (self._task.success.at_least or len(self._goals)),
-            steps=steps,
-        )
+        approach = sum([0.5 * (1 - abs(way) / _DIAGONAL) for way in self._pending.values()])
+        reward = (placed + approach) / len(self._goals) - _STEP_COST * steps
+        success = placed >= (self._task.success.at_least or len(self._goals))
+        return Outcome(self._observe(), reward, success, False, steps)
 
     def snapshot(self) -> bytes:
         points = (self._hand, *self._positions)
@@ -99,10 +104,11 @@ class Toy:
     def restore(self, state: bytes) -> None:
         self._clock, *values = self._state_format.unpack(state)
         self._hand, *self._positions = map(complex, values[::2], values[1::2])
+        self._survey()
 
     def expert(self) -> Action:
         """Wait out the delay, then take the pending object nearest the hand to its goal."""
-        index = self._nearest_pending(self._pending())
+        index = self._nearest
         delay_left = self._task.delay - self._clock
         if index is None or delay_left > 0:
             return _action(WAIT, delay_left)
@@ -110,7 +116,7 @@ class Toy:
 
     def wrong_choices(self) -> Sequence[Action]:
         """The right object by the wrong means, and each other object to that object's goal."""
-        right = self._nearest_pending(self._pending())
+        right = self._nearest
         if right is None:
             return []
         choices = []
@@ -127,11 +133,12 @@ class Toy:
 
     def _move(self, action: Action, steps: int) -> None:
         x, y, u, v = action.coordinates.tolist()
-        self._hand = complex(x, y)
-        pending = self._pending()
-        loose = [i for i in range(len(self._pieces)) if i in pending or i not in self._goals]
-        index = min(loose, key=self._distance_to_hand, default=None)
-        if index is None or self._distance_to_hand(index) > _REACH:
+        hand = self._hand = complex(x, y)
+        index, least = None, math.inf
+        for other, at in enumerate(self._positions):
+            if abs(at - hand) < least and (other in self._pending or other not in self._goals):
+                index, least = other, abs(at - hand)
+        if index is None or least > _REACH:
             return
         if action.kind != _KIND_FOR[self._pieces[index].shape]:
             return
@@ -145,50 +152,41 @@ class Toy:
         aim = _shortened((goal - start) / _PUSH_RANGE, 1.0) if kind == PUSH else goal
         return _action(kind, abs(goal - start) / _SPEED[kind], start, aim)
 
-    def _pending(self) -> dict[int, complex]:
-        """The way to its goal, for each object that has yet to reach one."""
+    def _survey(self) -> None:
+        """Find the way to its goal for each object that has yet to reach one, and the nearest."""
         within = self._task.success.within
-        return {
-            index: offset
-            for index, goal in self._goals.items()
-            if abs(offset := goal - self._positions[index]) > within
-        }
+        self._pending: dict[int, complex] = {}
+        self._nearest: int | None = None
+        least = math.inf
+        for index, goal in self._goals.items():
+            at = self._positions[index]
+            if abs(goal - at) > within:
+                self._pending[index] = goal - at
+                if abs(at - self._hand) < least:
+                    self._nearest, least = index, abs(at - self._hand)
 
-    def _nearest_pending(self, pending: Mapping[int, complex]) -> int | None:
-        return min(pending, key=self._distance_to_hand, default=None)
-
-    def _distance_to_hand(self, index: int) -> float:
-        return abs(self._positions[index] - self._hand)
-
-    def _observe(self, pending: Mapping[int, complex]) -> Observation:
+    def _observe(self) -> Observation:
         shown = self._clock == 0 or self._task.goal_shown == "always"
-        nearest = self._nearest_pending(pending)
         values: list[float] = []
-        for index, (piece, at) in enumerate(zip(self._pieces, self._positions, strict=True)):
-            values += (at.real, at.imag, piece.shape == "puck", piece.shape == "peg")
-            if shown and index in pending:
-                goal, way = self._goals[index], pending[index]
-                values += (
-                    goal.real,
-                    goal.imag,
-                    way.real,
-                    way.imag,
-                    abs(way),
-                    1,
-                    index == nearest,
-                )
+        for index, at in enumerate(self._positions):
+            values += (at.real, at.imag)
+            values += self._shapes[index]
+            if shown and index in self._pending:
+                goal, way = self._goals[index], self._pending[index]
+                nearest = float(index == self._nearest)
+                values += (goal.real, goal.imag, way.real, way.imag, abs(way), 1.0, nearest)
             else:
                 values += _NO_GOAL
         delay_left = max(self._task.delay - self._clock, 0) / DURATIONS[-1]
         return Observation(
-            np.array((self._hand.real, self._hand.imag, delay_left, shown), np.float32),
-            np.array(values, np.float32).reshape(len(self._pieces), -1),
+            np.array((self._hand.real, self._hand.imag, delay_left, float(shown)), np.float32),
+            np.fromiter(values, np.float32, len(values)).reshape(len(self._pieces), -1),
         )
 
 
 def _action(kind: int, steps: float, at: complex = 0j, aim: complex = 0j) -> Action:
     """An action with the shortest duration that covers `steps`, or else the longest."""
-    duration = sum(steps > length for length in DURATIONS[:-1])
+    duration = bisect.bisect_left(DURATIONS, steps, hi=len(DURATIONS) - 1)
     return Action(kind, duration, np.array((at.real, at.imag, aim.real, aim.imag), np.float32))
 
 
@@ -198,4 +196,4 @@ def _shortened(path: complex, limit: float) -> complex:
 
 
 def _clip(value: float) -> float:
-    return min(max(value, -1.0), 1.0)
+    return -1.0 if value < -1.0 else 1.0 if value > 1.0 else value
