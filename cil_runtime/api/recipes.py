@@ -24,7 +24,7 @@ class SimulatorSettings(Model):
 
 
 class CandidateMix(Model):
-    """The relative share of each type among a group's candidates, the oracle aside."""
+    """The relative share of each type among a group's candidates, the first aside."""
 
     near_miss: Weight = 6.0
     """Mirrored pairs around the action of whoever drives the trunk."""
@@ -35,7 +35,7 @@ class CandidateMix(Model):
     no_op: Weight = 0.0
     """Doing nothing."""
     policy: Weight = 0.0
-    """The driving policy's own proposals."""
+    """The driving policy's own proposals. Above 0, it needs spec.policy."""
     spread: float = Field(default=0.5, gt=0, le=2)
     """The standard deviation of a near miss, on coordinates in [-1, 1]."""
 
@@ -54,7 +54,7 @@ class DatasetRecipe(Model):
     seed: Seed = 0
     """Decides the scenes and the candidates."""
     trunk_noise: float = Field(default=0.15, ge=0, le=2)
-    """The standard deviation of the noise on the trunk's actions."""
+    """The standard deviation of the noise on the trunk's actions. Unused without an expert."""
     continuation: int = Field(default=4, ge=0, le=200)
     """Further decisions played after a candidate, whose rewards add to its score."""
     candidates: CandidateMix = CandidateMix()

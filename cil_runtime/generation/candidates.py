@@ -43,14 +43,15 @@ class Proposer:
         self._spread = spread
         self._rng = rng
         self._width: int = spec.max_coordinates
-        counts = np.array([len(kind.coordinates) for kind in spec.kinds])
-        self._used = np.arange(self._width) < counts[:, None]
+        self._used = [len(kind.coordinates) for kind in spec.kinds]
 
     def propose(
         self,
         counts: dict[CandidateType, int],
         centre: Action,
         sample_policy: Callable[[], Action],
+        *,
+        centre_is_tried: bool = False,
     ) -> list[Candidate]:
         """Candidates for the current state, in which the trunk's driver would do `centre`."""
         makers: dict[CandidateType, Callable[[int], list[Action]]] = {
@@ -59,8 +60,8 @@ class Proposer:
             CandidateType.RANDOM: lambda count: [self._random() for _ in range(count)],
             CandidateType.NO_OP: lambda count: [self.no_op()] * count,
             CandidateType.POLICY: lambda count: [
-                centre,
-                *(sample_policy() for _ in range(count - 1)),
+                centre if row == 0 and not centre_is_tried else sample_policy()
+                for row in range(count)
             ],
         }
         return [
@@ -71,9 +72,8 @@ class Proposer:
         ]
 
     def jitter(self, action: Action, deviation: float) -> Action:
-        return self._bounded(
-            action.kind, action.duration, action.coordinates + self._noise(deviation)
-        )
+        coordinates = self._bounded(action.kind, action.coordinates + self._noise(deviation))
+        return Action(action.kind, action.duration, coordinates)
 
     def no_op(self) -> Action:
         if isinstance(self._simulator, OffersNoOp):
@@ -82,17 +82,15 @@ class Proposer:
 
     def _near_misses(self, centre: Action, count: int) -> list[Action]:
         """Mirrored pairs: their mean is the centre, so only a difference in score moves it."""
-        durations = len(self._spec.durations)
-        actions = []
+        last = len(self._spec.durations) - 1
+        offsets, durations = [], []
         for _ in range((count + 1) // 2):
             offset = self._noise(self._spread)
-            mistimed = durations > 1 and self._rng.random() < _MISTIMED
-            for sign in (1, -1):
-                duration = min(max(centre.duration + sign * mistimed, 0), durations - 1)
-                actions.append(
-                    self._bounded(centre.kind, duration, centre.coordinates + sign * offset)
-                )
-        return actions[:count]
+            mistimed = last > 0 and self._rng.random() < _MISTIMED
+            offsets += [offset, -offset]
+            durations += [min(centre.duration + mistimed, last), max(centre.duration - mistimed, 0)]
+        rows = self._bounded(centre.kind, centre.coordinates + np.array(offsets))
+        return [Action(centre.kind, durations[row], rows[row]) for row in range(count)]
 
     def _wrong_choices(self, centre: Action, count: int) -> list[Action]:
         """The simulator's own, if it offers any; else random actions of another kind, if any."""
@@ -103,15 +101,14 @@ class Proposer:
 
     def _random(self, avoid: int | None = None) -> Action:
         kinds = [kind for kind in range(len(self._used)) if kind != avoid] or [0]
-        return self._bounded(
-            kinds[self._rng.integers(len(kinds))],
-            int(self._rng.integers(len(self._spec.durations))),
-            self._rng.uniform(-1, 1, self._width),
-        )
+        kind = kinds[self._rng.integers(len(kinds))]
+        duration = int(self._rng.integers(len(self._spec.durations)))
+        return Action(kind, duration, self._bounded(kind, self._rng.uniform(-1, 1, self._width)))
 
     def _noise(self, deviation: float) -> NDArray[np.float64]:
         return self._rng.normal(0, deviation, self._width)
 
-    def _bounded(self, kind: int, duration: int, coordinates: NDArray[np.float64]) -> Action:
-        bounded = np.where(self._used[kind], coordinates.clip(-1, 1), 0)
-        return Action(kind, duration, bounded.astype(np.float32))
+    def _bounded(self, kind: int, coordinates: NDArray[np.floating]) -> NDArray[np.float32]:
+        bounded = np.array(np.minimum(np.maximum(coordinates, -1.0), 1.0), np.float32)
+        bounded[..., self._used[kind] :] = 0
+        return bounded

@@ -7,6 +7,7 @@ import secrets
 import signal
 import site
 import socket
+import subprocess
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -61,8 +62,7 @@ def connect(cpus: int) -> Iterator[str | None]:
             yield None
         return
     home = str(Path.home())
-    # Ray's sockets go here, and a socket's path can't be much longer than 100 bytes.
-    with tempfile.TemporaryDirectory(prefix="cil-", dir="/tmp", ignore_cleanup_errors=True) as root:
+    with _scratch_folder() as root:
         options = {
             "address": "local",
             "num_cpus": cpus,
@@ -84,6 +84,26 @@ def connect(cpus: int) -> Iterator[str | None]:
         ):
             os.environ["HOME"] = home
             yield home
+
+
+@contextmanager
+def _scratch_folder() -> Iterator[str]:
+    """A folder for Ray that goes even if this process is killed."""
+    # Ray's sockets go here, and a socket's path can't be much longer than 100 bytes.
+    with tempfile.TemporaryDirectory(prefix="cil-", dir="/tmp", ignore_cleanup_errors=True) as root:
+        # Its input ends when this process does. Ray's own take a moment longer to stop writing.
+        command = ["/bin/sh", "-c", 'read -r _; sleep 3; rm -rf "$0"', root]
+        with subprocess.Popen(
+            command,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        ) as cleaner:
+            try:
+                yield root
+            finally:
+                cleaner.kill()
 
 
 def _check_reachable(address: str) -> None:

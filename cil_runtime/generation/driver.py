@@ -10,7 +10,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import TYPE_CHECKING
 
 from cil_runtime.api.dataset import DatasetSpec
-from cil_runtime.api.errors import CilError
+from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.api.job import DatasetJob
 from cil_runtime.api.location import Location
 from cil_runtime.api.results import DatasetResult
@@ -19,9 +19,11 @@ from cil_runtime.datasets.shards import check_shards
 from cil_runtime.generation.cluster import capacity_for, cluster_address, connect
 from cil_runtime.generation.ledger import Ledger, Offer
 from cil_runtime.generation.plan import Unit, plan_units
-from cil_runtime.generation.worker import WorkerSettings, Written, start_player
+from cil_runtime.generation.trial import identify
+from cil_runtime.generation.uploads import Written
+from cil_runtime.generation.worker import WorkerSettings
 from cil_runtime.reporting.reporter import Reporter
-from cil_runtime.simulators.registry import resolve_tasks
+from cil_runtime.simulators.registry import canonical_options, resolve_tasks
 from cil_runtime.storage import Store, open_store
 
 if TYPE_CHECKING:
@@ -44,15 +46,15 @@ def generate(job: DatasetJob, reporter: Reporter) -> DatasetResult:
     store.check_access()
     with ExitStack() as stack:
         # A cluster's workers know best what they would make. Here, asking costs no start of Ray.
-        pool = stack.enter_context(_workers(job, settings)) if cluster_address() else None
-        identity = pool.describe() if pool else start_player(settings.recipe, settings.policy)[1]
+        pool = stack.enter_context(_workers(job, settings, reporter)) if cluster_address() else None
+        identity = pool.describe() if pool else identify(settings, spec.scene_timeout_seconds)
         policy_uri = settings.policy.uri if settings.policy else None
         ledger = Ledger(store, identity, spec.scenes_per_task, policy_uri)
         damaged = _find_damaged(store, ledger.manifest, reporter)
         books = _Books(store, ledger, reporter, damaged)
         if damaged or not ledger.manifest.complete:
             ledger.check_writable()
-            pool = pool or stack.enter_context(_workers(job, settings))
+            pool = pool or stack.enter_context(_workers(job, settings, reporter))
             pool.identity = identity
             _fill(pool, ledger, books, spec, damaged)
     ledger.finish()
@@ -60,10 +62,17 @@ def generate(job: DatasetJob, reporter: Reporter) -> DatasetResult:
 
 
 def worker_settings(job: DatasetJob) -> WorkerSettings:
+    if job.spec.candidates.policy and job.policy is None:
+        raise CilError(
+            Reason.INVALID_SETTINGS,
+            "spec.candidates.policy is above 0, but there is no spec.policy to propose them",
+        )
     simulator = job.spec.simulator
     tasks = resolve_tasks(simulator.name, simulator.options, job.spec.tasks)
+    options = canonical_options(simulator.name, simulator.options)
+    meant = {"tasks": sorted(tasks), "simulator": simulator.model_copy(update={"options": options})}
     return WorkerSettings(
-        recipe=job.spec.recipe.model_copy(update={"tasks": sorted(tasks)}),
+        recipe=job.spec.recipe.model_copy(update=meant),
         storage=_absolute(job.spec.storage.plain()),
         policy=job.policy and _absolute(job.policy),
     )
@@ -77,14 +86,18 @@ def _absolute(location: Location) -> Location:
 
 
 @contextmanager
-def _workers(job: DatasetJob, settings: WorkerSettings) -> Iterator["WorkerPool"]:
+def _workers(
+    job: DatasetJob, settings: WorkerSettings, reporter: Reporter
+) -> Iterator["WorkerPool"]:
     capacity = capacity_for(job)
     with connect(capacity.workers) as home:
         # Not before: Ray reads part of its configuration when it is imported.
         from cil_runtime.generation.pool import WorkerPool
 
         settings = dataclasses.replace(settings, home=home)
-        with closing(WorkerPool(settings, capacity, job.spec.scene_timeout_seconds)) as pool:
+        timeout = job.spec.scene_timeout_seconds
+        # A hang is named at its second timeout, and two in a row can outlast the stall deadline.
+        with closing(WorkerPool(settings, capacity, timeout, reporter.hold_off_stall)) as pool:
             yield pool
 
 
@@ -117,6 +130,8 @@ def _fill(
     except BaseException:
         # Keep the shards that are written, without hiding the failure behind another.
         with suppress(CilError):
+            update = pool.salvage()
+            books.record(update.written, update.retries)
             books.commit()
         raise
 
@@ -140,10 +155,9 @@ class _Books:
         reporter.count({"writer_skipped_scenes": self._done - self._damaged_scenes})
         self.publish()
 
-    def record(self, written: list[tuple[Unit, Written]], retries: int) -> None:
+    def record(self, written: list[Written], retries: int) -> None:
         self._reporter.count({"writer_retries": retries})
-        for unit, result in written:
-            shard = result.shard
+        for unit, shard, upload_seconds in written:
             self._offers.append(Offer(shard, unit.repairs.key if unit.repairs else None))
             if unit.repairs:
                 self._damaged_scenes -= len(shard.frames)
@@ -156,7 +170,7 @@ class _Books:
                     "writer_records": sum(shard.frames) * self._ledger.manifest.identity.recipe.k,
                     "writer_shards": 1,
                     "writer_bytes": shard.size,
-                    "writer_upload_seconds": result.upload_seconds,
+                    "writer_upload_seconds": upload_seconds,
                     "writer_simulator_steps": shard.simulator_steps,
                 }
             )

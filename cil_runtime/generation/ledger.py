@@ -20,7 +20,7 @@ from cil_runtime.datasets.manifest import (
     Shard,
     version_key,
 )
-from cil_runtime.datasets.reader import read_current
+from cil_runtime.datasets.reader import parse_current, read_current
 from cil_runtime.datasets.shards import first_scene_in
 from cil_runtime.generation.plan import Coverage
 from cil_runtime.storage import Conflict, Store
@@ -123,7 +123,7 @@ class Ledger:
         found = read_current(self._store)
         if found is None:
             return False
-        stored = Manifest.parse(found.data, self._store.url(CURRENT_KEY))
+        stored = parse_current(self._store, found.data)
         if changed := differences(stored.identity, self._identity):
             raise CilError(
                 Reason.FINGERPRINT_MISMATCH,

@@ -10,20 +10,26 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.api.recipes import DatasetRecipe
-from cil_runtime.datasets.scene import Actions, Branches, CandidateType, Observations, Scene
+from cil_runtime.datasets.scene import Branches, CandidateType, Scene
 from cil_runtime.generation.candidates import Candidate, Proposer, apportion
-from cil_runtime.generation.scoring import Branch, group_scores, play_branch
+from cil_runtime.generation.scoring import Branch, play_branch, scores_of
+from cil_runtime.generation.stacking import (
+    require,
+    stack_actions,
+    stack_branches,
+    stack_observations,
+)
+from cil_runtime.simulators import contract
 from cil_runtime.simulators.protocol import Action, Observation, Simulator
 from cil_runtime.simulators.seeds import scene_seed
 
 if TYPE_CHECKING:
     from cil_runtime.model import Policy
 
-# Raise this with any change to what a scene holds, here or in candidates and scoring.
+# Raise this with any change to what a scene holds, here or in candidates, scoring and stacking.
 GENERATOR_VERSION = 1
 
 
@@ -76,12 +82,15 @@ class ScenePlayer:
         with _naming_scene(task, index):
             proposer = Proposer(self._simulator, self._recipe.candidates.spread, rng)
             observation = self._simulator.reset(task, seed)
+            require(contract.observation_faults(observation, self._simulator.schema))
             for _ in range(self._recipe.max_frames_per_scene):
                 previous = frames[-1].trunk_action if frames else None
                 frame = self._play_frame(observation, previous, driver, proposer, rng)
                 frames.append(frame)
                 self._simulator.restore(frame.state)
                 outcome = self._simulator.step(frame.trunk_action)
+                if previous is None:
+                    require(contract.outcome_faults(outcome, self._simulator))
                 steps += outcome.steps + sum(branch.steps for branch in frame.branches)
                 observation = outcome.observation
                 if outcome.success or outcome.terminated:
@@ -107,7 +116,7 @@ class ScenePlayer:
                 )
                 branches[row] = self._branch(scene.states[frame], action, driver)
             group = [branches[row] for row in sorted(branches)]
-            return self._stack_branches([group], (len(group),))
+            return stack_branches(self._simulator, [group], (len(group),))
 
     def _driver(self, task: str) -> _Driver | None:
         return _Driver(self._policy, task, self._policy.initial_state()) if self._policy else None
@@ -129,23 +138,40 @@ class ScenePlayer:
         elif expert:
             lead = CandidateType.EXPERT, expert
         elif previous:
-            lead = CandidateType.NEAR_MISS, previous
+            lead = CandidateType.PREVIOUS, previous
         else:
             lead = CandidateType.NO_OP, proposer.no_op()
         centre = lead[1]
-        candidates = [
-            (CandidateType.EXPERT, expert) if expert else lead,
-            *proposer.propose(
-                self._counts, centre, lambda: before.copy()(observation, rng) if before else centre
-            ),
-        ]
-        branches = [self._branch(state, action, driver) for _, action in candidates]
+        others = proposer.propose(
+            self._counts,
+            centre,
+            lambda: before.copy()(observation, rng) if before else centre,
+            centre_is_tried=not expert,
+        )
+        if self._simulator.snapshot() != state:
+            raise ValueError("expert(), no_op() or wrong_choices() changed the simulator's state")
+        candidates = [(CandidateType.EXPERT, expert) if expert else lead, *others]
+        branches = self._play_group(state, observation, candidates, driver)
         if expert:
             oracle, trunk_action = 0, proposer.jitter(centre, self._recipe.trunk_noise)
         else:
-            oracle = int(_scores(branches).argmax())
+            oracle = int(scores_of(branches).argmax())
             trunk_action = candidates[oracle][1]
         return _Frame(state, observation, candidates, branches, oracle, trunk_action)
+
+    def _play_group(
+        self, state: bytes, seen: Observation, candidates: list[Candidate], driver: _Driver | None
+    ) -> list[Branch]:
+        """A simulator that reuses its arrays does so in every row, so only the first is watched."""
+        first, *others = (action for _, action in candidates)
+        loans = contract.Loans()
+        loans.note("an observation", seen)
+        loans.note("an action", first)
+        branches = [self._branch(state, first, driver)]
+        loans.note("an observation", branches[0].outcome.observation)
+        branches += [self._branch(state, action, driver) for action in others]
+        require(loans.faults())
+        return branches
 
     def _branch(self, state: bytes, action: Action, driver: _Driver | None) -> Branch:
         self._simulator.restore(state)
@@ -160,7 +186,7 @@ class ScenePlayer:
     ) -> Scene:
         shape = (len(frames), self._recipe.k)
         types, actions = zip(*(row for frame in frames for row in frame.candidates), strict=True)
-        branches = self._stack_branches([frame.branches for frame in frames], shape)
+        branches = stack_branches(self._simulator, [frame.branches for frame in frames], shape)
         return Scene(
             task=task,
             index=index,
@@ -168,66 +194,17 @@ class ScenePlayer:
             trunk_noise=self._recipe.trunk_noise if types[0] is CandidateType.EXPERT else 0.0,
             simulator_steps=steps,
             states=tuple(frame.state for frame in frames),
-            observation=self._stack_observations([f.observation for f in frames], shape[:1]),
-            trunk_action=_stack_actions([frame.trunk_action for frame in frames], shape[:1]),
+            observation=stack_observations(
+                self._simulator, [f.observation for f in frames], shape[:1]
+            ),
+            trunk_action=stack_actions(
+                self._simulator, [frame.trunk_action for frame in frames], shape[:1]
+            ),
             candidate_type=np.array(types, np.int8).reshape(shape),
             is_oracle=np.array([[frame.oracle] for frame in frames]) == np.arange(shape[1]),
-            action=_stack_actions(actions, shape),
+            action=stack_actions(self._simulator, actions, shape),
             branches=branches,
         )
-
-    def _stack_branches(self, groups: list[list[Branch]], shape: tuple[int, ...]) -> Branches:
-        rows = [branch for group in groups for branch in group]
-        experts = [row.next_expert for row in rows if row.next_expert]
-        if 0 < len(experts) < len(rows):
-            raise ValueError("expert() must return an action in every state, or in none")
-        success = np.array([row.success for row in rows]).reshape(shape)
-        return Branches(
-            reward=np.array([row.outcome.reward for row in rows], np.float64).reshape(shape),
-            score=np.concatenate([_scores(group) for group in groups]).reshape(shape),
-            success=None if self._simulator.success_reward is None else success,
-            terminated=np.array([row.outcome.terminated for row in rows], bool).reshape(shape),
-            next_observation=self._stack_observations([r.outcome.observation for r in rows], shape),
-            next_expert=_stack_actions(experts, shape) if experts else None,
-        )
-
-    def _stack_observations(
-        self, observations: Sequence[Observation], shape: tuple[int, ...]
-    ) -> Observations:
-        schema = self._simulator.schema
-        slots = (schema.max_bodies, len(schema.body_features))
-        features = np.array([each.features for each in observations], np.float32)
-        counts = np.array([len(each.bodies) for each in observations])
-        mask = np.arange(schema.max_bodies) < counts[:, None]
-        bodies = np.zeros((len(observations), *slots), np.float32)
-        if counts.any():
-            bodies[mask] = np.concatenate([o.bodies for o in observations if len(o.bodies)])
-        _require_finite("observation", features)
-        _require_finite("body", bodies)
-        return Observations(
-            features.reshape(*shape, len(schema.features)),
-            bodies.reshape(*shape, *slots),
-            mask.reshape(*shape, schema.max_bodies),
-        )
-
-
-def _scores(group: Sequence[Branch]) -> NDArray[np.float64]:
-    return group_scores(np.array([b.total for b in group]), np.array([b.success for b in group]))
-
-
-def _stack_actions(actions: Sequence[Action], shape: tuple[int, ...]) -> Actions:
-    coordinates = np.array([action.coordinates for action in actions], np.float32)
-    _require_finite("action", coordinates)
-    return Actions(
-        np.array([action.kind for action in actions], np.int64).reshape(shape),
-        np.array([action.duration for action in actions], np.int64).reshape(shape),
-        coordinates.reshape(*shape, coordinates.shape[1]),
-    )
-
-
-def _require_finite(what: str, values: NDArray[np.float32]) -> None:
-    if not np.isfinite(values).all():
-        raise ValueError(f"it gave a NaN or infinite {what}")
 
 
 @contextmanager

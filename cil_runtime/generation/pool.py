@@ -1,15 +1,11 @@
-"""Keeps Ray workers busy with one unit each, and replaces those that die or hang.
-
-A unit is played in slices of about a second, each one call. That gives steady progress, and a
-deadline that holds even when a simulator never lets its own process run Python again.
-"""
+"""Keeps Ray workers busy with a few units each, and replaces those that die or hang."""
 
 import logging
 import re
 import time
 from collections import deque
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import ray
@@ -20,42 +16,23 @@ from cil_runtime.api.fingerprints import differences
 from cil_runtime.datasets.manifest import Identity
 from cil_runtime.generation.cluster import Capacity
 from cil_runtime.generation.plan import Unit
-from cil_runtime.generation.worker import Worker, WorkerSettings, Written
+from cil_runtime.generation.slot import Assignment, Slot
+from cil_runtime.generation.uploads import Uploaded, Written
+from cil_runtime.generation.worker import Worker, WorkerSettings, hung
 
 log = logging.getLogger(__name__)
 
-_SLICE_SECONDS = 1.0
-# A slice this late is played again scene by scene, to learn which scene it is that hangs.
-_LATE_SLICE_SECONDS = 60
-# Added to the scene timeout for starting a simulator and for an upload, which take their own time.
-_SLACK_SECONDS = 120
-_MOST_SETBACKS = 5
+_MOST_LOSSES = 5
+_SALVAGE_SECONDS = 5
+_FIRST_NOTICE_SECONDS = 10
+_NOTICE_GAP_SECONDS = 60
 _COLOUR = re.compile(r"\x1b\[\d+m")
-
-
-@dataclass
-class _Assignment:
-    unit: Unit
-    losses: int = 0
-    failed_uploads: int = 0
-
-
-@dataclass
-class _Slot:
-    """One actor, with the calls that it has yet to answer. Without any, it is idle."""
-
-    actor: Any
-    calls: deque[tuple[str, Any]]
-    since: float
-    assignment: _Assignment | None = None
-    playing: range = range(0)
-    played: int = 0
 
 
 class Update(NamedTuple):
     """What has happened since the last one."""
 
-    written: list[tuple[Unit, Written]]
+    written: list[Written]
     retries: int
     scenes_in_hand: int
     """Played, but not yet written."""
@@ -64,16 +41,27 @@ class Update(NamedTuple):
 class WorkerPool:
     """Workers exist only while there is work for them, which is what Ray's autoscaler follows."""
 
-    def __init__(self, settings: WorkerSettings, capacity: Capacity, scene_timeout: float) -> None:
+    def __init__(
+        self,
+        settings: WorkerSettings,
+        capacity: Capacity,
+        scene_timeout: float,
+        on_replacement: Callable[[], None],
+    ) -> None:
         self._settings = settings
         self._capacity = capacity
         self._scene_timeout = scene_timeout
-        self._actor_class: Any = ray.remote(num_cpus=1, num_gpus=capacity.gpus_each)(Worker)
-        self._slots: list[_Slot] = []
-        self._backlog: deque[_Assignment] = deque()
+        self._on_replacement = on_replacement
+        # With task events, Ray sends the head a record of every call, for a dashboard.
+        self._actor_class: Any = ray.remote(Worker).options(
+            num_cpus=1, num_gpus=capacity.gpus_each, enable_task_events=False
+        )
+        self._slots: list[Slot] = []
+        self._backlog: deque[Assignment] = deque()
         self._seconds_per_scene: dict[str, float] = {}
-        self._failed_starts = 0
-        self._written: list[tuple[Unit, Written]] = []
+        self._failed_starts = self._hung_starts = 0
+        self._next_notice = 0.0
+        self._written: list[Written] = []
         self._retries = 0
         self.identity: Identity | None = None
         """What every worker must make. Unless it is set, the first worker to start decides."""
@@ -85,100 +73,127 @@ class WorkerPool:
         return self.identity
 
     def run(self, units: Iterator[Unit]) -> Iterator[Update]:
-        """Work through `units`, taking no more of them ahead than there are workers."""
+        """Work through `units`, taking only a few of them ahead for each worker."""
         while True:
-            self._top_up(units)
-            self._hand_out()
-            busy = sum(slot.assignment is not None for slot in self._slots)
+            # Idle workers come first.
+            for slot in sorted(self._slots, key=lambda slot: len(slot.calls)):
+                self._feed(slot, units)
+            busy = sum(bool(slot.assignments) for slot in self._slots)
+            # One unit in waiting for each worker that has none, be it idle or yet to start.
+            self._top_up(units, self._capacity.workers - busy)
             self._resize(min(busy + len(self._backlog), self._capacity.workers))
-            in_hand = sum(slot.played for slot in self._slots)
-            update = Update(self._written, self._retries, in_hand)
-            self._written, self._retries = [], 0
-            yield update
+            yield self._update()
             if not self._slots:
                 return
             self._await_answers()
+
+    def salvage(self) -> Update:
+        """After a failure, wait a little for word of the shards that were on their way."""
+        writing = [slot for slot in self._slots if any(a.closed for a in slot.assignments)]
+        with suppress(RayError):
+            for slot in writing:
+                slot.flush()
+            owed = [call.answer for slot in writing for call in slot.calls]
+            ready, _ = ray.wait(owed, num_returns=len(owed), timeout=_SALVAGE_SECONDS)
+            for answer in ready:
+                with suppress(RayError):
+                    self._written += ray.get(answer).uploaded.written
+        return self._update()
 
     def close(self) -> None:
         for slot in list(self._slots):
             self._remove(slot)
 
-    def _top_up(self, units: Iterator[Unit]) -> None:
-        # One unit in waiting for each worker that has none, be it idle or yet to start.
-        free = self._capacity.workers - sum(slot.assignment is not None for slot in self._slots)
-        while len(self._backlog) < free and (unit := next(units, None)):
-            self._backlog.append(_Assignment(unit))
+    def _update(self) -> Update:
+        in_hand = sum(each.played for slot in self._slots for each in slot.assignments)
+        update = Update(self._written, self._retries, in_hand)
+        self._written, self._retries = [], 0
+        return update
 
-    def _hand_out(self) -> None:
-        for slot in self._slots:
-            if self._backlog and not slot.calls:
-                slot.assignment = self._backlog.popleft()
-                self._play_next(slot, slot.assignment)
+    def _top_up(self, units: Iterator[Unit], wanted: int) -> None:
+        while len(self._backlog) < wanted and (unit := next(units, None)):
+            self._backlog.append(Assignment(unit))
+
+    def _feed(self, slot: Slot, units: Iterator[Unit]) -> None:
+        while slot.has_room and (assignment := slot.open_assignment or self._assign(slot, units)):
+            slot.advance(assignment, self._seconds_per_scene.get(assignment.unit.task))
+        if slot.assignments and not slot.calls:
+            slot.flush()
+
+    def _assign(self, slot: Slot, units: Iterator[Unit]) -> Assignment | None:
+        self._top_up(units, 1)
+        if not (self._backlog and slot.accepts(self._backlog[0])):
+            return None
+        slot.assignments.append(self._backlog.popleft())
+        return slot.assignments[-1]
 
     def _resize(self, wanted: int) -> None:
         while len(self._slots) < wanted:
-            actor = self._actor_class.remote()
-            # Waiting for a node has no deadline here. The clock starts when "placed" is answered.
-            calls = [("placed", actor.__ray_ready__.remote())]
-            calls.append(("start", actor.start.remote(self._settings)))
-            self._slots.append(_Slot(actor, deque(calls), time.monotonic()))
-        spare = [slot for slot in self._slots if slot.assignment is None]
+            self._slots.append(Slot(self._actor_class.remote(), self._settings))
+        spare = [slot for slot in self._slots if not slot.assignments]
         for slot in spare[::-1][: len(self._slots) - wanted]:
             self._remove(slot)
 
-    def _remove(self, slot: _Slot) -> None:
+    def _remove(self, slot: Slot) -> None:
         ray.kill(slot.actor)
         self._slots.remove(slot)
 
-    def _play_next(self, slot: _Slot, assignment: _Assignment) -> None:
-        unit = assignment.unit
-        pace = None if assignment.losses else self._seconds_per_scene.get(unit.task)
-        count = max(1, int(_SLICE_SECONDS / pace)) if pace else 1
-        slot.playing = unit.indices[slot.played : slot.played + count]
-        slot.calls.append(("play", slot.actor.play.remote(unit.task, slot.playing)))
-        if slot.playing.stop == unit.indices.stop:
-            slot.calls.append(("write", slot.actor.write.remote(unit)))
-        slot.since = time.monotonic()
-
     def _await_answers(self) -> None:
-        waiting = {slot.calls[0][1]: slot for slot in self._slots if slot.calls}
+        waiting = {slot.calls[0].answer: slot for slot in self._slots if slot.calls}
         ready, rest = ray.wait(list(waiting), timeout=0.5)
         if ready and rest:
             more, rest = ray.wait(rest, num_returns=len(rest), timeout=0)
             ready += more
         now = time.monotonic()
-        for call in ready:
-            self._take_answer(waiting[call])
+        for answer in ready:
+            self._take_answer(waiting[answer])
         for slot in map(waiting.__getitem__, rest):
-            if now - slot.since > self._time_allowed(slot):
+            if now - slot.since > slot.time_allowed(self._scene_timeout):
                 self._give_up_on(slot)
+        if not ready:
+            self._explain_wait(now)
 
-    def _take_answer(self, slot: _Slot) -> None:
-        name, call = slot.calls[0]
-        try:
-            answer = ray.get(call)
-        except RayTaskError as error:
-            self._on_error(slot, error)
+    def _explain_wait(self, now: float) -> None:
+        unplaced = [
+            slot.since for slot in self._slots if slot.calls and slot.calls[0].name == "place"
+        ]
+        if not unplaced or len(unplaced) < len(self._slots):
             return
+        if now > max(min(unplaced) + _FIRST_NOTICE_SECONDS, self._next_notice):
+            self._next_notice = now + _NOTICE_GAP_SECONDS
+            gpus = self._capacity.gpus_each
+            log.info(
+                "waiting for Ray to start a worker, which needs 1 free CPU%s; the cluster has %g "
+                "CPUs in all",
+                f" and {gpus:g} of a GPU" if gpus else "",
+                ray.cluster_resources().get("CPU", 0),
+            )
+
+    def _take_answer(self, slot: Slot) -> None:
+        call = slot.calls[0]
+        try:
+            answer = ray.get(call.answer)
+        except RayTaskError as error:
+            if not isinstance(error.cause, CilError):
+                raise
+            if error.cause.reason is Reason.SIMULATOR_FAILED:
+                log.error("on a worker: %s", _COLOUR.sub("", str(error)))
+            raise error.cause from None
         except RayError as error:
             self._on_loss(slot, " ".join(str(error).split())[-600:])
             return
         slot.calls.popleft()
         slot.since = time.monotonic()
-        if name == "start":
+        if call.name == "start":
             self._on_start(answer)
-        elif name == "play" and slot.assignment:
-            self._seconds_per_scene[slot.assignment.unit.task] = answer
-            slot.played += len(slot.playing)
-            if not slot.calls:
-                self._play_next(slot, slot.assignment)
-        elif name == "write" and slot.assignment:
-            self._written.append((slot.assignment.unit, answer))
-            self._retries += answer.repeated_requests
-            slot.assignment, slot.played = None, 0
+        elif call.assignment:
+            if call.scenes:
+                call.assignment.played += len(call.scenes)
+                self._seconds_per_scene[call.assignment.unit.task] = answer.seconds_per_scene
+            self._on_uploaded(slot, answer.uploaded)
 
     def _on_start(self, identity: Identity) -> None:
-        self._failed_starts = 0
+        self._failed_starts = self._hung_starts = 0
         self.identity = self.identity or identity
         if changed := differences(identity, self.identity):
             raise CilError(
@@ -186,70 +201,45 @@ class WorkerPool:
                 f"a worker would make different scenes than the rest: {'; '.join(changed)}",
             )
 
-    def _on_error(self, slot: _Slot, error: RayTaskError) -> None:
-        cause, assignment = error.cause, slot.assignment
-        if not isinstance(cause, CilError):
-            raise error
-        if assignment and slot.calls[0][0] == "write" and cause.reason.retryable:
-            # The worker still has its scenes, which a new attempt would have to play again.
-            assignment.failed_uploads += 1
-            if assignment.failed_uploads < _MOST_SETBACKS:
-                log.warning("%s; trying again", cause)
-                slot.calls[0] = ("write", slot.actor.write.remote(assignment.unit))
-                slot.since = time.monotonic()
-                self._retries += 1
-                return
-        if cause.reason is Reason.SIMULATOR_FAILED:
-            log.error("on a worker: %s", _COLOUR.sub("", str(error)))
-        raise cause from None
+    def _on_uploaded(self, slot: Slot, uploaded: Uploaded) -> None:
+        for setback in uploaded.setbacks:
+            log.warning("%s; trying again", setback)
+        self._retries += len(uploaded.setbacks) + uploaded.repeated_requests
+        self._written += uploaded.written
+        done = [written.unit for written in uploaded.written]
+        slot.assignments = [each for each in slot.assignments if each.unit not in done]
 
-    def _time_allowed(self, slot: _Slot) -> float:
-        name = slot.calls[0][0]
-        if name == "placed":
-            return float("inf")
-        if name != "play":
-            return self._scene_timeout + _SLACK_SECONDS
-        if len(slot.playing) > 1:
-            return min(self._scene_timeout, _LATE_SLICE_SECONDS) + _SLICE_SECONDS
-        return self._scene_timeout
-
-    def _give_up_on(self, slot: _Slot) -> None:
-        name = slot.calls[0][0]
-        if name == "start" or (name == "play" and len(slot.playing) == 1):
-            raise CilError(
-                Reason.SIMULATOR_FAILED,
-                f"the simulator hung {_activity(slot)}: no answer in "
-                f"{self._time_allowed(slot):.0f} s. If it is only slow, raise sceneTimeoutSeconds",
-            )
+    def _give_up_on(self, slot: Slot) -> None:
+        """The first silence may be the worker's fault. The same again is the simulator's."""
+        call = slot.calls[0]
+        again = False
+        if call.name == "start":
+            self._hung_starts += 1
+            again = self._hung_starts > 1
+        elif call.name == "play" and call.assignment:
+            call.assignment.timeouts += 1
+            again = call.assignment.timeouts > 1
+        if again:
+            raise hung(slot.activity, slot.time_allowed(self._scene_timeout))
         self._on_loss(slot, "it stopped answering")
 
-    def _on_loss(self, slot: _Slot, cause: str) -> None:
+    def _on_loss(self, slot: Slot, cause: str) -> None:
         self._remove(slot)
-        if assignment := slot.assignment:
-            assignment.losses += 1
-            self._backlog.appendleft(assignment)
+        for each in reversed(slot.assignments):
+            self._backlog.appendleft(each)
+            each.sent, each.played, each.closed, each.careful = 0, 0, False, True
+        if blamed := slot.calls[0].assignment:
+            blamed.losses += 1
             self._retries += 1
         else:
             self._failed_starts += 1
         # One lost node takes many starting workers with it, so they are allowed a loss each.
-        starts_failed = self._failed_starts >= _MOST_SETBACKS * (len(self._slots) + 1)
-        if starts_failed or (assignment and assignment.losses >= _MOST_SETBACKS):
+        starts_failed = self._failed_starts >= _MOST_LOSSES * (len(self._slots) + 1)
+        if starts_failed or (blamed and blamed.losses >= _MOST_LOSSES):
             raise CilError(
                 Reason.WORKER_LOST,
-                f"workers keep dying {_activity(slot)}; the simulator may be crashing, or short "
+                f"workers keep dying {slot.activity}; the simulator may be crashing, or short "
                 f"of memory. The last time: {cause}",
             )
-        log.warning("lost a worker %s, and will start another: %s", _activity(slot), cause)
-
-
-def _activity(slot: _Slot) -> str:
-    if slot.assignment is None:
-        return "while starting"
-    unit = slot.assignment.unit
-    if slot.calls[0][0] == "write":
-        return f"while writing task {unit.task!r}, {_scenes(unit.indices)}"
-    return f"in task {unit.task!r}, {_scenes(slot.playing)}"
-
-
-def _scenes(indices: range) -> str:
-    return f"scene {indices[0]}" if len(indices) == 1 else f"scenes {indices[0]} to {indices[-1]}"
+        log.warning("lost a worker %s, and will start another: %s", slot.activity, cause)
+        self._on_replacement()

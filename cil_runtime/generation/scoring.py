@@ -1,6 +1,6 @@
 """Plays one candidate and its continuation, and turns a group's branches into scores."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -50,6 +50,11 @@ def play_branch(
             action = next_expert if outcome is first else simulator.expert() or action
         outcome = simulator.step(action)
     return Branch(first, next_expert, total, bool(outcome.success), steps)
+
+
+def scores_of(group: Sequence[Branch]) -> NDArray[np.float64]:
+    totals, success = np.array([b.total for b in group]), [b.success for b in group]
+    return group_scores(totals, np.array(success)) if len(set(success)) > 1 else totals
 
 
 def group_scores(totals: NDArray[np.float64], success: NDArray[np.bool_]) -> NDArray[np.float64]:

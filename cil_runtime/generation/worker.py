@@ -3,17 +3,23 @@
 import os
 import time
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.api.location import Location
 from cil_runtime.api.recipes import DatasetRecipe
-from cil_runtime.datasets.manifest import CURRENT_KEY, Identity, Shard
+from cil_runtime.datasets.manifest import CURRENT_KEY, Identity
 from cil_runtime.datasets.scene import Scene
 from cil_runtime.datasets.shards import build_shard
 from cil_runtime.generation.plan import Unit
 from cil_runtime.generation.player import GENERATOR_VERSION, ScenePlayer
+from cil_runtime.generation.uploads import Uploaded, Uploader
+from cil_runtime.simulators.contract import declaration_faults
 from cil_runtime.simulators.registry import create_simulator
 from cil_runtime.storage import open_store
+
+# Added to the scene timeout for starting a simulator and for an upload, which take their own time.
+SLACK_SECONDS = 120
 
 
 @dataclass(frozen=True)
@@ -27,13 +33,19 @@ class WorkerSettings:
     """The user's HOME, where Ray was started under another."""
 
 
-@dataclass(frozen=True)
-class Written:
-    """All that goes back to the driver about a shard."""
+class Answer(NamedTuple):
+    """All that goes back to the driver."""
 
-    shard: Shard
-    upload_seconds: float
-    repeated_requests: int
+    uploaded: Uploaded
+    seconds_per_scene: float | None = None
+
+
+def hung(activity: str, seconds: float) -> CilError:
+    return CilError(
+        Reason.SIMULATOR_FAILED,
+        f"the simulator hung {activity}: no answer in {seconds:.0f} s. If it is only slow, raise "
+        "sceneTimeoutSeconds",
+    )
 
 
 def start_player(recipe: DatasetRecipe, policy_at: Location | None) -> tuple[ScenePlayer, Identity]:
@@ -58,6 +70,8 @@ def start_player(recipe: DatasetRecipe, policy_at: Location | None) -> tuple[Sce
             Reason.SIMULATOR_FAILED,
             f"the simulator {settings.name} failed to start: {type(error).__name__}: {error}",
         ) from error
+    if faults := "; ".join(declaration_faults(simulator)):
+        raise CilError(Reason.SIMULATOR_FAILED, f"the simulator {settings.name} is unfit: {faults}")
     if policy is not None:
         policy.check(simulator.schema, simulator.action_spec, recipe.tasks)
     identity = Identity(
@@ -79,34 +93,54 @@ class Worker:
             os.environ["HOME"] = settings.home
         self._store = open_store(settings.storage)
         self._store.check_access()
+        self._uploader = Uploader(self._store)
         self._player, identity = start_player(settings.recipe, settings.policy)
         self._with_policy = settings.policy is not None
         self._scenes: list[Scene] = []
-        self._sees_dataset = False
+        self._sees_dataset = self._unfinished = False
         return identity
 
-    def play(self, task: str, indices: range) -> float:
-        """Returns the seconds that a scene took, on average."""
-        if not self._sees_dataset:
-            self._check_same_store()
-        began = time.monotonic()
-        self._scenes += [self._player.play(task, index) for index in indices]
-        return (time.monotonic() - began) / len(indices)
+    def play(self, task: str, indices: range) -> Answer:
+        pace = self._play(task, indices)
+        return Answer(self._uploader.collect(), pace)
 
-    def write(self, unit: Unit) -> Written:
-        """If storage fails the scenes are kept, so this can be called again."""
-        shard, data = build_shard(self._scenes, with_policy=self._with_policy)
-        if unit.repairs and unit.repairs.content_digest != shard.content_digest:
+    def write(self, unit: Unit) -> Answer:
+        """Begin the upload of the scenes played. A later answer says when they are stored."""
+        scenes, self._scenes = self._scenes, []
+        # This call may have been queued behind one that failed.
+        if [(s.task, s.index) for s in scenes] != [(unit.task, index) for index in unit.indices]:
+            raise RuntimeError(f"the scenes played are not those of {unit}")
+        encoded = build_shard(scenes, with_policy=self._with_policy)
+        if unit.repairs and unit.repairs.content_digest != encoded.shard.content_digest:
             raise CilError(
                 Reason.NOT_REPRODUCIBLE,
                 f"{self._store.url(unit.repairs.key)} is damaged, and its scenes come out "
                 f"differently here, so it was not replaced. It was made on "
-                f"{unit.repairs.platform}; this is {shard.platform}",
+                f"{unit.repairs.platform}; this is {encoded.shard.platform}",
             )
-        began, retries = time.monotonic(), self._store.retries
-        self._store.write(shard.key, data)
-        self._scenes = []
-        return Written(shard, time.monotonic() - began, self._store.retries - retries)
+        earlier = self._uploader.collect()
+        self._uploader.begin(unit, encoded)
+        return Answer(earlier)
+
+    def play_and_write(self, unit: Unit) -> Answer:
+        """For a unit so short that a second call would add much to its cost."""
+        pace = self._play(unit.task, unit.indices)
+        return Answer(self.write(unit).uploaded, pace)
+
+    def flush(self) -> Answer:
+        """Wait for the uploads under way. One that fails is begun again, and needs another call."""
+        return Answer(self._uploader.collect(wait=True))
+
+    def _play(self, task: str, indices: range) -> float:
+        if not self._sees_dataset:
+            self._check_same_store()
+        # A call may be queued behind one that fails, after which the simulator can't be trusted.
+        if self._unfinished:
+            raise RuntimeError("this worker's simulator has failed before")
+        began, self._unfinished = time.monotonic(), True
+        self._scenes += [self._player.play(task, index) for index in indices]
+        self._unfinished = False
+        return (time.monotonic() - began) / len(indices)
 
     def _check_same_store(self) -> None:
         if self._store.read_tagged(CURRENT_KEY) is None:

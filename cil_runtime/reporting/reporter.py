@@ -54,6 +54,11 @@ class Reporter:
                 seconds_left=None if pace is None else round(pace * max(total - done, 0)),
             )
 
+    def hold_off_stall(self) -> None:
+        """Start the stall deadline afresh, for a step of a recovery that has limits of its own."""
+        with self._lock:
+            self._fields["progressed_at"] = datetime.now(UTC)
+
     def count(self, increments: Mapping[str, float]) -> None:
         """Add to counters of the catalogue in `api.metrics`."""
         _check_names(increments, COUNTER_KEYS)

@@ -1,8 +1,10 @@
 """The commit protocol, stepped by hand through crashes, rivals and refusals."""
 
+import errno
 import itertools
 import json
 import shutil
+import threading
 
 import pytest
 
@@ -72,8 +74,7 @@ def test_another_simulator_version_is_refused_naming_both(data, script):
 
 
 def test_settings_that_mean_the_same_are_the_same(data):
-    first = {"name": "toy", "options": {"maxSteps": 80}}
-    manifest = make_dataset(data, simulator=first, tasks=["sort-objects", "push-to-goal"]).manifest
+    manifest = make_dataset(data, tasks=["sort-objects", "push-to-goal"]).manifest
     before = files_in(data)
     job = dataset_job(
         data,
@@ -108,12 +109,35 @@ def test_a_dataset_never_shrinks_but_an_unmet_target_may(data, tmp_path):
 def test_a_lost_or_damaged_manifest_is_never_taken_for_an_empty_prefix(data, tmp_path):
     make_dataset(data, **TINY)
     (data / "manifest.json").write_text('{"formatVersion": 1, "vers')
-    assert refusal(data).reason is Reason.DAMAGED_DATA
+    error = refusal(data)
+    assert error.reason is Reason.DAMAGED_DATA
+    assert "copy manifests/000001.json" in error.message
     (data / "manifest.json").unlink()
-    assert "copy the latest file of manifests/" in refusal(data).message
+    assert "copy manifests/000001.json" in refusal(data).message
     shutil.copy(data / "manifests/000001.json", data / "manifest.json")
     generator(data).finish()
     assert_whole(data, 4, tmp_path)
+
+
+def test_a_manifest_lost_before_the_first_version_gets_advice_that_works(data, tmp_path):
+    first = generator(data)
+    first.ledger.commit([first.write(first.missing()[0])])
+    (data / "manifest.json").unlink()
+    with pytest.raises(CilError, match=r"delete manifest\.json and shards/ and run it again"):
+        generator(data)
+    shutil.rmtree(data / "shards")
+    generator(data).finish()
+    assert_whole(data, 4, tmp_path)
+
+
+def test_policy_candidates_without_a_policy_are_refused(data):
+    error = refusal(data, candidates={"policy": 1})
+    assert (error.reason, "no spec.policy" in error.message) == (Reason.INVALID_SETTINGS, True)
+
+
+def test_a_simulator_with_a_wrong_declaration_is_not_retried(data):
+    error = refusal(data, simulator={"name": "tests.simulators.faulty:NumericVersion"})
+    assert (error.reason, "version is 2" in error.message) == (Reason.SIMULATOR_FAILED, True)
 
 
 class Crash(BaseException):
@@ -203,6 +227,40 @@ def test_a_worker_that_sees_another_folder_plays_nothing(data):
     worker.start(worker_settings(dataset_job(data)))
     with pytest.raises(CilError, match="every Ray node mounts"):
         worker.play("sort-objects", range(1))
+
+
+def test_a_worker_plays_on_while_its_shard_is_uploaded(data, monkeypatch):
+    running = generator(data)
+    first, second = running.missing()
+    gate, replace = threading.Event(), folder._replace
+    monkeypatch.setattr(folder, "_replace", lambda *file: gate.wait(60) and replace(*file))
+    answers = [running.worker.play_and_write(first), running.worker.play_and_write(second)]
+    gate.set()
+    assert [answer.uploaded.written for answer in answers] == [[], []]
+    written = running.worker.flush().uploaded.written
+    assert [each.unit for each in written] == [first, second]
+    assert all((data / each.shard.key).exists() for each in written)
+
+
+def test_an_upload_is_tried_five_times(data, monkeypatch):
+    running, tries = generator(data), []
+
+    def full_disk(path, content):
+        tries.append(path)
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(folder, "_replace", full_disk)
+    with pytest.raises(CilError, match="No space left"):
+        running.write(running.missing()[0])
+    assert len(tries) == 5
+
+
+def test_a_unit_that_was_not_played_whole_is_not_written(data):
+    running = generator(data)
+    unit = running.missing()[0]
+    running.worker.play(unit.task, unit.indices[:1])
+    with pytest.raises(RuntimeError, match="not those of"):
+        running.worker.write(unit)
 
 
 def test_a_repair_that_comes_out_differently_replaces_nothing(data, script):

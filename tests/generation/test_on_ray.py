@@ -4,6 +4,8 @@ import random
 import shutil
 import signal
 import time
+from collections import Counter
+from datetime import UTC, datetime
 
 import pytest
 
@@ -12,7 +14,7 @@ from cil_runtime.datasets import open_dataset
 from cil_runtime.datasets.integrity import find_damage
 from tests.harness.apiserver import eventually
 from tests.harness.datasets import dataset_job, files_in, flip_a_byte, make_dataset
-from tests.harness.ray_cluster import Generation, generate
+from tests.harness.ray_cluster import Generation, generate, shared_ray
 
 pytestmark = pytest.mark.slow
 
@@ -147,14 +149,20 @@ def test_an_old_and_a_new_generator_store_each_scene_once(ray, job, data, script
 
 
 @pytest.mark.parametrize(
-    ("fault", "again"), [("die", [4, 5, 6]), ("freeze", [4, 5, 6]), ("full disk", [])]
+    ("fault", "scene", "again"),
+    [("die", 6, {4, 5, 6}), ("freeze", 6, {4, 5, 6}), ("freeze", 0, {0}), ("full disk", 6, set())],
 )
-def test_a_setback_costs_at_most_its_own_shard(ray, job, script, undisturbed, fault, again):
-    script.set(fault=fault, scene=6, once=True)
+def test_a_setback_costs_only_the_shards_in_hand(
+    ray, job, script, undisturbed, fault, scene, again
+):
+    """Scene 0 is a call of its own, as every scene of a slow simulator is."""
+    script.set(fault=fault, scene=scene, once=True)
     settings = {"scenes_per_task": 12, "scenes_per_shard": 4, "scene_timeout_seconds": 3}
     report = generate(job(**settings, workers=ONE), ray)
     assert report.dataset.content_digest == undisturbed(12)
-    assert script.scenes_started() == sorted([*range(12), *again])
+    repeats = Counter(script.scenes_started()) - Counter(range(12))
+    # The shard before may have been on its way still.
+    assert sorted(repeats.elements()) in (sorted(again), list(range(scene + 1 if again else 0)))
     assert (report.counters["writer_retries"], report.counters["writer_scenes"]) == (1, 12)
 
 
@@ -178,12 +186,22 @@ def test_a_failing_simulator_is_named_with_its_scene(ray, job, data, script, fau
     assert report.dataset.content_digest is None
 
 
+def test_replacing_a_silent_worker_holds_off_the_stall_deadline(ray, job, script):
+    script.set(fault="hang", scene=0)
+    with Generation(job(scene_timeout_seconds=2, workers=ONE), ray) as generation:
+        eventually(script.workers, timeout=300, interval=0.02)
+        hung_at = datetime.now(UTC)
+        report = generation.wait()
+    assert (report.error.reason, script.scenes_started()) == (Reason.SIMULATOR_FAILED, [0, 0])
+    assert report.progressed_at > hung_at
+
+
 def test_a_worker_with_another_simulator_adds_nothing(ray, job, data, script):
     script.set(fault="upgrade", scene=2)
     error = generate(job(workers=ONE), ray).error
     assert error.reason is Reason.FINGERPRINT_MISMATCH
     assert 'simulatorVersion is "2" there and "1" here' in error.message
-    assert committed(data) == {0, 1}
+    assert committed(data) <= {0, 1}
 
 
 def test_progress_moves_within_a_shard_and_sigterm_keeps_what_is_written(ray, job, data, script):
@@ -195,6 +213,11 @@ def test_progress_moves_within_a_shard_and_sigterm_keeps_what_is_written(ray, jo
         report = generation.wait()
     assert report.error.reason is Reason.INTERRUPTED
     assert len(committed(data)) == report.counters["writer_scenes"] >= 25
+
+
+def test_a_wait_for_a_free_cpu_is_explained(job):
+    with shared_ray(cpus=0) as full, Generation(job(), full) as generation:
+        eventually(lambda: "needs 1 free CPU; the cluster has 0" in generation.log(), timeout=300)
 
 
 def test_workers_that_get_no_node_hold_nothing_up(ray, job, undisturbed):

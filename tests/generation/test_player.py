@@ -2,6 +2,7 @@
 
 import struct
 from collections import Counter
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -18,8 +19,10 @@ from cil_runtime.generation.scoring import group_scores, play_branch
 from cil_runtime.model import Policy
 from cil_runtime.simulators.protocol import Action, Observation, Outcome
 from tests.harness.networks import toy, toy_network
+from tests.simulators import faulty
 
 EVERY_TYPE = {"nearMiss": 2, "wrongChoice": 1, "random": 1, "noOp": 1, "policy": 2}
+NO_BODIES = np.zeros((0, 0), np.float32)
 
 
 def move(distance):
@@ -38,7 +41,7 @@ class Line:
         return self.observe()
 
     def observe(self):
-        return Observation(np.float32([self.x]), np.zeros((0, 0), np.float32))
+        return Observation(np.float32([self.x]), NO_BODIES)
 
     def step(self, action):
         self.x += float(action.coordinates[0])
@@ -130,6 +133,19 @@ def test_without_an_expert_the_best_candidate_is_the_oracle_and_leads_the_trunk(
     assert scene.branches.success is None and scene.branches.next_expert is None
     assert scene.branches.rank[scene.is_oracle].tolist() == [0] * 5
     assert np.array_equal(scene.trunk_action.coordinates, scene.action.coordinates[scene.is_oracle])
+    assert scene.candidate_type[:, 0].tolist() == [
+        CandidateType.NO_OP,
+        *[CandidateType.PREVIOUS] * 4,
+    ]
+    assert np.array_equal(scene.action.coordinates[1:, 0], scene.trunk_action.coordinates[:-1])
+
+
+def test_without_an_expert_the_policys_action_is_tried_once():
+    policy = mock.Mock(act=lambda task, seen, memory, rng: (move(rng.random() if rng else 1), None))
+    mix = {"nearMiss": 0, "random": 0, "policy": 1}
+    scene = player(Untaught(), policy, max_frames_per_scene=1, candidates=mix).play("walk", 0)
+    assert scene.action.coordinates[0, 0] == 1
+    assert len(np.unique(scene.action.coordinates)) == 8
 
 
 @given(st.lists(st.floats(0, 1000), min_size=5, max_size=5), st.integers(1, 255), st.booleans())
@@ -173,7 +189,7 @@ def test_a_scene_ignores_what_came_before_and_replays_in_any_order(driven):
     [
         ("reward", lambda: 1 / 0, "ZeroDivisionError"),
         ("reward", lambda: np.nan, "NaN or infinite reward"),
-        ("observe", lambda: Observation(np.float32([np.inf]), ()), "NaN or infinite observation"),
+        ("observe", lambda: Observation(np.float32([np.inf]), NO_BODIES), "features holds NaN"),
     ],
 )
 def test_a_broken_simulator_is_named_with_its_task_and_scene(method, broken, cause):
@@ -182,3 +198,42 @@ def test_a_broken_simulator_is_named_with_its_task_and_scene(method, broken, cau
     with pytest.raises(CilError, match=f"task 'walk', scene 4.*{cause}") as failure:
         player(line).play("walk", 4)
     assert failure.value.reason == Reason.SIMULATOR_FAILED
+
+
+@pytest.mark.parametrize(
+    ("simulator", "cause"),
+    [
+        (faulty.ExpertAdvances, "changed the simulator's state"),
+        (faulty.ReusesBuffer, "overwrote an observation"),
+        (faulty.ReusesAction, "overwrote an action"),
+        (faulty.RestoresInPlace, "overwrote an observation"),
+        (faulty.ScalesItsAction, "overwrote an action"),
+        (faulty.ShortFeatures, r"features has shape \(3,\)"),
+        (faulty.DoubleBodies, "must be a float32 array"),
+    ],
+)
+def test_a_simulator_that_would_corrupt_records_is_refused(simulator, cause):
+    with pytest.raises(CilError, match=cause) as failure:
+        player(simulator({})).play("sort-objects", 0)
+    assert failure.value.reason == Reason.SIMULATOR_FAILED
+
+
+@pytest.mark.parametrize(
+    ("action", "cause"),
+    [
+        (Action(0, 0, np.float32([1.5, 0])), r"leave \[-1, 1\]"),
+        (Action(0, 0, np.float32([np.nan, 0])), "holds NaN"),
+        (Action(0, 0, np.float32([1, 0.5])), "must be zero"),
+        (Action(0, 0, np.float32([1])), "has shape"),
+        (Action(-1, 0, np.float32([1, 0])), "kind -1 is not an index"),
+        (Action(0.0, 0, np.float32([1, 0])), "kind 0.0 is not an index"),
+        (Action(0, 1, np.float32([1, 0])), "duration 1 is not an index"),
+    ],
+)
+def test_an_action_outside_the_spec_is_never_stored(action, cause):
+    line = Line()
+    jump = ActionKind(name="jump", coordinates=("dx", "dy"))
+    line.action_spec = ActionSpec(kinds=(*Line.action_spec.kinds, jump))
+    line.expert = lambda: action if line.x else Action(0, 0, np.float32([0.5, 0]))
+    with pytest.raises(CilError, match=cause):
+        player(line, max_frames_per_scene=1, continuation=0).play("walk", 0)

@@ -1,15 +1,18 @@
 """How a generator starts: its checks, and the private Ray that it runs without a cluster."""
 
+import multiprocessing
 import os
+import re
 import signal
 import socket
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 import pytest
 
 from cil_runtime.api.errors import CilError, Reason
-from cil_runtime.generation import driver
+from cil_runtime.generation import driver, trial
 from cil_runtime.reporting.reporter import Reporter
 from tests.harness import s3
 from tests.harness.apiserver import eventually
@@ -49,9 +52,13 @@ def test_it_stays_on_loopback_and_dies_with_its_driver(tmp_path, script, ending)
             assert addresses <= {"127.0.0.1", "::ffff:127.0.0.1", "::1"}
             # The API server is the process that asks cloud metadata addresses where it is.
             assert not any("dashboard.py" in " ".join(p.cmdline()) for p in running(family))
+            commands = " ".join(word for p in running(family) for word in p.cmdline())
+            scratch = Path(re.search(r"/tmp/cil-\w+", commands)[0])
+            assert scratch.exists()
             generation.process.send_signal(ending)
             generation.process.wait(120)
             eventually(lambda: not running(family))
+            assert not scratch.exists()
         finally:
             for process in running(family):
                 process.kill()
@@ -112,3 +119,22 @@ def test_a_wrong_ray_address_fails_at_once(tmp_path, monkeypatch):
         with pytest.raises(CilError, match=f"can't reach a Ray cluster at {address}"):
             driver.generate(dataset_job(tmp_path / "data"), Reporter())
     assert not (tmp_path / "data").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "timeout", "reason", "words"),
+    [
+        ("Hangs", 3, Reason.SIMULATOR_FAILED, "hung while starting"),
+        ("Crashes", 600, Reason.WORKER_LOST, "exit code 3 while starting"),
+    ],
+)
+def test_a_simulator_that_never_starts_is_named(
+    tmp_path, monkeypatch, name, timeout, reason, words
+):
+    monkeypatch.setattr(trial, "SLACK_SECONDS", 0)
+    simulator = {"name": f"tests.simulators.faulty:{name}"}
+    job = dataset_job(tmp_path, simulator=simulator, scene_timeout_seconds=timeout)
+    with pytest.raises(CilError, match=words) as caught:
+        driver.generate(job, Reporter())
+    assert caught.value.reason is reason
+    assert not multiprocessing.active_children()

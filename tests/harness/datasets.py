@@ -51,8 +51,10 @@ class Generator:
         return list(plan_units(self.ledger.coverage, tasks, *sizes))
 
     def write(self, unit: Unit) -> Offer:
-        self.worker.play(unit.task, unit.indices)
-        return Offer(self.worker.write(unit).shard, unit.repairs and unit.repairs.key)
+        self.worker.play_and_write(unit)
+        while not (written := self.worker.flush().uploaded.written):
+            pass
+        return Offer(written[0].shard, unit.repairs and unit.repairs.key)
 
     def finish(self) -> None:
         self.ledger.commit([self.write(unit) for unit in self.missing()])

@@ -68,8 +68,11 @@ class Generation:
     def __exit__(self, *error) -> None:
         self.process.kill()
         self.process.wait()
-        print(self._log.read_text())
+        print(self.log())
         self._folder.cleanup()
+
+    def log(self) -> str:
+        return self._log.read_text()
 
     def report(self) -> Report | None:
         return parse_report(open_channel(self._job).read().get(REPORT_KEY))
