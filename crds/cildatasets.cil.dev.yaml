@@ -382,7 +382,7 @@ spec:
                     x-kubernetes-validations:
                     - rule: self == oldSelf
                       message: 'can''t be changed: it decides what is stored. Make a new resource instead'
-                description: A trained policy that drives the trunk and proposes candidates in the expert's
+                description: A trained policy that drives the trunk and the continuations in the expert's
                   place.
                 x-kubernetes-validations:
                 - rule: has(self.trainingRun) != has(self.uri)
@@ -448,8 +448,8 @@ spec:
                     maximum: 10000
                     minimum: 1
                     default: 10
-                    description: The most scenes in one Parquet file, and so the most work that a lost
-                      worker redoes.
+                    description: The most scenes in one Parquet file. A lost worker costs at most four
+                      of these.
                 required:
                 - uri
                 description: Where the shards and manifests go.
@@ -512,6 +512,8 @@ spec:
             - storage
             description: What to simulate, and where to store it.
             x-kubernetes-validations:
+            - rule: has(self.policy) || self.candidates.policy == 0.0
+              message: candidates.policy above 0 needs a policy
             - rule: has(self.policy) == has(oldSelf.policy)
               message: 'policy can''t be changed: it decides what is stored. Make a new resource instead'
           status:

@@ -12,7 +12,7 @@ class DatasetStorage(Location):
     """Where the shards and manifests go."""
 
     scenes_per_shard: int = Field(default=10, ge=1, le=10_000)
-    """The most scenes in one Parquet file, and so the most work that a lost worker redoes."""
+    """The most scenes in one Parquet file. A lost worker costs at most four of these."""
 
 
 class GenerationWorkers(Model):
@@ -51,13 +51,21 @@ class DatasetSpec(WorkloadSettings, DatasetRecipe):
     scenes_per_task: int = Field(ge=1, le=1_000_000)
     """Scenes of each task. Raise it later, and only the new ones are simulated."""
     policy: PolicyReference | None = None
-    """A trained policy that drives the trunk and proposes candidates in the expert's place."""
+    """A trained policy that drives the trunk and the continuations in the expert's place."""
     scene_timeout_seconds: Seconds = 600
     """How long one scene may take before the simulator counts as hung."""
     storage: DatasetStorage
     """Where the shards and manifests go."""
     workers: GenerationWorkers = GenerationWorkers()
     """The Ray workers that simulate."""
+
+    rules = (
+        Rule(
+            "candidates.policy above 0 needs a policy",
+            cel="has(self.policy) || self.candidates.policy == 0.0",
+            holds=lambda self: self.policy is not None or not self.candidates.policy,
+        ),
+    )
 
     @property
     def recipe(self) -> DatasetRecipe:

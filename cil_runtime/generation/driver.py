@@ -10,7 +10,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import TYPE_CHECKING
 
 from cil_runtime.api.dataset import DatasetSpec
-from cil_runtime.api.errors import CilError, Reason
+from cil_runtime.api.errors import CilError
 from cil_runtime.api.job import DatasetJob
 from cil_runtime.api.location import Location
 from cil_runtime.api.results import DatasetResult
@@ -62,11 +62,6 @@ def generate(job: DatasetJob, reporter: Reporter) -> DatasetResult:
 
 
 def worker_settings(job: DatasetJob) -> WorkerSettings:
-    if job.spec.candidates.policy and job.policy is None:
-        raise CilError(
-            Reason.INVALID_SETTINGS,
-            "spec.candidates.policy is above 0, but there is no spec.policy to propose them",
-        )
     simulator = job.spec.simulator
     tasks = resolve_tasks(simulator.name, simulator.options, job.spec.tasks)
     options = canonical_options(simulator.name, simulator.options)

@@ -20,6 +20,7 @@ TYPE_COLOURS = {
     "random": PINK,
     "no_op": GREY,
     "policy": GREEN,
+    "previous": ORANGE,
 }
 
 _STYLE: Any = {

@@ -250,3 +250,7 @@ def test_a_file_uri_names_the_folder_that_it_was_made_from(read, tmp_path):
     folder = tmp_path / "my runs" / "50% é"
     (dataset,) = read(DATASET.replace("data/push", f'"{folder.as_uri()}"'))
     assert dataset.spec.storage.path == folder
+
+
+def test_policy_candidates_without_a_policy_are_refused(refusal):
+    assert "candidates.policy above 0 needs" in refusal(f"{DATASET}  candidates: {{policy: 1}}")

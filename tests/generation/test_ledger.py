@@ -130,11 +130,6 @@ def test_a_manifest_lost_before_the_first_version_gets_advice_that_works(data, t
     assert_whole(data, 4, tmp_path)
 
 
-def test_policy_candidates_without_a_policy_are_refused(data):
-    error = refusal(data, candidates={"policy": 1})
-    assert (error.reason, "no spec.policy" in error.message) == (Reason.INVALID_SETTINGS, True)
-
-
 def test_a_simulator_with_a_wrong_declaration_is_not_retried(data):
     error = refusal(data, simulator={"name": "tests.simulators.faulty:NumericVersion"})
     assert (error.reason, "version is 2" in error.message) == (Reason.SIMULATOR_FAILED, True)

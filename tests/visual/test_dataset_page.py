@@ -7,6 +7,7 @@ import pyarrow as pa
 import pytest
 
 from cil_runtime.api.errors import CilError, Reason
+from cil_runtime.api.location import Location
 from cil_runtime.api.recipes import SimulatorSettings
 from cil_runtime.datasets import Dataset, open_dataset
 from cil_runtime.simulators.protocol import Action
@@ -18,6 +19,7 @@ from cil_runtime.visual.dataset import dataset_page
 from cil_runtime.visual.groups import picture_groups
 from tests.harness.datasets import Generator, dataset_job, make_dataset
 from tests.harness.pages import HOSTILE, Page, differing_pixels, frames_of
+from tests.harness.training_simulators import Unjudged, named
 
 K = 4
 OPTIONS = {"tasks": {HOSTILE: {"objects": [{"shape": "peg", "goal": {}}]}}}
@@ -164,3 +166,8 @@ def test_a_damaged_shard_is_an_error(tmp_path):
     with pytest.raises(CilError, match="sort-objects-000000") as caught:
         dataset_page(dataset)
     assert caught.value.reason is Reason.DAMAGED_DATA
+
+
+def test_a_dataset_without_an_expert_shows_its_previous_actions(tmp_path):
+    make_dataset(tmp_path, simulator=named(Unjudged), max_frames_per_scene=2)
+    assert "previous" in dataset_page(Location(uri=str(tmp_path)), pictures=1)
