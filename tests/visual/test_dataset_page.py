@@ -7,7 +7,6 @@ import pyarrow as pa
 import pytest
 
 from cil_runtime.api.errors import CilError, Reason
-from cil_runtime.api.location import Location
 from cil_runtime.api.recipes import SimulatorSettings
 from cil_runtime.datasets import Dataset, open_dataset
 from cil_runtime.simulators.protocol import Action
@@ -169,5 +168,5 @@ def test_a_damaged_shard_is_an_error(tmp_path):
 
 
 def test_a_dataset_without_an_expert_shows_its_previous_actions(tmp_path):
-    make_dataset(tmp_path, simulator=named(Unjudged), max_frames_per_scene=2)
-    assert "previous" in dataset_page(Location(uri=str(tmp_path)), pictures=1)
+    dataset = make_dataset(tmp_path, simulator=named(Unjudged), max_frames_per_scene=2)
+    assert "previous" in dataset_page(dataset, pictures=1)
