@@ -1,11 +1,12 @@
 """Turns the global lane plan into this rank's batches, ahead of the steps that use them."""
 
 import itertools
+import time
 from collections import deque
 from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,6 +31,8 @@ class Window:
     scene_ends: int
     padding: int
     imbalance: float
+    waited: float = 0.0
+    """Seconds from when it was asked for until it was ready."""
 
 
 class Feed:
@@ -150,9 +153,13 @@ def prefetched(windows: Generator[Window]) -> Iterator[Iterator[Window]]:
 
     def take() -> Iterator[Window]:
         pending = deque(pool.submit(next, windows, None) for _ in range(_BATCHES_AHEAD))
-        while (window := pending.popleft().result()) is not None:
+        while True:
+            asked = time.perf_counter()
+            if (window := pending.popleft().result()) is None:
+                return
+            waited = time.perf_counter() - asked
             pending.append(pool.submit(next, windows, None))
-            yield window
+            yield replace(window, waited=waited)
 
     try:
         yield take()

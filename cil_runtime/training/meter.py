@@ -20,7 +20,7 @@ _SELECTION = {
 _OBJECTIVES = {"actor": "actor", "critic": "critic", "branch": "branch_cloning"}
 
 
-def tally(window: Window, *, waited: float, seconds: float) -> dict[str, float]:
+def tally(window: Window, *, seconds: float) -> dict[str, float]:
     """This rank's part of one step, under the same names on every rank."""
     selection = defaultdict(float, window.batch.selection)
     tallies = {
@@ -28,7 +28,7 @@ def tally(window: Window, *, waited: float, seconds: float) -> dict[str, float]:
         "sampler_resets": window.scene_starts,
         "sampler_frames": window.batch.frames,
         "sampler_padding_frames": window.padding,
-        "sampler_wait_seconds": waited,
+        "sampler_wait_seconds": window.waited,
         "training_step_seconds": seconds,
     } | {counter: selection[name] for name, counter in _SELECTION.items()}
     for rows in ("kept", "dropped"):

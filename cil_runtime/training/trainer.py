@@ -113,10 +113,10 @@ class _Attempt:
         learner, reporter = self._learner, self._reporter
         reporter.progress("training", learner.step, self._record.total_steps)
         with prefetched(self._feed.training(learner.step, last)) as windows:
-            asked = counted = time.perf_counter()
+            counted = time.perf_counter()
             for window in windows:
                 arrived = time.perf_counter()
-                tallies = tally(window, waited=arrived - asked, seconds=arrived - counted)
+                tallies = tally(window, seconds=arrived - counted)
                 update = learner.update(window.batch, tallies | {"stop": self._stop.is_set()})
                 self._meter.add(learner.step, window, update)
                 stopping = update.totals["stop"] > 0
@@ -127,7 +127,7 @@ class _Attempt:
                 reporter.result(self._result())
                 if stopping:
                     raise self._interruption()
-                asked, counted = time.perf_counter(), arrived
+                counted = arrived
 
     def _save(self) -> None:
         step = self._learner.step
