@@ -4,7 +4,10 @@ import argparse
 import os
 import tempfile
 import time
+from collections import defaultdict
 from pathlib import Path
+
+import numpy as np
 
 from benchmarks.generation_timing import time_generator
 from cil_runtime.generation.plan import Coverage, plan_units
@@ -15,20 +18,22 @@ MEGABYTE = 10**6
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--scenes", type=int, default=300)
-    scenes = parser.parse_args().scenes
+    parser.add_argument("--scenes", type=int, default=500)
+    parser.add_argument("--rounds", type=int, default=3, help="a shared machine's speed drifts")
+    arguments = parser.parse_args()
     os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
-    timings = []
-    # A short run is the noisier, so there is one on each side of the long one.
-    for count in (scenes, 10 * scenes, scenes):
+    small, large = arguments.scenes, 10 * arguments.scenes
+    timings = defaultdict(list)
+    # A short run is the noisier, so there is one on each side of every long one.
+    for count in [small, large, small] * arguments.rounds:
         with tempfile.TemporaryDirectory() as folder:
             job = dataset_job(Path(folder), scenes_per_task=count, scenes_per_shard=10)
-            timings.append(timing := time_generator(job, watch_memory=True))
+            timings[count].append(timing := time_generator(job, watch_memory=True))
         print(
             f"{count} scenes: {timing.seconds:.1f} s, driver {timing.driver_bytes / MEGABYTE:.0f} "
             f"MB, worker {timing.worker_bytes / MEGABYTE:.0f} MB"
         )
-    ratios = (2 * large / (before + after) for before, large, after in zip(*timings, strict=True))
+    ratios = np.mean(timings[large], axis=0) / np.mean(timings[small], axis=0)
     print("ratios: time {:.1f}x, records {:.1f}x, driver {:.2f}x, worker {:.2f}x".format(*ratios))
 
     for size in (10, 1):

@@ -9,6 +9,7 @@ import base64
 import functools
 import json
 import os
+import statistics
 import tempfile
 import time
 from collections import deque
@@ -31,6 +32,7 @@ from tests.harness.datasets import dataset_job
 TASKS = ["pick-and-place", "push-to-goal", "sort-objects"]
 RECIPE = DatasetRecipe(simulator={"name": "toy"}, tasks=TASKS)
 WORKERS = 2
+BASELINE = "a Ray call for each group"
 
 
 @functools.cache
@@ -134,22 +136,35 @@ def time_baseline(folder: Path, scenes: int, in_flight: int) -> Timing:
     return Timing(time.perf_counter() - began, records)
 
 
+def measure(scenes: int) -> dict[str, float]:
+    """Records a second, with the baseline between the two runs of cil."""
+    with tempfile.TemporaryDirectory() as folder:
+        default, large = (
+            dataset_job(
+                Path(folder, str(n)), tasks=TASKS, scenes_per_task=scenes, scenes_per_shard=n
+            )
+            for n in (10, 100)
+        )
+        rates = {"cil, 10 scenes a shard": time_generator(default).rate}
+        with connect(WORKERS):
+            rates[BASELINE] = time_baseline(Path(folder), scenes // 3, in_flight=32).rate
+        rates["cil, 100 scenes a shard"] = time_generator(large).rate
+        return rates | {"simulation alone": time_bare(large).rate}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--scenes", type=int, default=450, help="for each of three tasks")
-    scenes = parser.parse_args().scenes
+    parser.add_argument("--scenes", type=int, default=600, help="for each of three tasks")
+    parser.add_argument("--rounds", type=int, default=3, help="a shared machine's speed drifts")
+    arguments = parser.parse_args()
     os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
-    rates = {}
-    with tempfile.TemporaryDirectory() as folder:
-        for size in (10, 100):
-            where = Path(folder, str(size))
-            job = dataset_job(where, tasks=TASKS, scenes_per_task=scenes, scenes_per_shard=size)
-            rates[f"cil, {size} scenes a shard"] = time_generator(job).rate
-        rates["simulation alone"] = time_bare(job).rate
-        with connect(WORKERS):
-            baseline = time_baseline(Path(folder), scenes // 3, in_flight=32).rate
-    for name, rate in {"a Ray call for each group": baseline, **rates}.items():
-        print(f"{name}: {rate:,.0f} records/s, {rate / baseline:.1f}x")
+    rounds = [measure(arguments.scenes) for _ in range(arguments.rounds)]
+    for name in rounds[0]:
+        ratios = sorted(rates[name] / rates[BASELINE] for rates in rounds)
+        print(
+            f"{name}: {statistics.median(rates[name] for rates in rounds):,.0f} records/s, "
+            f"{statistics.median(ratios):.1f}x ({ratios[0]:.1f} to {ratios[-1]:.1f})"
+        )
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """`select_rows` and the lane plan, each beside the obvious way of doing the same, on one thread."""
 
+import math
 import timeit
 from functools import partial
 
@@ -15,11 +16,14 @@ SCENES, RANKS = 100_000, 256
 
 
 def compare(title, baseline, **ours):
-    """Print the best of several runs of each."""
-    slow = min(timeit.repeat(baseline, number=1, repeat=3))
+    """Print the best of several runs of each, in turn, since a shared machine's speed drifts."""
+    slow, best = math.inf, dict.fromkeys(ours, math.inf)
+    for _ in range(7):
+        slow = min(slow, timeit.timeit(baseline, number=1))
+        for name, function in ours.items():
+            best[name] = min(best[name], *timeit.repeat(function, number=1, repeat=5))
     print(f"{title}: {slow * 1e3:.1f} ms")
-    for name, function in ours.items():
-        fast = min(timeit.repeat(function, number=1, repeat=15))
+    for name, fast in best.items():
         print(f"  {name}: {fast * 1e3:.2f} ms, {slow / fast:.0f}x")
 
 
