@@ -2,6 +2,7 @@
 
 import multiprocessing
 import time
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from typing import NamedTuple
 
@@ -48,7 +49,7 @@ class _Stopwatch(Reporter):
                 for process in psutil.Process().children(recursive=True)
                 if process.name().startswith("ray::Worker")
             ]
-            self.worker_bytes = max(self.worker_bytes, *map(_peak_bytes, self._workers))
+            self.worker_bytes = max([self.worker_bytes, *map(_peak_bytes, self._workers)])
 
     def result(self, result: DatasetResult) -> None:
         super().result(result)
@@ -62,9 +63,13 @@ def _peak_bytes(process: psutil.Process) -> int:
 
 
 def time_generator(job: DatasetJob, *, watch_memory: bool = False) -> Timing:
-    """In a fresh process, on a fresh Ray."""
+    return in_fresh_process(_generate, job, watch_memory)
+
+
+def in_fresh_process(measure: Callable[..., Timing], *arguments: object) -> Timing:
+    """A process keeps its first Ray's token, so it can't start a second."""
     with ProcessPoolExecutor(1, _SPAWN) as process:
-        return process.submit(_generate, job, watch_memory).result()
+        return process.submit(measure, *arguments).result()
 
 
 def _generate(job: DatasetJob, watch_memory: bool) -> Timing:

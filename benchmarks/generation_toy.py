@@ -18,7 +18,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.generation_timing import Timing, time_bare, time_generator
+from benchmarks.generation_timing import Timing, in_fresh_process, time_bare, time_generator
 from cil_runtime.api.recipes import DatasetRecipe
 from cil_runtime.datasets.encoding import state_hash
 from cil_runtime.generation.candidates import Proposer, apportion
@@ -32,6 +32,7 @@ from tests.harness.datasets import dataset_job
 TASKS = ["pick-and-place", "push-to-goal", "sort-objects"]
 RECIPE = DatasetRecipe(simulator={"name": "toy"}, tasks=TASKS)
 WORKERS = 2
+IN_FLIGHT = 32
 BASELINE = "a Ray call for each group"
 
 
@@ -114,7 +115,8 @@ def walk_trunks(scenes: int) -> Iterator[tuple]:
                     break
 
 
-def time_baseline(folder: Path, scenes: int, in_flight: int) -> Timing:
+@connect(WORKERS)
+def time_baseline(folder: Path, scenes: int) -> Timing:
     import ray
 
     remote_group = ray.remote(play_group)
@@ -124,7 +126,7 @@ def time_baseline(folder: Path, scenes: int, in_flight: int) -> Timing:
         calls = deque()
         for group in walk_trunks(count):
             calls.append(remote_group.remote(*group))
-            if len(calls) >= in_flight:
+            if len(calls) >= IN_FLIGHT:
                 writer.append.remote(ray.get(calls.popleft()))
         for call in calls:
             writer.append.remote(ray.get(call))
@@ -146,8 +148,7 @@ def measure(scenes: int) -> dict[str, float]:
             for n in (10, 100)
         )
         rates = {"cil, 10 scenes a shard": time_generator(default).rate}
-        with connect(WORKERS):
-            rates[BASELINE] = time_baseline(Path(folder), scenes // 3, in_flight=32).rate
+        rates[BASELINE] = in_fresh_process(time_baseline, Path(folder), scenes // 3).rate
         rates["cil, 100 scenes a shard"] = time_generator(large).rate
         return rates | {"simulation alone": time_bare(large).rate}
 
