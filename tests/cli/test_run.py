@@ -52,8 +52,10 @@ class Watched:
 
     def __init__(self, folder):
         self.port, self.mark = free_port(), uuid.uuid4().hex
+        # A shell's `&` starts pytest with SIGINT ignored, which its children would inherit.
+        as_in_a_terminal = ("env", "--default-signal=INT")
         self.process = subprocess.Popen(
-            [*CIL, "run", "job.yaml", "--json", "--metrics-port", str(self.port)],
+            [*as_in_a_terminal, *CIL, "run", "job.yaml", "--json", f"--metrics-port={self.port}"],
             cwd=folder,
             env=os.environ | {"TEST_MARK": self.mark},
             stdout=subprocess.PIPE,
@@ -83,7 +85,7 @@ class Watched:
 
     def press_ctrl_c(self):
         os.killpg(self.process.pid, signal.SIGINT)
-        printed, said = self.process.communicate()
+        printed, said = self.process.communicate(timeout=120)
         assert self.process.returncode == 130, said
         assert "The same command resumes" in said
         assert "Traceback" not in said
