@@ -236,8 +236,8 @@ def test_the_charts_rbac_refuses_the_operator_nothing_and_settled_resources_rest
     eventually(lambda: operator.metric("cil_resource_phase", namespace=data.namespace) == 2)
     eventually(lambda: operator.metric("cil_operator_queue_depth") == 0)
     assert ours() == before
-    assert not [
-        event
-        for event in operator.requests()
-        if event["responseStatus"]["code"] == 403 and "secrets" not in event["requestURI"]
-    ]
+    answers = [event["responseStatus"] for event in operator.requests()]
+    refusals = [answer["message"] for answer in answers if answer["code"] == 403]
+    # Other tests ask for Secrets in the operator's name, and deny it by admission policy.
+    provoked = ('resource "secrets"', "ValidatingAdmissionPolicy")
+    assert not [text for text in refusals if not any(words in text for words in provoked)]
