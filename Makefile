@@ -41,7 +41,7 @@ quick: setup ## Run the tests that need no server, Ray or torchrun
 e2e: setup ## Start a cluster, install the chart and run both resources on it (needs root)
 	$(BIN)/pytest -m cluster $(PYTEST_FLAGS)
 
-chaos: setup ## Run the slowest fault tests on that cluster (needs root)
+chaos: setup ## Run the slowest fault tests, most of them on that cluster (needs root)
 	$(BIN)/pytest -m chaos $(PYTEST_FLAGS)
 
 lint: setup ## Check style, types, import layers and generated files

@@ -124,7 +124,7 @@ def test_ctrl_c_leaves_nothing_behind_and_the_same_command_resumes(tmp_path):
     write(
         tmp_path,
         dataset("a", scenesPerTask=600, storage=storage),
-        run("a", "a", epochs=20, workers={"replicas": 2}),
+        run("a", "a", epochs=8, workers={"replicas": 2}),
     )
     generating = Watched(tmp_path)
     eventually(lambda: generating.metric("cil_writer_scenes_total"), timeout=300)

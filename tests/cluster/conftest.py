@@ -8,7 +8,7 @@ import pytest
 
 from tests.harness.cluster import Cluster
 from tests.harness.control_plane import OPERATOR_NAMESPACE, RELEASE
-from tests.harness.images import Images
+from tests.harness.images import Images, build_images
 from tests.harness.lab import S3_NAMESPACE, Lab, Minio, install_operator
 from tests.harness.node import Node, running_node
 from tests.harness.s3 import use_credentials
@@ -20,7 +20,7 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.timeout(3600))
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def bare_cluster(tmp_path_factory):
     """A cluster with KubeRay and the training operator, and the images that it can run."""
     with ExitStack() as stack:
@@ -34,19 +34,21 @@ def bare_cluster(tmp_path_factory):
             uninstall = ("uninstall", RELEASE, "--namespace", OPERATOR_NAMESPACE)
             stack.callback(cluster.helm, *uninstall, "--ignore-not-found")
             yield cluster, Images(*names)
+        elif os.environ.get("CIL_TEST_KEPT_NODE"):
+            node, images = Node(), build_images()
+            node.load_images(images)
+            yield node, images
         else:
-            kept = os.environ.get("CIL_TEST_KEPT_NODE")
-            node = Node() if kept else stack.enter_context(running_node())
-            yield node, node.load_images()
+            yield stack.enter_context(running_node())
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def cluster(bare_cluster):
     install_operator(*bare_cluster)
     return bare_cluster[0]
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def minio(bare_cluster):
     cluster, images = bare_cluster
     with pytest.MonkeyPatch.context() as patch:

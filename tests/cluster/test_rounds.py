@@ -18,7 +18,7 @@ from tests.harness.control_plane import (
 from tests.harness.datasets import make_dataset
 from tests.harness.lab import PATIENCE, Lab, build, operator_pod, until
 
-pytestmark = pytest.mark.cluster
+pytestmark = pytest.mark.chaos
 # A shell would expand or split each part, and the kubelet would expand $(HOME).
 TEXT = """$(HOME) `id` ${USER}; echo "a" && 'b' | c > d"""
 LONG_NAME = "1." + "round-one" * 6 + ".sorted"

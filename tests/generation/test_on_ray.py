@@ -91,13 +91,14 @@ def test_workers_shard_sizes_growth_and_repair_leave_the_digest(
     assert files_in(data) == sound
 
 
-def test_twenty_kills_at_random_points_leave_the_digest(
-    ray, job, data, script, undisturbed, tmp_path
+@pytest.mark.parametrize("kills", [5, pytest.param(20, marks=pytest.mark.chaos)])
+def test_kills_at_random_points_leave_the_digest(
+    ray, job, data, script, undisturbed, tmp_path, kills
 ):
     scenes, rng = 300, random.Random(0)
     expected = undisturbed(scenes)
     kept = set()
-    for kill in range(20):
+    for kill in range(kills):
         script.set(delay=0.06)
         attempt = job(scenes_per_task=scenes, scenes_per_shard=rng.randint(1, 4), workers=ONE)
         with Generation(attempt, ray) as generation:

@@ -36,9 +36,8 @@ class Node(Cluster):
         container = pod["status"]["containerStatuses"][0]["containerID"].partition("://")[2]
         run(*CTR, "tasks", "kill", "--signal=SIGKILL", container)
 
-    def load_images(self):
-        """Build the images from the working tree, and make them the node's only ones."""
-        images = build_images()
+    def load_images(self, images):
+        """Make the images that were just built the node's only ones."""
         known = set(run(*CTR, "content", "list", "--quiet").split())
         command = [*CTR, "images", "import", "-"]
         with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL) as ctr:
@@ -49,20 +48,23 @@ class Node(Cluster):
         current = {digest for name, _, digest, *_ in rows if name in vars(images).values()}
         if stale := [name for name, _, digest, *_ in rows if digest not in current]:
             run(*CTR, "images", "remove", *stale)
-        return images
 
 
 @contextmanager
 def running_node():
-    """A ready node with the upstream CRDs and their stand-ins. Waits for any other to stop."""
+    """A ready node with the upstream stand-ins, and its images. Waits for any other to stop."""
     CACHE.mkdir(parents=True, exist_ok=True)
     with (CACHE / "lock").open("w") as lock, socket.create_server(("127.0.0.1", 0)) as door:
         fcntl.flock(lock, fcntl.LOCK_EX)
+        # Even an idle node takes CPU time from the build.
+        images = build_images()
         shutil.rmtree(FOLDER, ignore_errors=True)
         FOLDER.mkdir(mode=0o700)
         process = _start(door)
         try:
-            yield _wait_until_ready(process, door.getsockname()[1])
+            node = _wait_until_ready(process, door.getsockname()[1])
+            node.load_images(images)
+            yield node, images
         finally:
             _stop(process)
 
@@ -114,6 +116,6 @@ def _stop(process):
 
 if __name__ == "__main__":
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with suppress(KeyboardInterrupt), running_node() as kept:
+    with suppress(KeyboardInterrupt), running_node() as (kept, _):
         print(f"export CIL_TEST_KEPT_NODE=1 KUBECONFIG={kept.kubeconfig}", flush=True)
         signal.pause()

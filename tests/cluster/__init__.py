@@ -1,0 +1,1 @@
+"""A package, so that the node stops when its last test has run."""
