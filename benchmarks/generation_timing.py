@@ -4,6 +4,7 @@ import multiprocessing
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
 from typing import NamedTuple
 
 import psutil
@@ -43,13 +44,16 @@ class _Stopwatch(Reporter):
         super().progress(stage, done, total)
         if done and not self.began:
             self.began = time.perf_counter()
-        if self._watch_memory and 0 < done < 0.99 * total:
+        if self._watch_memory and 0 < done < total:
             self._workers = self._workers or [
                 process
                 for process in psutil.Process().children(recursive=True)
                 if process.name().startswith("ray::Worker")
             ]
-            self.worker_bytes = max([self.worker_bytes, *map(_peak_bytes, self._workers)])
+            for worker in self._workers:
+                # The pool lets a worker go once no work is left for it. A zombie has no VmHWM.
+                with suppress(FileNotFoundError, ProcessLookupError, StopIteration):
+                    self.worker_bytes = max(self.worker_bytes, _peak_bytes(worker))
 
     def result(self, result: DatasetResult) -> None:
         super().result(result)
