@@ -25,6 +25,8 @@ def dataset_job(
     location = where if isinstance(where, Location) else Location(uri=str(where))
     defaults = {"simulator": {"name": "toy"}, "tasks": ["sort-objects"], "scenes_per_task": 4}
     storage = {**location.to_json(), "scenesPerShard": scenes_per_shard}
+    if policy:
+        defaults["policy"] = {"uri": policy.uri}
     return DatasetJob(
         name="test",
         spec=DatasetSpec(**defaults | spec, storage=storage),

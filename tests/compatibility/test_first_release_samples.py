@@ -1,0 +1,142 @@
+"""What the first release stored, in `fixtures/first-release`. Never regenerate those files.
+
+Floats repeat bit for bit only on the kind of CPU that made them. Elsewhere, values must be close.
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from cil_runtime.api.location import Location
+from cil_runtime.datasets import open_dataset
+from cil_runtime.datasets.digests import scene_arrays, scene_digest
+from cil_runtime.datasets.integrity import find_damage
+from cil_runtime.datasets.shards import current_platform
+from cil_runtime.generation.plan import Unit
+from cil_runtime.generation.replay import replay_groups
+from cil_runtime.generation.worker import start_player
+from cil_runtime.model import load_policy
+from cil_runtime.training.run import open_run
+from tests.harness.datasets import Generator, dataset_job, files_in
+from tests.harness.training import latest_checkpoint, train_here, training_job
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+SAMPLES = FIXTURES / "first-release"
+PINNED = json.loads((SAMPLES / "digests.json").read_text())
+DATASETS = [name for name, pins in PINNED.items() if "contentDigest" in pins]
+FINISHED_RUNS = [name for name, pins in PINNED.items() if "weightsDigest" in pins]
+
+
+def driver_of(manifest):
+    return manifest.policy_uri and Location(uri=str(SAMPLES / manifest.policy_uri))
+
+
+def made_here(manifest):
+    here = current_platform(with_policy=manifest.policy_uri is not None)
+    return manifest.shards[0].platform == here
+
+
+def generator_on_a_copy(name, folder, **changes):
+    shutil.copytree(SAMPLES / name, folder, dirs_exist_ok=True)
+    manifest = open_dataset(folder, unfinished=True).manifest
+    spec = manifest.identity.recipe.model_dump(by_alias=False)
+    spec |= {"scenes_per_task": manifest.scenes_per_task} | changes
+    return Generator(dataset_job(folder, policy=driver_of(manifest), **spec))
+
+
+def rerun_a_copy(name, folder):
+    shutil.copytree(SAMPLES / name, folder, dirs_exist_ok=True)
+    record = open_run(folder).record
+    spec = record.recipe.model_dump(by_alias=False)
+    job = training_job(folder, SAMPLES / record.datasets[0].uri, **spec)
+    return job, train_here(job)
+
+
+@pytest.mark.parametrize("name", DATASETS)
+def test_a_dataset_verifies_and_its_recipe_still_has_its_fingerprint(name, tmp_path):
+    dataset = open_dataset(SAMPLES / name, unfinished=True)
+    assert list(find_damage(dataset)) == []
+    assert dataset.manifest.content_digest == PINNED[name]["contentDigest"]
+    assert dataset.manifest.to_bytes() == (SAMPLES / name / "manifest.json").read_bytes()
+
+    recipe = dataset.manifest.identity.recipe.model_dump(by_alias=False)
+    Generator(dataset_job(tmp_path, policy=driver_of(dataset.manifest), **recipe))
+    fresh = open_dataset(tmp_path, unfinished=True).manifest
+    assert (fresh.fingerprint, fresh.format_version) == (PINNED[name]["fingerprint"], 1)
+
+
+@pytest.mark.parametrize("folder", [FIXTURES / "dataset-v1", *(SAMPLES / n for n in DATASETS)])
+def test_a_datasets_scenes_come_out_the_same_and_its_groups_replay(folder):
+    dataset = open_dataset(folder, unfinished=True)
+    manifest = dataset.manifest
+    player, identity = start_player(manifest.identity.recipe, driver_of(manifest))
+    assert identity == manifest.identity
+    for stored in dataset.scenes():
+        fresh = player.play(stored.task, stored.index)
+        for (name, was), (_, now) in zip(scene_arrays(stored), scene_arrays(fresh), strict=True):
+            np.testing.assert_allclose(now, was, atol=1e-3, err_msg=name)
+        if made_here(manifest):
+            assert scene_digest(fresh) == scene_digest(stored)
+    if made_here(manifest):
+        assert list(replay_groups(dataset, 4, driver_of(manifest))) == [None] * 4
+
+
+@pytest.mark.parametrize("name", DATASETS)
+def test_a_dataset_grows_and_keeps_what_it_had(name, tmp_path):
+    before = open_dataset(SAMPLES / name, unfinished=True).manifest
+    generator_on_a_copy(name, tmp_path, scenes_per_task=before.scenes_per_task + 1).finish()
+    grown = open_dataset(tmp_path)
+    assert grown.manifest.scene_count > before.scene_count
+    assert set(before.shards) < set(grown.manifest.shards)
+    assert (grown.manifest.fingerprint, grown.manifest.format_version) == (before.fingerprint, 1)
+    assert list(find_damage(grown)) == []
+
+
+@pytest.mark.parametrize("name", ["toy", "toy-driven"])
+def test_a_lost_shard_is_repaired(name, tmp_path):
+    generator = generator_on_a_copy(name, tmp_path)
+    manifest = open_dataset(tmp_path).manifest
+    if not made_here(manifest):
+        pytest.skip("a shard can be rebuilt only on the kind of CPU that made it")
+    shard = manifest.shards[0]
+    (tmp_path / shard.key).unlink()
+    generator.ledger.commit([generator.write(Unit(shard.task, shard.indices, shard))])
+    assert open_dataset(tmp_path).manifest.content_digest == PINNED[name]["contentDigest"]
+    assert list(find_damage(open_dataset(tmp_path))) == []
+
+
+@pytest.mark.parametrize("name", FINISHED_RUNS)
+def test_a_finished_run_is_recognised_and_its_policy_plays(name, tmp_path):
+    run, policy = open_run(SAMPLES / name), load_policy(str(SAMPLES / name))
+    assert run.damage() == []
+    assert run.record.fingerprint == PINNED[name]["fingerprint"]
+    assert policy.weights_digest == PINNED[name]["weightsDigest"]
+
+    _, report = rerun_a_copy(name, tmp_path)
+    assert report.training.weights_digest == PINNED[name]["weightsDigest"]
+    assert files_in(tmp_path) == files_in(SAMPLES / name)
+
+    from cil_runtime.training.evaluation import play_episodes, start_simulators
+    from cil_runtime.training.ranks import Ranks
+
+    played = play_episodes(
+        policy,
+        start_simulators(run.record.datasets, only=policy.tasks),
+        policy.provenance.evaluation,
+        split="test",
+        ranks=Ranks(),
+        progress=lambda done, total: None,
+    ).summary()
+    assert played.mean_return == pytest.approx(run.record.result.evaluation.mean_return, rel=1e-3)
+
+
+def test_a_half_finished_run_ends_where_the_first_release_ended_it(tmp_path):
+    job, report = rerun_a_copy("half-finished-run", tmp_path / "resumed")
+    assert report.counters["training_steps"] == 8
+    assert open_run(tmp_path / "resumed").record.fingerprint == PINNED["toy-run"]["fingerprint"]
+    unbroken = latest_checkpoint(training_job(SAMPLES / "toy-run", SAMPLES / "toy"))
+    torch.testing.assert_close(latest_checkpoint(job).weights, unbroken.weights, atol=1e-4, rtol=0)
