@@ -19,8 +19,8 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.generation_timing import Timing, in_fresh_process, time_bare, time_generator
-from cil_runtime.api.recipes import DatasetRecipe
 from cil_runtime.datasets.encoding import state_hash
+from cil_runtime.formats.recipes import DatasetRecipe
 from cil_runtime.generation.candidates import Proposer, apportion
 from cil_runtime.generation.cluster import connect
 from cil_runtime.generation.scoring import group_scores, play_branch

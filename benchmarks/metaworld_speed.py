@@ -16,8 +16,8 @@ import numpy as np
 from metaworld.env_dict import ALL_V3_ENVIRONMENTS
 from metaworld.policies import ENV_POLICY_MAP
 
-from cil_runtime.api.recipes import DatasetRecipe, SimulatorSettings
 from cil_runtime.datasets.scene import Scene
+from cil_runtime.formats.recipes import DatasetRecipe, SimulatorRecipe
 from cil_runtime.generation.player import ScenePlayer
 from cil_runtime.generation.scoring import group_scores
 from cil_runtime.simulators.metaworld import MetaWorld
@@ -26,7 +26,7 @@ from cil_runtime.simulators.metaworld.physics import open_env
 from cil_runtime.simulators.metaworld.tasks import MT10
 
 STATE = mujoco.mjtState.mjSTATE_INTEGRATION
-RECIPE = DatasetRecipe(simulator=SimulatorSettings(name="metaworld"), tasks=list(MT10))
+RECIPE = DatasetRecipe(simulator=SimulatorRecipe(name="metaworld"), tasks=list(MT10))
 HOLD = 4
 TOLERANCE = 1e-6
 

@@ -5,11 +5,11 @@ from typing import Any
 from pydantic.alias_generators import to_camel
 
 from cil_runtime.api.openapi import RULES, Schema, structural_schema
-from cil_runtime.api.recipes import DatasetRecipe, TrainingRecipe
 from cil_runtime.api.resources import GROUP, VERSION, CILDataset, CILTrainingRun, Resource
+from cil_runtime.api.settings import DatasetSettings, TrainingSettings
 
 _SHORT_NAMES = {CILDataset: "cilds", CILTrainingRun: "cilrun"}
-_RECIPES = {CILDataset: DatasetRecipe.model_fields, CILTrainingRun: TrainingRecipe.model_fields}
+_RECIPES = {CILDataset: DatasetSettings.model_fields, CILTrainingRun: TrainingSettings.model_fields}
 # The inputs decide the content just as the recipe does. How they are reached doesn't.
 _INPUTS = {CILDataset: ["policy"], CILTrainingRun: ["datasets", "initFrom"]}
 _NAMING_FIELDS = ("name", "trainingRun", "uri")

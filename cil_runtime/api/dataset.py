@@ -4,7 +4,7 @@ from pydantic import Field
 
 from cil_runtime.api.base import Model, Rule
 from cil_runtime.api.location import Location, PolicyReference
-from cil_runtime.api.recipes import DatasetRecipe
+from cil_runtime.api.settings import DatasetSettings
 from cil_runtime.api.workload import Replicas, Resources, Seconds, WorkloadSettings
 
 
@@ -45,7 +45,7 @@ class GenerationWorkers(Model):
     )
 
 
-class DatasetSpec(WorkloadSettings, DatasetRecipe):
+class DatasetSpec(WorkloadSettings, DatasetSettings):
     """What to simulate, and where to store it."""
 
     scenes_per_task: int = Field(ge=1, le=1_000_000)
@@ -66,7 +66,3 @@ class DatasetSpec(WorkloadSettings, DatasetRecipe):
             holds=lambda self: self.policy is not None or not self.candidates.policy,
         ),
     )
-
-    @property
-    def recipe(self) -> DatasetRecipe:
-        return DatasetRecipe(**{name: getattr(self, name) for name in DatasetRecipe.model_fields})

@@ -36,9 +36,16 @@ class JobHeader(Model):
     attempt: int = 1
     report: ReportTarget = ReportTarget()
 
+    @property
+    def on_cluster(self) -> bool:
+        """Worked out and not sent, since an older runtime image would refuse a new field."""
+        return self.report.config_map is not None
+
     def to_env(self) -> dict[str, str]:
+        # Defaults are left out, so that an older runtime image accepts a job that uses nothing new.
+        text = self.model_dump_json(exclude_none=True, exclude_defaults=True)
         # The kubelet expands `$(NAME)` in a value. JSON's own escape keeps a `$` from it.
-        return {JOB_VARIABLE: self.model_dump_json(exclude_none=True).replace("$", "\\u0024")}
+        return {JOB_VARIABLE: text.replace("$", "\\u0024")}
 
     @classmethod
     def from_env(cls) -> Self:

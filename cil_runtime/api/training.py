@@ -6,7 +6,7 @@ from pydantic import Field
 
 from cil_runtime.api.base import Model
 from cil_runtime.api.location import DatasetReference, Location, PolicyReference
-from cil_runtime.api.recipes import TrainingRecipe
+from cil_runtime.api.settings import TrainingSettings
 from cil_runtime.api.workload import Replicas, Resources, WorkloadSettings
 
 # A whole GPU, a time slice of one (gpu.shared) or a MIG slice.
@@ -44,7 +44,7 @@ class TrainingWorkers(Model):
         return self.processes_per_pod or self.gpus_per_pod or 1
 
 
-class TrainingSpec(WorkloadSettings, TrainingRecipe):
+class TrainingSpec(WorkloadSettings, TrainingSettings):
     """What to learn from, how, and where to store the result."""
 
     datasets: list[DatasetReference] = Field(min_length=1, max_length=64)
@@ -57,7 +57,3 @@ class TrainingSpec(WorkloadSettings, TrainingRecipe):
     """Where the checkpoints, the policy and the evaluation go."""
     workers: TrainingWorkers = TrainingWorkers()
     """The ranks that train."""
-
-    @property
-    def recipe(self) -> TrainingRecipe:
-        return TrainingRecipe(**{name: getattr(self, name) for name in TrainingRecipe.model_fields})

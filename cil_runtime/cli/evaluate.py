@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from cil_runtime.api.location import Location
-from cil_runtime.api.recipes import EvaluationSettings
 from cil_runtime.api.results import Evaluation, Score
 from cil_runtime.cli.options import AsJson, EndpointUrl, Region, parse_simulator_options
+from cil_runtime.formats.recipes import EvaluationRecipe
 
 if TYPE_CHECKING:
     from cil_runtime.model import Policy
@@ -53,7 +53,7 @@ def evaluate(
     trained = policy.provenance.evaluation
     # A run that skipped its evaluation says nothing about how many episodes to play.
     stored = {name: value for name, value in trained if value}
-    settings = EvaluationSettings(**stored | {k: v for k, v in given.items() if v is not None})
+    settings = EvaluationRecipe(**stored | {k: v for k, v in given.items() if v is not None})
     change: dict[str, object] = {} if simulator is None else {"name": simulator, "options": {}}
     if options is not None:
         change["options"] = parse_simulator_options(options)
@@ -90,7 +90,7 @@ def _simulators(
 
 
 def _play(
-    policy: "Policy", simulators: dict[str, "Simulator"], settings: EvaluationSettings
+    policy: "Policy", simulators: dict[str, "Simulator"], settings: EvaluationRecipe
 ) -> Evaluation:
     import torch
     from rich.console import Console

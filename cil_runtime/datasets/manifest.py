@@ -5,9 +5,9 @@ from typing import Annotated
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from cil_runtime.api.base import Model
-from cil_runtime.api.recipes import DatasetRecipe
 from cil_runtime.api.spaces import ActionSpec, ObservationSchema
-from cil_runtime.storage.documents import parse_document
+from cil_runtime.formats.documents import Document, parse_document
+from cil_runtime.formats.recipes import DatasetRecipe
 
 FORMAT_VERSION = 1
 CURRENT_KEY = "manifest.json"
@@ -58,10 +58,9 @@ class Shard(Model):
         return range(self.first_scene, self.first_scene + len(self.frames))
 
 
-class Manifest(Model):
+class Manifest(Document):
     """One version of a dataset. Once `complete`, that version never changes."""
 
-    format_version: int = FORMAT_VERSION
     version: PositiveInt
     complete: bool
     """Every task has its `scenes_per_task` scenes."""

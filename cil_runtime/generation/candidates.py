@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from cil_runtime.api.recipes import CandidateMix
 from cil_runtime.datasets.scene import CandidateType
+from cil_runtime.formats.recipes import CandidatesRecipe
 from cil_runtime.simulators.protocol import Action, OffersNoOp, OffersWrongChoices, Simulator
 
 # Where actions have several durations, the share of near-miss pairs that are also mistimed.
@@ -15,7 +15,7 @@ _MISTIMED = 1 / 3
 Candidate = tuple[CandidateType, Action]
 
 
-def apportion(mix: CandidateMix, rows: int, has_policy: bool) -> dict[CandidateType, int]:
+def apportion(mix: CandidatesRecipe, rows: int, has_policy: bool) -> dict[CandidateType, int]:
     """Split `rows` among the types by largest remainder. Near misses fill an empty mix."""
     weights = {
         CandidateType.NEAR_MISS: mix.near_miss,

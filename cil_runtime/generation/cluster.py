@@ -31,7 +31,7 @@ class Capacity(NamedTuple):
 
 def capacity_for(job: DatasetJob) -> Capacity:
     workers = job.spec.workers
-    if job.report.config_map is None:
+    if not job.on_cluster:
         return Capacity(workers.replicas)
     # KubeRay gives a pod as many Ray CPUs as its limit, or else its request, rounded up.
     limits = workers.resources.limits

@@ -16,6 +16,7 @@ from cil_runtime.api.location import Location
 from cil_runtime.api.results import DatasetResult
 from cil_runtime.datasets.manifest import CURRENT_KEY, Manifest, Shard, version_key
 from cil_runtime.datasets.shards import check_shards
+from cil_runtime.formats.recipes import DatasetRecipe
 from cil_runtime.generation.cluster import capacity_for, cluster_address, connect
 from cil_runtime.generation.ledger import Ledger, Offer
 from cil_runtime.generation.plan import Unit, plan_units
@@ -62,12 +63,13 @@ def generate(job: DatasetJob, reporter: Reporter) -> DatasetResult:
 
 
 def worker_settings(job: DatasetJob) -> WorkerSettings:
-    simulator = job.spec.simulator
+    recipe = DatasetRecipe.of(job.spec)
+    simulator = recipe.simulator
     tasks = resolve_tasks(simulator.name, simulator.options, job.spec.tasks)
     options = canonical_options(simulator.name, simulator.options)
     meant = {"tasks": sorted(tasks), "simulator": simulator.model_copy(update={"options": options})}
     return WorkerSettings(
-        recipe=job.spec.recipe.model_copy(update=meant),
+        recipe=recipe.model_copy(update=meant),
         storage=_absolute(job.spec.storage.plain()),
         policy=job.policy and _absolute(job.policy),
     )

@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 from cil_runtime import __version__
 from cil_runtime.api.errors import CilError, Reason
-from cil_runtime.api.fingerprints import differences, fingerprint_of
 from cil_runtime.datasets.digests import combine_digests
 from cil_runtime.datasets.manifest import (
     CURRENT_KEY,
@@ -22,6 +21,7 @@ from cil_runtime.datasets.manifest import (
 )
 from cil_runtime.datasets.reader import parse_current, read_current
 from cil_runtime.datasets.shards import first_scene_in
+from cil_runtime.formats.fingerprints import differences, fingerprint_of
 from cil_runtime.generation.plan import Coverage
 from cil_runtime.storage import Conflict, Store
 

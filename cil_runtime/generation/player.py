@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from cil_runtime.api.errors import CilError, Reason
-from cil_runtime.api.recipes import DatasetRecipe
 from cil_runtime.datasets.scene import Branches, CandidateType, Scene
+from cil_runtime.formats.recipes import DatasetRecipe
 from cil_runtime.generation.candidates import Candidate, Proposer, apportion
 from cil_runtime.generation.scoring import Branch, play_branch, scores_of
 from cil_runtime.generation.stacking import (

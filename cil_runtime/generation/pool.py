@@ -12,8 +12,8 @@ import ray
 from ray.exceptions import RayError, RayTaskError
 
 from cil_runtime.api.errors import CilError, Reason
-from cil_runtime.api.fingerprints import differences
 from cil_runtime.datasets.manifest import Identity
+from cil_runtime.formats.fingerprints import differences
 from cil_runtime.generation.cluster import Capacity
 from cil_runtime.generation.plan import Unit
 from cil_runtime.generation.slot import Assignment, Slot

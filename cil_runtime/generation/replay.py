@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cil_runtime.api.errors import CilError, Reason
-from cil_runtime.api.fingerprints import differences
 from cil_runtime.api.location import Location
 from cil_runtime.datasets import Dataset, Manifest, Scene, Shard
 from cil_runtime.datasets.digests import branch_arrays
 from cil_runtime.datasets.scene import Actions, Branches, Observations
 from cil_runtime.datasets.shards import current_platform
+from cil_runtime.formats.fingerprints import differences
 from cil_runtime.generation.worker import start_player
 
 

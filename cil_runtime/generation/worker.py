@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.api.location import Location
-from cil_runtime.api.recipes import DatasetRecipe
 from cil_runtime.datasets.manifest import CURRENT_KEY, Identity
 from cil_runtime.datasets.scene import Scene
 from cil_runtime.datasets.shards import build_shard
+from cil_runtime.formats.recipes import DatasetRecipe
 from cil_runtime.generation.plan import Unit
 from cil_runtime.generation.player import GENERATOR_VERSION, ScenePlayer
 from cil_runtime.generation.uploads import Uploaded, Uploader

@@ -4,8 +4,8 @@ from pydantic import Field, PositiveFloat
 
 from cil_runtime.api.base import Model
 from cil_runtime.api.errors import CilError, Reason
-from cil_runtime.api.recipes import ModelSettings
 from cil_runtime.api.spaces import ActionSpec, ObservationSchema
+from cil_runtime.formats.recipes import ModelRecipe
 
 
 class Moments(Model):
@@ -26,7 +26,7 @@ class Normalisation(Model):
 class ModelConfig(Model):
     """A network's shape, the spaces that it works in and the tasks that it tells apart."""
 
-    settings: ModelSettings
+    settings: ModelRecipe
     observation_schema: ObservationSchema
     action_spec: ActionSpec
     tasks: tuple[str, ...] = Field(min_length=1)

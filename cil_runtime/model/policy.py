@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from cil_runtime.api.base import Model, digest_of
-from cil_runtime.api.provenance import Provenance
 from cil_runtime.api.spaces import ActionSpec, ObservationSchema
+from cil_runtime.formats.provenance import Provenance
 from cil_runtime.model.config import ModelConfig
 from cil_runtime.model.encoder import Inputs
 from cil_runtime.model.heads import HALF_RANGE

@@ -5,10 +5,10 @@ import torch
 
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.api.location import Location
+from cil_runtime.formats.documents import parse_document
 from cil_runtime.model.network import ActorCritic
 from cil_runtime.model.policy import FORMAT_VERSION, Policy, PolicyManifest
 from cil_runtime.storage import Store, open_store
-from cil_runtime.storage.documents import parse_document
 
 FOLDER = "policy"
 _MANIFEST = "policy.json"

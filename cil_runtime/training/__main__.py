@@ -39,7 +39,7 @@ def _use_cuda(job: TrainingJob, *, available: bool) -> bool:
     if available:
         return True
     problem = "spec.workers.resources asks for GPUs, but this torch can't use one"
-    if job.report.config_map:
+    if job.on_cluster:
         raise CilError(Reason.INVALID_SETTINGS, f"{problem}; use a runtime image built for CUDA")
     log.warning("%s; training on the CPU", problem)
     return False

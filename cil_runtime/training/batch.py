@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
-from cil_runtime.api.recipes import TrainingRecipe
 from cil_runtime.datasets.scene import Scene
+from cil_runtime.formats.recipes import TrainingRecipe
 from cil_runtime.model.config import ModelConfig
 from cil_runtime.model.encoder import Inputs
 from cil_runtime.model.heads import ActionTensors

@@ -8,20 +8,18 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from cil_runtime.api.base import Model
+from cil_runtime.formats.documents import Document, parse_document
 from cil_runtime.model import ActorCritic, ModelConfig
 from cil_runtime.storage import Store
-from cil_runtime.storage.documents import parse_document
 from cil_runtime.training.curves import Point
 from cil_runtime.training.run import StoredCheckpoint
 
 FORMAT_VERSION = 1
 
 
-class Header(Model):
+class Header(Document):
     """What a checkpoint holds beside tensors."""
 
-    format_version: int = FORMAT_VERSION
     config: ModelConfig
     step: int
     """Also the sampler's position: the plan is a function of the seed and the step."""

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cil_runtime.api.errors import CilError, Reason
-from cil_runtime.api.fingerprints import differences
-from cil_runtime.api.recipes import SamplerSettings
 from cil_runtime.datasets import Dataset, Scene
+from cil_runtime.formats.fingerprints import differences
+from cil_runtime.formats.recipes import SamplerRecipe
 from cil_runtime.sampling import plan_lanes
 
 # The order of play keeps this many consecutive scenes close together. It isn't the shard size,
@@ -49,7 +49,7 @@ class Corpus:
         scaled = index[order] * share.numerator % share.denominator
         self.held_back = scaled + share.numerator >= share.denominator
 
-    def windows_in(self, included: NDArray[np.bool_], sampler: SamplerSettings) -> int:
+    def windows_in(self, included: NDArray[np.bool_], sampler: SamplerRecipe) -> int:
         """The steps that one pass over some of the scenes takes, in any epoch."""
         return math.ceil(plan_lanes(self.frames * included, sampler.lanes).length / sampler.window)
 

@@ -10,9 +10,9 @@ import torch
 from numpy.typing import NDArray
 
 from cil_runtime.api.errors import CilError, Reason
-from cil_runtime.api.provenance import PinnedDataset
-from cil_runtime.api.recipes import EvaluationSettings
 from cil_runtime.api.results import Evaluation, Score
+from cil_runtime.formats.provenance import PinnedDataset
+from cil_runtime.formats.recipes import EvaluationRecipe
 from cil_runtime.model import Policy
 from cil_runtime.simulators.protocol import Simulator
 from cil_runtime.simulators.registry import create_simulator
@@ -95,7 +95,7 @@ def wilson_interval(successes: int, trials: int) -> list[float] | None:
 def play_episodes(
     policy: Policy,
     simulators: dict[str, Simulator],
-    settings: EvaluationSettings,
+    settings: EvaluationRecipe,
     *,
     split: Split,
     ranks: Ranks,

@@ -11,8 +11,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from cil_runtime.api.recipes import TrainingRecipe
 from cil_runtime.datasets.scene import Scene
+from cil_runtime.formats.recipes import TrainingRecipe
 from cil_runtime.model import ModelConfig
 from cil_runtime.sampling import LanePlan, balance_units, plan_lanes
 from cil_runtime.training.batch import STREAMS, Batch, Segment, collate, scene_streams

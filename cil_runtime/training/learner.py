@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from cil_runtime.api.errors import CilError, Reason
-from cil_runtime.api.recipes import TrainingRecipe
+from cil_runtime.formats.recipes import TrainingRecipe
 from cil_runtime.training.batch import Batch
 from cil_runtime.training.checkpoint import Checkpoint, Header
 from cil_runtime.training.curves import Point

@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 from cil_runtime.api.errors import CilError, Reason
-from cil_runtime.api.results import TrainingResult
+from cil_runtime.formats.results import StoredResult
 from cil_runtime.model.store import FOLDER as POLICY_FOLDER
 from cil_runtime.storage import Store, checksum
 from cil_runtime.training.checkpoint import Checkpoint
@@ -50,7 +50,7 @@ class Ledger:
         self._tag = stored.tag
         return parse_record(self._store, stored.data)
 
-    def save(self, record: RunRecord, checkpoint: Checkpoint, result: TrainingResult) -> RunRecord:
+    def save(self, record: RunRecord, checkpoint: Checkpoint, result: StoredResult) -> RunRecord:
         """Write the file, point at it, publish its curves, and only then delete older ones."""
         data, step = checkpoint.encode(), checkpoint.header.step
         digest = checksum(data)
@@ -72,7 +72,7 @@ class Ledger:
         self._write_point(validation.step, values, "validation")
         return self._switch(record, validations=(*record.validations, validation))
 
-    def finish(self, record: RunRecord, result: TrainingResult, owner: str | None) -> RunRecord:
+    def finish(self, record: RunRecord, result: StoredResult, owner: str | None) -> RunRecord:
         if evaluation := result.evaluation:
             values = {
                 "evaluation/success_rate": evaluation.success_rate,
@@ -106,7 +106,7 @@ class Ledger:
                 record,
                 checkpoints=tuple(whole),
                 validations=tuple(each for each in record.validations if each.step <= latest.step),
-                result=TrainingResult(step=latest.step) if went_back else record.result,
+                result=StoredResult(step=latest.step) if went_back else record.result,
             )
         drop_curves_after(self._store, latest.step)
         write_curves(self._store, latest.points, "training")

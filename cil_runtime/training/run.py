@@ -8,13 +8,13 @@ from pydantic import Field
 
 from cil_runtime.api.base import Model
 from cil_runtime.api.errors import CilError, Reason
-from cil_runtime.api.fingerprints import fingerprint_of
 from cil_runtime.api.location import Location
-from cil_runtime.api.provenance import PinnedDataset, Provenance
-from cil_runtime.api.recipes import TrainingRecipe
-from cil_runtime.api.results import TrainingResult
+from cil_runtime.formats.documents import Document, parse_document
+from cil_runtime.formats.fingerprints import fingerprint_of
+from cil_runtime.formats.provenance import PinnedDataset, Provenance
+from cil_runtime.formats.recipes import TrainingRecipe
+from cil_runtime.formats.results import StoredResult
 from cil_runtime.storage import Store, open_store
-from cil_runtime.storage.documents import parse_document
 from cil_runtime.training.curves import read_curves
 
 FORMAT_VERSION = 1
@@ -59,10 +59,9 @@ class Validation(Model):
         return next((each for each in measures if each is not None), -(self.loss or 0.0))
 
 
-class RunRecord(Model):
+class RunRecord(Document):
     """`run.json`: the only file that changes, and so the pointer to all the others."""
 
-    format_version: int = FORMAT_VERSION
     cil_version: str
     """The release that began the run."""
     recipe: TrainingRecipe
@@ -73,7 +72,7 @@ class RunRecord(Model):
     checkpoints: tuple[StoredCheckpoint, ...] = ()
     """Oldest first."""
     validations: tuple[Validation, ...] = ()
-    result: TrainingResult = TrainingResult()
+    result: StoredResult = StoredResult()
     """As of the latest checkpoint."""
     finished: bool = False
     finished_by: str | None = None

@@ -9,12 +9,13 @@ import torch
 
 from cil_runtime import __version__
 from cil_runtime.api.errors import CilError, Reason
-from cil_runtime.api.fingerprints import differences
 from cil_runtime.api.job import TrainingJob
 from cil_runtime.api.location import Location
-from cil_runtime.api.provenance import PinnedDataset
-from cil_runtime.api.results import TrainingResult
 from cil_runtime.datasets import Dataset, Scene, is_dataset, open_dataset
+from cil_runtime.formats.fingerprints import differences
+from cil_runtime.formats.provenance import PinnedDataset
+from cil_runtime.formats.recipes import TrainingRecipe
+from cil_runtime.formats.results import StoredResult
 from cil_runtime.model import ActorCritic, ModelConfig, load_policy, warm_start
 from cil_runtime.reporting.reporter import Reporter
 from cil_runtime.storage import Store
@@ -33,7 +34,7 @@ _NORMALISATION_SCENES = 512
 
 def create_run(job: TrainingJob, store: Store, ledger: Ledger, reporter: Reporter) -> RunRecord:
     """Pin the inputs and store step 0, so that every rank of every attempt starts by resuming."""
-    spec = job.spec
+    spec = TrainingRecipe.of(job.spec)
     if is_dataset(store):
         raise CilError(
             Reason.INVALID_SETTINGS,
@@ -53,13 +54,13 @@ def create_run(job: TrainingJob, store: Store, ledger: Ledger, reporter: Reporte
     model = warm_start(config, earlier.model) if earlier else ActorCritic(config)
     record = RunRecord(
         cil_version=__version__,
-        recipe=spec.recipe,
+        recipe=spec,
         datasets=tuple(map(_pin, datasets)),
         init_from=earlier.weights_digest if earlier else None,
         total_steps=spec.epochs * corpus.windows_in(~corpus.held_back, spec.sampler),
     )
     checkpoint = Checkpoint.initial(model, spec.sampler.lanes)
-    return ledger.save(record, checkpoint, TrainingResult(step=0, epoch=0))
+    return ledger.save(record, checkpoint, StoredResult(step=0, epoch=0))
 
 
 def require_same_run(job: TrainingJob, store: Store, record: RunRecord) -> None:
@@ -69,7 +70,7 @@ def require_same_run(job: TrainingJob, store: Store, record: RunRecord) -> None:
     retried = job.owner is not None and job.owner == record.finished_by
     pins = record.datasets if not record.finished or retried else ()
     wanted = Identity(
-        **dict(job.spec.recipe),
+        **dict(TrainingRecipe.of(job.spec)),
         datasets=tuple(each.manifest.content_digest for each in open_pinned(job.datasets, pins)),
         init_from=_initial_digest(job, record),
     )

@@ -9,6 +9,7 @@ from threading import Event
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.api.job import TrainingJob
 from cil_runtime.api.results import TrainingResult
+from cil_runtime.formats.results import StoredResult
 from cil_runtime.model import ActorCritic, Policy, save_policy
 from cil_runtime.model.store import FOLDER as POLICY_FOLDER
 from cil_runtime.reporting.reporter import Reporter
@@ -57,7 +58,7 @@ def train(job: TrainingJob, reporter: Reporter, ranks: Ranks, stop: Event) -> Tr
         }
         reporter.gauge({name: rate for name, rate in rates.items() if rate is not None})
     # The run may have been moved since it finished.
-    return record.result.model_copy(update={"policy_uri": store.url(POLICY_FOLDER)})
+    return TrainingResult(**record.result.model_dump(), policy_uri=store.url(POLICY_FOLDER))
 
 
 def _lead(ranks: Ranks, change: Callable[[], RunRecord]) -> RunRecord:
@@ -90,10 +91,10 @@ class _Attempt:
         self._simulators = start_simulators(record.datasets, only=tasks)
         for simulator in self._simulators.values():
             checkpoint.header.config.require_spaces(simulator.schema, simulator.action_spec)
-        self._learner = Learner(checkpoint, spec.recipe, record.total_steps, ranks)
+        self._learner = Learner(checkpoint, record.recipe, record.total_steps, ranks)
         cache = SceneCache(corpus, spec.workers.cache_megabytes * 10**6)
         lanes = ranks.share_of(spec.sampler.lanes)
-        self._feed = Feed(corpus, cache, checkpoint.header.config, spec.recipe, lanes)
+        self._feed = Feed(corpus, cache, checkpoint.header.config, record.recipe, lanes)
 
     def run(self) -> RunRecord:
         learner, total = self._learner, self._record.total_steps
@@ -132,14 +133,15 @@ class _Attempt:
     def _save(self) -> None:
         step = self._learner.step
         checkpoint = self._learner.checkpoint(self._meter.take_points(step))
-        self._commit(lambda: self._ledger.save(self._record, checkpoint, self._result()))
+        result = StoredResult.of(self._result())
+        self._commit(lambda: self._ledger.save(self._record, checkpoint, result))
         self._reporter.count({"training_checkpoints": 1})
         self._reporter.gauge(
             {"training_committed_steps": step, "training_checkpoint_timestamp_seconds": time.time()}
         )
 
     def _validate(self) -> None:
-        spec, learner = self._spec, self._learner
+        spec, learner = self._record.recipe, self._learner
         progress = partial(self._progress, "validating")
         validation = held_back_loss(learner, self._feed, self._ranks, progress)
         if count := min(spec.validation.episodes_per_task, spec.evaluation.episodes_per_task):
@@ -155,7 +157,7 @@ class _Attempt:
         self._commit(lambda: self._ledger.validated(self._record, validation))
 
     def _finish(self) -> RunRecord:
-        record, settings = self._record, self._spec.evaluation
+        record, settings = self._record, self._record.recipe.evaluation
         with self._ranks.together():
             policy = Policy(self._chosen_model(), record.provenance)
             if self._ranks.rank == 0:
@@ -174,7 +176,7 @@ class _Attempt:
                 ranks=self._ranks,
                 progress=partial(self._progress, "evaluating"),
             ).summary()
-        result = self._result().model_copy(update=found)
+        result = StoredResult.of(self._result().model_copy(update=found))
         self._commit(lambda: self._ledger.finish(record, result, self._owner))
         self._reporter.progress("finished", record.total_steps, record.total_steps)
         return self._record

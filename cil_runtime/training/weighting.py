@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from cil_runtime.api.recipes import SelectionSettings, TrainingRecipe
 from cil_runtime.datasets.scene import CandidateType
+from cil_runtime.formats.recipes import SelectionRecipe, TrainingRecipe
 from cil_runtime.selection import select_rows
 
 # The oracle's votes for each other row. Where scores are level, it has 3/8 of the weight.
@@ -24,7 +24,7 @@ class Weighting(NamedTuple):
     counters: dict[str, float]
 
 
-def quotas(settings: SelectionSettings, k: int) -> tuple[int, int]:
+def quotas(settings: SelectionRecipe, k: int) -> tuple[int, int]:
     """The `(positive, negative)` quotas for groups of `k`, cut down to what such a group has.
 
     Unset, they keep three quarters of the rows: mostly positives, since those carry the weight.
@@ -61,7 +61,7 @@ def weigh_rows(
 
 
 def _select(
-    advantage_FK: NDArray[np.float64], oracle_FK: NDArray[np.bool_], settings: SelectionSettings
+    advantage_FK: NDArray[np.float64], oracle_FK: NDArray[np.bool_], settings: SelectionRecipe
 ) -> tuple[NDArray[np.bool_], dict[str, float]]:
     frames, k = oracle_FK.shape
     positive, negative = quotas(settings, k)

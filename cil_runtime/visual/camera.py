@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Generic, NamedTuple, Protocol, TypeVar, cast
 
 from cil_runtime.api.errors import CilError, Reason
-from cil_runtime.api.recipes import SimulatorSettings
+from cil_runtime.formats.recipes import SimulatorRecipe
 from cil_runtime.simulators.protocol import Renders, Simulator
 from cil_runtime.simulators.registry import create_simulator
 
@@ -36,7 +36,7 @@ class Pictures(NamedTuple, Generic[T]):
 
 
 def take_pictures(
-    settings: SimulatorSettings, tasks: Sequence[str], take: Callable[[Camera], Sequence[T]]
+    settings: SimulatorRecipe, tasks: Sequence[str], take: Callable[[Camera], Sequence[T]]
 ) -> Pictures[T]:
     try:
         simulator = create_simulator(settings.name, settings.options, tasks)

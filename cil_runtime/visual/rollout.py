@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cil_runtime.api.recipes import EvaluationSettings
+from cil_runtime.formats.recipes import EvaluationRecipe
 from cil_runtime.model import Policy
 from cil_runtime.simulators.seeds import scene_seed
 from cil_runtime.training.episode import Decision, expert_player, play_episode, policy_player
@@ -37,9 +37,7 @@ class Rollout(NamedTuple):
     animation: str
 
 
-def film_rollout(
-    policy: Policy, task: str, settings: EvaluationSettings, camera: Camera
-) -> Rollout:
+def film_rollout(policy: Policy, task: str, settings: EvaluationRecipe, camera: Camera) -> Rollout:
     """Films the evaluation's first scene of `task`, whether or not it goes well."""
     policy.check(camera.schema, camera.action_spec, [task])
     seed = scene_seed("test", settings.seed, task, 0)

@@ -7,7 +7,7 @@ import numpy as np
 import yaml
 
 from cil_runtime.api.location import Location
-from cil_runtime.api.recipes import EvaluationSettings
+from cil_runtime.formats.recipes import EvaluationRecipe
 from cil_runtime.model import Policy, load_policy
 from cil_runtime.training.run import RunRecord, open_run
 from cil_runtime.visual.camera import Camera, Pictures, take_pictures
@@ -60,5 +60,5 @@ def _film_tasks(record: RunRecord, policy: Policy, tasks: Sequence[str]) -> Pict
     return Pictures(rollouts)
 
 
-def _film(policy: Policy, task: str, settings: EvaluationSettings, camera: Camera) -> list[Rollout]:
+def _film(policy: Policy, task: str, settings: EvaluationRecipe, camera: Camera) -> list[Rollout]:
     return [film_rollout(policy, task, settings, camera)]

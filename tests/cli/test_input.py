@@ -10,6 +10,7 @@ import yaml
 from cil_runtime.api.errors import CilError
 from cil_runtime.cli.manifests.ordering import in_dependency_order
 from cil_runtime.cli.manifests.reading import read_manifests
+from cil_runtime.formats.recipes import TrainingRecipe
 
 DATASET = """\
 apiVersion: cil.dev/v1alpha1
@@ -96,7 +97,7 @@ def test_reads_as_the_clean_file(read, name):
 @pytest.mark.parametrize("spellings", [("3e-4", "3.0e-4", "0.0003", ".3E-3"), ("1", "1.0", "1e0")])
 def test_spellings_of_a_number_give_one_recipe(read, spellings):
     runs = [read(f"{BOTH}  learningRate: {text}\n")[1] for text in spellings]
-    assert len({json.dumps(run.spec.recipe.to_json()) for run in runs}) == 1
+    assert len({json.dumps(TrainingRecipe.of(run.spec).to_json()) for run in runs}) == 1
     assert runs[0].spec.learning_rate == float(spellings[-1])
 
 

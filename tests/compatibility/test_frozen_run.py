@@ -13,7 +13,9 @@ FIXTURES = Path(__file__).parent.parent / "fixtures"
 def rerun(name, folder):
     shutil.copytree(FIXTURES / "run-v1" / name, folder, dirs_exist_ok=True)
     recipe = open_run(folder).record.recipe
-    return train_here(training_job(folder, FIXTURES / "dataset-v1", **dict(recipe)))
+    return train_here(
+        training_job(folder, FIXTURES / "dataset-v1", **recipe.model_dump(by_alias=False))
+    )
 
 
 def test_a_finished_run_is_read_and_recognised(tmp_path):

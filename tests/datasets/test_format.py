@@ -15,7 +15,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cil_runtime.api.errors import CilError, Reason
-from cil_runtime.api.recipes import DatasetRecipe
 from cil_runtime.api.spaces import ActionKind, ActionSpec, ObservationSchema
 from cil_runtime.datasets import (
     Actions,
@@ -29,6 +28,7 @@ from cil_runtime.datasets import (
 from cil_runtime.datasets.decoding import decode_scenes
 from cil_runtime.datasets.digests import scene_digest
 from cil_runtime.datasets.encoding import SCHEMA, encode_shard
+from cil_runtime.formats.recipes import DatasetRecipe
 from tests.harness.datasets import Generator, dataset_job, flip_a_byte, make_dataset
 
 MANUAL = (Path(__file__).parents[2] / "docs/dataset-format.md").read_text()

@@ -10,9 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cil_runtime.api.errors import CilError, Reason
-from cil_runtime.api.recipes import CandidateMix, DatasetRecipe
 from cil_runtime.api.spaces import ActionKind, ActionSpec, ObservationSchema
 from cil_runtime.datasets.scene import CandidateType
+from cil_runtime.formats.recipes import CandidatesRecipe, DatasetRecipe
 from cil_runtime.generation.candidates import apportion
 from cil_runtime.generation.player import ScenePlayer
 from cil_runtime.generation.scoring import group_scores, play_branch
@@ -150,7 +150,7 @@ def test_without_an_expert_the_policys_action_is_tried_once():
 
 @given(st.lists(st.floats(0, 1000), min_size=5, max_size=5), st.integers(1, 255), st.booleans())
 def test_any_mix_fills_the_group(weights, rows, has_policy):
-    mix = CandidateMix(**dict(zip(EVERY_TYPE, weights, strict=True)))
+    mix = CandidatesRecipe(**dict(zip(EVERY_TYPE, weights, strict=True)))
     counts = apportion(mix, rows, has_policy)
     assert sum(counts.values()) == rows
     assert has_policy or not counts[CandidateType.POLICY]

@@ -20,6 +20,7 @@ class FirstRelease:
         """What Python prints when it runs on that release. It must succeed."""
         result = subprocess.run(
             [sys.executable, *map(str, arguments)],
+            cwd=self.folder,
             env=os.environ | self.env | (env or {}),
             capture_output=True,
             text=True,

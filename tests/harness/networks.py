@@ -4,7 +4,7 @@ from functools import cache
 
 import torch
 
-from cil_runtime.api.recipes import DatasetRecipe, ModelSettings
+from cil_runtime.formats.recipes import DatasetRecipe, ModelRecipe
 from cil_runtime.generation.player import ScenePlayer
 from cil_runtime.model import ActorCritic, ModelConfig
 from cil_runtime.simulators.registry import create_simulator
@@ -28,7 +28,7 @@ def toy_network(seed=0, **settings):
     """An untrained network whose heads, unlike a fresh one's, clearly depend on its inputs."""
     simulator = toy()
     config = ModelConfig(
-        settings=ModelSettings(**{"hidden": 16, **settings}),
+        settings=ModelRecipe(**{"hidden": 16, **settings}),
         observation_schema=simulator.schema,
         action_spec=simulator.action_spec,
         tasks=TASKS,

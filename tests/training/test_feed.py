@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 import torch
 
-from cil_runtime.api.recipes import ModelSettings, TrainingRecipe
 from cil_runtime.datasets import open_dataset
+from cil_runtime.formats.recipes import ModelRecipe, TrainingRecipe
 from cil_runtime.model import ModelConfig
 from cil_runtime.training.cache import SceneCache
 from cil_runtime.training.corpus import Corpus
@@ -35,7 +35,7 @@ def corpus(uneven):
 @pytest.fixture
 def feed_of(corpus, uneven):
     config = ModelConfig(
-        settings=ModelSettings(),
+        settings=ModelRecipe(),
         observation_schema=corpus.schema,
         action_spec=corpus.action_spec,
         tasks=corpus.tasks,

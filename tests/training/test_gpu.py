@@ -10,6 +10,7 @@ import torch
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.api.report import read_report
 from cil_runtime.datasets import open_dataset
+from cil_runtime.formats.recipes import TrainingRecipe
 from cil_runtime.reporting.channels import FolderChannel
 from cil_runtime.training.batch import Segment, collate
 from cil_runtime.training.loss import compute_loss
@@ -33,7 +34,7 @@ def test_the_forward_pass_never_waits_for_the_gpu_and_agrees_with_the_cpu(uneven
     model = latest_checkpoint(job).build_model()
     scenes = list(open_dataset(uneven).scenes())
     lanes = [[Segment(scene, 0, scene.frames) for scene in scenes[n::4]] for n in range(4)]
-    batch = collate(lanes, 64, model.config, job.spec.recipe)
+    batch = collate(lanes, 64, model.config, TrainingRecipe.of(job.spec))
     expected = compute_loss(model, batch, model.initial_state(4))
 
     model, batch = model.cuda(), batch.to("cuda")

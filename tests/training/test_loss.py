@@ -8,8 +8,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cil_runtime.api.recipes import SelectionSettings, TrainingRecipe
 from cil_runtime.datasets.scene import CandidateType
+from cil_runtime.formats.recipes import SelectionRecipe, TrainingRecipe
 from cil_runtime.training.batch import STREAMS, Segment, collate, scene_streams
 from cil_runtime.training.loss import TERMS, compute_loss, total_loss
 from cil_runtime.training.weighting import quotas, weigh_rows
@@ -44,14 +44,14 @@ def weigh(scores, **settings):
 
 @given(st.integers(2, 256), st.none() | st.integers(0, 255), st.none() | st.integers(0, 255))
 def test_quotas_fit_any_k(k, positive, negative):
-    found = quotas(SelectionSettings(positive=positive, negative=negative), k)
+    found = quotas(SelectionRecipe(positive=positive, negative=negative), k)
     assert min(found) >= 0 and 1 + sum(found) <= k
 
 
 def test_the_default_drops_a_quarter_wherever_that_leaves_a_choice():
-    assert quotas(SelectionSettings(), 8) == (4, 1)
-    assert quotas(SelectionSettings(), 2) == (1, 0)
-    assert all(1 + sum(quotas(SelectionSettings(), k)) <= 0.75 * k for k in range(3, 257))
+    assert quotas(SelectionRecipe(), 8) == (4, 1)
+    assert quotas(SelectionRecipe(), 2) == (1, 0)
+    assert all(1 + sum(quotas(SelectionRecipe(), k)) <= 0.75 * k for k in range(3, 257))
 
 
 def test_better_rows_weigh_more_and_a_random_row_nothing():

@@ -7,8 +7,8 @@ import pyarrow as pa
 import pytest
 
 from cil_runtime.api.errors import CilError, Reason
-from cil_runtime.api.recipes import SimulatorSettings
 from cil_runtime.datasets import Dataset, open_dataset
+from cil_runtime.formats.recipes import SimulatorRecipe
 from cil_runtime.simulators.protocol import Action
 from cil_runtime.simulators.registry import create_simulator, register_simulator
 from cil_runtime.simulators.toy import Toy
@@ -126,7 +126,7 @@ def test_another_simulator_version_costs_only_the_pictures(dataset):
 )
 def test_a_plug_in_that_is_absent_or_cannot_draw_costs_only_the_pictures(dataset, name, notice):
     register_simulator("blind", type("Blind", (Toy,), {"render": None}))
-    settings = SimulatorSettings(name=name, options=OPTIONS)
+    settings = SimulatorRecipe(name=name, options=OPTIONS)
     recipe = dataset.manifest.identity.recipe.model_copy(update={"simulator": settings})
     page = Page(dataset_page(with_identity(dataset, recipe=recipe)))
     assert notice in page.text

@@ -4,7 +4,7 @@ import pytest
 
 from cil_runtime.api.errors import CilError
 from cil_runtime.api.location import Location
-from cil_runtime.api.recipes import EvaluationSettings
+from cil_runtime.formats.recipes import EvaluationRecipe
 from cil_runtime.model import load_policy
 from cil_runtime.simulators.registry import create_simulator
 from cil_runtime.training.evaluation import play_episodes
@@ -74,7 +74,7 @@ def test_it_has_curves_and_moving_pictures(page):
 def test_a_rollout_is_the_evaluations_first_episode(run, monkeypatch, seed):
     monkeypatch.setattr(filming, "MAX_FRAMES", 4)
     policy, toy = load_policy(run), create_simulator("toy", OPTIONS)
-    settings = EvaluationSettings(episodes_per_task=1, max_steps=21, seed=seed)
+    settings = EvaluationRecipe(episodes_per_task=1, max_steps=21, seed=seed)
     how = {"split": "test", "ranks": Ranks(), "progress": lambda done, total: None}
     evaluated = play_episodes(policy, {HOSTILE: toy}, settings, **how)
 

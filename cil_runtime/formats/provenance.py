@@ -2,7 +2,7 @@
 
 from cil_runtime.api.base import Model
 from cil_runtime.api.errors import CilError, Reason
-from cil_runtime.api.recipes import EvaluationSettings, SimulatorSettings
+from cil_runtime.formats.recipes import EvaluationRecipe, SimulatorRecipe
 
 
 class PinnedDataset(Model):
@@ -12,7 +12,7 @@ class PinnedDataset(Model):
     version: int
     content_digest: str
     scenes: int
-    simulator: SimulatorSettings
+    simulator: SimulatorRecipe
     simulator_version: str
     tasks: tuple[str, ...]
 
@@ -21,7 +21,7 @@ class Provenance(Model):
     """Empty for a policy that no run made."""
 
     datasets: tuple[PinnedDataset, ...] = ()
-    evaluation: EvaluationSettings = EvaluationSettings()
+    evaluation: EvaluationRecipe = EvaluationRecipe()
     step: int | None = None
     cil_version: str | None = None
 

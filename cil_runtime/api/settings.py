@@ -40,7 +40,7 @@ class CandidateMix(Model):
     """The standard deviation of a near miss, on coordinates in [-1, 1]."""
 
 
-class DatasetRecipe(Model):
+class DatasetSettings(Model):
     """Everything in a dataset's spec that changes a scene, apart from the driving policy."""
 
     simulator: SimulatorSettings
@@ -128,7 +128,7 @@ class EvaluationSettings(Model):
     """Decides the held-out scenes. Runs that share it are compared on the same ones."""
 
 
-class TrainingRecipe(Model):
+class TrainingSettings(Model):
     """Everything in a run's spec that changes its result, apart from the inputs it pins."""
 
     objective: Literal["counterfactual", "cloning"] = "counterfactual"

@@ -1,0 +1,85 @@
+"""The settings that made a dataset or a run, as they are stored and fingerprinted.
+
+Each field is explained on the spec's field of the same name, in `api.settings`.
+"""
+
+from typing import Any, Literal
+
+from pydantic import PositiveInt
+
+from cil_runtime.formats.versions import Stored
+
+
+class SimulatorRecipe(Stored):
+    name: str
+    options: dict[str, Any] = {}
+
+
+class CandidatesRecipe(Stored):
+    near_miss: float = 6.0
+    wrong_choice: float = 0.0
+    random: float = 1.0
+    no_op: float = 0.0
+    policy: float = 0.0
+    spread: float = 0.5
+
+
+class DatasetRecipe(Stored):
+    """Everything in a dataset's spec that changes a scene, apart from the driving policy."""
+
+    simulator: SimulatorRecipe
+    tasks: list[str]
+    max_frames_per_scene: PositiveInt = 30
+    k: PositiveInt = 8
+    seed: int = 0
+    trunk_noise: float = 0.15
+    continuation: int = 4
+    candidates: CandidatesRecipe = CandidatesRecipe()
+
+
+class SamplerRecipe(Stored):
+    lanes: PositiveInt = 8
+    window: PositiveInt = 4
+    balance_objectives: bool = False
+
+
+class SelectionRecipe(Stored):
+    enabled: bool = True
+    positive: int | None = None
+    negative: int | None = None
+
+
+class ModelRecipe(Stored):
+    hidden: PositiveInt = 96
+    layers: PositiveInt = 1
+    beta: Literal["meanConcentration", "alphaBeta"] = "meanConcentration"
+    quantiles: int = 0
+    conditioned_critic: bool = False
+
+
+class ValidationRecipe(Stored):
+    fraction: float = 0.1
+    checks: PositiveInt = 4
+    episodes_per_task: int = 10
+
+
+class EvaluationRecipe(Stored):
+    episodes_per_task: int = 50
+    max_steps: int | None = None
+    seed: int = 0
+
+
+class TrainingRecipe(Stored):
+    """Everything in a run's spec that changes its result, apart from the inputs it pins."""
+
+    objective: Literal["counterfactual", "cloning"] = "counterfactual"
+    epochs: PositiveInt = 20
+    seed: int = 0
+    learning_rate: float = 3e-3
+    weight_decay: float = 0.01
+    max_gradient_norm: float = 1.0
+    sampler: SamplerRecipe = SamplerRecipe()
+    selection: SelectionRecipe = SelectionRecipe()
+    model: ModelRecipe = ModelRecipe()
+    validation: ValidationRecipe = ValidationRecipe()
+    evaluation: EvaluationRecipe = EvaluationRecipe()

@@ -1,0 +1,26 @@
+"""A run's result as it is stored. Each field is explained on its namesake in `api.results`."""
+
+from cil_runtime.formats.versions import Stored
+
+
+class StoredScore(Stored):
+    episodes: int
+    mean_return: float
+    success_rate: float | None = None
+    success_interval: list[float] | None = None
+    mean_steps_to_success: float | None = None
+    expert_success_rate: float | None = None
+    expert_success_interval: list[float] | None = None
+
+
+class StoredEvaluation(StoredScore):
+    tasks: dict[str, StoredScore] = {}
+
+
+class StoredResult(Stored):
+    step: int | None = None
+    epoch: int | None = None
+    loss: float | None = None
+    exported_step: int | None = None
+    weights_digest: str | None = None
+    evaluation: StoredEvaluation | None = None

@@ -1,0 +1,62 @@
+"""The rules that let stored documents and jobs gain fields."""
+
+import json
+
+import pytest
+
+from cil_runtime.api.errors import CilError
+from cil_runtime.api.results import TrainingResult
+from cil_runtime.api.settings import DatasetSettings, TrainingSettings
+from cil_runtime.formats.documents import Document, parse_document
+from cil_runtime.formats.fingerprints import fingerprint_of
+from cil_runtime.formats.recipes import DatasetRecipe, TrainingRecipe
+from cil_runtime.formats.results import StoredResult
+from cil_runtime.formats.versions import Stored, added_in
+
+
+class OldPart(Stored):
+    size: int = 1
+
+
+class OldSample(Document):
+    parts: tuple[OldPart, ...]
+
+
+class Part(OldPart):
+    colour: str = added_in(2, "grey")
+
+
+class Sample(Document):
+    parts: tuple[Part, ...]
+
+
+def test_a_later_field_at_its_default_changes_neither_bytes_nor_hash():
+    old, new = OldSample(parts=[OldPart()]), Sample(parts=[Part(colour="grey")])
+    assert new.model_dump_json() == old.model_dump_json()
+    assert fingerprint_of(new) == fingerprint_of(old)
+
+
+def test_using_a_later_field_raises_the_version_and_older_readers_say_so():
+    data = Sample(parts=[Part(), Part(colour="red")]).model_dump_json().encode()
+    assert parse_document(Sample, data, "here", newest=2).format_version == 2
+    with pytest.raises(CilError, match=r"format version 2.*upgrade cil"):
+        parse_document(OldSample, data, "here", newest=1)
+
+
+def test_a_document_is_checked_by_its_own_version():
+    data = json.dumps({"formatVersion": 1, "parts": [{"colour": "red"}]}).encode()
+    with pytest.raises(CilError, match="fields that format 1 lacks"):
+        parse_document(Sample, data, "here", newest=2)
+
+
+def test_a_stored_recipe_opens_outside_the_crds_bounds():
+    assert TrainingRecipe(epochs=10**9, model={"hidden": 2}).model.hidden == 2
+
+
+def test_every_setting_is_stored_and_a_specs_default_is_what_absence_means():
+    least = {"simulator": {"name": "toy"}, "tasks": ["a"]}
+    assert DatasetRecipe(**least).to_json() == DatasetSettings(**least).to_json()
+    assert set(DatasetRecipe.model_fields) == set(DatasetSettings.model_fields)
+    assert TrainingRecipe.of(TrainingSettings()) == TrainingRecipe()
+    assert set(TrainingRecipe.model_fields) == set(TrainingSettings.model_fields)
+    assert set(StoredResult.model_fields) == set(TrainingResult.model_fields) - {"policy_uri"}
