@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import psutil
 
-from cil_runtime.api.job import DatasetJob
 from cil_runtime.api.results import DatasetResult
+from cil_runtime.branching.start import start_player
 from cil_runtime.datasets import open_dataset
 from cil_runtime.generation.driver import generate, worker_settings
-from cil_runtime.generation.worker import start_player
+from cil_runtime.messages.job import DatasetJob
 from cil_runtime.reporting.reporter import Reporter
 
 _SPAWN = multiprocessing.get_context("spawn")

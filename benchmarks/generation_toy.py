@@ -19,14 +19,14 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.generation_timing import Timing, in_fresh_process, time_bare, time_generator
+from cil_runtime.branching.candidates import Proposer, apportion
+from cil_runtime.branching.scoring import group_scores, play_branch
 from cil_runtime.datasets.encoding import state_hash
 from cil_runtime.formats.recipes import DatasetRecipe
-from cil_runtime.generation.candidates import Proposer, apportion
 from cil_runtime.generation.cluster import connect
-from cil_runtime.generation.scoring import group_scores, play_branch
-from cil_runtime.simulators.protocol import Action, Observation
 from cil_runtime.simulators.seeds import scene_seed
 from cil_runtime.simulators.toy import Toy
+from cil_runtime.spaces import Action, Observation
 from tests.harness.datasets import dataset_job
 
 TASKS = ["pick-and-place", "push-to-goal", "sort-objects"]

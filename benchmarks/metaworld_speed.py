@@ -16,10 +16,10 @@ import numpy as np
 from metaworld.env_dict import ALL_V3_ENVIRONMENTS
 from metaworld.policies import ENV_POLICY_MAP
 
+from cil_runtime.branching.player import ScenePlayer
+from cil_runtime.branching.scoring import group_scores
 from cil_runtime.datasets.scene import Scene
 from cil_runtime.formats.recipes import DatasetRecipe, SimulatorRecipe
-from cil_runtime.generation.player import ScenePlayer
-from cil_runtime.generation.scoring import group_scores
 from cil_runtime.simulators.metaworld import MetaWorld
 from cil_runtime.simulators.metaworld.features import READINGS, observation_of
 from cil_runtime.simulators.metaworld.physics import open_env

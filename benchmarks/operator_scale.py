@@ -12,7 +12,7 @@ import time
 from datetime import UTC, datetime
 from pathlib import Path
 
-from cil_runtime.api.report import Report
+from cil_runtime.messages.report import Report
 from tests.harness.apiserver import api_server, eventually, upstream_crds
 from tests.harness.control_plane import (
     RESULTS,

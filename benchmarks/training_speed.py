@@ -14,10 +14,10 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
-from cil_runtime.api.job import ReportTarget, TrainingJob
 from cil_runtime.api.location import Location
-from cil_runtime.api.report import Report
 from cil_runtime.api.training import TrainingSpec
+from cil_runtime.messages.job import ReportTarget, TrainingJob
+from cil_runtime.messages.report import Report
 from tests.harness.datasets import make_dataset
 from tests.harness.s3 import minio
 

@@ -14,9 +14,9 @@ import yaml
 from dashboards import dashboard_files
 from metric_tables import with_metric_tables
 
-from cil_runtime.api.crds import build_crd, resource_schema
-from cil_runtime.api.openapi import RULES, Schema
 from cil_runtime.api.resources import KINDS
+from cil_runtime.crds.definitions import build_crd, resource_schema
+from cil_runtime.crds.openapi import RULES, Schema
 
 ROOT = Path(__file__).parent.parent
 CRD_FOLDERS = ("crds", "charts/cil-operator/files/crds")

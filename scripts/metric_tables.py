@@ -8,9 +8,9 @@ from prometheus_client import Metric
 from cil_operator.fleet import Entry, Fleet
 from cil_operator.metrics import Metrics
 from cil_operator.owner import Address
-from cil_runtime.api.metrics import COUNTER_KEYS, GAUGE_KEYS
 from cil_runtime.api.resources import Key
 from cil_runtime.api.status import Attempt, Condition, Phase, Status
+from cil_runtime.messages.metrics import COUNTER_KEYS, GAUGE_KEYS
 
 # The page describes these once, above the tables.
 _OF_EVERY_RESOURCE = ("namespace", "name")

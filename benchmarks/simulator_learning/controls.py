@@ -7,16 +7,16 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from cil_runtime.api.results import Evaluation
+from cil_runtime.branching.player import ScenePlayer
 from cil_runtime.datasets import open_dataset
 from cil_runtime.datasets.scene import Scene
-from cil_runtime.generation.player import ScenePlayer
+from cil_runtime.evaluation.scenes import play_episodes
 from cil_runtime.model import Policy, load_policy
+from cil_runtime.ranks import Ranks
+from cil_runtime.runs.record import open_run
 from cil_runtime.simulators.check import random_action
-from cil_runtime.simulators.protocol import Action, Observation
 from cil_runtime.simulators.registry import create_simulator
-from cil_runtime.training.evaluation import play_episodes
-from cil_runtime.training.ranks import Ranks
-from cil_runtime.training.run import open_run
+from cil_runtime.spaces import Action, Observation
 
 _CALIBRATION_SCENES = 200
 

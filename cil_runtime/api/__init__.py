@@ -1,1 +1,1 @@
-"""The resources, and the messages that pass between the operator and its workloads."""
+"""The resources as users write and read them, and the errors and locations that all code shares."""

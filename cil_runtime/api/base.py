@@ -20,7 +20,7 @@ class Rule:
     holds: Callable[[Any], bool]
 
 
-class Model(BaseModel):
+class Struct(BaseModel):
     """An immutable value. Python code names fields in snake_case, JSON in camelCase."""
 
     model_config = ConfigDict(

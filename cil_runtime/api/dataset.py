@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from cil_runtime.api.base import Model, Rule
+from cil_runtime.api.base import Rule, Struct
 from cil_runtime.api.location import Location, PolicyReference
 from cil_runtime.api.settings import DatasetSettings
 from cil_runtime.api.workload import Replicas, Resources, Seconds, WorkloadSettings
@@ -15,7 +15,7 @@ class DatasetStorage(Location):
     """The most scenes in one Parquet file. A lost worker costs at most four of these."""
 
 
-class GenerationWorkers(Model):
+class GenerationWorkers(Struct):
     """The Ray workers that simulate."""
 
     replicas: Replicas = 2

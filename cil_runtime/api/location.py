@@ -8,7 +8,7 @@ from urllib.parse import unquote
 
 from pydantic import Field
 
-from cil_runtime.api.base import Model, Rule, matching
+from cil_runtime.api.base import Rule, Struct, matching
 
 ObjectName = Annotated[
     str,
@@ -39,7 +39,7 @@ def secret_env_prefix(secret: str) -> str:
     return f"CIL_SECRET_{hashlib.sha256(secret.encode()).hexdigest()[:12].upper()}_"
 
 
-class _Access(Model):
+class _Access(Struct):
     endpoint_url: EndpointUrl | None = None
     """The address of an S3-compatible store. Unset, AWS."""
     region: str | None = Field(default=None, min_length=1, max_length=64)

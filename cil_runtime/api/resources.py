@@ -4,7 +4,7 @@ from typing import Any, ClassVar, Literal, NamedTuple
 
 from pydantic import ConfigDict
 
-from cil_runtime.api.base import Model
+from cil_runtime.api.base import Struct
 from cil_runtime.api.dataset import DatasetSpec
 from cil_runtime.api.location import Location, ObjectName, PolicyReference
 from cil_runtime.api.status import DatasetStatus, TrainingStatus
@@ -25,7 +25,7 @@ class Key(NamedTuple):
         return f"{self.kind}/{self.name}"
 
 
-class Metadata(Model):
+class Metadata(Struct):
     """The part of an object's metadata that users write; the API server's own is passed over."""
 
     model_config = ConfigDict(extra="ignore")
@@ -36,7 +36,7 @@ class Metadata(Model):
     annotations: dict[str, str] | None = None
 
 
-class _Resource(Model):
+class _Resource(Struct):
     plural: ClassVar[str]
 
     api_version: Literal["cil.dev/v1alpha1"] = "cil.dev/v1alpha1"

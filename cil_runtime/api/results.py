@@ -4,14 +4,14 @@ from typing import Annotated
 
 from pydantic import Field
 
-from cil_runtime.api.base import Model
+from cil_runtime.api.base import Struct
 
 Count = Annotated[int, Field(ge=0, le=2**53)]
 Rate = Annotated[float, Field(ge=0, le=1)]
 Text = Annotated[str, Field(max_length=2048)]
 
 
-class DatasetResult(Model):
+class DatasetResult(Struct):
     """What a dataset has committed."""
 
     scenes: Count | None = None
@@ -30,7 +30,7 @@ class DatasetResult(Model):
     """The manifest that lists the shards."""
 
 
-class Score(Model):
+class Score(Struct):
     """Closed-loop performance on held-out scenes."""
 
     episodes: Count
@@ -56,7 +56,7 @@ class Evaluation(Score):
     """The same figures for each task."""
 
 
-class TrainingResult(Model):
+class TrainingResult(Struct):
     """How far a run has come."""
 
     step: Count | None = None

@@ -7,14 +7,14 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from cil_runtime.api.base import Model, Rule
+from cil_runtime.api.base import Rule, Struct
 
 Seed = Annotated[int, Field(ge=0, le=2**31 - 1)]
 TaskName = Annotated[str, Field(min_length=1, max_length=128)]
 Weight = Annotated[float, Field(ge=0, le=1000)]
 
 
-class SimulatorSettings(Model):
+class SimulatorSettings(Struct):
     """Which simulator plays the scenes."""
 
     name: str = Field(min_length=1, max_length=253)
@@ -23,7 +23,7 @@ class SimulatorSettings(Model):
     """The simulator's own settings, which it checks."""
 
 
-class CandidateMix(Model):
+class CandidateMix(Struct):
     """The relative share of each type among a group's candidates, the first aside."""
 
     near_miss: Weight = 6.0
@@ -40,7 +40,7 @@ class CandidateMix(Model):
     """The standard deviation of a near miss, on coordinates in [-1, 1]."""
 
 
-class DatasetSettings(Model):
+class DatasetSettings(Struct):
     """Everything in a dataset's spec that changes a scene, apart from the driving policy."""
 
     simulator: SimulatorSettings
@@ -61,7 +61,7 @@ class DatasetSettings(Model):
     """The relative share of each type of candidate."""
 
 
-class SamplerSettings(Model):
+class SamplerSettings(Struct):
     """How frames are dealt into steps."""
 
     lanes: int = Field(default=8, ge=1, le=4096)
@@ -72,7 +72,7 @@ class SamplerSettings(Model):
     """Give the actor, the critic and branch cloning equally many frames of each scene."""
 
 
-class SelectionSettings(Model):
+class SelectionSettings(Struct):
     """Which rows of each group reach the loss."""
 
     enabled: bool = True
@@ -83,7 +83,7 @@ class SelectionSettings(Model):
     """Rows kept with a negative advantage. Unset, it follows from k."""
 
 
-class ModelSettings(Model):
+class ModelSettings(Struct):
     """The network's shape."""
 
     hidden: int = Field(default=96, ge=4, le=8192)
@@ -106,7 +106,7 @@ class ModelSettings(Model):
     )
 
 
-class ValidationSettings(Model):
+class ValidationSettings(Struct):
     """How a checkpoint is chosen, without touching the scenes that are reported."""
 
     fraction: float = Field(default=0.1, ge=0, le=0.5)
@@ -117,7 +117,7 @@ class ValidationSettings(Model):
     """Validation scenes played in each check, at most evaluation's. With 0, the loss decides."""
 
 
-class EvaluationSettings(Model):
+class EvaluationSettings(Struct):
     """The closed-loop test on held-out scenes."""
 
     episodes_per_task: int = Field(default=50, ge=0, le=100_000)
@@ -128,7 +128,7 @@ class EvaluationSettings(Model):
     """Decides the held-out scenes. Runs that share it are compared on the same ones."""
 
 
-class TrainingSettings(Model):
+class TrainingSettings(Struct):
     """Everything in a run's spec that changes its result, apart from the inputs it pins."""
 
     objective: Literal["counterfactual", "cloning"] = "counterfactual"

@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import AwareDatetime
 
-from cil_runtime.api.base import Model
+from cil_runtime.api.base import Struct
 from cil_runtime.api.results import DatasetResult, Rate, TrainingResult
 
 
@@ -54,7 +54,7 @@ class StatusReason(StrEnum):
     SUCCEEDED = "Succeeded"
 
 
-class Cause(Model):
+class Cause(Struct):
     """Why something is as it is."""
 
     reason: str
@@ -72,7 +72,7 @@ class AttemptError(Cause):
     """When it ended."""
 
 
-class Attempt(Model):
+class Attempt(Struct):
     """The operator's record of the latest attempt. All times are by the operator's clock."""
 
     child: str
@@ -103,7 +103,7 @@ class Attempt(Model):
     """Internal. When any of its pods that still run are removed."""
 
 
-class Condition(Model):
+class Condition(Struct):
     """A kstatus condition."""
 
     type: str
@@ -120,7 +120,7 @@ class Condition(Model):
     """The generation of the spec that this describes."""
 
 
-class Status(Model):
+class Status(Struct):
     """The fields that both kinds report."""
 
     phase: Phase | None = None

@@ -4,7 +4,7 @@ import re
 
 from pydantic import Field
 
-from cil_runtime.api.base import Model
+from cil_runtime.api.base import Struct
 from cil_runtime.api.location import DatasetReference, Location, PolicyReference
 from cil_runtime.api.settings import TrainingSettings
 from cil_runtime.api.workload import Replicas, Resources, WorkloadSettings
@@ -13,7 +13,7 @@ from cil_runtime.api.workload import Replicas, Resources, WorkloadSettings
 _GPU = re.compile(r"nvidia\.com/(gpu|mig-)")
 
 
-class CheckpointSettings(Model):
+class CheckpointSettings(Struct):
     """How often the run is saved, and how much of that is kept."""
 
     every_steps: int = Field(default=200, ge=1, le=10_000_000)
@@ -22,7 +22,7 @@ class CheckpointSettings(Model):
     """How many of the latest checkpoints are kept."""
 
 
-class TrainingWorkers(Model):
+class TrainingWorkers(Struct):
     """The ranks that train."""
 
     replicas: Replicas = 1

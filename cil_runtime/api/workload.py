@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, WithJsonSchema
 
-from cil_runtime.api.base import Model
+from cil_runtime.api.base import Struct
 from cil_runtime.api.location import Location, ObjectName
 
 _QUANTITY = r"^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$"
@@ -32,7 +32,7 @@ Replicas = Annotated[int, Field(ge=1, le=1024)]
 _PERSISTENT_SOURCES = {"persistentVolumeClaim", "nfs", "csi", "hostPath"}
 
 
-class Resources(Model):
+class Resources(Struct):
     """A container's resources, as in a pod."""
 
     requests: dict[str, Quantity] = {}
@@ -41,14 +41,14 @@ class Resources(Model):
     """The most it may use. GPUs go here, as nvidia.com/gpu."""
 
 
-class SecretName(Model):
+class SecretName(Struct):
     """A Secret in the resource's namespace."""
 
     name: ObjectName
     """The Secret's name."""
 
 
-class PodSettings(Model):
+class PodSettings(Struct):
     """Applied to every pod of the workload. `cil run` ignores them."""
 
     image: str | None = Field(default=None, min_length=1, max_length=1024)
@@ -99,7 +99,7 @@ class PodSettings(Model):
         )
 
 
-class Deadlines(Model):
+class Deadlines(Struct):
     """Time limits on a cluster. Time spent suspended or queued doesn't count."""
 
     startup_seconds: Seconds = 900
@@ -110,7 +110,7 @@ class Deadlines(Model):
     """How long all attempts together may take. Unset, there is no limit."""
 
 
-class WorkloadSettings(Model):
+class WorkloadSettings(Struct):
     """The fields that say how the work is run, and never what comes of it."""
 
     suspend: bool = False

@@ -11,7 +11,7 @@ from rich.console import Console
 from rich.table import Table
 
 from cil_runtime.datasets import Dataset
-from cil_runtime.training.run import Run
+from cil_runtime.runs.record import Run
 from cil_runtime.visual.sample import Sample, read_sample, shards_by_task
 
 Facts = dict[str, Any]

@@ -8,10 +8,10 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 import typer
 
-from cil_runtime.api.crds import crd_name
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.api.resources import KINDS, Resource
-from cil_runtime.api.staleness import staleness
+from cil_runtime.crds.definitions import crd_name
+from cil_runtime.crds.staleness import staleness
 
 _TIMEOUT_SECONDS = 15
 _OPERATOR_PODS = "app.kubernetes.io/part-of=cil,app.kubernetes.io/component=operator"

@@ -71,9 +71,9 @@ def _simulators(
     policy: "Policy", names: Sequence[str], change: dict[str, object]
 ) -> dict[str, "Simulator"]:
     """For each task or suite named, the simulator that it was learned on, with `change` made."""
+    from cil_runtime.evaluation.scenes import start_simulators
     from cil_runtime.simulators.protocol import OffersSuites
     from cil_runtime.simulators.registry import load_simulator
-    from cil_runtime.training.evaluation import start_simulators
 
     datasets = [
         dataset.model_copy(update={"simulator": dataset.simulator.model_copy(update=change)})
@@ -96,8 +96,8 @@ def _play(
     from rich.console import Console
     from rich.progress import Progress
 
-    from cil_runtime.training.evaluation import play_episodes
-    from cil_runtime.training.ranks import Ranks
+    from cil_runtime.evaluation.scenes import play_episodes
+    from cil_runtime.ranks import Ranks
 
     # One observation at a time is too little work to share, and this is how a run evaluates.
     torch.set_num_threads(1)

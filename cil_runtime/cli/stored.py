@@ -3,8 +3,8 @@
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.api.location import Location
 from cil_runtime.datasets import Dataset, is_dataset, open_dataset
+from cil_runtime.runs.record import Run, is_run, open_run
 from cil_runtime.storage import open_store
-from cil_runtime.training.run import Run, is_run, open_run
 
 
 def open_stored(location: Location) -> Dataset | Run:

@@ -44,7 +44,7 @@ def verify(
     state = "" if manifest.complete else " so far (the dataset is unfinished)"
     typer.echo(f"ok: {len(manifest.shards):,} shards, {manifest.scene_count:,} scenes{state}")
     if replay:
-        from cil_runtime.generation.replay import replay_groups
+        from cil_runtime.branching.replay import replay_groups
 
         policy_uri = policy or manifest.policy_uri
         policy_at = Location(**dict(location) | {"uri": policy_uri}) if policy_uri else None

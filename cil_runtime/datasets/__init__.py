@@ -1,16 +1,17 @@
 """Stored datasets: the manifest, the Parquet shards and their reader."""
 
-from cil_runtime.datasets.manifest import Identity, Manifest, Shard
+from cil_runtime.datasets.manifest import DatasetIdentity, DatasetManifest, Shard
 from cil_runtime.datasets.reader import Dataset, SceneEntry, is_dataset, open_dataset
-from cil_runtime.datasets.scene import Actions, Branches, CandidateType, Observations, Scene
+from cil_runtime.datasets.scene import Branches, CandidateType, Scene
+from cil_runtime.spaces import Actions, Observations
 
 __all__ = [
     "Actions",
     "Branches",
     "CandidateType",
     "Dataset",
-    "Identity",
-    "Manifest",
+    "DatasetIdentity",
+    "DatasetManifest",
     "Observations",
     "Scene",
     "SceneEntry",

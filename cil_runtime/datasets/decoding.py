@@ -10,8 +10,9 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from cil_runtime.datasets.encoding import SCHEMA
-from cil_runtime.datasets.manifest import Identity
-from cil_runtime.datasets.scene import Actions, Branches, CandidateType, Observations, Scene
+from cil_runtime.datasets.manifest import DatasetIdentity
+from cil_runtime.datasets.scene import Branches, CandidateType, Scene
+from cil_runtime.spaces import Actions, Observations
 
 _DERIVED = {"group_id", "state_hash", "candidate", "rank", "regret"}
 
@@ -20,7 +21,7 @@ def decode_records(data: bytes, columns: Sequence[str] | None = None) -> pa.Tabl
     return pq.ParquetFile(pa.BufferReader(data)).read(columns, use_threads=False)
 
 
-def decode_scenes(data: bytes, identity: Identity, *, states: bool) -> list[Scene]:
+def decode_scenes(data: bytes, identity: DatasetIdentity, *, states: bool) -> list[Scene]:
     """Each scene owns its arrays, so keeping one doesn't keep the whole shard in memory."""
     skipped = _DERIVED if states else {*_DERIVED, "state"}
     file = pq.ParquetFile(pa.BufferReader(data), read_dictionary=["task", "candidate_type"])
@@ -33,7 +34,7 @@ def decode_scenes(data: bytes, identity: Identity, *, states: bool) -> list[Scen
 class _Columns:
     """A shard's values as arrays over its groups `[G, ...]` or its records `[G, K, ...]`."""
 
-    def __init__(self, table: pa.Table, identity: Identity) -> None:
+    def __init__(self, table: pa.Table, identity: DatasetIdentity) -> None:
         self._table = table
         self._k = identity.recipe.k
         self._schema = identity.observation_schema

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cil_runtime.datasets.scene import Actions, Branches, Observations, Scene
+from cil_runtime.datasets.scene import Branches, Scene
+from cil_runtime.spaces import Actions, Observations
 
 
 def scene_digest(scene: Scene) -> str:

@@ -10,7 +10,8 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from cil_runtime.datasets.manifest import FORMAT_VERSION
-from cil_runtime.datasets.scene import Actions, CandidateType, Observations, Scene
+from cil_runtime.datasets.scene import CandidateType, Scene
+from cil_runtime.spaces import Actions, Observations
 
 _VECTOR = pa.list_(pa.float32())
 _TYPE_NAMES = [kind.name.lower() for kind in CandidateType]

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.datasets.digests import combine_digests, scene_digest
-from cil_runtime.datasets.manifest import CURRENT_KEY, Manifest, Shard, version_key
+from cil_runtime.datasets.manifest import CURRENT_KEY, DatasetManifest, Shard, version_key
 from cil_runtime.datasets.reader import Dataset
 
 
@@ -25,7 +25,7 @@ def _check_manifests(dataset: Dataset) -> Iterator[str]:
     for version in range(1, current.version + int(current.complete)):
         key = version_key(version)
         try:
-            kept = Manifest.parse(store.read(key), store.url(key))
+            kept = DatasetManifest.parse(store.read(key), store.url(key))
         except CilError as error:
             if error.reason not in {Reason.DAMAGED_DATA, Reason.NOT_FOUND}:
                 raise
@@ -35,7 +35,7 @@ def _check_manifests(dataset: Dataset) -> Iterator[str]:
             yield f"{store.url(key)} disagrees with {CURRENT_KEY} or with itself"
 
 
-def _adds_up(manifest: Manifest) -> bool:
+def _adds_up(manifest: DatasetManifest) -> bool:
     return combine_digests(s.content_digest for s in manifest.shards) == manifest.content_digest
 
 

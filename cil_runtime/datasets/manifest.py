@@ -4,10 +4,10 @@ from typing import Annotated
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from cil_runtime.api.base import Model
-from cil_runtime.api.spaces import ActionSpec, ObservationSchema
+from cil_runtime.api.base import Struct
 from cil_runtime.formats.documents import Document, parse_document
 from cil_runtime.formats.recipes import DatasetRecipe
+from cil_runtime.spaces import ActionSpec, ObservationSchema
 
 FORMAT_VERSION = 1
 CURRENT_KEY = "manifest.json"
@@ -21,7 +21,7 @@ def version_key(version: int) -> str:
     return f"{VERSIONS_FOLDER}/{version:06d}.json"
 
 
-class Identity(Model):
+class DatasetIdentity(Struct):
     """Everything that decides what a scene holds. The fingerprint is its hash."""
 
     recipe: DatasetRecipe
@@ -34,7 +34,7 @@ class Identity(Model):
     action_spec: ActionSpec
 
 
-class Shard(Model):
+class Shard(Struct):
     """One Parquet file: consecutive scenes of one task."""
 
     key: str
@@ -58,7 +58,7 @@ class Shard(Model):
         return range(self.first_scene, self.first_scene + len(self.frames))
 
 
-class Manifest(Document):
+class DatasetManifest(Document):
     """One version of a dataset. Once `complete`, that version never changes."""
 
     version: PositiveInt
@@ -67,7 +67,7 @@ class Manifest(Document):
     scenes_per_task: PositiveInt
     fingerprint: Digest
     content_digest: Digest
-    identity: Identity
+    identity: DatasetIdentity
     cil_version: str
     """The release that began the dataset."""
     policy_uri: str | None = None
@@ -76,7 +76,7 @@ class Manifest(Document):
     """Sorted by task, then by first scene."""
 
     @classmethod
-    def parse(cls, data: bytes, url: str) -> "Manifest":
+    def parse(cls, data: bytes, url: str) -> "DatasetManifest":
         return parse_document(cls, data, url, newest=FORMAT_VERSION)
 
     def to_bytes(self) -> bytes:

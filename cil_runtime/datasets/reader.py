@@ -15,7 +15,7 @@ from cil_runtime.datasets.manifest import (
     CURRENT_KEY,
     SHARDS_FOLDER,
     VERSIONS_FOLDER,
-    Manifest,
+    DatasetManifest,
     Shard,
     version_key,
 )
@@ -37,7 +37,7 @@ class Dataset:
     """The scenes of one manifest. Later growth doesn't change what it reads."""
 
     store: Store
-    manifest: Manifest
+    manifest: DatasetManifest
 
     def scene_entries(self) -> Iterator[SceneEntry]:
         """Every scene, by task and then index, without reading a shard."""
@@ -97,9 +97,9 @@ def read_current(store: Store) -> Tagged | None:
     )
 
 
-def parse_current(store: Store, data: bytes) -> Manifest:
+def parse_current(store: Store, data: bytes) -> DatasetManifest:
     try:
-        return Manifest.parse(data, store.url(CURRENT_KEY))
+        return DatasetManifest.parse(data, store.url(CURRENT_KEY))
     except CilError as error:
         if error.reason is not Reason.DAMAGED_DATA:
             raise
@@ -140,10 +140,10 @@ def open_dataset(
             "scenes; wait for it, or run it again",
         )
     key = version_key(version)
-    return Dataset(store, Manifest.parse(store.read(key), store.url(key)))
+    return Dataset(store, DatasetManifest.parse(store.read(key), store.url(key)))
 
 
-def _current_manifest(store: Store) -> Manifest:
+def _current_manifest(store: Store) -> DatasetManifest:
     found = read_current(store)
     if found is None:
         raise CilError(Reason.NOT_FOUND, f"no dataset at {store.uri}: it has no {CURRENT_KEY}")

@@ -6,6 +6,8 @@ from enum import IntEnum
 import numpy as np
 from numpy.typing import NDArray
 
+from cil_runtime.spaces import Actions, Observations
+
 
 class CandidateType(IntEnum):
     """Where a candidate action came from. Shards store the lower-case name."""
@@ -17,27 +19,6 @@ class CandidateType(IntEnum):
     NO_OP = 4
     POLICY = 5
     PREVIOUS = 6
-
-
-@dataclass(frozen=True)
-class Observations:
-    """`features [..., G]`, and `bodies [..., N, F]` padded with zeros where `mask [..., N]` is off.
-
-    `N` is the schema's `max_bodies`, and the real bodies come first.
-    """
-
-    features: NDArray[np.float32]
-    bodies: NDArray[np.float32]
-    mask: NDArray[np.bool_]
-
-
-@dataclass(frozen=True)
-class Actions:
-    """`kind [...]`, `duration [...]` and `coordinates [..., C]`."""
-
-    kind: NDArray[np.int64]
-    duration: NDArray[np.int64]
-    coordinates: NDArray[np.float32]
 
 
 @dataclass(frozen=True)

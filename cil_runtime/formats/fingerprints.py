@@ -4,14 +4,14 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from cil_runtime.api.base import Model, digest_of
+from cil_runtime.api.base import Struct, digest_of
 
 
-def fingerprint_of(settings: Model) -> str:
+def fingerprint_of(settings: Struct) -> str:
     return digest_of(_canonical(settings.to_json()))
 
 
-def differences(stored: Model, wanted: Model) -> list[str]:
+def differences(stored: Struct, wanted: Struct) -> list[str]:
     """One phrase for each field that differs, such as `recipe.k is 8 there and 4 here`.
 
     Stored settings have been parsed by today's model, so a field added since has its default.

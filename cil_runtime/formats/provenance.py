@@ -1,11 +1,11 @@
 """Where a policy came from, which is also all that it takes to play and evaluate it again."""
 
-from cil_runtime.api.base import Model
+from cil_runtime.api.base import Struct
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.formats.recipes import EvaluationRecipe, SimulatorRecipe
 
 
-class PinnedDataset(Model):
+class PinnedDataset(Struct):
     """A dataset as it stood when a run first started. `uri` is only a note of where."""
 
     uri: str
@@ -17,7 +17,7 @@ class PinnedDataset(Model):
     tasks: tuple[str, ...]
 
 
-class Provenance(Model):
+class Provenance(Struct):
     """Empty for a policy that no run made."""
 
     datasets: tuple[PinnedDataset, ...] = ()

@@ -6,10 +6,10 @@ from typing import Any, Self
 
 from pydantic import BaseModel, Field
 
-from cil_runtime.api.base import Model
+from cil_runtime.api.base import Struct
 
 
-class Stored(Model):
+class Stored(Struct):
     """Part of a stored document. A default is what a field's absence means, so it is fixed."""
 
     @classmethod

@@ -1,1 +1,1 @@
-"""Turning a dataset's spec into stored shards, on Ray."""
+"""The workload that spreads a dataset's scenes over Ray workers and commits their shards."""

@@ -2,8 +2,8 @@
 
 import sys
 
-from cil_runtime.api.job import DatasetJob
 from cil_runtime.api.results import DatasetResult
+from cil_runtime.messages.job import DatasetJob
 from cil_runtime.reporting.reporter import Reporter, run_workload
 
 

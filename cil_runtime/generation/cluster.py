@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 from unittest import mock
 
 from cil_runtime.api.errors import CilError, Reason
-from cil_runtime.api.job import DatasetJob
+from cil_runtime.messages.job import DatasetJob
 
 # Only summaries pass through Ray's object store, so it gets little more than the least allowed.
 _OBJECT_STORE_BYTES = 80 * 2**20

@@ -11,10 +11,9 @@ from typing import TYPE_CHECKING
 
 from cil_runtime.api.dataset import DatasetSpec
 from cil_runtime.api.errors import CilError
-from cil_runtime.api.job import DatasetJob
 from cil_runtime.api.location import Location
 from cil_runtime.api.results import DatasetResult
-from cil_runtime.datasets.manifest import CURRENT_KEY, Manifest, Shard, version_key
+from cil_runtime.datasets.manifest import CURRENT_KEY, DatasetManifest, Shard, version_key
 from cil_runtime.datasets.shards import check_shards
 from cil_runtime.formats.recipes import DatasetRecipe
 from cil_runtime.generation.cluster import capacity_for, cluster_address, connect
@@ -23,6 +22,7 @@ from cil_runtime.generation.plan import Unit, plan_units
 from cil_runtime.generation.trial import identify
 from cil_runtime.generation.uploads import Written
 from cil_runtime.generation.worker import WorkerSettings
+from cil_runtime.messages.job import DatasetJob
 from cil_runtime.reporting.reporter import Reporter
 from cil_runtime.simulators.registry import canonical_options, resolve_tasks
 from cil_runtime.storage import Store, open_store
@@ -98,7 +98,7 @@ def _workers(
             yield pool
 
 
-def _find_damaged(store: Store, manifest: Manifest, reporter: Reporter) -> list[Shard]:
+def _find_damaged(store: Store, manifest: DatasetManifest, reporter: Reporter) -> list[Shard]:
     damaged = []
     for checked, (shard, intact) in enumerate(check_shards(store, manifest.shards), 1):
         reporter.progress("checking", checked, len(manifest.shards))

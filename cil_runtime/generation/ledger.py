@@ -14,8 +14,8 @@ from cil_runtime.datasets.digests import combine_digests
 from cil_runtime.datasets.manifest import (
     CURRENT_KEY,
     SHARDS_FOLDER,
-    Identity,
-    Manifest,
+    DatasetIdentity,
+    DatasetManifest,
     Shard,
     version_key,
 )
@@ -39,13 +39,17 @@ class Ledger:
     """Opening one creates the dataset, or checks that the stored one is the same and resizes it."""
 
     def __init__(
-        self, store: Store, identity: Identity, scenes_per_task: int, policy_uri: str | None = None
+        self,
+        store: Store,
+        identity: DatasetIdentity,
+        scenes_per_task: int,
+        policy_uri: str | None = None,
     ) -> None:
         self._store = store
         self._identity = identity
         self._scenes_per_task = scenes_per_task
         self._tag: str | None = None
-        self.manifest = Manifest(
+        self.manifest = DatasetManifest(
             version=1,
             complete=False,
             scenes_per_task=scenes_per_task,
@@ -92,7 +96,7 @@ class Ledger:
 
     def _sweep(self, keys: set[str]) -> None:
         # A later generator may have repaired a shard, or be growing the dataset, by now.
-        latest = Manifest.parse(self._store.read(CURRENT_KEY), self._store.url(CURRENT_KEY))
+        latest = DatasetManifest.parse(self._store.read(CURRENT_KEY), self._store.url(CURRENT_KEY))
         for key in keys - {shard.key for shard in latest.shards}:
             first = first_scene_in(key)
             if first is not None and first < self._scenes_per_task:
@@ -143,7 +147,7 @@ class Ledger:
                 f"{self.manifest.scenes_per_task}",
             )
 
-    def _successor(self, shards: tuple[Shard, ...]) -> Manifest:
+    def _successor(self, shards: tuple[Shard, ...]) -> DatasetManifest:
         scenes = sum(len(shard.frames) for shard in shards)
         return self.manifest.model_copy(
             update={
@@ -155,7 +159,7 @@ class Ledger:
             }
         )
 
-    def _switch(self, manifest: Manifest) -> bool:
+    def _switch(self, manifest: DatasetManifest) -> bool:
         data = manifest.to_bytes()
         try:
             tag = self._store.write_if(CURRENT_KEY, data, self._tag)
@@ -164,7 +168,7 @@ class Ledger:
         self._adopt(manifest, data, tag)
         return True
 
-    def _adopt(self, manifest: Manifest, data: bytes, tag: str) -> None:
+    def _adopt(self, manifest: DatasetManifest, data: bytes, tag: str) -> None:
         self.manifest, self._tag = manifest, tag
         self.coverage.shards = list(manifest.shards)
         # Whoever sees a complete version keeps it before moving on, in case its author died first.

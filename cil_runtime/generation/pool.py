@@ -12,7 +12,7 @@ import ray
 from ray.exceptions import RayError, RayTaskError
 
 from cil_runtime.api.errors import CilError, Reason
-from cil_runtime.datasets.manifest import Identity
+from cil_runtime.datasets.manifest import DatasetIdentity
 from cil_runtime.formats.fingerprints import differences
 from cil_runtime.generation.cluster import Capacity
 from cil_runtime.generation.plan import Unit
@@ -63,10 +63,10 @@ class WorkerPool:
         self._next_notice = 0.0
         self._written: list[Written] = []
         self._retries = 0
-        self.identity: Identity | None = None
+        self.identity: DatasetIdentity | None = None
         """What every worker must make. Unless it is set, the first worker to start decides."""
 
-    def describe(self) -> Identity:
+    def describe(self) -> DatasetIdentity:
         while self.identity is None:
             self._resize(1)
             self._await_answers()
@@ -192,7 +192,7 @@ class WorkerPool:
                 self._seconds_per_scene[call.assignment.unit.task] = answer.seconds_per_scene
             self._on_uploaded(slot, answer.uploaded)
 
-    def _on_start(self, identity: Identity) -> None:
+    def _on_start(self, identity: DatasetIdentity) -> None:
         self._failed_starts = self._hung_starts = 0
         self.identity = self.identity or identity
         if changed := differences(identity, self.identity):

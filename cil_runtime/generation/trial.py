@@ -4,11 +4,12 @@ import multiprocessing
 from multiprocessing.connection import Connection
 
 from cil_runtime.api.errors import CilError, Reason
-from cil_runtime.datasets.manifest import Identity
-from cil_runtime.generation.worker import SLACK_SECONDS, WorkerSettings, hung, start_player
+from cil_runtime.branching.start import start_player
+from cil_runtime.datasets.manifest import DatasetIdentity
+from cil_runtime.generation.worker import SLACK_SECONDS, WorkerSettings, hung
 
 
-def identify(settings: WorkerSettings, scene_timeout: float) -> Identity:
+def identify(settings: WorkerSettings, scene_timeout: float) -> DatasetIdentity:
     spawn = multiprocessing.get_context("spawn")
     ours, theirs = spawn.Pipe(duplex=False)
     process = spawn.Process(target=_answer, args=(settings, theirs))
@@ -19,7 +20,7 @@ def identify(settings: WorkerSettings, scene_timeout: float) -> Identity:
         # `poll` takes no more than 2**31 milliseconds.
         if not ours.poll(min(allowed, 2**21)):
             raise hung("while starting", allowed)
-        answer: Identity | CilError = ours.recv()
+        answer: DatasetIdentity | CilError = ours.recv()
     except EOFError:
         process.join(5)
         raise CilError(

@@ -2,20 +2,20 @@
 
 from pydantic import Field, PositiveFloat
 
-from cil_runtime.api.base import Model
+from cil_runtime.api.base import Struct
 from cil_runtime.api.errors import CilError, Reason
-from cil_runtime.api.spaces import ActionSpec, ObservationSchema
 from cil_runtime.formats.recipes import ModelRecipe
+from cil_runtime.spaces import ActionSpec, ObservationSchema
 
 
-class Moments(Model):
+class Moments(Struct):
     """The centre and the scale of each column."""
 
     mean: tuple[float, ...]
     scale: tuple[PositiveFloat, ...]
 
 
-class Normalisation(Model):
+class Normalisation(Struct):
     """What brings the inputs, and the critic's target, to about unit size."""
 
     features: Moments
@@ -23,7 +23,7 @@ class Normalisation(Model):
     score: Moments
 
 
-class ModelConfig(Model):
+class ModelConfig(Struct):
     """A network's shape, the spaces that it works in and the tasks that it tells apart."""
 
     settings: ModelRecipe

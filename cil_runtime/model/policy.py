@@ -11,21 +11,21 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from cil_runtime.api.base import Model, digest_of
-from cil_runtime.api.spaces import ActionSpec, ObservationSchema
+from cil_runtime.api.base import Struct, digest_of
 from cil_runtime.formats.provenance import Provenance
 from cil_runtime.model.config import ModelConfig
 from cil_runtime.model.encoder import Inputs
 from cil_runtime.model.heads import HALF_RANGE
 from cil_runtime.model.network import ActorCritic
-from cil_runtime.simulators.protocol import Action, Observation, Simulator
+from cil_runtime.simulators.protocol import Simulator
 from cil_runtime.simulators.registry import create_simulator
+from cil_runtime.spaces import Action, ActionSpec, Observation, ObservationSchema
 from cil_runtime.storage import checksum
 
 FORMAT_VERSION = 1
 
 
-class PolicyManifest(Model):
+class PolicyManifest(Struct):
     """What a policy is, and where it came from."""
 
     format_version: int

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Protocol
 
-from cil_runtime.api.job import JobHeader
+from cil_runtime.messages.job import JobHeader
 
 _ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 

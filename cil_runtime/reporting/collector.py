@@ -10,11 +10,11 @@ from typing import NamedTuple
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from cil_runtime.api.metrics import CHECKPOINT_AGE, COUNTERS, GAUGES, Family
+from cil_runtime.messages.metrics import CHECKPOINT_AGE, COUNTERS, GAUGES, Family
 
 
 class Readings(NamedTuple):
-    """One resource's metrics, keyed as in `api.metrics`."""
+    """One resource's metrics, keyed as in `messages.metrics`."""
 
     namespace: str
     name: str

@@ -12,10 +12,10 @@ from http.client import HTTPException
 from typing import Any, TypeVar
 
 from cil_runtime.api.errors import CilError, Reason
-from cil_runtime.api.job import JOB_VARIABLE, JobHeader
-from cil_runtime.api.metrics import COUNTER_KEYS, COUNTERS_BY_KIND, GAUGE_KEYS
-from cil_runtime.api.report import PEER_KEY, REPORT_KEY, Failure, Report, parse_report
 from cil_runtime.api.results import DatasetResult, TrainingResult
+from cil_runtime.messages.job import JOB_VARIABLE, JobHeader
+from cil_runtime.messages.metrics import COUNTER_KEYS, COUNTERS_BY_KIND, GAUGE_KEYS
+from cil_runtime.messages.report import PEER_KEY, REPORT_KEY, Failure, Report, parse_report
 from cil_runtime.reporting.channels import Channel, open_channel
 from cil_runtime.reporting.logs import configure_logging
 
@@ -60,14 +60,14 @@ class Reporter:
             self._fields["progressed_at"] = datetime.now(UTC)
 
     def count(self, increments: Mapping[str, float]) -> None:
-        """Add to counters of the catalogue in `api.metrics`."""
+        """Add to counters of the catalogue in `messages.metrics`."""
         _check_names(increments, COUNTER_KEYS)
         with self._lock:
             for key, value in increments.items():
                 self._counters[key] = self._counters.get(key, 0.0) + float(value)
 
     def gauge(self, readings: Mapping[str, float]) -> None:
-        """Set gauges of the catalogue in `api.metrics`. A reading that isn't finite is left out."""
+        """Set gauges that `messages.metrics` lists. A reading that isn't finite is left out."""
         _check_names(readings, GAUGE_KEYS)
         with self._lock:
             self._gauges.update({k: float(v) for k, v in readings.items() if math.isfinite(v)})

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cil_runtime.api.spaces import ActionKind, ActionSpec, ObservationSchema
 from cil_runtime.simulators.options import SimulatorOptions, parse_options, without_defaults
-from cil_runtime.simulators.protocol import Action, Observation, Outcome, Simulator
+from cil_runtime.simulators.protocol import Outcome, Simulator
 from cil_runtime.simulators.registry import create_simulator, register_simulator
+from cil_runtime.spaces import Action, ActionKind, ActionSpec, Observation, ObservationSchema
 
 __all__ = [
     "Action",

@@ -14,18 +14,11 @@ from typing import Any, cast
 import numpy as np
 
 from cil_runtime.api.errors import CilError, Reason
-from cil_runtime.api.spaces import ActionSpec
 from cil_runtime.simulators import contract
-from cil_runtime.simulators.protocol import (
-    Action,
-    Observation,
-    OffersNoOp,
-    OffersWrongChoices,
-    Outcome,
-    Simulator,
-)
+from cil_runtime.simulators.protocol import OffersNoOp, OffersWrongChoices, Outcome, Simulator
 from cil_runtime.simulators.registry import create_simulator, load_simulator, resolve_tasks
 from cil_runtime.simulators.seeds import scene_seed
+from cil_runtime.spaces import Action, ActionSpec, Observation
 
 # Decisions played after each restore: a forgotten velocity or timer takes a few to show.
 _HORIZON = 4

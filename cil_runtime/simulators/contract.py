@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cil_runtime.api.spaces import ActionSpec, ObservationSchema
-from cil_runtime.simulators.protocol import Action, Observation, Outcome, Simulator
+from cil_runtime.simulators.protocol import Outcome, Simulator
+from cil_runtime.spaces import Action, ActionSpec, Observation, ObservationSchema
 
 _DECLARED: dict[str, tuple[type, ...]] = {
     "version": (str,),

@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from cil_runtime.api.base import Model
+from cil_runtime.api.base import Struct
 from cil_runtime.api.errors import CilError, Reason
-from cil_runtime.api.spaces import ActionKind, ActionSpec, ObservationSchema
 from cil_runtime.simulators import render_mujoco
 from cil_runtime.simulators.options import parse_options, without_defaults
-from cil_runtime.simulators.protocol import Action, Observation, Outcome
+from cil_runtime.simulators.protocol import Outcome
+from cil_runtime.spaces import Action, ActionKind, ActionSpec, Observation, ObservationSchema
 
 # Listed here so that checking a resource imports no physics, and because a snapshot is only
 # known to be complete for these.
@@ -35,7 +35,7 @@ _ADAPTER_VERSION = 1
 _NO_BODIES = np.zeros((0, 0), np.float32)
 
 
-class GymnasiumOptions(Model):
+class GymnasiumOptions(Struct):
     """`spec.simulator.options` for gymnasium."""
 
     environment: Environment | None = None

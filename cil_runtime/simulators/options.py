@@ -6,13 +6,13 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from cil_runtime.api.base import Model
+from cil_runtime.api.base import Struct
 from cil_runtime.api.errors import CilError, Reason, describe, suggestion
 
 OptionsT = TypeVar("OptionsT", bound=BaseModel)
 
 
-class SimulatorOptions(Model):
+class SimulatorOptions(Struct):
     """A base for a simulator's options: camelCase in YAML, frozen, and with no unknown fields."""
 
 

@@ -7,27 +7,7 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 from numpy.typing import NDArray
 
-from cil_runtime.api.spaces import ActionSpec, ObservationSchema
-
-
-@dataclass(frozen=True, slots=True)
-class Observation:
-    """Global features `[G]` and a set of bodies `[N, F]`, with `N` up to the schema's maximum."""
-
-    features: NDArray[np.float32]
-    bodies: NDArray[np.float32]
-
-
-@dataclass(frozen=True, slots=True)
-class Action:
-    """Indices into the spec's kinds and durations, and coordinates `[C]` in [-1, 1].
-
-    `C` is the spec's `max_coordinates`; slots that the kind doesn't use are zero.
-    """
-
-    kind: int
-    duration: int
-    coordinates: NDArray[np.float32]
+from cil_runtime.spaces import Action, ActionSpec, Observation, ObservationSchema
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,8 +7,8 @@ import sys
 from threading import Event
 
 from cil_runtime.api.errors import CilError, Reason
-from cil_runtime.api.job import TrainingJob
 from cil_runtime.api.results import TrainingResult
+from cil_runtime.messages.job import TrainingJob
 from cil_runtime.reporting.reporter import Reporter, run_workload
 
 log = logging.getLogger(__name__)
@@ -18,7 +18,7 @@ def run_rank(job: TrainingJob, reporter: Reporter) -> TrainingResult:
     # Imported once the report has begun, so that a broken installation is reported too.
     import torch
 
-    from cil_runtime.training.ranks import join_ranks
+    from cil_runtime.ranks import join_ranks
     from cil_runtime.training.trainer import train
 
     # torch would start a thread for each of the node's cores, whatever the pod's limit, and the

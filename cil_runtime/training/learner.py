@@ -10,12 +10,12 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from cil_runtime.api.errors import CilError, Reason
+from cil_runtime.feed.collation import Batch
 from cil_runtime.formats.recipes import TrainingRecipe
-from cil_runtime.training.batch import Batch
-from cil_runtime.training.checkpoint import Checkpoint, Header
-from cil_runtime.training.curves import Point
+from cil_runtime.ranks import Ranks
+from cil_runtime.runs.checkpoint import Checkpoint, Header
+from cil_runtime.runs.curves import Point
 from cil_runtime.training.loss import TERMS, compute_loss, total_loss
-from cil_runtime.training.ranks import Ranks
 
 
 class Update(NamedTuple):

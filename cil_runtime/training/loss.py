@@ -5,8 +5,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from cil_runtime.feed.collation import Batch
 from cil_runtime.model.network import Prediction
-from cil_runtime.training.batch import Batch
 
 TERMS = ("actor", "branch", "critic", "quantile")
 # The critic shares the actor's encoder, and the policy is what a run is for.

@@ -2,10 +2,10 @@
 
 from collections import defaultdict
 
-from cil_runtime.api.metrics import COUNTER_KEYS
+from cil_runtime.feed.windows import Window
+from cil_runtime.messages.metrics import COUNTER_KEYS
 from cil_runtime.reporting.reporter import Reporter
-from cil_runtime.training.curves import Point
-from cil_runtime.training.feed import Window
+from cil_runtime.runs.curves import Point
 from cil_runtime.training.learner import Update, mean_loss
 from cil_runtime.training.loss import TERMS
 

@@ -9,22 +9,22 @@ import torch
 
 from cil_runtime import __version__
 from cil_runtime.api.errors import CilError, Reason
-from cil_runtime.api.job import TrainingJob
 from cil_runtime.api.location import Location
 from cil_runtime.datasets import Dataset, Scene, is_dataset, open_dataset
+from cil_runtime.feed.cache import SceneCache
+from cil_runtime.feed.corpus import Corpus
+from cil_runtime.feed.normalisation import fit_normalisation
 from cil_runtime.formats.fingerprints import differences
 from cil_runtime.formats.provenance import PinnedDataset
 from cil_runtime.formats.recipes import TrainingRecipe
 from cil_runtime.formats.results import StoredResult
+from cil_runtime.messages.job import TrainingJob
 from cil_runtime.model import ActorCritic, ModelConfig, load_policy, warm_start
 from cil_runtime.reporting.reporter import Reporter
+from cil_runtime.runs.checkpoint import Checkpoint
+from cil_runtime.runs.record import RunIdentity, RunRecord
+from cil_runtime.runs.writer import RunWriter
 from cil_runtime.storage import Store
-from cil_runtime.training.cache import SceneCache
-from cil_runtime.training.checkpoint import Checkpoint
-from cil_runtime.training.corpus import Corpus
-from cil_runtime.training.ledger import Ledger
-from cil_runtime.training.normalisation import fit_normalisation
-from cil_runtime.training.run import Identity, RunRecord
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +32,7 @@ log = logging.getLogger(__name__)
 _NORMALISATION_SCENES = 512
 
 
-def create_run(job: TrainingJob, store: Store, ledger: Ledger, reporter: Reporter) -> RunRecord:
+def create_run(job: TrainingJob, store: Store, writer: RunWriter, reporter: Reporter) -> RunRecord:
     """Pin the inputs and store step 0, so that every rank of every attempt starts by resuming."""
     spec = TrainingRecipe.of(job.spec)
     if is_dataset(store):
@@ -60,7 +60,7 @@ def create_run(job: TrainingJob, store: Store, ledger: Ledger, reporter: Reporte
         total_steps=spec.epochs * corpus.windows_in(~corpus.held_back, spec.sampler),
     )
     checkpoint = Checkpoint.initial(model, spec.sampler.lanes)
-    return ledger.save(record, checkpoint, StoredResult(step=0, epoch=0))
+    return writer.save(record, checkpoint, StoredResult(step=0, epoch=0))
 
 
 def require_same_run(job: TrainingJob, store: Store, record: RunRecord) -> None:
@@ -69,7 +69,7 @@ def require_same_run(job: TrainingJob, store: Store, record: RunRecord) -> None:
     # as trained on the grown dataset, unless this is only a retry of the attempt that finished it.
     retried = job.owner is not None and job.owner == record.finished_by
     pins = record.datasets if not record.finished or retried else ()
-    wanted = Identity(
+    wanted = RunIdentity(
         **dict(TrainingRecipe.of(job.spec)),
         datasets=tuple(each.manifest.content_digest for each in open_pinned(job.datasets, pins)),
         init_from=_initial_digest(job, record),

@@ -7,23 +7,23 @@ from functools import partial
 from threading import Event
 
 from cil_runtime.api.errors import CilError, Reason
-from cil_runtime.api.job import TrainingJob
 from cil_runtime.api.results import TrainingResult
+from cil_runtime.evaluation.scenes import play_episodes, start_simulators
+from cil_runtime.feed.cache import SceneCache
+from cil_runtime.feed.corpus import Corpus
+from cil_runtime.feed.windows import Feed, prefetched
 from cil_runtime.formats.results import StoredResult
+from cil_runtime.messages.job import TrainingJob
 from cil_runtime.model import ActorCritic, Policy, save_policy
 from cil_runtime.model.store import FOLDER as POLICY_FOLDER
+from cil_runtime.ranks import Ranks
 from cil_runtime.reporting.reporter import Reporter
+from cil_runtime.runs.checkpoint import Checkpoint
+from cil_runtime.runs.record import RunRecord
+from cil_runtime.runs.writer import RunWriter
 from cil_runtime.storage import Store, open_store
-from cil_runtime.training.cache import SceneCache
-from cil_runtime.training.checkpoint import Checkpoint
-from cil_runtime.training.corpus import Corpus
-from cil_runtime.training.evaluation import play_episodes, start_simulators
-from cil_runtime.training.feed import Feed, prefetched
 from cil_runtime.training.learner import Learner
-from cil_runtime.training.ledger import Ledger
 from cil_runtime.training.meter import Meter, tally
-from cil_runtime.training.ranks import Ranks
-from cil_runtime.training.run import RunRecord
 from cil_runtime.training.start import create_run, open_pinned, require_same_run
 from cil_runtime.training.validation import check_steps, held_back_loss, with_episodes
 
@@ -36,20 +36,20 @@ def train(job: TrainingJob, reporter: Reporter, ranks: Ranks, stop: Event) -> Tr
     When `stop` is set on any rank, the step in hand is checkpointed and `Interrupted` is raised.
     """
     store = open_store(job.spec.storage)
-    ledger = Ledger(store, job.spec.checkpoints.keep)
+    writer = RunWriter(store, job.spec.checkpoints.keep)
 
     def open_or_create() -> RunRecord:
-        record = ledger.read()
+        record = writer.read()
         if record is None:
-            return create_run(job, store, ledger, reporter)
+            return create_run(job, store, writer, reporter)
         require_same_run(job, store, record)
-        return record if record.finished else ledger.recover(record)
+        return record if record.finished else writer.recover(record)
 
     record = _lead(ranks, open_or_create)
     reporter.gauge({"training_committed_steps": record.checkpoints[-1].step})
     if not record.finished:
         with ranks.together():
-            attempt = _Attempt(job, store, ledger, record, reporter, ranks, stop)
+            attempt = _Attempt(job, store, writer, record, reporter, ranks, stop)
         record = attempt.run()
     if evaluation := record.result.evaluation:
         rates = {
@@ -73,7 +73,7 @@ class _Attempt:
         self,
         job: TrainingJob,
         store: Store,
-        ledger: Ledger,
+        writer: RunWriter,
         record: RunRecord,
         reporter: Reporter,
         ranks: Ranks,
@@ -81,7 +81,7 @@ class _Attempt:
     ) -> None:
         spec = self._spec = job.spec
         self._owner = job.owner
-        self._store, self._ledger, self._record = store, ledger, record
+        self._store, self._writer, self._record = store, writer, record
         self._reporter, self._ranks, self._stop = reporter, ranks, stop
         self._meter = Meter(reporter)
         corpus = Corpus(open_pinned(job.datasets, record.datasets), spec.validation.fraction)
@@ -134,7 +134,7 @@ class _Attempt:
         step = self._learner.step
         checkpoint = self._learner.checkpoint(self._meter.take_points(step))
         result = StoredResult.of(self._result())
-        self._commit(lambda: self._ledger.save(self._record, checkpoint, result))
+        self._commit(lambda: self._writer.save(self._record, checkpoint, result))
         self._reporter.count({"training_checkpoints": 1})
         self._reporter.gauge(
             {"training_committed_steps": step, "training_checkpoint_timestamp_seconds": time.time()}
@@ -154,7 +154,7 @@ class _Attempt:
                 progress=progress,
             )
             validation = with_episodes(validation, episodes)
-        self._commit(lambda: self._ledger.validated(self._record, validation))
+        self._commit(lambda: self._writer.validated(self._record, validation))
 
     def _finish(self) -> RunRecord:
         record, settings = self._record, self._record.recipe.evaluation
@@ -177,7 +177,7 @@ class _Attempt:
                 progress=partial(self._progress, "evaluating"),
             ).summary()
         result = StoredResult.of(self._result().model_copy(update=found))
-        self._commit(lambda: self._ledger.finish(record, result, self._owner))
+        self._commit(lambda: self._writer.finish(record, result, self._owner))
         self._reporter.progress("finished", record.total_steps, record.total_steps)
         return self._record
 

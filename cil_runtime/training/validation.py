@@ -5,12 +5,12 @@ from collections.abc import Callable
 
 import torch
 
-from cil_runtime.training.evaluation import Episodes
-from cil_runtime.training.feed import Feed, prefetched
+from cil_runtime.evaluation.scenes import Episodes
+from cil_runtime.feed.windows import Feed, prefetched
+from cil_runtime.ranks import Ranks
+from cil_runtime.runs.record import Validation
 from cil_runtime.training.learner import Learner, loss_terms, mean_loss
 from cil_runtime.training.loss import compute_loss
-from cil_runtime.training.ranks import Ranks
-from cil_runtime.training.run import Validation
 
 
 def check_steps(total_steps: int, checks: int) -> list[int]:

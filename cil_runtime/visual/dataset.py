@@ -7,7 +7,7 @@ import numpy as np
 import yaml
 
 from cil_runtime.api.errors import CilError, Reason
-from cil_runtime.datasets import Dataset, Manifest
+from cil_runtime.datasets import Dataset, DatasetManifest
 from cil_runtime.visual.camera import Pictures, take_pictures
 from cil_runtime.visual.canvas import TYPE_COLOURS
 from cil_runtime.visual.distributions import plot_distributions
@@ -58,7 +58,7 @@ def dataset_page(dataset: Dataset, pictures: int | None = None) -> str:
     )
 
 
-def _task_rows(manifest: Manifest, sample: Sample) -> list[_TaskRow]:
+def _task_rows(manifest: DatasetManifest, sample: Sample) -> list[_TaskRow]:
     rows = []
     for task, positions in shards_by_task(manifest).items():
         shards, own = [manifest.shards[p] for p in positions], sample.of_shards(positions)

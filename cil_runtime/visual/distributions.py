@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
-from cil_runtime.datasets import Manifest
+from cil_runtime.datasets import DatasetManifest
 from cil_runtime.visual.canvas import BLUE, TYPE_COLOURS, draw_plot
 from cil_runtime.visual.page import Plot
 from cil_runtime.visual.sample import Sample
@@ -16,7 +16,7 @@ _BINS = 48
 _MAX_POINTS = 60
 
 
-def plot_distributions(manifest: Manifest, sample: Sample) -> list[Plot]:
+def plot_distributions(manifest: DatasetManifest, sample: Sample) -> list[Plot]:
     return [
         draw_plot(
             "Score by candidate type",
@@ -73,7 +73,7 @@ def _draw_spread(sample: Sample, figure: Figure) -> None:
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
 
 
-def _draw_lengths(manifest: Manifest, figure: Figure) -> None:
+def _draw_lengths(manifest: DatasetManifest, figure: Figure) -> None:
     lengths = np.concatenate([shard.frames for shard in manifest.shards])
     limit = manifest.identity.recipe.max_frames_per_scene
     stride = limit // _MAX_POINTS + 1

@@ -6,10 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from cil_runtime.api.errors import CilError, Reason
-from cil_runtime.api.spaces import ActionSpec
-from cil_runtime.datasets import Dataset, Identity, Scene
-from cil_runtime.generation.scoring import play_branch
-from cil_runtime.simulators.protocol import Action
+from cil_runtime.branching.scoring import play_branch
+from cil_runtime.datasets import Dataset, DatasetIdentity, Scene
+from cil_runtime.spaces import Action, ActionSpec
 from cil_runtime.visual.camera import PICTURE_SIZE, Camera
 from cil_runtime.visual.page import encode_picture
 from cil_runtime.visual.sample import TYPE_NAMES, Sample, shards_by_task
@@ -69,7 +68,7 @@ def _choose(sample: Sample, shards_of_tasks: list[list[int]], count: int) -> lis
     return sorted([group for group in in_turn if group is not None][:count])
 
 
-def _picture_group(camera: Camera, identity: Identity, scene: Scene, frame: int) -> Group:
+def _picture_group(camera: Camera, identity: DatasetIdentity, scene: Scene, frame: int) -> Group:
     state, branches = scene.states[frame], scene.branches
     # A dataset names the policy that played its continuations by digest, not by location.
     continuation = 0 if identity.policy_digest else identity.recipe.continuation

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cil_runtime.evaluation.episode import Move, expert_player, play_episode, policy_player
 from cil_runtime.formats.recipes import EvaluationRecipe
 from cil_runtime.model import Policy
 from cil_runtime.simulators.seeds import scene_seed
-from cil_runtime.training.episode import Decision, expert_player, play_episode, policy_player
 from cil_runtime.visual.camera import PICTURE_SIZE, Camera
 from cil_runtime.visual.page import Pixels, encode_animation
 
@@ -43,7 +43,7 @@ def film_rollout(policy: Policy, task: str, settings: EvaluationRecipe, camera: 
     seed = scene_seed("test", settings.seed, task, 0)
     limit = settings.max_steps or camera.max_steps
 
-    def play(name: str) -> Iterator[Decision]:
+    def play(name: str) -> Iterator[Move]:
         player = policy_player(policy, task) if name == "Policy" else expert_player(camera)
         return play_episode(camera, task, seed, player, limit)
 
@@ -57,14 +57,14 @@ def film_rollout(policy: Policy, task: str, settings: EvaluationRecipe, camera: 
     return Rollout(task, episodes, _side_by_side(films))
 
 
-def _summarise(player: str, decisions: Iterator[Decision]) -> Episode:
+def _summarise(player: str, decisions: Iterator[Move]) -> Episode:
     episode = Episode(player, 0, 0, None)
     for number, decision in enumerate(decisions, start=1):
         episode = Episode(player, number, decision.steps, decision.success)
     return episode
 
 
-def _film(camera: Camera, decisions: Iterator[Decision], last: int, stride: int) -> list[Pixels]:
+def _film(camera: Camera, decisions: Iterator[Move], last: int, stride: int) -> list[Pixels]:
     return [
         camera.render(PICTURE_SIZE)
         for number, _ in enumerate(decisions, start=1)

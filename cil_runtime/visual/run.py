@@ -9,7 +9,7 @@ import yaml
 from cil_runtime.api.location import Location
 from cil_runtime.formats.recipes import EvaluationRecipe
 from cil_runtime.model import Policy, load_policy
-from cil_runtime.training.run import RunRecord, open_run
+from cil_runtime.runs.record import RunRecord, open_run
 from cil_runtime.visual.camera import Camera, Pictures, take_pictures
 from cil_runtime.visual.curves import plot_curves
 from cil_runtime.visual.page import render_page

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from cil_runtime.datasets import Dataset, Manifest
+from cil_runtime.datasets import Dataset, DatasetManifest
 from cil_runtime.datasets.decoding import decode_records
 from cil_runtime.datasets.scene import CandidateType
 
@@ -89,7 +89,7 @@ class Sample:
         )
 
 
-def shards_by_task(manifest: Manifest) -> dict[str, list[int]]:
+def shards_by_task(manifest: DatasetManifest) -> dict[str, list[int]]:
     """The positions in the manifest of each task's shards."""
     positions: dict[str, list[int]] = {}
     for position, shard in enumerate(manifest.shards):
@@ -106,7 +106,7 @@ def read_sample(dataset: Dataset) -> Sample:
     return Sample(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(Sample)))
 
 
-def _choose_shards(manifest: Manifest, by_task: dict[str, list[int]]) -> list[int]:
+def _choose_shards(manifest: DatasetManifest, by_task: dict[str, list[int]]) -> list[int]:
     """Rounds of one shard from each task, until a limit is reached."""
     rng = random.Random(0)
     shuffled = [rng.sample(positions, len(positions)) for positions in by_task.values()]

@@ -13,10 +13,10 @@ from cil_operator.owner import CRD, Address
 from cil_operator.reconcile import Reconciler
 from cil_operator.settings import Settings
 from cil_operator.workqueue import WorkQueue
-from cil_runtime.api.conditions import reason_of
-from cil_runtime.api.crds import crd_name
 from cil_runtime.api.resources import KINDS
-from cil_runtime.api.staleness import staleness
+from cil_runtime.crds.definitions import crd_name
+from cil_runtime.crds.staleness import staleness
+from cil_runtime.status.conditions import reason_of
 
 log = logging.getLogger(__name__)
 

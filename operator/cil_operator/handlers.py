@@ -21,8 +21,8 @@ from cil_operator.owner import (
     Address,
 )
 from cil_operator.settings import Settings
-from cil_runtime.api.report import read_report
 from cil_runtime.api.resources import Key
+from cil_runtime.messages.report import read_report
 
 _OWNED_KINDS = (RAY_JOB, PYTORCH_JOB, CONFIG_MAP, POD)
 

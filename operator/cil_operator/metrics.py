@@ -9,10 +9,10 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from cil_operator.fleet import Entry, Fleet
-from cil_runtime.api.conditions import reason_of
 from cil_runtime.api.resources import KINDS
 from cil_runtime.api.status import Phase
 from cil_runtime.reporting.collector import Readings, WorkloadCollector
+from cil_runtime.status.conditions import reason_of
 
 _LABELS = ["kind", "namespace", "name"]
 _RESOURCE_GAUGES = {

@@ -16,9 +16,9 @@ from cil_operator.decisions.warnings import standing_warning, telling_warnings
 from cil_operator.kube import Kube, NotServed
 from cil_operator.owner import CONFIG_MAP, EVENT, POD, RESOURCE_KINDS, UID_LABEL, Manifest, Owner
 from cil_runtime.api.location import Location
-from cil_runtime.api.report import PEER_KEY, read_report
 from cil_runtime.api.resources import Key, dependencies
 from cil_runtime.api.status import Phase, Status
+from cil_runtime.messages.report import PEER_KEY, read_report
 
 _WARNINGS_FRESH_SECONDS = 5
 

@@ -24,10 +24,7 @@ from cil_operator.metrics import Metrics
 from cil_operator.observe import Observer
 from cil_operator.owner import CONFIG_MAP, EVENT, RESOURCE_KINDS, Address, Manifest, Owner
 from cil_operator.settings import Settings
-from cil_runtime.api.conditions import with_phase
 from cil_runtime.api.errors import Reason
-from cil_runtime.api.progress import seconds_left
-from cil_runtime.api.report import PEER_KEY
 from cil_runtime.api.resources import KINDS, dependencies
 from cil_runtime.api.status import (
     Cause,
@@ -37,6 +34,9 @@ from cil_runtime.api.status import (
     StatusReason,
     TrainingStatus,
 )
+from cil_runtime.messages.report import PEER_KEY
+from cil_runtime.status.conditions import with_phase
+from cil_runtime.status.progress import seconds_left
 
 log = logging.getLogger(__name__)
 

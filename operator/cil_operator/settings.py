@@ -3,13 +3,13 @@
 import os
 from typing import Any, Self
 
-from cil_runtime.api.base import Model
+from cil_runtime.api.base import Struct
 from cil_runtime.api.workload import SecretName
 
 SETTINGS_VARIABLE = "CIL_OPERATOR_SETTINGS"
 
 
-class Timing(Model):
+class Timing(Struct):
     """The waits that decisions use, in seconds."""
 
     retry_backoff_seconds: int

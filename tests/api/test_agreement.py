@@ -5,10 +5,10 @@ import random
 
 import pytest
 
-from cil_runtime.api.crds import resource_schema
 from cil_runtime.api.resources import API_VERSION, KINDS
 from cil_runtime.cli.manifests.fields import FieldErrors, parse_resource
 from cil_runtime.cli.manifests.syntax import parse_documents
+from cil_runtime.crds.definitions import resource_schema
 from tests.harness.apiserver import api_server, cil_crds
 
 pytestmark = pytest.mark.apiserver

@@ -5,11 +5,11 @@ import json
 import pytest
 
 from cil_runtime.api.errors import Reason
-from cil_runtime.api.job import ReportTarget, TrainingJob, build_job
 from cil_runtime.api.location import Location
-from cil_runtime.api.report import Failure, read_report
 from cil_runtime.api.resources import CILTrainingRun, Key
 from cil_runtime.api.workload import PodSettings
+from cil_runtime.messages.job import ReportTarget, TrainingJob, build_job
+from cil_runtime.messages.report import Failure, read_report
 from cil_runtime.reporting.reporter import Reporter
 
 

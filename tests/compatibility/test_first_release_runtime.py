@@ -2,9 +2,9 @@
 
 import pytest
 
-from cil_runtime.api.job import ReportTarget, build_job
-from cil_runtime.api.report import read_report
 from cil_runtime.api.resources import KINDS
+from cil_runtime.messages.job import ReportTarget, build_job
+from cil_runtime.messages.report import read_report
 from cil_runtime.model import load_policy
 from cil_runtime.reporting.channels import FolderChannel
 from tests.harness.first_release import FirstRelease

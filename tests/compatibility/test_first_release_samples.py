@@ -12,15 +12,17 @@ import pytest
 import torch
 
 from cil_runtime.api.location import Location
+from cil_runtime.branching.replay import replay_groups
+from cil_runtime.branching.start import start_player
 from cil_runtime.datasets import open_dataset
 from cil_runtime.datasets.digests import scene_arrays, scene_digest
 from cil_runtime.datasets.integrity import find_damage
 from cil_runtime.datasets.shards import current_platform
+from cil_runtime.evaluation.scenes import play_episodes, start_simulators
 from cil_runtime.generation.plan import Unit
-from cil_runtime.generation.replay import replay_groups
-from cil_runtime.generation.worker import start_player
 from cil_runtime.model import load_policy
-from cil_runtime.training.run import open_run
+from cil_runtime.ranks import Ranks
+from cil_runtime.runs.record import open_run
 from tests.harness.datasets import Generator, dataset_job, files_in
 from tests.harness.training import latest_checkpoint, train_here, training_job
 
@@ -119,9 +121,6 @@ def test_a_finished_run_is_recognised_and_its_policy_plays(name, tmp_path):
     _, report = rerun_a_copy(name, tmp_path)
     assert report.training.weights_digest == PINNED[name]["weightsDigest"]
     assert files_in(tmp_path) == files_in(SAMPLES / name)
-
-    from cil_runtime.training.evaluation import play_episodes, start_simulators
-    from cil_runtime.training.ranks import Ranks
 
     played = play_episodes(
         policy,

@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 from cil_runtime.model import load_policy
-from cil_runtime.training.run import open_run
+from cil_runtime.runs.record import open_run
 from tests.harness.training import train_here, training_job
 
 FIXTURES = Path(__file__).parent.parent / "fixtures"

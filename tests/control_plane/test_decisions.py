@@ -12,10 +12,10 @@ from cil_operator.decisions.schedule import seconds_until_next_look, seconds_unt
 from cil_operator.owner import Owner
 from cil_operator.settings import Timing
 from cil_runtime.api.errors import Reason
-from cil_runtime.api.report import Report
 from cil_runtime.api.resources import KINDS
 from cil_runtime.api.status import Attempt, DatasetStatus, StatusReason, TrainingStatus
 from cil_runtime.cli.local.status import status_of
+from cil_runtime.messages.report import Report
 from tests.harness.control_plane import RESULTS, dataset, training_run
 
 START = datetime(2026, 1, 1, tzinfo=UTC)

@@ -4,10 +4,10 @@ import re
 
 import yaml
 
-from cil_runtime.api.crds import resource_schema
 from cil_runtime.api.errors import Reason
 from cil_runtime.api.resources import CILDataset
 from cil_runtime.api.status import StatusReason
+from cil_runtime.crds.definitions import resource_schema
 from tests.harness.apiserver import REPOSITORY
 
 

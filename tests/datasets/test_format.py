@@ -15,12 +15,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cil_runtime.api.errors import CilError, Reason
-from cil_runtime.api.spaces import ActionKind, ActionSpec, ObservationSchema
 from cil_runtime.datasets import (
     Actions,
     Branches,
     CandidateType,
-    Identity,
+    DatasetIdentity,
     Observations,
     Scene,
     open_dataset,
@@ -29,6 +28,7 @@ from cil_runtime.datasets.decoding import decode_scenes
 from cil_runtime.datasets.digests import scene_digest
 from cil_runtime.datasets.encoding import SCHEMA, encode_shard
 from cil_runtime.formats.recipes import DatasetRecipe
+from cil_runtime.spaces import ActionKind, ActionSpec, ObservationSchema
 from tests.harness.datasets import Generator, dataset_job, flip_a_byte, make_dataset
 
 MANUAL = (Path(__file__).parents[2] / "docs/dataset-format.md").read_text()
@@ -96,7 +96,7 @@ def exactly(scene):
 def test_scenes_come_back_bit_for_bit(seed, count, k, features, bodies, width, coordinates):
     rng = np.random.default_rng(seed)
     scenes = [random_scene(rng, i, k, features, bodies, width, coordinates) for i in range(count)]
-    identity = Identity(
+    identity = DatasetIdentity(
         recipe=DatasetRecipe(simulator={"name": "toy"}, tasks=["any"], k=k),
         generator_version=1,
         simulator_version="1",

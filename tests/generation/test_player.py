@@ -10,14 +10,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cil_runtime.api.errors import CilError, Reason
-from cil_runtime.api.spaces import ActionKind, ActionSpec, ObservationSchema
+from cil_runtime.branching.candidates import apportion
+from cil_runtime.branching.player import ScenePlayer
+from cil_runtime.branching.scoring import group_scores, play_branch
 from cil_runtime.datasets.scene import CandidateType
 from cil_runtime.formats.recipes import CandidatesRecipe, DatasetRecipe
-from cil_runtime.generation.candidates import apportion
-from cil_runtime.generation.player import ScenePlayer
-from cil_runtime.generation.scoring import group_scores, play_branch
 from cil_runtime.model import Policy
-from cil_runtime.simulators.protocol import Action, Observation, Outcome
+from cil_runtime.simulators.protocol import Outcome
+from cil_runtime.spaces import Action, ActionKind, ActionSpec, Observation, ObservationSchema
 from tests.harness.networks import toy, toy_network
 from tests.simulators import faulty
 

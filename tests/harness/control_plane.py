@@ -13,7 +13,7 @@ from datetime import UTC, datetime
 import requests
 from prometheus_client.parser import text_string_to_metric_families
 
-from cil_runtime.api.report import Report
+from cil_runtime.messages.report import Report
 from tests.harness.apiserver import REPOSITORY, eventually, free_port, path_of
 
 CHART = str(REPOSITORY / "charts/cil-operator")

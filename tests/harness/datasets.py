@@ -3,13 +3,13 @@
 from pathlib import Path
 
 from cil_runtime.api.dataset import DatasetSpec
-from cil_runtime.api.job import DatasetJob, ReportTarget
 from cil_runtime.api.location import Location
 from cil_runtime.datasets import Dataset, open_dataset
 from cil_runtime.generation.driver import worker_settings
 from cil_runtime.generation.ledger import Ledger, Offer
 from cil_runtime.generation.plan import Unit, plan_units
 from cil_runtime.generation.worker import Worker
+from cil_runtime.messages.job import DatasetJob, ReportTarget
 from cil_runtime.storage import open_store
 
 

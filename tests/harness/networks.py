@@ -4,11 +4,11 @@ from functools import cache
 
 import torch
 
+from cil_runtime.branching.player import ScenePlayer
+from cil_runtime.feed.normalisation import fit_normalisation
 from cil_runtime.formats.recipes import DatasetRecipe, ModelRecipe
-from cil_runtime.generation.player import ScenePlayer
 from cil_runtime.model import ActorCritic, ModelConfig
 from cil_runtime.simulators.registry import create_simulator
-from cil_runtime.training.normalisation import fit_normalisation
 
 TASKS = ("push-to-goal", "sort-objects")
 

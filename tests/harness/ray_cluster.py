@@ -8,9 +8,9 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
-from cil_runtime.api.job import DatasetJob, ReportTarget
-from cil_runtime.api.report import REPORT_KEY, Report, parse_report
 from cil_runtime.generation.cluster import connect
+from cil_runtime.messages.job import DatasetJob, ReportTarget
+from cil_runtime.messages.report import REPORT_KEY, Report, parse_report
 from cil_runtime.reporting.channels import open_channel
 
 REPOSITORY = Path(__file__).resolve().parents[2]

@@ -13,16 +13,16 @@ from threading import Event
 
 import torch.distributed as dist
 
-from cil_runtime.api.job import ReportTarget, TrainingJob
 from cil_runtime.api.location import Location
-from cil_runtime.api.report import Report, read_report
 from cil_runtime.api.training import TrainingSpec
+from cil_runtime.messages.job import ReportTarget, TrainingJob
+from cil_runtime.messages.report import Report, read_report
+from cil_runtime.ranks import Ranks
 from cil_runtime.reporting.channels import FolderChannel
 from cil_runtime.reporting.reporter import Reporter, run_workload
+from cil_runtime.runs.checkpoint import Checkpoint
+from cil_runtime.runs.record import open_run
 from cil_runtime.training.__main__ import run_rank
-from cil_runtime.training.checkpoint import Checkpoint
-from cil_runtime.training.ranks import Ranks
-from cil_runtime.training.run import open_run
 from cil_runtime.training.trainer import train
 
 # Importing torch takes seconds and a fork takes none, so tests can afford to start many ranks.

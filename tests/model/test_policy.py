@@ -8,10 +8,9 @@ import numpy as np
 import pytest
 
 from cil_runtime.api.errors import CilError, Reason
-from cil_runtime.api.spaces import ActionSpec
 from cil_runtime.formats.provenance import Provenance
 from cil_runtime.model import Policy, load_policy, save_policy
-from cil_runtime.simulators.protocol import Observation
+from cil_runtime.spaces import ActionSpec, Observation
 from cil_runtime.storage import open_store
 from tests.harness.networks import toy, toy_network
 

@@ -14,10 +14,10 @@ from prometheus_client.parser import text_string_to_metric_families
 from cil_operator.fleet import Entry, Fleet
 from cil_operator.metrics import Metrics
 from cil_operator.owner import Address
-from cil_runtime.api.metrics import COUNTER_KEYS, GAUGE_KEYS
 from cil_runtime.api.resources import Key
 from cil_runtime.api.status import Attempt, Phase, Status
 from cil_runtime.datasets import open_dataset
+from cil_runtime.messages.metrics import COUNTER_KEYS, GAUGE_KEYS
 from tests.harness.apiserver import eventually, free_port
 from tests.harness.command import cil_json
 from tests.harness.dashboards import ask, dashboard_queries, queries_without_data

@@ -9,8 +9,8 @@ import sys
 import pytest
 
 from cil_runtime.api.errors import Reason
-from cil_runtime.api.job import DatasetJob
-from cil_runtime.api.report import read_report
+from cil_runtime.messages.job import DatasetJob
+from cil_runtime.messages.report import read_report
 from cil_runtime.reporting.channels import FolderChannel
 from cil_runtime.reporting.logs import configure_logging
 from cil_runtime.reporting.reporter import Reporter
@@ -19,7 +19,7 @@ SPEC = {"simulator": {"name": "toy"}, "tasks": ["t"], "scenesPerTask": 1, "stora
 PROGRAM = """
 import os, signal, sys, time
 from cil_runtime.api.errors import CilError, Reason
-from cil_runtime.api.job import DatasetJob
+from cil_runtime.messages.job import DatasetJob
 from cil_runtime.api.results import DatasetResult
 from cil_runtime.reporting.reporter import run_workload
 

@@ -7,8 +7,8 @@ import pytest
 from cil_runtime.api.errors import CilError
 from cil_runtime.simulators.check import check_simulator
 from cil_runtime.simulators.gymnasium import Gymnasium
-from cil_runtime.simulators.protocol import Action
 from cil_runtime.simulators.registry import create_simulator
+from cil_runtime.spaces import Action
 
 
 def full_thrust(simulator):

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from cil_runtime.api.errors import CilError
-from cil_runtime.simulators.protocol import Action
 from cil_runtime.simulators.toy import Toy
 from cil_runtime.simulators.toy.table import PICK_AND_PLACE, PUSH, WAIT
+from cil_runtime.spaces import Action
 
 
 def at(x, y):

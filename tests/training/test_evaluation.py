@@ -12,11 +12,11 @@ from typer.testing import CliRunner
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.api.results import TrainingResult
 from cil_runtime.cli.app import app
+from cil_runtime.evaluation.scenes import Episodes, wilson_interval
 from cil_runtime.model import load_policy
+from cil_runtime.runs.record import Validation, open_run
 from cil_runtime.simulators.seeds import scene_seed
 from cil_runtime.simulators.toy import Toy
-from cil_runtime.training.evaluation import Episodes, wilson_interval
-from cil_runtime.training.run import Validation, open_run
 from tests.harness.datasets import make_dataset
 from tests.harness.training import train_here, train_on_ranks, training_job
 from tests.harness.training_simulators import (

@@ -7,12 +7,12 @@ import pytest
 import torch
 
 from cil_runtime.datasets import open_dataset
+from cil_runtime.feed.cache import SceneCache
+from cil_runtime.feed.corpus import Corpus
+from cil_runtime.feed.normalisation import fit_normalisation
+from cil_runtime.feed.windows import Feed, prefetched
 from cil_runtime.formats.recipes import ModelRecipe, TrainingRecipe
 from cil_runtime.model import ModelConfig
-from cil_runtime.training.cache import SceneCache
-from cil_runtime.training.corpus import Corpus
-from cil_runtime.training.feed import Feed, prefetched
-from cil_runtime.training.normalisation import fit_normalisation
 
 LANES = 5
 

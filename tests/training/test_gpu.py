@@ -8,13 +8,13 @@ import pytest
 import torch
 
 from cil_runtime.api.errors import CilError, Reason
-from cil_runtime.api.report import read_report
 from cil_runtime.datasets import open_dataset
+from cil_runtime.feed.collation import Segment, collate
 from cil_runtime.formats.recipes import TrainingRecipe
+from cil_runtime.messages.report import read_report
 from cil_runtime.reporting.channels import FolderChannel
-from cil_runtime.training.batch import Segment, collate
+from cil_runtime.runs.record import open_run
 from cil_runtime.training.loss import compute_loss
-from cil_runtime.training.run import open_run
 from tests.harness.datasets import make_dataset
 from tests.harness.training import latest_checkpoint, torchrun, train_here, training_job
 

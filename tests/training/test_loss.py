@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cil_runtime.datasets.scene import CandidateType
+from cil_runtime.feed.collation import STREAMS, Segment, collate, scene_streams
+from cil_runtime.feed.weighting import quotas, weigh_rows
 from cil_runtime.formats.recipes import SelectionRecipe, TrainingRecipe
-from cil_runtime.training.batch import STREAMS, Segment, collate, scene_streams
 from cil_runtime.training.loss import TERMS, compute_loss, total_loss
-from cil_runtime.training.weighting import quotas, weigh_rows
 from tests.harness.networks import toy_network, toy_scenes
 
 WINDOW = 14

@@ -9,11 +9,11 @@ import pytest
 import torch
 
 from cil_runtime.api.errors import CilError, Reason
-from cil_runtime.api.report import read_report
+from cil_runtime.messages.report import read_report
 from cil_runtime.reporting.channels import FolderChannel
+from cil_runtime.runs.record import is_run, open_run
+from cil_runtime.runs.writer import RunWriter
 from cil_runtime.storage import open_store
-from cil_runtime.training.ledger import Ledger
-from cil_runtime.training.run import is_run, open_run
 from tests.harness.training import (
     KillBeforeChange,
     Signal,
@@ -160,7 +160,7 @@ def test_a_damaged_checkpoint_falls_back_to_the_one_before(uneven, tmp_path):
 def test_of_two_writers_the_later_is_stopped_and_harms_nothing(uneven, tmp_path):
     job = training_job(tmp_path, uneven)
     stopped(job, "training", 1)
-    stale = Ledger(open_store(tmp_path), keep=1)
+    stale = RunWriter(open_store(tmp_path), keep=1)
     record, checkpoint = stale.read(), latest_checkpoint(job)
     newer = stopped(job, "training", 4)
     with pytest.raises(CilError) as raised:

@@ -10,16 +10,16 @@ import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from cil_runtime.api.errors import CilError, Reason
-from cil_runtime.api.job import ReportTarget
-from cil_runtime.api.metrics import TRAINING_COUNTERS, TRAINING_GAUGES
 from cil_runtime.api.training import TrainingWorkers
 from cil_runtime.datasets import open_dataset
+from cil_runtime.messages.job import ReportTarget
+from cil_runtime.messages.metrics import TRAINING_COUNTERS, TRAINING_GAUGES
 from cil_runtime.model import load_policy
 from cil_runtime.reporting.reporter import Reporter
+from cil_runtime.runs.checkpoint import Checkpoint
+from cil_runtime.runs.record import open_run
 from cil_runtime.storage import checksum
 from cil_runtime.training.__main__ import run_rank
-from cil_runtime.training.checkpoint import Checkpoint
-from cil_runtime.training.run import open_run
 from tests.harness.datasets import make_dataset
 from tests.harness.s3 import minio
 from tests.harness.training import latest_checkpoint, train_here, train_on_ranks, training_job
@@ -319,7 +319,7 @@ def test_newer_formats_are_refused(uneven, finished, tmp_path):
 @pytest.mark.slow
 def test_a_run_is_read_without_torch(finished):
     program = (
-        "import sys; from cil_runtime.training.run import open_run;"
+        "import sys; from cil_runtime.runs.record import open_run;"
         "run = open_run(sys.argv[1]);"
         "print(bool(run.curves()), run.damage(), 'torch' in sys.modules)"
     )

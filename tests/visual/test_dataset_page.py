@@ -9,9 +9,9 @@ import pytest
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.datasets import Dataset, open_dataset
 from cil_runtime.formats.recipes import SimulatorRecipe
-from cil_runtime.simulators.protocol import Action
 from cil_runtime.simulators.registry import create_simulator, register_simulator
 from cil_runtime.simulators.toy import Toy
+from cil_runtime.spaces import Action
 from cil_runtime.visual import sample as sampling
 from cil_runtime.visual.camera import PICTURE_SIZE
 from cil_runtime.visual.dataset import dataset_page

@@ -4,12 +4,12 @@ import pytest
 
 from cil_runtime.api.errors import CilError
 from cil_runtime.api.location import Location
+from cil_runtime.evaluation.scenes import play_episodes
 from cil_runtime.formats.recipes import EvaluationRecipe
 from cil_runtime.model import load_policy
+from cil_runtime.ranks import Ranks
+from cil_runtime.runs.record import open_run
 from cil_runtime.simulators.registry import create_simulator
-from cil_runtime.training.evaluation import play_episodes
-from cil_runtime.training.ranks import Ranks
-from cil_runtime.training.run import open_run
 from cil_runtime.visual import rollout as filming
 from cil_runtime.visual.camera import PICTURE_SIZE
 from cil_runtime.visual.curves import plot_curves

@@ -8,8 +8,8 @@ from typing import Self
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
-from cil_runtime.api.report import Report
 from cil_runtime.api.resources import Key
+from cil_runtime.messages.report import Report
 
 _SECONDS_BETWEEN_LINES = 15
 

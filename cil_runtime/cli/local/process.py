@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 
 import psutil
 
-from cil_runtime.api.job import DatasetJob, Job
+from cil_runtime.messages.job import DatasetJob, Job
 
 # torchrun gives its ranks 30 s to write a checkpoint.
 _GRACE_SECONDS = 40

@@ -11,15 +11,15 @@ from typing import Any
 from prometheus_client import CollectorRegistry, start_http_server
 
 from cil_runtime.api.errors import CilError, Reason
-from cil_runtime.api.job import Job, ReportTarget, build_job
-from cil_runtime.api.report import Failure, Report, read_report
 from cil_runtime.api.resources import Resource
 from cil_runtime.api.workload import PodSettings
 from cil_runtime.cli.local.display import Display
 from cil_runtime.cli.local.process import started
 from cil_runtime.cli.local.status import status_of
 from cil_runtime.cli.manifests.ordering import Step
-from cil_runtime.cli.manifests.reading import Manifest
+from cil_runtime.cli.manifests.reading import WrittenResource
+from cil_runtime.messages.job import Job, ReportTarget, build_job
+from cil_runtime.messages.report import Failure, Report, read_report
 from cil_runtime.reporting.channels import FolderChannel
 from cil_runtime.reporting.collector import Readings, WorkloadCollector
 from cil_runtime.reporting.reporter import Reporter
@@ -33,7 +33,7 @@ class LocalRunner:
     def __init__(self, steps: Sequence[Step], *, ray_address: str | None) -> None:
         self._steps = steps
         self._ray_address = ray_address
-        self._reports: dict[Manifest, Report] = {}
+        self._reports: dict[WrittenResource, Report] = {}
 
     def serve_metrics(self, port: int) -> None:
         registry = CollectorRegistry()
@@ -55,7 +55,7 @@ class LocalRunner:
             else:
                 self._run_step(step)
 
-    def with_status(self, manifest: Manifest) -> Resource:
+    def with_status(self, manifest: WrittenResource) -> Resource:
         status = status_of(manifest.resource, self._reports.get(manifest))
         return manifest.resource.model_copy(update={"status": status})
 
@@ -93,7 +93,9 @@ class LocalRunner:
                 )
                 time.sleep(min(2 ** (attempt - 1), 30))
 
-    def _attempt(self, manifest: Manifest, job: Job, channel: FolderChannel) -> Failure | None:
+    def _attempt(
+        self, manifest: WrittenResource, job: Job, channel: FolderChannel
+    ) -> Failure | None:
         with Display(manifest.resource.key) as display:
             try:
                 with started(job, self._ray_address, display.line) as workload:
@@ -115,7 +117,7 @@ class LocalRunner:
             return error
 
     def _conclude(
-        self, manifest: Manifest, job: Job, channel: FolderChannel, if_silent: Failure
+        self, manifest: WrittenResource, job: Job, channel: FolderChannel, if_silent: Failure
     ) -> Failure | None:
         report = read_report(channel.read(), job.attempt) or Reporter(job.attempt).report()
         if not report.finished and report.error is None:

@@ -2,11 +2,11 @@
 
 from datetime import UTC, datetime
 
-from cil_runtime.api.conditions import with_phase
-from cil_runtime.api.progress import success_in, with_report
-from cil_runtime.api.report import Report
 from cil_runtime.api.resources import CILDataset, Resource, dependencies
 from cil_runtime.api.status import Cause, DatasetStatus, Phase, Status, StatusReason, TrainingStatus
+from cil_runtime.messages.report import Report
+from cil_runtime.status.conditions import with_phase
+from cil_runtime.status.progress import success_in, with_report
 
 
 def status_of(resource: Resource, report: Report | None) -> Status:

@@ -7,8 +7,8 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from cil_runtime.api.errors import describe, field_of, suggestion
-from cil_runtime.api.openapi import structural_schema
 from cil_runtime.api.resources import Resource
+from cil_runtime.crds.openapi import structural_schema
 
 # What `kubectl get` adds to an object's metadata.
 _SERVER_METADATA = {

@@ -7,18 +7,18 @@ from graphlib import CycleError, TopologicalSorter
 from cil_runtime.api.errors import CilError, Reason, suggestion
 from cil_runtime.api.location import Location
 from cil_runtime.api.resources import Key
-from cil_runtime.cli.manifests.reading import Manifest
+from cil_runtime.cli.manifests.reading import WrittenResource
 
 
 @dataclass(frozen=True)
 class Step:
     """A manifest, and the others that it reads from."""
 
-    manifest: Manifest
-    after: tuple[Manifest, ...]
+    manifest: WrittenResource
+    after: tuple[WrittenResource, ...]
 
 
-def in_dependency_order(manifests: Sequence[Manifest], *, complete: bool) -> list[Step]:
+def in_dependency_order(manifests: Sequence[WrittenResource], *, complete: bool) -> list[Step]:
     """One step for each resource. With `complete`, every resource named must be among them."""
     named = _by_name(manifests)
     stored = _by_location(named)
@@ -45,11 +45,11 @@ def in_dependency_order(manifests: Sequence[Manifest], *, complete: bool) -> lis
     return [Step(named[name], tuple(named[other] for other in sources[name])) for name in order]
 
 
-def _by_name(manifests: Sequence[Manifest]) -> dict[tuple[str, Key], Manifest]:
+def _by_name(manifests: Sequence[WrittenResource]) -> dict[tuple[str, Key], WrittenResource]:
     # kubectl puts a resource with no namespace in the current one, most likely that of the rest.
     namespaces = {m.resource.metadata.namespace for m in manifests} - {None}
     current = namespaces.pop() if len(namespaces) == 1 else "default"
-    named: dict[tuple[str, Key], Manifest] = {}
+    named: dict[tuple[str, Key], WrittenResource] = {}
     for manifest in manifests:
         resource = manifest.resource
         first = named.setdefault(
@@ -60,7 +60,7 @@ def _by_name(manifests: Sequence[Manifest]) -> dict[tuple[str, Key], Manifest]:
     return named
 
 
-def _by_location(named: dict[tuple[str, Key], Manifest]) -> dict[str, tuple[str, Key]]:
+def _by_location(named: dict[tuple[str, Key], WrittenResource]) -> dict[str, tuple[str, Key]]:
     stored: dict[str, tuple[str, Key]] = {}
     for name, manifest in named.items():
         first = stored.setdefault(manifest.resource.spec.storage.canonical(), name)

@@ -18,7 +18,7 @@ _SUFFIXES = (".json", ".yaml", ".yml")
 
 
 @dataclass(frozen=True, eq=False)
-class Manifest:
+class WrittenResource:
     """A checked resource, and the file that it came from."""
 
     source: str
@@ -28,14 +28,14 @@ class Manifest:
         return f"{self.source}: {self.resource.key}"
 
 
-def read_manifests(arguments: Sequence[str]) -> list[Manifest]:
+def read_manifests(arguments: Sequence[str]) -> list[WrittenResource]:
     """Every cil resource in `arguments`, in order. One error lists all the problems found."""
-    manifests: list[Manifest] = []
+    manifests: list[WrittenResource] = []
     problems: list[str] = []
     for source, document in _documents(arguments):
         try:
             if kind := _kind_of(source, document):
-                manifests.append(Manifest(source, _checked(parse_resource(kind, document))))
+                manifests.append(WrittenResource(source, _checked(parse_resource(kind, document))))
         except FieldErrors as error:
             problems += [f"{source}: {_label(document)}: {problem}" for problem in error.problems]
     if not problems and not manifests:

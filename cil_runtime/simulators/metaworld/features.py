@@ -3,8 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from cil_runtime.api.spaces import ObservationSchema
-from cil_runtime.simulators.protocol import Observation
+from cil_runtime.spaces import Observation, ObservationSchema
 
 # Where things are in Meta-World's 39 readings. 18 to 36 repeat the previous step's.
 READINGS = 39

@@ -9,26 +9,26 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from cil_runtime.api.base import Model
-from cil_runtime.api.spaces import ActionKind, ActionSpec
+from cil_runtime.api.base import Struct
 from cil_runtime.simulators.metaworld.features import GOAL, OBJECT, READINGS, SCHEMA, observation_of
 from cil_runtime.simulators.metaworld.tasks import MT10, MT50
 from cil_runtime.simulators.options import parse_options, without_defaults
-from cil_runtime.simulators.protocol import Action, Observation, Outcome
+from cil_runtime.simulators.protocol import Outcome
+from cil_runtime.spaces import Action, ActionKind, ActionSpec, Observation
 
 _ADAPTER_VERSION = 1
 # Building a task takes about 0.4 s and keeping it tens of megabytes.
 _TASKS_KEPT = 10
 
 
-class ExpertBias(Model):
+class ExpertBias(Struct):
     """A perception error in metres, which only the expert suffers."""
 
     object: tuple[float, float, float] = (0.0, 0.0, 0.0)
     goal: tuple[float, float, float] = (0.0, 0.0, 0.0)
 
 
-class Options(Model):
+class Options(Struct):
     """`spec.simulator.options` for metaworld."""
 
     expert_bias: ExpertBias = ExpertBias()

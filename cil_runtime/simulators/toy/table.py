@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cil_runtime.api.spaces import ActionKind, ActionSpec, ObservationSchema
 from cil_runtime.simulators.options import parse_options, without_defaults
-from cil_runtime.simulators.protocol import Action, Observation, Outcome
+from cil_runtime.simulators.protocol import Outcome
 from cil_runtime.simulators.toy.layout import draw_pieces
 from cil_runtime.simulators.toy.picture import draw_table
 from cil_runtime.simulators.toy.tasks import BUILT_IN_TASKS, ToyOptions
+from cil_runtime.spaces import Action, ActionKind, ActionSpec, Observation, ObservationSchema
 
 WAIT, PUSH, PICK_AND_PLACE = range(3)
 DURATIONS = (1, 2, 4)

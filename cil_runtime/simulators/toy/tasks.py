@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from cil_runtime.api.base import Model
+from cil_runtime.api.base import Struct
 
 MAX_OBJECTS = 64
 
@@ -13,7 +13,7 @@ Shape = Literal["puck", "peg"]
 Point = tuple[Annotated[float, Field(ge=-1, le=1)], Annotated[float, Field(ge=-1, le=1)]]
 
 
-class Region(Model):
+class Region(Struct):
     """A rectangle of the table, which spans [-1, 1] both ways. Points are drawn uniformly."""
 
     low: Point = (-0.8, -0.8)
@@ -26,7 +26,7 @@ class Region(Model):
         return self
 
 
-class ObjectGroup(Model):
+class ObjectGroup(Struct):
     """Objects of one shape that share a goal."""
 
     shape: Shape
@@ -44,7 +44,7 @@ class ObjectGroup(Model):
         return self
 
 
-class Success(Model):
+class Success(Struct):
     """When a scene is solved."""
 
     within: float = Field(default=0.15, gt=0, le=1)
@@ -53,7 +53,7 @@ class Success(Model):
     """How many objects must be placed. Unset, all that have a goal."""
 
 
-class ToyTask(Model):
+class ToyTask(Struct):
     """What is on the table, and what should become of it."""
 
     objects: tuple[ObjectGroup, ...] = Field(min_length=1)
@@ -79,7 +79,7 @@ class ToyTask(Model):
         return self
 
 
-class ToyOptions(Model):
+class ToyOptions(Struct):
     """`spec.simulator.options` for toy."""
 
     tasks: dict[str, ToyTask] = Field(default={})

@@ -12,9 +12,9 @@ from cil_operator.owner import RAY_JOB, Role
 from cil_operator.settings import Timing
 from cil_runtime.api.base import digest_of
 from cil_runtime.api.errors import Reason
-from cil_runtime.api.progress import success_in
-from cil_runtime.api.report import Report
 from cil_runtime.api.status import Attempt, Cause, Status, StatusReason
+from cil_runtime.messages.report import Report
+from cil_runtime.status.progress import success_in
 
 DISRUPTIONS = {StatusReason.EVICTED, StatusReason.POD_DELETED, StatusReason.CHILD_DELETED}
 """Endings that are not the workload's fault, and use up no retry."""

@@ -18,8 +18,8 @@ from cil_operator.owner import (
     Role,
 )
 from cil_runtime.api.errors import Reason
-from cil_runtime.api.report import Report
 from cil_runtime.api.status import Attempt, Cause, Status, StatusReason
+from cil_runtime.messages.report import Report
 
 # A pod on a lost node stays Terminating for good. Writes to the store are conditional, so it does
 # no harm even if it still runs.

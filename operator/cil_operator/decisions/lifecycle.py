@@ -7,11 +7,11 @@ from cil_operator.decisions.attempts import DISRUPTIONS, Ending, judge, seconds_
 from cil_operator.decisions.facts import Observation, because
 from cil_operator.decisions.summary import describe_attempt
 from cil_operator.settings import Timing
-from cil_runtime.api.conditions import reason_of, with_phase
 from cil_runtime.api.errors import Reason
-from cil_runtime.api.progress import with_report
 from cil_runtime.api.resources import CILDataset
 from cil_runtime.api.status import Attempt, AttemptError, Cause, Phase, Status, StatusReason
+from cil_runtime.status.conditions import reason_of, with_phase
+from cil_runtime.status.progress import with_report
 
 _MAX_BACKOFF_SECONDS = 300
 _ERRORS_KEPT = 6

@@ -6,9 +6,9 @@ from cil_operator.decisions.attempts import seconds_active
 from cil_operator.decisions.facts import Observation
 from cil_operator.decisions.lifecycle import is_active
 from cil_operator.settings import Timing
-from cil_runtime.api.conditions import reason_of
-from cil_runtime.api.report import Report
 from cil_runtime.api.status import Phase, Status, StatusReason
+from cil_runtime.messages.report import Report
+from cil_runtime.status.conditions import reason_of
 
 WARNINGS_AFTER_SECONDS = 15
 """Warning Events aren't watched. They are read once an attempt has been starting for this long."""

@@ -7,10 +7,10 @@ from cil_operator.manifests.pytorchjob import build_pytorchjob_spec
 from cil_operator.manifests.rayjob import build_rayjob_spec
 from cil_operator.owner import ATTEMPT_LABEL, RECORD_ANNOTATION, Manifest, Owner
 from cil_operator.settings import Settings
-from cil_runtime.api.job import ReportTarget, build_job
 from cil_runtime.api.location import Location
 from cil_runtime.api.resources import CILDataset, Key
 from cil_runtime.api.status import Attempt
+from cil_runtime.messages.job import ReportTarget, build_job
 
 _KUEUE = "kueue.x-k8s.io/"
 

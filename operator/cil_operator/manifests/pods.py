@@ -6,9 +6,9 @@ from typing import Any
 
 from cil_operator.owner import ATTEMPT_LABEL, CONTAINERS, ROLE_LABEL, Manifest, Owner, Role
 from cil_operator.settings import Settings
-from cil_runtime.api.job import Job
 from cil_runtime.api.location import secret_env_prefix
 from cil_runtime.api.workload import PodSettings, Resources
+from cil_runtime.messages.job import Job
 
 CONTAINER_SECURITY = {
     "allowPrivilegeEscalation": False,

@@ -11,14 +11,14 @@ from numpy.typing import NDArray
 
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.api.results import Evaluation, Score
+from cil_runtime.evaluation.episode import Player, expert_player, play_episode, policy_player
 from cil_runtime.formats.provenance import PinnedDataset
 from cil_runtime.formats.recipes import EvaluationRecipe
 from cil_runtime.model import Policy
+from cil_runtime.ranks import Ranks
 from cil_runtime.simulators.protocol import Simulator
 from cil_runtime.simulators.registry import create_simulator
 from cil_runtime.simulators.seeds import Split, scene_seed
-from cil_runtime.training.episode import Player, expert_player, play_episode, policy_player
-from cil_runtime.training.ranks import Ranks
 
 log = logging.getLogger(__name__)
 

@@ -4,10 +4,11 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from cil_runtime.datasets.scene import Actions, Branches, Observations
-from cil_runtime.generation.scoring import Branch, scores_of
+from cil_runtime.branching.scoring import Branch, scores_of
+from cil_runtime.datasets.scene import Branches
 from cil_runtime.simulators import contract
-from cil_runtime.simulators.protocol import Action, Observation, Simulator
+from cil_runtime.simulators.protocol import Simulator
+from cil_runtime.spaces import Action, Actions, Observation, Observations
 
 
 def require(faults: Iterable[str]) -> None:
@@ -38,24 +39,15 @@ def stack_observations(
     simulator: Simulator, observations: Sequence[Observation], shape: tuple[int, ...]
 ) -> Observations:
     schema = simulator.schema
-    slots = (schema.max_bodies, len(schema.body_features))
     try:
-        features = np.array([each.features for each in observations], np.float32)
-        counts = np.array([len(each.bodies) for each in observations])
-        mask = np.arange(schema.max_bodies) < counts[:, None]
-        bodies = np.zeros((len(observations), *slots), np.float32)
-        if present := [each.bodies for each in observations if len(each.bodies)]:
-            bodies[mask] = np.concatenate(present).reshape(counts.sum(), slots[1])
-        if counts.max() > slots[0] or not (
-            np.isfinite(features).all() and np.isfinite(bodies).all()
-        ):
-            raise ValueError("an observation doesn't fit the schema")
-        features = features.reshape(*shape, len(schema.features))
+        seen = Observations.of(observations, schema)
+        if not (np.isfinite(seen.features).all() and np.isfinite(seen.bodies).all()):
+            raise ValueError("an observation isn't finite")
     except ValueError:
         for each in observations:
             require(contract.observation_faults(each, schema))
         raise
-    return Observations(features, bodies.reshape(*shape, *slots), mask.reshape(*shape, slots[0]))
+    return seen.map(lambda column: column.reshape(*shape, *column.shape[1:]))
 
 
 def stack_actions(

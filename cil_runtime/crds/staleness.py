@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from cil_runtime.api.crds import crd_name, resource_schema
 from cil_runtime.api.resources import VERSION, Resource
+from cil_runtime.crds.definitions import crd_name, resource_schema
 
 _NAMED_AT_MOST = 5
 

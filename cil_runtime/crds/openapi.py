@@ -8,7 +8,7 @@ from typing import Any
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import CoreSchema, core_schema
 
-from cil_runtime.api.base import Model
+from cil_runtime.api.base import Struct
 
 Schema = dict[str, Any]
 RULES = "x-kubernetes-validations"
@@ -30,7 +30,7 @@ class _Generator(GenerateJsonSchema):
     def encode_default(self, default: Any) -> Any:
         # An empty object is enough: the API server goes on to default the fields inside it.
         # But it checks rules on a default before that, so a model with rules is spelt out.
-        if isinstance(default, Model):
+        if isinstance(default, Struct):
             untouched = {} if default.rules else type(default)().to_json()
             return {k: v for k, v in default.to_json().items() if untouched.get(k) != v}
         return super().encode_default(default)
@@ -39,7 +39,7 @@ class _Generator(GenerateJsonSchema):
         return value
 
 
-def structural_schema(model: type[Model]) -> Schema:
+def structural_schema(model: type[Struct]) -> Schema:
     schema = model.model_json_schema(schema_generator=_Generator)
     return _inline(schema, schema.pop("$defs", {}))
 

@@ -8,7 +8,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 import numpy as np
 
 from cil_runtime.datasets.scene import Scene
-from cil_runtime.training.corpus import Corpus
+from cil_runtime.feed.corpus import Corpus
 
 _SHARDS_IN_FLIGHT = 8
 _SCENES_AHEAD = 512

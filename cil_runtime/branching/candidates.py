@@ -7,7 +7,8 @@ from numpy.typing import NDArray
 
 from cil_runtime.datasets.scene import CandidateType
 from cil_runtime.formats.recipes import CandidatesRecipe
-from cil_runtime.simulators.protocol import Action, OffersNoOp, OffersWrongChoices, Simulator
+from cil_runtime.simulators.protocol import OffersNoOp, OffersWrongChoices, Simulator
+from cil_runtime.spaces import Action
 
 # Where actions have several durations, the share of near-miss pairs that are also mistimed.
 _MISTIMED = 1 / 3

@@ -10,9 +10,9 @@ from torch import Tensor
 
 from cil_runtime.formats.documents import Document, parse_document
 from cil_runtime.model import ActorCritic, ModelConfig
+from cil_runtime.runs.curves import Point
+from cil_runtime.runs.record import StoredCheckpoint
 from cil_runtime.storage import Store
-from cil_runtime.training.curves import Point
-from cil_runtime.training.run import StoredCheckpoint
 
 FORMAT_VERSION = 1
 

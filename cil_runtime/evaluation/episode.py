@@ -4,12 +4,13 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from cil_runtime.model import Policy
-from cil_runtime.simulators.protocol import Action, Observation, Outcome, Simulator
+from cil_runtime.simulators.protocol import Outcome, Simulator
+from cil_runtime.spaces import Action, Observation
 
 Player = Callable[[Observation], Action | None]
 
 
-class Decision(NamedTuple):
+class Move(NamedTuple):
     """What one action led to, after `steps` simulator steps in all."""
 
     outcome: Outcome
@@ -36,12 +37,12 @@ def expert_player(simulator: Simulator) -> Player:
 
 def play_episode(
     simulator: Simulator, task: str, seed: int, player: Player, max_steps: int
-) -> Iterator[Decision]:
+) -> Iterator[Move]:
     """Until success, termination or the step limit. A player without an action plays nothing."""
     observation, steps = simulator.reset(task, seed), 0
     while steps < max_steps and (action := player(observation)) is not None:
         outcome = simulator.step(action)
         observation, steps = outcome.observation, steps + outcome.steps
-        yield Decision(outcome, steps, outcome.success and steps <= max_steps)
+        yield Move(outcome, steps, outcome.success and steps <= max_steps)
         if outcome.success or outcome.terminated:
             return

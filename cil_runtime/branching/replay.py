@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.api.location import Location
-from cil_runtime.datasets import Dataset, Manifest, Scene, Shard
+from cil_runtime.branching.start import start_player
+from cil_runtime.datasets import Dataset, DatasetManifest, Scene, Shard
 from cil_runtime.datasets.digests import branch_arrays
-from cil_runtime.datasets.scene import Actions, Branches, Observations
+from cil_runtime.datasets.scene import Branches
 from cil_runtime.datasets.shards import current_platform
 from cil_runtime.formats.fingerprints import differences
-from cil_runtime.generation.worker import start_player
 
 
 def replay_groups(dataset: Dataset, count: int, policy: Location | None) -> Iterator[str | None]:
@@ -49,7 +49,7 @@ def replay_groups(dataset: Dataset, count: int, policy: Location | None) -> Iter
 
 
 def _choose(
-    manifest: Manifest, count: int, rng: random.Random
+    manifest: DatasetManifest, count: int, rng: random.Random
 ) -> Iterator[tuple[Shard, list[int]]]:
     """Shards, each with the positions of its chosen groups."""
     by_task = [list(shards) for _, shards in itertools.groupby(manifest.shards, lambda s: s.task)]
@@ -69,15 +69,13 @@ def _choose(
 
 def _group(scene: Scene, frame: int) -> Branches:
     whole = scene.branches
-    seen, expert = whole.next_observation, whole.next_expert
     return Branches(
         reward=whole.reward[frame],
         score=whole.score[frame],
         success=None if whole.success is None else whole.success[frame],
         terminated=whole.terminated[frame],
-        next_observation=Observations(seen.features[frame], seen.bodies[frame], seen.mask[frame]),
-        next_expert=expert
-        and Actions(expert.kind[frame], expert.duration[frame], expert.coordinates[frame]),
+        next_observation=whole.next_observation[frame],
+        next_expert=whole.next_expert and whole.next_expert[frame],
     )
 
 

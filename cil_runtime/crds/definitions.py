@@ -4,9 +4,9 @@ from typing import Any
 
 from pydantic.alias_generators import to_camel
 
-from cil_runtime.api.openapi import RULES, Schema, structural_schema
 from cil_runtime.api.resources import GROUP, VERSION, CILDataset, CILTrainingRun, Resource
 from cil_runtime.api.settings import DatasetSettings, TrainingSettings
+from cil_runtime.crds.openapi import RULES, Schema, structural_schema
 
 _SHORT_NAMES = {CILDataset: "cilds", CILTrainingRun: "cilrun"}
 _RECIPES = {CILDataset: DatasetSettings.model_fields, CILTrainingRun: TrainingSettings.model_fields}

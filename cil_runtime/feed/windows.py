@@ -12,12 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cil_runtime.datasets.scene import Scene
+from cil_runtime.feed.cache import SceneCache
+from cil_runtime.feed.collation import STREAMS, Batch, Segment, collate, scene_streams
+from cil_runtime.feed.corpus import Corpus
 from cil_runtime.formats.recipes import TrainingRecipe
 from cil_runtime.model import ModelConfig
 from cil_runtime.sampling import LanePlan, balance_units, plan_lanes
-from cil_runtime.training.batch import STREAMS, Batch, Segment, collate, scene_streams
-from cil_runtime.training.cache import SceneCache
-from cil_runtime.training.corpus import Corpus
 
 _BATCHES_AHEAD = 8
 

@@ -7,17 +7,17 @@ from typing import Any
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.formats.results import StoredResult
 from cil_runtime.model.store import FOLDER as POLICY_FOLDER
-from cil_runtime.storage import Store, checksum
-from cil_runtime.training.checkpoint import Checkpoint
-from cil_runtime.training.curves import FOLDER as CURVES_FOLDER
-from cil_runtime.training.curves import Point, Stage, drop_curves_after, write_curves
-from cil_runtime.training.run import (
+from cil_runtime.runs.checkpoint import Checkpoint
+from cil_runtime.runs.curves import FOLDER as CURVES_FOLDER
+from cil_runtime.runs.curves import Point, Stage, drop_curves_after, write_curves
+from cil_runtime.runs.record import (
     RECORD_KEY,
     RunRecord,
     StoredCheckpoint,
     Validation,
     parse_record,
 )
+from cil_runtime.storage import Store, checksum
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +26,7 @@ _LATER_FOLDERS = (CURVES_FOLDER, POLICY_FOLDER)
 _NAME = re.compile(rf"{_FOLDER}/step-(\d+)-[0-9a-f]+\.safetensors")
 
 
-class Ledger:
+class RunWriter:
     """Changes `run.json` only from the version it last saw, so of two writers one is stopped."""
 
     def __init__(self, store: Store, keep: int) -> None:

@@ -2,10 +2,10 @@
 
 from pydantic import Field, PositiveInt
 
-from cil_runtime.api.base import Model, digest_of
+from cil_runtime.api.base import Struct, digest_of
 
 
-class _Space(Model):
+class _Space(Struct):
     @property
     def digest(self) -> str:
         return digest_of(self.to_json())

@@ -15,11 +15,11 @@ from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
 from cil_runtime.datasets.scene import Scene
+from cil_runtime.feed.weighting import add_counters, weigh_rows
 from cil_runtime.formats.recipes import TrainingRecipe
 from cil_runtime.model.config import ModelConfig
 from cil_runtime.model.encoder import Inputs
 from cil_runtime.model.heads import ActionTensors
-from cil_runtime.training.weighting import add_counters, weigh_rows
 
 STREAMS = ("actor", "critic", "branch")
 

@@ -5,10 +5,10 @@ from typing import Annotated, Literal
 
 from pydantic import AwareDatetime, Field, ValidationError, field_validator
 
-from cil_runtime.api.base import Model
+from cil_runtime.api.base import Struct
 from cil_runtime.api.errors import Reason
-from cil_runtime.api.metrics import COUNTER_KEYS, GAUGE_KEYS
 from cil_runtime.api.results import Count, DatasetResult, Text, TrainingResult
+from cil_runtime.messages.metrics import COUNTER_KEYS, GAUGE_KEYS
 
 REPORT_KEY = "report"
 """Written by the driver, or by rank 0."""
@@ -18,14 +18,14 @@ PEER_KEY = "peer"
 MAX_REPORT_CHARACTERS = 128 * 1024
 
 
-class Failure(Model):
+class Failure(Struct):
     """Why an attempt ended without a result."""
 
     reason: Reason
     message: Text
 
 
-class Report(Model):
+class Report(Struct):
     """One attempt's state. Counters carry over from the attempts before it."""
 
     version: Literal[1] = 1

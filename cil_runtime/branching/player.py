@@ -12,19 +12,20 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from cil_runtime.api.errors import CilError, Reason
-from cil_runtime.datasets.scene import Branches, CandidateType, Scene
-from cil_runtime.formats.recipes import DatasetRecipe
-from cil_runtime.generation.candidates import Candidate, Proposer, apportion
-from cil_runtime.generation.scoring import Branch, play_branch, scores_of
-from cil_runtime.generation.stacking import (
+from cil_runtime.branching.candidates import Candidate, Proposer, apportion
+from cil_runtime.branching.scoring import Branch, play_branch, scores_of
+from cil_runtime.branching.stacking import (
     require,
     stack_actions,
     stack_branches,
     stack_observations,
 )
+from cil_runtime.datasets.scene import Branches, CandidateType, Scene
+from cil_runtime.formats.recipes import DatasetRecipe
 from cil_runtime.simulators import contract
-from cil_runtime.simulators.protocol import Action, Observation, Simulator
+from cil_runtime.simulators.protocol import Simulator
 from cil_runtime.simulators.seeds import scene_seed
+from cil_runtime.spaces import Action, Observation
 
 if TYPE_CHECKING:
     from cil_runtime.model import Policy
@@ -103,18 +104,12 @@ class ScenePlayer:
             self._simulator.reset(scene.task, scene.seed)
             driver = self._driver(scene.task)
             if driver:
-                seen = scene.observation
                 for past in range(frame + 1):
-                    driver(Observation(seen.features[past], seen.bodies[past][seen.mask[past]]))
-            stored = scene.action
-            branches = {}
-            for row in order:
-                action = Action(
-                    int(stored.kind[frame, row]),
-                    int(stored.duration[frame, row]),
-                    stored.coordinates[frame, row].copy(),
-                )
-                branches[row] = self._branch(scene.states[frame], action, driver)
+                    driver(scene.observation.one(past))
+            branches = {
+                row: self._branch(scene.states[frame], scene.action.one((frame, row)), driver)
+                for row in order
+            }
             group = [branches[row] for row in sorted(branches)]
             return stack_branches(self._simulator, [group], (len(group),))
 

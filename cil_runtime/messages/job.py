@@ -6,7 +6,7 @@ from typing import ClassVar, Self
 
 from pydantic import ValidationError
 
-from cil_runtime.api.base import Model
+from cil_runtime.api.base import Struct
 from cil_runtime.api.dataset import DatasetSpec
 from cil_runtime.api.errors import CilError, Reason, describe
 from cil_runtime.api.location import Location
@@ -17,14 +17,14 @@ from cil_runtime.api.workload import PodSettings
 JOB_VARIABLE = "CIL_JOB"
 
 
-class ReportTarget(Model):
+class ReportTarget(Struct):
     """A ConfigMap in the job's namespace, or a folder that stands for one."""
 
     config_map: str | None = None
     folder: str | None = None
 
 
-class JobHeader(Model):
+class JobHeader(Struct):
     """Whose attempt this is, and where it reports."""
 
     kind: ClassVar[str]

@@ -10,7 +10,7 @@ from typing import Literal, get_args
 
 from pydantic import Field
 
-from cil_runtime.api.base import Model
+from cil_runtime.api.base import Struct
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.storage import Store
 
@@ -20,7 +20,7 @@ FOLDER = "tensorboard"
 _NAME = re.compile(rf"{FOLDER}/events\.out\.tfevents\.(\d+)\.\d")
 
 
-class Point(Model):
+class Point(Struct):
     """The values of some tags at one step."""
 
     step: int

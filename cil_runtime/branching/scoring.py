@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cil_runtime.simulators.protocol import Action, Observation, Outcome, Simulator
+from cil_runtime.simulators.protocol import Outcome, Simulator
+from cil_runtime.spaces import Action, Observation
 
 # By how much a late success beats the best failure, as a share of the scores' size.
 _SUCCESS_MARGIN = 0.01

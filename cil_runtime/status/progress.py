@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Mapping
 from datetime import timedelta
 
-from cil_runtime.api.conditions import StatusT
-from cil_runtime.api.metrics import COUNTERS_BY_KIND, DATASET_GAUGES, TRAINING_GAUGES, Family
-from cil_runtime.api.report import Report
 from cil_runtime.api.status import Cause, StatusReason
+from cil_runtime.messages.metrics import COUNTERS_BY_KIND, DATASET_GAUGES, TRAINING_GAUGES, Family
+from cil_runtime.messages.report import Report
+from cil_runtime.status.conditions import StatusT
 
 # The stages around these, such as validating, count work of their own from zero.
 _MAIN_STAGES = ("generating", "training")

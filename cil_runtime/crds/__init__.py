@@ -1,0 +1,1 @@
+"""The CustomResourceDefinitions, derived from the models in `api`."""

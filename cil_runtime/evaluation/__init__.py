@@ -1,0 +1,1 @@
+"""Plays a policy on scenes that no dataset holds."""

@@ -1,0 +1,1 @@
+"""Turns stored datasets into the weighted batches that a network trains on."""

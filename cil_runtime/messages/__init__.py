@@ -1,0 +1,1 @@
+"""What a workload and its supervisor tell each other: the job, and the report with its metrics."""

@@ -1,0 +1,1 @@
+"""A stored training run: its record, its checkpoints and its curves."""

@@ -1,0 +1,79 @@
+"""Many observations or actions, as arrays that share their leading dimensions."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cil_runtime.spaces.schemas import ObservationSchema
+from cil_runtime.spaces.values import Action, Observation
+
+
+class Columns:
+    """A dataclass of arrays or tensors that are indexed, changed and joined together."""
+
+    def map(self, change: Callable[[Any], Any]) -> Self:
+        return type(self)(*map(change, vars(self).values()))
+
+    def __getitem__(self, index: Any) -> Self:
+        return type(self)(*[column[index] for column in vars(self).values()])
+
+    @classmethod
+    def join(cls, parts: Sequence[Self], how: Callable[[Any], Any] = np.concatenate) -> Self:
+        return cls(*map(how, zip(*[vars(part).values() for part in parts], strict=True)))
+
+    @classmethod
+    def stack(cls, parts: Sequence[Self]) -> Self:
+        return cls.join(parts, np.stack)
+
+
+@dataclass(frozen=True)
+class Observations(Columns):
+    """`features [..., G]`, and `bodies [..., N, F]` padded with zeros where `mask [..., N]` is off.
+
+    `N` is the schema's `max_bodies`, and the real bodies come first.
+    """
+
+    features: NDArray[np.float32]
+    bodies: NDArray[np.float32]
+    mask: NDArray[np.bool_]
+
+    @classmethod
+    def of(cls, observations: Sequence[Observation], schema: ObservationSchema) -> Self:
+        """One row for each observation."""
+        features = np.array([each.features for each in observations], np.float32)
+        counts = np.array([len(each.bodies) for each in observations])
+        mask = np.arange(schema.max_bodies) < counts[:, None]
+        bodies = np.zeros((*mask.shape, len(schema.body_features)), np.float32)
+        if counts.max() > schema.max_bodies:
+            raise ValueError(f"an observation has more than {schema.max_bodies} bodies")
+        if present := [each.bodies for each in observations if len(each.bodies)]:
+            bodies[mask] = np.concatenate(present).reshape(counts.sum(), bodies.shape[-1])
+        return cls(features.reshape(len(counts), len(schema.features)), bodies, mask)
+
+    def one(self, index: Any) -> Observation:
+        return Observation(self.features[index], self.bodies[index][self.mask[index]])
+
+
+@dataclass(frozen=True)
+class Actions(Columns):
+    """`kind [...]`, `duration [...]` and `coordinates [..., C]`."""
+
+    kind: NDArray[np.int64]
+    duration: NDArray[np.int64]
+    coordinates: NDArray[np.float32]
+
+    @classmethod
+    def of(cls, actions: Sequence[Action]) -> Self:
+        """One row for each action."""
+        return cls(
+            np.array([action.kind for action in actions]),
+            np.array([action.duration for action in actions]),
+            np.array([action.coordinates for action in actions], np.float32),
+        )
+
+    def one(self, index: Any) -> Action:
+        coordinates = self.coordinates[index].copy()
+        return Action(int(self.kind[index]), int(self.duration[index]), coordinates)
