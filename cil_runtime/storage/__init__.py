@@ -4,9 +4,26 @@ from pathlib import Path
 
 from cil_runtime.api.location import Location
 from cil_runtime.storage.folder import FolderStore
-from cil_runtime.storage.store import Conflict, Entry, Missing, Store, Tagged, checksum
+from cil_runtime.storage.store import (
+    Conflict,
+    Entry,
+    Missing,
+    Store,
+    Tagged,
+    checksum,
+    file_checksum,
+)
 
-__all__ = ["Conflict", "Entry", "Missing", "Store", "Tagged", "checksum", "open_store"]
+__all__ = [
+    "Conflict",
+    "Entry",
+    "Missing",
+    "Store",
+    "Tagged",
+    "checksum",
+    "file_checksum",
+    "open_store",
+]
 
 
 def open_store(location: Location | str | Path) -> Store:

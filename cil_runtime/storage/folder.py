@@ -2,11 +2,14 @@
 
 import errno
 import fcntl
+import io
 import os
+import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.storage.store import Entry, Store, Tagged, checksum
@@ -44,7 +47,19 @@ class FolderStore(Store):
         path = self._path(key)
         with _classified("write", path):
             path.parent.mkdir(parents=True, exist_ok=True)
-            _replace(path, data)
+            _replace(path, io.BytesIO(data))
+
+    def write_file(self, key: str, source: Path) -> None:
+        path = self._path(key)
+        with _classified("write", path), source.open("rb") as file:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            _replace(path, file)
+
+    @contextmanager
+    def _local_copy(self, key: str) -> Iterator[Path | None]:
+        path = self._path(key)
+        with _classified("read", path):
+            yield path if path.exists() else None
 
     def write_if(self, key: str, data: bytes, tag: str | None) -> str:
         path = self._path(key)
@@ -55,7 +70,7 @@ class FolderStore(Store):
                 fcntl.flock(lock, fcntl.LOCK_EX)
                 found = self.read_tagged(key)
                 if (found.tag if found else None) == tag:
-                    _replace(path, data)
+                    _replace(path, io.BytesIO(data))
                 elif found is None or found.data != data:
                     raise self._conflict(key)
         return checksum(data)
@@ -91,11 +106,11 @@ class FolderStore(Store):
                         yield Entry(path.relative_to(self._root).as_posix(), path.stat().st_size)
 
 
-def _replace(path: Path, data: bytes) -> None:
+def _replace(path: Path, source: BinaryIO) -> None:
     partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
         with partial.open("xb") as file:
-            file.write(data)
+            shutil.copyfileobj(source, file)
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)

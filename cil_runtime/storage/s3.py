@@ -1,8 +1,12 @@
 """A store under an S3 prefix, on AWS or any compatible server."""
 
 import io
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 from boto3.s3.transfer import TransferConfig
 from botocore.exceptions import ClientError
@@ -58,14 +62,36 @@ class S3Store(Store):
         return self._connection.request(f"read {self.url(key)}", get)
 
     def write(self, key: str, data: bytes) -> None:
+        self._upload(key, lambda: io.BytesIO(data), len(data))
+
+    def write_file(self, key: str, source: Path) -> None:
+        self._upload(key, lambda: source.open("rb"), source.stat().st_size)
+
+    def _upload(self, key: str, open_source: Callable[[], BinaryIO], size: int) -> None:
         def put(s3: "S3Client") -> None:
-            if len(data) <= PART_SIZE:
-                s3.put_object(Bucket=self._bucket, Key=self._prefix + key, Body=data)
-                return
-            parts = TransferConfig(multipart_threshold=PART_SIZE, multipart_chunksize=PART_SIZE)
-            s3.upload_fileobj(io.BytesIO(data), self._bucket, self._prefix + key, Config=parts)
+            with open_source() as source:
+                if size <= PART_SIZE:
+                    s3.put_object(Bucket=self._bucket, Key=self._prefix + key, Body=source.read())
+                    return
+                parts = TransferConfig(multipart_threshold=PART_SIZE, multipart_chunksize=PART_SIZE)
+                s3.upload_fileobj(source, self._bucket, self._prefix + key, Config=parts)
 
         self._connection.request(f"write {self.url(key)}", put)
+
+    @contextmanager
+    def _local_copy(self, key: str) -> Iterator[Path | None]:
+        def get(s3: "S3Client") -> Path | None:
+            try:
+                response = s3.get_object(Bucket=self._bucket, Key=self._prefix + key)
+            except s3.exceptions.NoSuchKey:
+                return None
+            with path.open("wb") as file:
+                shutil.copyfileobj(response["Body"], file)
+            return path
+
+        with tempfile.TemporaryDirectory(prefix="cil-") as folder:
+            path = Path(folder, "download")
+            yield self._connection.request(f"read {self.url(key)}", get)
 
     def write_if(self, key: str, data: bytes, tag: str | None) -> str:
         condition: dict[str, Any] = {"IfNoneMatch": "*"} if tag is None else {"IfMatch": tag}

@@ -3,7 +3,9 @@
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from typing import NamedTuple
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import NamedTuple, cast
 
 from cil_runtime.api.errors import CilError, Reason
 
@@ -35,6 +37,11 @@ def checksum(data: bytes) -> str:
     return f"sha256:{hashlib.sha256(data).hexdigest()}"
 
 
+def file_checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return f"sha256:{hashlib.file_digest(file, 'sha256').hexdigest()}"
+
+
 class Store(ABC):
     """Files named by `/`-separated keys. A write is seen whole or not at all. Thread-safe."""
 
@@ -61,13 +68,23 @@ class Store(ABC):
     def read_checked(self, key: str, expected: str) -> bytes:
         """Read a file that must exist and have the `checksum` that was recorded for it."""
         found = self.read_tagged(key)
+        self._require(key, found and checksum(found.data), expected)
+        return cast(Tagged, found).data
+
+    @contextmanager
+    def open_checked(self, key: str, expected: str) -> Iterator[Path]:
+        """Like `read_checked`, for a file too large for memory: its path on a local disk."""
+        with self._local_copy(key) as path:
+            self._require(key, file_checksum(path) if path else None, expected)
+            yield cast(Path, path)
+
+    def _require(self, key: str, found: str | None, expected: str) -> None:
         if found is None:
             raise CilError(Reason.DAMAGED_DATA, f"{self.url(key)} is missing")
-        if checksum(found.data) != expected:
+        if found != expected:
             raise CilError(
                 Reason.DAMAGED_DATA, f"{self.url(key)} is damaged: its checksum does not match"
             )
-        return found.data
 
     def _conflict(self, key: str) -> Conflict:
         return Conflict(Reason.CONCURRENT_WRITER, f"another writer has changed {self.url(key)}")
@@ -87,6 +104,14 @@ class Store(ABC):
     @abstractmethod
     def write(self, key: str, data: bytes) -> None:
         """Create or replace a file."""
+
+    @abstractmethod
+    def write_file(self, key: str, source: Path) -> None:
+        """Like `write`, from a local file that is never in memory whole."""
+
+    @abstractmethod
+    def _local_copy(self, key: str) -> AbstractContextManager[Path | None]:
+        """The file on a local disk, or None if the store says that it doesn't exist."""
 
     @abstractmethod
     def write_if(self, key: str, data: bytes, tag: str | None) -> str:

@@ -141,3 +141,15 @@ def test_a_dataset_grows_and_shows_its_damage(location, store, tmp_path):
     sound, altered = dataset.manifest.shards
     store.write(altered.key, store.read(altered.key)[::-1])
     assert dict(check_shards(store, [sound, altered])) == {sound: True, altered: False}
+
+
+def test_a_large_file_goes_from_disk_to_disk_and_is_checked(store, tmp_path, monkeypatch):
+    monkeypatch.setattr("cil_runtime.storage.s3.PART_SIZE", 5 * 2**20)
+    data = bytes(range(256)) * (6 * 2**12)
+    (tmp_path / "source").write_bytes(data)
+    store.write_file("large", tmp_path / "source")
+    with store.open_checked("large", checksum(data)) as path:
+        assert path.read_bytes() == data
+    for key, problem in (("large", "checksum does not match"), ("absent", "is missing")):
+        with pytest.raises(CilError, match=problem), store.open_checked(key, checksum(b"")):
+            pass
