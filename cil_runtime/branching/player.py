@@ -14,15 +14,11 @@ import numpy as np
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.branching.candidates import Candidate, Proposer, apportion
 from cil_runtime.branching.scoring import Branch, play_branch, scores_of
-from cil_runtime.branching.stacking import (
-    require,
-    stack_actions,
-    stack_branches,
-    stack_observations,
-)
+from cil_runtime.branching.stacking import shaped, stack_branches
 from cil_runtime.datasets.scene import Branches, CandidateType, Scene
 from cil_runtime.formats.recipes import DatasetRecipe
 from cil_runtime.simulators import contract
+from cil_runtime.simulators.contract import require, stack_actions, stack_observations
 from cil_runtime.simulators.protocol import Simulator
 from cil_runtime.simulators.seeds import scene_seed
 from cil_runtime.spaces import Action, Observation
@@ -180,6 +176,7 @@ class ScenePlayer:
         self, task: str, index: int, seed: int, steps: int, frames: list[_Frame]
     ) -> Scene:
         shape = (len(frames), self._recipe.k)
+        schema, spec = self._simulator.schema, self._simulator.action_spec
         types, actions = zip(*(row for frame in frames for row in frame.candidates), strict=True)
         branches = stack_branches(self._simulator, [frame.branches for frame in frames], shape)
         return Scene(
@@ -189,15 +186,11 @@ class ScenePlayer:
             trunk_noise=self._recipe.trunk_noise if types[0] is CandidateType.EXPERT else 0.0,
             simulator_steps=steps,
             states=tuple(frame.state for frame in frames),
-            observation=stack_observations(
-                self._simulator, [f.observation for f in frames], shape[:1]
-            ),
-            trunk_action=stack_actions(
-                self._simulator, [frame.trunk_action for frame in frames], shape[:1]
-            ),
+            observation=stack_observations([frame.observation for frame in frames], schema),
+            trunk_action=stack_actions([frame.trunk_action for frame in frames], spec),
             candidate_type=np.array(types, np.int8).reshape(shape),
             is_oracle=np.array([[frame.oracle] for frame in frames]) == np.arange(shape[1]),
-            action=stack_actions(self._simulator, actions, shape),
+            action=shaped(stack_actions(actions, spec), shape),
             branches=branches,
         )
 

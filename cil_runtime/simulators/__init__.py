@@ -5,18 +5,32 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from cil_runtime.simulators.batch import BatchSimulator, LoopedBatch, Outcomes
 from cil_runtime.simulators.options import SimulatorOptions, parse_options, without_defaults
 from cil_runtime.simulators.protocol import Outcome, Simulator
 from cil_runtime.simulators.registry import create_simulator, register_simulator
-from cil_runtime.spaces import Action, ActionKind, ActionSpec, Observation, ObservationSchema
+from cil_runtime.spaces import (
+    Action,
+    ActionKind,
+    Actions,
+    ActionSpec,
+    Observation,
+    Observations,
+    ObservationSchema,
+)
 
 __all__ = [
     "Action",
     "ActionKind",
     "ActionSpec",
+    "Actions",
+    "BatchSimulator",
+    "LoopedBatch",
     "Observation",
     "ObservationSchema",
+    "Observations",
     "Outcome",
+    "Outcomes",
     "Simulator",
     "SimulatorOptions",
     "create_simulator",

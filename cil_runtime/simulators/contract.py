@@ -1,7 +1,7 @@
 """Compares what a simulator returns with what it declares, and says where they differ."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from numbers import Integral, Real
 from typing import Any
 
@@ -9,7 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cil_runtime.simulators.protocol import Outcome, Simulator
-from cil_runtime.spaces import Action, ActionSpec, Observation, ObservationSchema
+from cil_runtime.spaces import (
+    Action,
+    Actions,
+    ActionSpec,
+    Observation,
+    Observations,
+    ObservationSchema,
+)
 
 _DECLARED: dict[str, tuple[type, ...]] = {
     "version": (str,),
@@ -70,10 +77,9 @@ def outcome_faults(outcome: object, simulator: Simulator) -> Iterator[str]:
         yield f"steps is {outcome.steps!r}, so an episode might never end"
 
 
-def actions_are_sound(
-    kinds: NDArray[Any], durations: NDArray[Any], coordinates: NDArray[Any], spec: ActionSpec
-) -> bool:
+def actions_are_sound(actions: Actions, spec: ActionSpec) -> bool:
     """Whether stacked actions are all within the spec. `action_faults` says how one isn't."""
+    kinds, durations, coordinates = actions.kind, actions.duration, actions.coordinates
     if not (kinds.dtype.kind in "iu" and durations.dtype.kind in "iu"):
         return False
     if coordinates.shape != (len(kinds), spec.max_coordinates):
@@ -84,6 +90,44 @@ def actions_are_sound(
     used = np.array([len(kind.coordinates) for kind in spec.kinds])[kinds]
     # The limit is 1 for a slot that is used, and 0 for the rest.
     return bool((np.abs(coordinates) <= (np.arange(spec.max_coordinates) < used[:, None])).all())
+
+
+def require(faults: Iterable[str]) -> None:
+    if message := "; ".join(faults):
+        raise ValueError(message)
+
+
+def stack_observations(seen: Sequence[Observation], schema: ObservationSchema) -> Observations:
+    """Checked together, which is quick, and one by one only to say what is wrong."""
+    try:
+        stacked = Observations.of(seen, schema)
+        if not (np.isfinite(stacked.features).all() and np.isfinite(stacked.bodies).all()):
+            raise ValueError("an observation isn't finite")
+    except ValueError:
+        for each in seen:
+            require(observation_faults(each, schema))
+        raise
+    return stacked
+
+
+def stack_actions(actions: Sequence[Action], spec: ActionSpec) -> Actions:
+    try:
+        stacked = Actions.of(actions)
+        if not actions_are_sound(stacked, spec):
+            raise ValueError("an action doesn't fit the action spec")
+    except ValueError:
+        for action in actions:
+            require(f"an action's {fault}" for fault in action_faults(action, spec))
+        raise
+    kind, duration = stacked.kind.astype(np.int64), stacked.duration.astype(np.int64)
+    return Actions(kind, duration, stacked.coordinates)
+
+
+def stack_experts(answers: Sequence[Action | None], spec: ActionSpec) -> Actions | None:
+    actions = [answer for answer in answers if answer]
+    if 0 < len(actions) < len(answers):
+        raise ValueError("expert() must return an action in every state, or in none")
+    return stack_actions(actions, spec) if actions else None
 
 
 class Loans:
