@@ -15,6 +15,7 @@ import numpy as np
 
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.simulators import contract
+from cil_runtime.simulators.check_batch import batch_faults
 from cil_runtime.simulators.protocol import OffersNoOp, OffersWrongChoices, Outcome, Simulator
 from cil_runtime.simulators.registry import create_simulator, load_simulator, resolve_tasks
 from cil_runtime.simulators.seeds import scene_seed
@@ -93,6 +94,8 @@ def _check_here(
             _reset(simulator, recording)
             _replay(simulator, recording.decisions, "after the same reset and actions")
         _check_restores(simulator, recording)
+    with _during("in a batch"):
+        _require(batch_faults(simulator, recordings))
     return recordings
 
 

@@ -1,7 +1,8 @@
 """One Meta-World task on MuJoCo. Every use of Meta-World's private attributes is in this module."""
 
 import copy
-from functools import partial
+from dataclasses import dataclass
+from functools import lru_cache, partial
 from typing import Any
 
 import mujoco
@@ -29,10 +30,19 @@ def open_env(task_class: type) -> Any:
     return env
 
 
+@dataclass(frozen=True)
+class _Scene:
+    """What a reset left in the model, in the environment's attributes and in MuJoCo's data."""
+
+    model: list[NDArray[np.float64]]
+    attributes: dict[str, Any]
+    snapshot: bytes
+
+
 class TaskPhysics:
     """Plays held actions as `env.step` would, but reads the scene only when each one ends."""
 
-    def __init__(self, task: str) -> None:
+    def __init__(self, task: str, scenes_kept: int = 0) -> None:
         self.env = env = open_env(with_shortcuts(ALL_V3_ENVIRONMENTS[task]))
         self.model, self.data = env.model, env.data
         self.readings = np.zeros(READINGS)
@@ -52,8 +62,17 @@ class TaskPhysics:
             # An array with a base is a live view of MuJoCo's data, and must stay one.
             if isinstance(value, dict) or (isinstance(value, np.ndarray) and value.base is None)
         }
+        self._model_arrays = [self.model.body_pos, self.model.site_pos]
+        self._scene_of = lru_cache(scenes_kept)(self._build_scene)
 
     def reset(self, seed: int) -> None:
+        scene = self._scene_of(seed)
+        for array, values in zip(self._model_arrays, scene.model, strict=True):
+            array[:] = values
+        vars(self.env).update(scene.attributes)
+        self.restore(scene.snapshot)
+
+    def _build_scene(self, seed: int) -> _Scene:
         env = self.env
         # A reset moves bodies in the model and edits arrays in place, which would leak into the
         # next scene.
@@ -77,6 +96,9 @@ class TaskPhysics:
         self._read()
         # bin-picking remembers a distance from its first reward, which no snapshot would hold.
         env.evaluate_state(self.readings, np.zeros(4, np.float32))
+        # The attributes need no copies: only a reset edits arrays in place, and it makes its own.
+        model = [array.copy() for array in self._model_arrays]
+        return _Scene(model, dict(vars(env)), self.snapshot())
 
     def hold(self, action: NDArray[np.float32], steps: int) -> tuple[float, bool] | None:
         """The reward and success after `steps` of `action`, or None if the physics diverged."""

@@ -1,7 +1,7 @@
 """Meta-World behind the simulator protocol: its options, actions and biased expert."""
 
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from importlib.metadata import version
 from typing import Any
 
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from cil_runtime.api.base import Struct
+from cil_runtime.simulators.batch import LoopedBatch
 from cil_runtime.simulators.metaworld.features import GOAL, OBJECT, READINGS, SCHEMA, observation_of
 from cil_runtime.simulators.metaworld.tasks import MT10, MT50
 from cil_runtime.simulators.options import parse_options, without_defaults
@@ -19,6 +20,8 @@ from cil_runtime.spaces import Action, ActionKind, ActionSpec, Observation
 _ADAPTER_VERSION = 1
 # Building a task takes about 0.4 s and keeping it tens of megabytes.
 _TASKS_KEPT = 10
+# Of each task. A reset takes as long as several decisions, and remembering it a few kilobytes.
+_SCENES_KEPT = 32
 
 
 class ExpertBias(Struct):
@@ -60,7 +63,11 @@ class MetaWorld:
             settings.expert_bias.object,
             settings.expert_bias.goal,
         )
-        self._physics_of = lru_cache(_TASKS_KEPT)(TaskPhysics)
+        # A subclass may change the physics in ways that a remembered reset would miss.
+        self._scenes_kept = _SCENES_KEPT if type(self) is MetaWorld else 0
+        self._physics_of = lru_cache(_TASKS_KEPT)(
+            partial(TaskPhysics, scenes_kept=self._scenes_kept)
+        )
         self.physics: TaskPhysics
 
     @staticmethod
@@ -98,6 +105,10 @@ class MetaWorld:
 
     def expert(self) -> Action:
         return Action(0, 0, self.physics.expert(self.physics.readings + self._bias))
+
+    def batch(self) -> LoopedBatch | None:
+        """Scenes may be interleaved where returning to a recent one is cheap."""
+        return LoopedBatch(self) if self._scenes_kept else None
 
     def render(self, size: int) -> NDArray[np.uint8]:
         """A square picture of the current state. Needs a GL library."""

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from cil_runtime.simulators.batch import LoopedBatch
 from cil_runtime.simulators.options import parse_options, without_defaults
 from cil_runtime.simulators.protocol import Outcome
 from cil_runtime.simulators.toy.layout import draw_pieces
@@ -126,6 +127,10 @@ class Toy:
                 kind = PICK_AND_PLACE if kind == PUSH else PUSH
             choices.append(self._bring(index, self._goals[right], kind))
         return choices
+
+    def batch(self) -> LoopedBatch | None:
+        """Scenes may be interleaved, since a reset is cheap. A subclass's may not be."""
+        return LoopedBatch(self) if type(self) is Toy else None
 
     def render(self, size: int) -> NDArray[np.uint8]:
         within = self._task.success.within

@@ -11,6 +11,8 @@ from pydantic import Field
 from cil_runtime.api.base import Struct
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.simulators import render_mujoco
+from cil_runtime.simulators.batch import BatchSimulator
+from cil_runtime.simulators.gymnasium.rules import rules_of
 from cil_runtime.simulators.options import parse_options, without_defaults
 from cil_runtime.simulators.protocol import Outcome
 from cil_runtime.spaces import Action, ActionKind, ActionSpec, Observation, ObservationSchema
@@ -128,6 +130,19 @@ class Gymnasium:
 
     def expert(self) -> None:
         return None
+
+    def batch(self) -> BatchSimulator | None:
+        """Rows on `mujoco.rollout`, for the environments whose rules follow from their joints."""
+        from cil_runtime.simulators.gymnasium.rollout import RolloutBatch
+
+        rules = rules_of(self._env)
+        overridden = any(
+            getattr(type(self), name) is not getattr(Gymnasium, name)
+            for name in ("reset", "step", "snapshot", "restore", "expert")
+        )
+        if rules is None or overridden or self._env.model.npluginstate:
+            return None
+        return RolloutBatch(self._env, rules, self._steps)
 
     def render(self, size: int) -> NDArray[np.uint8]:
         model = self._env.model
