@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cil_runtime.simulators.batch import BatchSimulator, LoopedBatch, Outcomes
+from cil_runtime.simulators.mujoco_base import MujocoOptions, MujocoSimulator
 from cil_runtime.simulators.options import SimulatorOptions, parse_options, without_defaults
 from cil_runtime.simulators.protocol import Outcome, Simulator
 from cil_runtime.simulators.registry import create_simulator, register_simulator
@@ -26,6 +27,8 @@ __all__ = [
     "Actions",
     "BatchSimulator",
     "LoopedBatch",
+    "MujocoOptions",
+    "MujocoSimulator",
     "Observation",
     "ObservationSchema",
     "Observations",

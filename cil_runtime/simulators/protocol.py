@@ -111,6 +111,28 @@ class OffersNoOp(Protocol):
 
 
 @runtime_checkable
+class TranslatesNative(Protocol):
+    """Optional: for playing a policy in the Gymnasium environment that a simulator is made from.
+
+    Neither method needs a `reset`, or changes any state.
+    """
+
+    def from_native(self, task: str, observation: Any) -> Observation:
+        """What the simulator observes where its environment gives `observation`."""
+
+    def to_native(self, action: Action) -> Any:
+        """The environment's own action, to be given for each step of `action`'s duration."""
+
+
+@runtime_checkable
+class DeclaresStepTime(Protocol):
+    """Optional: how long a step is, from which a sensible length of a decision follows."""
+
+    seconds_per_step: float | None
+    """The simulated seconds in one of `Outcome.steps`, or None if that is unknown."""
+
+
+@runtime_checkable
 class Renders(Protocol):
     """Optional: pictures for `cil report`."""
 

@@ -10,7 +10,6 @@ from scipy.spatial.transform import Rotation
 
 from cil_runtime.api.errors import CilError
 from cil_runtime.simulators.metaworld import MetaWorld, shortcuts
-from cil_runtime.simulators.metaworld.features import observation_of
 from cil_runtime.simulators.metaworld.physics import open_env
 from cil_runtime.simulators.metaworld.tasks import MT10, MT50
 
@@ -54,14 +53,15 @@ def test_decisions_match_env_step(simulator, task):
     env = open_env(ALL_V3_ENVIRONMENTS[task])
     env._last_rand_vec = simulator.physics.env._last_rand_vec
     env.reset()
+    assert simulator.seconds_per_step == env.dt
     for _ in range(16):
         action = simulator.expert()
         outcome = simulator.step(action)
         for _ in range(4):
-            readings, reward, _, _, info = env.step(action.coordinates)
+            readings, reward, _, _, info = env.step(simulator.to_native(action))
         assert simulator.physics.data.qpos.tobytes() == env.data.qpos.tobytes()
         assert simulator.physics.data.qvel.tobytes() == env.data.qvel.tobytes()
-        expected = observation_of(readings).features
+        expected = simulator.from_native(task, readings).features
         np.testing.assert_allclose(outcome.observation.features, expected, atol=1e-6)
         assert outcome.reward == pytest.approx(reward, abs=1e-9)
         assert outcome.success == bool(info["success"])
@@ -74,6 +74,15 @@ def test_bias_misleads_the_expert_and_nobody_else(simulator):
     difference = biased.expert().coordinates - simulator.expert().coordinates
     # The reach expert's gain is 5.
     np.testing.assert_allclose(difference, [0.15, 0, 0, 0], atol=1e-6)
+
+
+def test_the_expert_can_be_switched_off():
+    simulator = MetaWorld({"expert": False})
+    simulator.reset("reach-v3", 1)
+    batch = simulator.batch()
+    batch.load("reach-v3", [1], [simulator.snapshot()])
+    assert (simulator.expert(), batch.expert()) == (None, None)
+    assert MetaWorld.canonical_options({"expert": True}) == {}
 
 
 def test_divergence_ends_the_episode(simulator, tmp_path, monkeypatch):

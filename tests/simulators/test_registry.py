@@ -26,7 +26,7 @@ from cil_runtime.simulators.toy import Toy
         ("toy", {"maxStep": 3}, [], "options.maxStep: unknown option; did you mean 'maxSteps'?"),
         ("metaworld", {}, ["MT-10"], "did you mean 'MT10'?"),
         ("metaworld", {"expertBiass": {}}, [], "did you mean 'expertBias'?"),
-        ("gymnasium", {}, ["Hopper-v4"], "did you mean 'Hopper-v5'?"),
+        ("gymnasium", {}, ["Hoper-v5"], "did you mean 'Hopper-v5'?"),
         ("gymnasium", {}, ["Hopper-v5", "Ant-v5"], "give each a dataset of its own"),
         ("json:Missing", {}, [], "can't load 'json:Missing'"),
         ("no_such_module:Sim", {}, [], "No module named 'no_such_module'"),

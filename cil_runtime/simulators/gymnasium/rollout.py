@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import mujoco
@@ -10,12 +11,17 @@ from mujoco.rollout import Rollout
 from numpy.typing import NDArray
 
 from cil_runtime.simulators.batch import Outcomes
+from cil_runtime.simulators.gymnasium.catalogue import GymnasiumOptions
+from cil_runtime.simulators.gymnasium.episodes import Episodes
 from cil_runtime.simulators.gymnasium.rules import Flags, Floats, Rules
+from cil_runtime.simulators.gymnasium.translation import ActionTranslator
 from cil_runtime.spaces import Actions, Observations
 
 # MuJoCo answers divergence by silently resetting its data, the clock included. Every row's clock
 # starts here, so that a reset shows even in a scene's first step.
 _CLOCK_START = 1.0
+# Each randomised scene has a model of its own, of a few megabytes.
+_MODELS_KEPT = 64
 
 
 class RolloutBatch:
@@ -25,13 +31,23 @@ class RolloutBatch:
     then differs from `env.step`'s by the solver's tolerance, and follows from the snapshot exactly.
     """
 
-    def __init__(self, env: Any, rules: Rules, steps: int) -> None:
+    def __init__(
+        self,
+        episodes: Episodes,
+        rules: Rules,
+        actions: ActionTranslator,
+        settings: GymnasiumOptions,
+    ) -> None:
+        env, steps = episodes.unwrapped, settings.steps_per_decision
         model = self._model = copy.copy(env.model)
         self._data = [mujoco.MjData(model)]
         self._rollout = Rollout(nthread=0)
         self._rules, self._steps, self._frame_skip = rules, steps, env.frame_skip
-        low, high = env.action_space.low, env.action_space.high
-        self._middle, self._half_range = (high + low) / 2, (high - low) / 2
+        self._middle, self._half_range = actions.middle, actions.half_range
+        self._randomize, self._randomizer = settings.randomize, episodes.randomizer
+        self._model_of = lru_cache(_MODELS_KEPT)(self._randomized_model)
+        self._seeds: list[int] = []
+        self._scene_models: dict[int, Any] = {}
         self._step_seconds = env.dt
         # A clock that is behind these after each step was reset or stopped.
         self._due = _CLOCK_START + env.dt * np.arange(1, steps + 1) - model.opt.timestep / 2
@@ -46,6 +62,9 @@ class RolloutBatch:
 
     def load(self, task: str, seeds: Sequence[int], states: Sequence[bytes]) -> None:
         self._rows = np.frombuffer(bytearray().join(states)).reshape(len(states), -1)
+        self._seeds = list(seeds)
+        if self._randomizer:
+            self._scene_models = {seed: self._model_of(seed) for seed in self._seeds}
         if len(states) > len(self._models):
             self._allocate(len(states))
 
@@ -57,7 +76,7 @@ class RolloutBatch:
             rewards, ended = self._rules.judge(path[..., self._joints], control)
         diverged = self._diverged(path[:, 1:])
         ended = ended | diverged
-        terminated = ended.any(1)
+        terminated = np.asarray(ended.any(1))
         steps = np.where(terminated, ended.argmax(1) + 1, self._steps)
         # A step that diverged earns nothing, and leaves its row at the last sane state.
         each = np.arange(len(rows))
@@ -77,6 +96,12 @@ class RolloutBatch:
         # The body positions in these are those that were loaded. No environment here reads them.
         return [row.tobytes() for row in self._rows]
 
+    def _randomized_model(self, seed: int) -> Any:
+        model = copy.copy(self._model)
+        if self._randomizer:
+            self._randomizer.apply(model, seed)
+        return model
+
     def _allocate(self, count: int) -> None:
         substeps = self._steps * self._frame_skip
         self._models = [self._model] * count
@@ -91,8 +116,11 @@ class RolloutBatch:
         start[:, 0] = _CLOCK_START
         controls, states, path = self._controls[:count], self._states[:count], self._path[:count]
         controls[:] = control[:, None]
+        models = self._models[:count]
+        if self._randomizer:
+            models = [self._scene_models[self._seeds[row]] for row in rows.tolist()]
         self._rollout.rollout(
-            self._models[:count],
+            models,
             self._data,
             start,
             controls,
@@ -109,13 +137,21 @@ class RolloutBatch:
         tame = (np.abs(after) < mujoco.mjMAXVAL).all(2)
         return np.asarray(~tame | (after[..., 0] < self._due))
 
+    def _observe(self) -> Floats:
+        seen = self._rules.observe(self._rows[:, self._joints])
+        if not self._randomize.adds_noise:
+            return seen
+        moments = list(zip(self._seeds, self._rows[:, 0].tolist(), strict=True))
+        noise = {moment: self._randomize.noise(*moment, seen.shape[1]) for moment in set(moments)}
+        return np.asarray(seen + np.array([noise[moment] for moment in moments]))
+
     def _outcomes(
         self, rows: NDArray[np.intp], reward: Floats, terminated: Flags, steps: NDArray[np.int64]
     ) -> Outcomes:
         count = len(self._rows)
         outcomes = Outcomes(
             Observations(
-                self._rules.observe(self._rows[:, self._joints]).astype(np.float32),
+                self._observe().astype(np.float32),
                 np.zeros((count, 0, 0), np.float32),
                 np.zeros((count, 0), bool),
             ),

@@ -33,7 +33,7 @@ class Rules:
 class _InvertedPendulum(Rules):
     def judge(self, joints: Floats, control: NDArray[np.float32]) -> tuple[Floats, Flags]:
         fallen = np.abs(joints[:, 1:, 1]) > 0.2
-        return 1.0 - fallen, fallen
+        return np.where(fallen, 0.0, 1.0), fallen
 
 
 class _Runner(Rules):

@@ -1,51 +1,35 @@
-"""Gymnasium's MuJoCo environments, which have neither an expert nor a success signal."""
+"""Any registered Gymnasium environment, behind the simulator protocol."""
 
+import math
 from collections.abc import Mapping, Sequence
-from importlib.metadata import version
-from typing import Any, Literal, get_args
+from contextlib import suppress
+from importlib.metadata import PackageNotFoundError, version
+from numbers import Real
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field
 
-from cil_runtime.api.base import Struct
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.simulators import render_mujoco
 from cil_runtime.simulators.batch import BatchSimulator
+from cil_runtime.simulators.gymnasium.catalogue import (
+    MUJOCO_V5,
+    SUCCESS_KEYS,
+    AnyEnvironment,
+    GymnasiumOptions,
+    load_expert,
+    require_registered,
+)
 from cil_runtime.simulators.gymnasium.rules import rules_of
 from cil_runtime.simulators.options import parse_options, without_defaults
 from cil_runtime.simulators.protocol import Outcome
-from cil_runtime.spaces import Action, ActionKind, ActionSpec, Observation, ObservationSchema
+from cil_runtime.spaces import Action, Observation
 
-# Listed here so that checking a resource imports no physics, and because a snapshot is only
-# known to be complete for these.
-Environment = Literal[
-    "Ant-v5",
-    "HalfCheetah-v5",
-    "Hopper-v5",
-    "Humanoid-v5",
-    "HumanoidStandup-v5",
-    "InvertedDoublePendulum-v5",
-    "InvertedPendulum-v5",
-    "Pusher-v5",
-    "Reacher-v5",
-    "Swimmer-v5",
-    "Walker2d-v5",
-]
+if TYPE_CHECKING:
+    from cil_runtime.simulators.gymnasium.episodes import Step
 
 _ADAPTER_VERSION = 1
-_NO_BODIES = np.zeros((0, 0), np.float32)
-
-
-class GymnasiumOptions(Struct):
-    """`spec.simulator.options` for gymnasium."""
-
-    environment: Environment | None = None
-    """Unset, the one that `spec.tasks` names."""
-    steps_per_decision: int = Field(default=1, ge=1, le=1000)
-    """Environment steps for which each action is held. Their rewards are summed."""
-    arguments: dict[str, Any] = Field(default={})
-    """Keyword arguments of the environment, such as `ctrl_cost_weight`."""
 
 
 class Gymnasium:
@@ -54,36 +38,45 @@ class Gymnasium:
     success_reward: float | None = None
 
     def __init__(self, options: Mapping[str, Any]) -> None:
-        import mujoco
+        # Imported here so that checking a spec loads neither MuJoCo nor Gymnasium.
+        import mujoco  # noqa: F401
 
-        settings = parse_options(GymnasiumOptions, options)
-        wrapped = _make(settings)
-        self._mujoco = mujoco
-        self._env = wrapped.unwrapped
-        self._steps = settings.steps_per_decision
-        self._parts = mujoco.mjtState.mjSTATE_INTEGRATION
-        self._state_size = mujoco.mj_stateSize(self._env.model, self._parts)
-        low, high = self._env.action_space.low, self._env.action_space.high
-        self._middle, self._half_range = (high + low) / 2, (high - low) / 2
+        from cil_runtime.simulators.gymnasium import episodes, translation, trial
 
-        self.version = (
-            f"{_ADAPTER_VERSION} (gymnasium {version('gymnasium')}, mujoco {version('mujoco')})"
-        )
-        self.max_steps: int = wrapped.spec.max_episode_steps
-        # The names carry the environment's, since Walker2d and HalfCheetah have equal shapes.
-        size = self._env.observation_space.shape[0]
-        self.schema = ObservationSchema(
-            features=tuple(f"{settings.environment}[{index}]" for index in range(size))
-        )
-        controls = tuple(f"control_{index}" for index in range(len(low)))
-        self.action_spec = ActionSpec(
-            kinds=(ActionKind(name="control", coordinates=controls),), durations=(self._steps,)
-        )
+        settings = self._settings = parse_options(GymnasiumOptions, options)
+        name, self._steps = str(settings.environment), settings.steps_per_decision
+        self._expert = load_expert(settings)
+        self._known = name in MUJOCO_V5 and self._expert is None
+        way = episodes.MujocoEpisodes if self._known else episodes.ObjectEpisodes
+        self._episodes: episodes.Episodes = way(settings)
+        env, self._env = self._episodes.env, self._episodes.unwrapped
+        self._observations = translation.ObservationTranslator(name, env.observation_space)
+        self._actions = translation.ActionTranslator(name, env.action_space, self._steps)
+        self._seed = 0
+
+        self.version = f"{_ADAPTER_VERSION} ({_package_versions(self._env)})"
+        self.max_steps = self._episodes.max_steps
+        self.seconds_per_step = _seconds_per_step(self._env)
+        self.schema, self.action_spec = self._observations.schema, self._actions.spec
+        ceiling = settings.success_reward
+        if not self._known:
+            # A subclass may not be ready to play until its own __init__ has run.
+            plain = object.__new__(Gymnasium)
+            vars(plain).update(vars(self))
+            best = max(seen.reward / seen.steps for seen in trial.try_out(plain, name))
+            if ceiling is None and self._episodes.signals_success:
+                ceiling = math.ceil(max(0.0, best)) + 1.0
+        if ceiling is not None:
+            self.success_reward = ceiling * self._steps
 
     @staticmethod
     def tasks(options: Mapping[str, Any]) -> Sequence[str]:
-        chosen = parse_options(GymnasiumOptions, options).environment
-        return [chosen] if chosen else get_args(Environment)
+        settings = parse_options(GymnasiumOptions, options)
+        load_expert(settings)
+        if settings.environment is None:
+            return AnyEnvironment(MUJOCO_V5)
+        require_registered(settings, settings.environment)
+        return [settings.environment]
 
     @staticmethod
     def options_for(options: Mapping[str, Any], tasks: Sequence[str]) -> Mapping[str, Any]:
@@ -93,7 +86,12 @@ class Gymnasium:
                 f"spec.tasks: {' and '.join(tasks)} have different observations and actions; "
                 "give each a dataset of its own",
             )
-        return {**options, "environment": tasks[0]} if tasks else options
+        if not tasks:
+            return options
+        # Only the imports are read, since a subclass may take options of its own.
+        imports = parse_options(GymnasiumOptions, {"imports": options.get("imports", ())})
+        require_registered(imports, tasks[0])
+        return {**options, "environment": tasks[0]}
 
     @staticmethod
     def canonical_options(options: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -101,65 +99,80 @@ class Gymnasium:
         return without_defaults(GymnasiumOptions, {**options, "environment": None})
 
     def reset(self, task: str, seed: int) -> Observation:
-        features, _ = self._env.reset(seed=seed)
-        return Observation(features.astype(np.float32), _NO_BODIES)
+        self._seed = seed
+        return self._arrive(self._episodes.reset(seed))
 
     def step(self, action: Action) -> Outcome:
-        control = self._middle + self._half_range * action.coordinates
-        total, steps, terminated = 0.0, 0, False
-        while steps < self._steps and not terminated:
-            features, reward, terminated, _, _ = self._env.step(control)
-            total += float(reward)
-            steps += 1
-        observation = Observation(features.astype(np.float32), _NO_BODIES)
-        return Outcome(observation, total, terminated=bool(terminated), steps=steps)
+        total, steps, ended, success = 0.0, 0, False, None
+        while steps < self._steps and not (ended or success):
+            # Translated for each step, since an environment may write into its action.
+            step = self._episodes.step(self._actions.to_native(action))
+            total, steps, ended = total + step.reward, steps + 1, step.ended
+            if self.success_reward is not None:
+                success = any(np.all(step.info.get(key, False)) for key in SUCCESS_KEYS)
+        return Outcome(self._arrive(step), total, success, ended, steps)
 
     def snapshot(self) -> bytes:
-        model, data = self._env.model, self._env.data
-        state = np.empty(self._state_size)
-        self._mujoco.mj_getState(model, data, state, self._parts)
-        # Ant and Humanoid measure progress from body positions left over from the last physics
-        # step. Those lag the joints, so they can't be recomputed from the state.
-        return b"".join(part.tobytes() for part in (state, data.xpos, data.xipos))
+        return self._episodes.snapshot()
 
     def restore(self, state: bytes) -> None:
-        model, data = self._env.model, self._env.data
-        values = np.frombuffer(state).copy()
-        self._mujoco.mj_setState(model, data, values[: self._state_size], self._parts)
-        data.xpos[:], data.xipos[:] = values[self._state_size :].reshape(2, -1, 3)
+        self._episodes.restore(state)
 
-    def expert(self) -> None:
-        return None
+    def expert(self) -> Action | None:
+        return self._episodes.advice()
+
+    def from_native(self, task: str, observation: Any) -> Observation:
+        return self._observations.observation(self._observations.flatten(observation))
+
+    def to_native(self, action: Action) -> Any:
+        return self._actions.to_native(action)
 
     def batch(self) -> BatchSimulator | None:
         """Rows on `mujoco.rollout`, for the environments whose rules follow from their joints."""
         from cil_runtime.simulators.gymnasium.rollout import RolloutBatch
 
-        rules = rules_of(self._env)
+        rules = rules_of(self._env) if self._known else None
         overridden = any(
             getattr(type(self), name) is not getattr(Gymnasium, name)
             for name in ("reset", "step", "snapshot", "restore", "expert")
         )
         if rules is None or overridden or self._env.model.npluginstate:
             return None
-        return RolloutBatch(self._env, rules, self._steps)
+        return RolloutBatch(self._episodes, rules, self._actions, self._settings)
 
     def render(self, size: int) -> NDArray[np.uint8]:
+        if not self._episodes.is_mujoco:
+            raise CilError(Reason.MISSING_EXTRA, "gymnasium draws only MuJoCo environments")
         model = self._env.model
-        return render_mujoco(model, self._env.data, size, camera=0 if model.ncam else -1)
+        # Elsewhere, the first camera is often on the robot.
+        own = model.ncam and type(self._env).__module__.startswith("gymnasium.")
+        return render_mujoco(model, self._env.data, size, camera=0 if own else -1)
+
+    def _arrive(self, step: "Step") -> Observation:
+        """The observation at the end of a decision. The expert sees it without noise."""
+        flat = self._observations.flatten(step.observation)
+        if (randomize := self._settings.randomize).adds_noise:
+            flat = flat + randomize.noise(self._seed, self._env.data.time, len(flat))
+        observation = self._observations.observation(flat)
+        if self._expert:
+            self._episodes.consult(self._expert, step, self._actions.from_native)
+        return observation
 
 
-def _make(settings: GymnasiumOptions) -> Any:
-    import gymnasium
+def _package_versions(env: Any) -> str:
+    versions = []
+    for package in dict.fromkeys(("gymnasium", "mujoco", type(env).__module__.split(".")[0])):
+        # A user's own module belongs to no installed package.
+        with suppress(PackageNotFoundError):
+            versions.append(f"{package} {version(package)}")
+    return ", ".join(versions)
 
-    if settings.environment is None:
-        raise CilError(
-            Reason.INVALID_SETTINGS,
-            "gymnasium needs an environment: name one as the task, or as the option environment",
-        )
-    try:
-        return gymnasium.make(settings.environment, disable_env_checker=True, **settings.arguments)
-    except (TypeError, ValueError, OSError) as error:
-        raise CilError(
-            Reason.INVALID_SETTINGS, f"spec.simulator.options.arguments: {error}"
-        ) from error
+
+def _seconds_per_step(env: Any) -> float | None:
+    """By the names that Gymnasium's own environments, its CartPole and OGBench use."""
+    for name in ("dt", "tau", "control_timestep"):
+        value = getattr(env, name, None)
+        seconds = value() if callable(value) else value
+        if isinstance(seconds, Real) and float(seconds) > 0:
+            return float(seconds)
+    return None

@@ -9,6 +9,7 @@ from cil_runtime.spaces import Observation, ObservationSchema
 READINGS = 39
 OBJECT = slice(4, 7)
 GOAL = slice(36, 39)
+_SECOND = slice(11, 18)
 _STARTS = {"hand": 0, "object": 4, "second": 11, "goal": 36}
 
 _OFFSETS = (("object", "hand"), ("goal", "object"), ("goal", "hand"), ("second", "hand"))
@@ -37,6 +38,14 @@ SCHEMA = ObservationSchema(
     )
 )
 _UNITS = np.array([*[_DECIMETRES] * 3, 1, *([_DECIMETRES] * 3 + [1] * 4) * 2])
+
+
+def with_noise(readings: NDArray[np.float64], noise: NDArray[np.float64]) -> NDArray[np.float64]:
+    """A second object that isn't there stays at zero."""
+    noisy = readings + noise
+    if not readings[_STARTS["second"] + 1]:
+        noisy[_SECOND] = 0.0
+    return noisy
 
 
 def observation_of(readings: NDArray[np.float64]) -> Observation:

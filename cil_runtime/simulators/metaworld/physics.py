@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from cil_runtime.simulators import render_mujoco
 from cil_runtime.simulators.metaworld.features import GOAL, READINGS
 from cil_runtime.simulators.metaworld.shortcuts import with_shortcuts
+from cil_runtime.simulators.randomization import ModelRandomizer, Randomization
 
 # Unlike get_env_state(), this has the mocap target and the solver's warm start.
 _STATE = mujoco.mjtState.mjSTATE_INTEGRATION
@@ -42,7 +43,9 @@ class _Scene:
 class TaskPhysics:
     """Plays held actions as `env.step` would, but reads the scene only when each one ends."""
 
-    def __init__(self, task: str, scenes_kept: int = 0) -> None:
+    def __init__(
+        self, task: str, scenes_kept: int = 0, randomize: Randomization | None = None
+    ) -> None:
         self.env = env = open_env(with_shortcuts(ALL_V3_ENVIRONMENTS[task]))
         self.model, self.data = env.model, env.data
         self.readings = np.zeros(READINGS)
@@ -63,6 +66,10 @@ class TaskPhysics:
             if isinstance(value, dict) or (isinstance(value, np.ndarray) and value.base is None)
         }
         self._model_arrays = [self.model.body_pos, self.model.site_pos]
+        self._randomizer = None
+        if randomize and randomize.changes_model:
+            self._randomizer = ModelRandomizer(self.model, randomize)
+            self._model_arrays += self._randomizer.arrays(self.model)
         self._scene_of = lru_cache(scenes_kept)(self._build_scene)
 
     def reset(self, seed: int) -> None:
@@ -78,6 +85,8 @@ class TaskPhysics:
         # next scene.
         self.model.body_pos[:], self.model.site_pos[:] = self._built_positions
         vars(env).update(copy.deepcopy(self._built_attributes))
+        if self._randomizer:
+            self._randomizer.apply(self.model, seed)
         # Like Meta-World's own reset, this places everything twice, because some tasks read
         # positions that only the first pass moves. The first also draws the placement, and needs
         # no settled hand.

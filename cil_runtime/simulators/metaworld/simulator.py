@@ -11,10 +11,18 @@ from pydantic import Field
 
 from cil_runtime.api.base import Struct
 from cil_runtime.simulators.batch import LoopedBatch
-from cil_runtime.simulators.metaworld.features import GOAL, OBJECT, READINGS, SCHEMA, observation_of
+from cil_runtime.simulators.metaworld.features import (
+    GOAL,
+    OBJECT,
+    READINGS,
+    SCHEMA,
+    observation_of,
+    with_noise,
+)
 from cil_runtime.simulators.metaworld.tasks import MT10, MT50
 from cil_runtime.simulators.options import parse_options, without_defaults
 from cil_runtime.simulators.protocol import Outcome
+from cil_runtime.simulators.randomization import Randomization
 from cil_runtime.spaces import Action, ActionKind, ActionSpec, Observation
 
 _ADAPTER_VERSION = 1
@@ -34,8 +42,11 @@ class ExpertBias(Struct):
 class Options(Struct):
     """`spec.simulator.options` for metaworld."""
 
+    expert: bool = True
+    """Whether Meta-World's scripted experts are on offer. Without them, only the reward teaches."""
     expert_bias: ExpertBias = ExpertBias()
     steps_per_decision: int = Field(default=4, ge=1, le=100)
+    randomize: Randomization = Randomization()
 
 
 class MetaWorld:
@@ -43,6 +54,7 @@ class MetaWorld:
 
     schema = SCHEMA
     max_steps = 500
+    seconds_per_step: float | None = 0.0125
     # Shaped rewards reach 10.
     success_reward: float | None = 12.0
 
@@ -58,6 +70,7 @@ class MetaWorld:
             kinds=(ActionKind(name="move", coordinates=("x", "y", "z", "grip")),),
             durations=(settings.steps_per_decision,),
         )
+        self._has_expert = settings.expert
         self._bias = np.zeros(READINGS)
         self._bias[OBJECT], self._bias[GOAL] = (
             settings.expert_bias.object,
@@ -66,8 +79,9 @@ class MetaWorld:
         # A subclass may change the physics in ways that a remembered reset would miss.
         self._scenes_kept = _SCENES_KEPT if type(self) is MetaWorld else 0
         self._physics_of = lru_cache(_TASKS_KEPT)(
-            partial(TaskPhysics, scenes_kept=self._scenes_kept)
+            partial(TaskPhysics, scenes_kept=self._scenes_kept, randomize=settings.randomize)
         )
+        self._randomize, self._seed = settings.randomize, 0
         self.physics: TaskPhysics
 
     @staticmethod
@@ -84,18 +98,16 @@ class MetaWorld:
         return without_defaults(Options, options)
 
     def reset(self, task: str, seed: int) -> Observation:
-        self.physics = self._physics_of(task)
+        self.physics, self._seed = self._physics_of(task), seed
         self.physics.reset(seed)
-        return observation_of(self.physics.readings)
+        return self._observe()
 
     def step(self, action: Action) -> Outcome:
         steps = self.action_spec.durations[action.duration]
         result = self.physics.hold(action.coordinates, steps)
         # A diverged simulation ends the episode with nothing earned, at its last sane reading.
         reward, success = result or (0.0, False)
-        return Outcome(
-            observation_of(self.physics.readings), reward, success, result is None, steps
-        )
+        return Outcome(self._observe(), reward, success, result is None, steps)
 
     def snapshot(self) -> bytes:
         return self.physics.snapshot()
@@ -103,8 +115,17 @@ class MetaWorld:
     def restore(self, state: bytes) -> None:
         self.physics.restore(state)
 
-    def expert(self) -> Action:
+    def expert(self) -> Action | None:
+        if not self._has_expert:
+            return None
         return Action(0, 0, self.physics.expert(self.physics.readings + self._bias))
+
+    def from_native(self, task: str, observation: Any) -> Observation:
+        """From the 39 numbers of an environment that shows its goal. Any after those are unused."""
+        return observation_of(np.asarray(observation, np.float64))
+
+    def to_native(self, action: Action) -> NDArray[np.float32]:
+        return action.coordinates.copy()
 
     def batch(self) -> LoopedBatch | None:
         """Scenes may be interleaved where returning to a recent one is cheap."""
@@ -113,3 +134,10 @@ class MetaWorld:
     def render(self, size: int) -> NDArray[np.uint8]:
         """A square picture of the current state. Needs a GL library."""
         return self.physics.render(size)
+
+    def _observe(self) -> Observation:
+        readings = self.physics.readings
+        if self._randomize.adds_noise:
+            noise = self._randomize.noise(self._seed, self.physics.data.time, READINGS)
+            readings = with_noise(readings, noise)
+        return observation_of(readings)

@@ -1,0 +1,137 @@
+"""Between an environment's own observations and actions, and cil's."""
+
+import math
+from collections.abc import Iterator
+from itertools import product
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from numpy.typing import NDArray
+
+from cil_runtime.api.errors import CilError, Reason
+from cil_runtime.spaces import Action, ActionKind, ActionSpec, Observation, ObservationSchema
+
+_MAX_FEATURES = 10_000
+_MAX_KINDS = 256
+_NO_BODIES = np.zeros((0, 0), np.float32)
+
+
+class ObservationTranslator:
+    """Flattens as Gymnasium does, and adds the way to the goal where there is one."""
+
+    def __init__(self, name: str, space: Any) -> None:
+        if not space.is_np_flattenable or spaces.flatdim(space) > _MAX_FEATURES:
+            raise CilError(
+                Reason.INVALID_SETTINGS,
+                f"{name} observes {space}, but cil needs a state of a fixed size, with at most "
+                f"{_MAX_FEATURES:,} numbers",
+            )
+        self._space = space
+        # The names carry the environment's, since Walker2d and HalfCheetah have equal shapes.
+        names: list[str] = []
+        columns = {}
+        for key, part in space.items() if isinstance(space, spaces.Dict) else [(None, space)]:
+            prefix, size = name if key is None else f"{name}.{key}", spaces.flatdim(part)
+            columns[key] = range(len(names), len(names) + size)
+            names += [f"{prefix}[{index}]" for index in range(size)]
+        desired, achieved = columns.get("desired_goal", ()), columns.get("achieved_goal", ())
+        self._goals = np.array([desired, achieved] if len(desired) == len(achieved) else [(), ()])
+        names += [f"{name}.to_goal[{index}]" for index in range(self._goals.shape[1])]
+        self.schema = ObservationSchema(features=tuple(names))
+
+    def flatten(self, native: Any) -> NDArray[Any]:
+        if isinstance(self._space, spaces.Box):
+            return np.ravel(native)
+        return np.asarray(spaces.flatten(self._space, native))
+
+    def observation(self, flat: NDArray[Any]) -> Observation:
+        if self._goals.size:
+            desired, achieved = flat[self._goals].astype(np.float64)
+            flat = np.concatenate((flat, desired - achieved))
+        return Observation(flat.astype(np.float32), _NO_BODIES)
+
+
+class ActionTranslator:
+    """Each combination of discrete choices is a kind, and continuous values are coordinates."""
+
+    def __init__(self, name: str, space: Any, steps: int) -> None:
+        self._space = space
+        leaves = [leaf for leaf, _ in _leaves(space, None)]
+        self._boxes = [leaf for leaf in leaves if _is_continuous(leaf)]
+        ranges = [each for leaf in leaves if not _is_continuous(leaf) for each in _ranges(leaf)]
+        count = math.prod(map(len, ranges))
+        if not (0 < count <= _MAX_KINDS and all(box.is_bounded() for box in self._boxes)):
+            raise CilError(
+                Reason.INVALID_SETTINGS,
+                f"{name} acts in {space}, but cil needs continuous actions with finite bounds, "
+                f"or at most {_MAX_KINDS} discrete ones, or both",
+            )
+        self._choices = list(product(*ranges))
+        low = np.concatenate([np.empty(0, np.float32), *(b.low.ravel() for b in self._boxes)])
+        high = np.concatenate([np.empty(0, np.float32), *(b.high.ravel() for b in self._boxes)])
+        self.middle, self.half_range = (high + low) / 2, (high - low) / 2
+        controls = tuple(f"control_{index}" for index in range(len(low)))
+        names = ["_".join(map(str, ("action", *c))) if c else "control" for c in self._choices]
+        self.spec = ActionSpec(
+            kinds=tuple(ActionKind(name=kind, coordinates=controls) for kind in names),
+            durations=(steps,),
+        )
+
+    def to_native(self, action: Action) -> Any:
+        controls = self.middle + self.half_range * action.coordinates
+        if self._boxes and self._boxes[0] is self._space:
+            return controls.reshape(self._space.shape)
+        return _assemble(self._space, iter(self._choices[action.kind]), iter(controls))
+
+    def from_native(self, native: Any) -> Action:
+        """Continuous values beyond the space's bounds are clipped."""
+        choices: list[Any] = []
+        controls: list[float] = []
+        for leaf, value in _leaves(self._space, native):
+            if np.size(value) != math.prod(leaf.shape):
+                raise ValueError(f"{native!r} is not an action in {self._space}")
+            (controls if _is_continuous(leaf) else choices).extend(np.ravel(value).tolist())
+        if tuple(choices) not in self._choices or not np.isfinite(controls).all():
+            raise ValueError(f"{native!r} is not an action in {self._space}")
+        scaled = (controls - self.middle) / np.where(self.half_range > 0, self.half_range, 1)
+        return Action(self._choices.index(tuple(choices)), 0, scaled.clip(-1, 1).astype(np.float32))
+
+
+def _is_continuous(space: Any) -> bool:
+    return isinstance(space, spaces.Box) and np.issubdtype(space.dtype, np.floating)
+
+
+def _leaves(space: Any, value: Any) -> Iterator[tuple[Any, Any]]:
+    """The simple spaces within `space`, each with its part of `value` if there is one."""
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        keys: Any = space.keys() if isinstance(space, spaces.Dict) else range(len(space))
+        for key in keys:
+            yield from _leaves(space[key], None if value is None else value[key])
+    else:
+        yield space, value
+
+
+def _ranges(space: Any) -> list[range]:
+    """The values that each element of a discrete space can take. None, for an unknown space."""
+    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        low = np.ravel(space.start)
+        beyond = low + np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec)
+        return list(map(range, low.tolist(), beyond.tolist()))
+    if isinstance(space, spaces.MultiBinary):
+        return [range(2)] * math.prod(space.shape)
+    if isinstance(space, spaces.Box) and space.is_bounded():
+        bounds = zip(space.low.ravel().tolist(), space.high.ravel().tolist(), strict=True)
+        return [range(low, high + 1) for low, high in bounds]
+    return [range(0)]
+
+
+def _assemble(space: Any, choices: Iterator[Any], controls: Iterator[Any]) -> Any:
+    if isinstance(space, spaces.Dict):
+        return {key: _assemble(part, choices, controls) for key, part in space.items()}
+    if isinstance(space, spaces.Tuple):
+        return tuple(_assemble(part, choices, controls) for part in space)
+    if isinstance(space, spaces.Discrete):
+        return next(choices)
+    source = controls if _is_continuous(space) else choices
+    return np.fromiter(source, space.dtype, math.prod(space.shape)).reshape(space.shape)
