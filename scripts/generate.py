@@ -14,7 +14,7 @@ import yaml
 from dashboards import dashboard_files
 from metric_tables import with_metric_tables
 
-from cil_runtime.api.resources import KINDS
+from cil_runtime.api.resources import ALL_KINDS
 from cil_runtime.crds.definitions import build_crd, resource_schema
 from cil_runtime.crds.openapi import RULES, Schema
 
@@ -24,7 +24,7 @@ HEADER = "# Generated from cil_runtime.api by `make crds`. Don't edit.\n"
 
 
 def generated_files() -> Iterator[tuple[Path, str]]:
-    for name, kind in KINDS.items():
+    for name, kind in ALL_KINDS.items():
         # The round trip unshares nested objects, which YAML would write as aliases.
         crd = json.loads(json.dumps(build_crd(kind)))
         text = HEADER + yaml.safe_dump(crd, sort_keys=False, width=100)

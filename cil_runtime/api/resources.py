@@ -1,4 +1,4 @@
-"""The two kinds as whole Kubernetes objects, and what each one waits for."""
+"""The kinds as whole Kubernetes objects, and what each one waits for."""
 
 from typing import Any, ClassVar, Literal, NamedTuple
 
@@ -7,6 +7,7 @@ from pydantic import ConfigDict
 from cil_runtime.api.base import Struct
 from cil_runtime.api.dataset import DatasetSpec
 from cil_runtime.api.location import Location, ObjectName, PolicyReference
+from cil_runtime.api.loop import LoopSpec, LoopStatus
 from cil_runtime.api.status import DatasetStatus, TrainingStatus
 from cil_runtime.api.training import TrainingSpec
 
@@ -95,8 +96,23 @@ class CILTrainingRun(_Resource):
         return inputs
 
 
+class CILLoop(_Resource):
+    """Rounds of generating and training, each driven by the policy of the round before."""
+
+    plural = "cilloops"
+
+    kind: Literal["CILLoop"] = "CILLoop"
+    spec: LoopSpec
+    """What to learn, for how many rounds, and where to store them."""
+    status: LoopStatus | None = None
+    """What has become of the loop."""
+
+
 Resource = CILDataset | CILTrainingRun
+"""A resource that has a workload, and so attempts."""
 KINDS: dict[str, type[Resource]] = {"CILDataset": CILDataset, "CILTrainingRun": CILTrainingRun}
+AnyResource = Resource | CILLoop
+ALL_KINDS: dict[str, type[AnyResource]] = {**KINDS, "CILLoop": CILLoop}
 
 
 def dependencies(resource: Resource) -> list[Key]:

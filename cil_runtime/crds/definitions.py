@@ -4,28 +4,54 @@ from typing import Any
 
 from pydantic.alias_generators import to_camel
 
-from cil_runtime.api.resources import GROUP, VERSION, CILDataset, CILTrainingRun, Resource
+from cil_runtime.api.loop import CHANGEABLE
+from cil_runtime.api.resources import (
+    GROUP,
+    VERSION,
+    AnyResource,
+    CILDataset,
+    CILLoop,
+    CILTrainingRun,
+)
 from cil_runtime.api.settings import DatasetSettings, TrainingSettings
 from cil_runtime.crds.openapi import RULES, Schema, structural_schema
 
-_SHORT_NAMES = {CILDataset: "cilds", CILTrainingRun: "cilrun"}
-_RECIPES = {CILDataset: DatasetSettings.model_fields, CILTrainingRun: TrainingSettings.model_fields}
-# The inputs decide the content just as the recipe does. How they are reached doesn't.
-_INPUTS = {CILDataset: ["policy"], CILTrainingRun: ["datasets", "initFrom"]}
-_NAMING_FIELDS = ("name", "trainingRun", "uri")
-_OWN_COLUMNS = {
-    CILDataset: [("Scenes", "integer", ".status.scenes")],
-    CILTrainingRun: [("Success", "number", ".status.evaluation.successRate")],
+_SHORT_NAMES = {CILDataset: "cilds", CILTrainingRun: "cilrun", CILLoop: "cill"}
+_RECIPES = {
+    CILDataset: DatasetSettings.model_fields,
+    CILTrainingRun: TrainingSettings.model_fields,
+    CILLoop: ["replay_rounds", "recipe_version"],
 }
+# The inputs decide the content just as the recipe does. How they are reached doesn't.
+_INPUTS = {CILDataset: ["policy"], CILTrainingRun: ["datasets", "initFrom"], CILLoop: ["initFrom"]}
+_NAMING_FIELDS = ("name", "trainingRun", "uri")
+_LEFT = ("Left", "string", ".status.timeLeft")
+_SUCCESS = ("Success", "number", ".status.evaluation.successRate")
+_ATTEMPTS = ("Attempts", "integer", ".status.attempts")
+_OWN_COLUMNS = {
+    CILDataset: [_LEFT, ("Scenes", "integer", ".status.scenes"), _ATTEMPTS],
+    CILTrainingRun: [_LEFT, _SUCCESS, _ATTEMPTS],
+    CILLoop: [
+        ("Round", "integer", ".status.round"),
+        ("Best", "integer", ".status.bestRound"),
+        ("Return", "number", ".status.evaluation.meanReturn"),
+        _SUCCESS,
+    ],
+}
+# A loop has no attempts of its own.
+_ATTEMPT_FIELDS = (
+    *("attempts", "failures", "retriesUsed", "nextAttemptAt", "activeSeconds", "retryToken"),
+    *("latestAttempt", "errors", "outcome", "timeLeft", "counters"),
+)
 _READY = '.status.conditions[?(@.type=="Ready")]'
 _FROZEN_MESSAGE = "can't be changed: it decides what is stored. Make a new resource instead"
 
 
-def crd_name(kind: type[Resource]) -> str:
+def crd_name(kind: type[AnyResource]) -> str:
     return f"{kind.plural}.{GROUP}"
 
 
-def build_crd(kind: type[Resource]) -> dict[str, Any]:
+def build_crd(kind: type[AnyResource]) -> dict[str, Any]:
     name = kind.__name__
     version = {
         "name": VERSION,
@@ -55,7 +81,7 @@ def build_crd(kind: type[Resource]) -> dict[str, Any]:
     }
 
 
-def resource_schema(kind: type[Resource]) -> Schema:
+def resource_schema(kind: type[AnyResource]) -> Schema:
     schema = structural_schema(kind)
     fields = schema["properties"]
     fields.update(
@@ -70,10 +96,22 @@ def resource_schema(kind: type[Resource]) -> Schema:
     _forbid(spec["properties"]["storage"]["properties"]["uri"], "self == oldSelf", _FROZEN_MESSAGE)
     if kind is CILDataset:
         _forbid(spec["properties"]["scenesPerTask"], "self >= oldSelf", "can only be raised")
+    if kind is CILLoop:
+        _adapt_to_loop(spec, fields["status"])
     fields["status"]["properties"]["conditions"].update(
         {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]}
     )
     return schema
+
+
+def _adapt_to_loop(spec: Schema, status: Schema) -> None:
+    _forbid(spec["properties"]["rounds"], "self >= oldSelf", "can only be raised")
+    for part in (spec["properties"]["dataset"], spec["properties"]["training"]):
+        for field in part["properties"]:
+            if field not in CHANGEABLE:
+                _freeze(part, field)
+    for field in _ATTEMPT_FIELDS:
+        del status["properties"][field]
 
 
 def _freeze(parent: Schema, name: str) -> None:
@@ -106,14 +144,12 @@ def _forbid(field: Schema, unless: str, message: str) -> None:
     field[RULES] = [*field.get(RULES, []), {"rule": unless, "message": message}]
 
 
-def _columns(kind: type[Resource]) -> list[dict[str, Any]]:
+def _columns(kind: type[AnyResource]) -> list[dict[str, Any]]:
     columns = [
         ("Phase", "string", ".status.phase"),
         ("Reason", "string", f"{_READY}.reason"),
         ("Progress", "string", ".status.progress"),
-        ("Left", "string", ".status.timeLeft"),
         *_OWN_COLUMNS[kind],
-        ("Attempts", "integer", ".status.attempts"),
         ("Age", "date", ".metadata.creationTimestamp"),
     ]
     return [

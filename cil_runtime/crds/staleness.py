@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from cil_runtime.api.resources import VERSION, Resource
+from cil_runtime.api.resources import VERSION, AnyResource
 from cil_runtime.crds.definitions import crd_name, resource_schema
 
 _NAMED_AT_MOST = 5
 
 
-def staleness(kind: type[Resource], installed: Mapping[str, Any] | None) -> str | None:
+def staleness(kind: type[AnyResource], installed: Mapping[str, Any] | None) -> str | None:
     """What is wrong with the installed CRD, or None. One with more fields is good enough."""
     name = crd_name(kind)
     if installed is None:

@@ -13,6 +13,7 @@ from cil_runtime.api.location import Location
 from cil_runtime.api.resources import CILDataset, Key, Resource
 from cil_runtime.api.training import TrainingSpec
 from cil_runtime.api.workload import PodSettings
+from cil_runtime.messages.rounds import RoundNote, round_note
 
 JOB_VARIABLE = "CIL_JOB"
 
@@ -79,6 +80,7 @@ class TrainingJob(JobHeader):
     spec: TrainingSpec
     datasets: list[Location]
     init_from: Location | None = None
+    loop: RoundNote | None = None
 
     @property
     def locations(self) -> list[Location]:
@@ -122,4 +124,5 @@ def build_job(
         spec=resource.spec.model_copy(update=without_pod),
         datasets=list(places.values()),
         init_from=init_from,
+        loop=round_note(resource),
     )

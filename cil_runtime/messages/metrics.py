@@ -90,6 +90,23 @@ TRAINING_GAUGES = (
     Family("training_success_ratio", "The policy's success rate on held-out scenes."),
     Family("training_expert_success_ratio", "The expert's success rate on the same scenes."),
 )
+# A loop has no report. These are worked out from its rounds.
+LOOP_GAUGES = (
+    Family("loop_finished_rounds", "Rounds finished."),
+    Family("loop_best_round", "The round that scored highest on validation scenes."),
+    Family(
+        "loop_mean_return",
+        "A round's mean return on validation scenes.",
+        "round",
+        ("latest", "best"),
+    ),
+    Family(
+        "loop_success_ratio",
+        "A round's success rate on validation scenes.",
+        "round",
+        ("latest", "best"),
+    ),
+)
 # No report carries this one: it is worked out at each scrape, so it grows while a run is silent.
 CHECKPOINT_AGE = Family(
     "training_checkpoint_age_seconds",
@@ -97,7 +114,7 @@ CHECKPOINT_AGE = Family(
 )
 
 COUNTERS = DATASET_COUNTERS + TRAINING_COUNTERS
-GAUGES = DATASET_GAUGES + TRAINING_GAUGES
+GAUGES = DATASET_GAUGES + TRAINING_GAUGES + LOOP_GAUGES
 COUNTER_KEYS = frozenset(key for family in COUNTERS for key in family.keys)
 GAUGE_KEYS = frozenset(key for family in GAUGES for key in family.keys)
 COUNTERS_BY_KIND = {"CILDataset": DATASET_COUNTERS, "CILTrainingRun": TRAINING_COUNTERS}

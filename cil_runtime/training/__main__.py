@@ -18,6 +18,7 @@ def run_rank(job: TrainingJob, reporter: Reporter) -> TrainingResult:
     # Imported once the report has begun, so that a broken installation is reported too.
     import torch
 
+    from cil_runtime.loops.stored import record_round
     from cil_runtime.ranks import join_ranks
     from cil_runtime.training.trainer import train
 
@@ -29,7 +30,10 @@ def run_rank(job: TrainingJob, reporter: Reporter) -> TrainingResult:
         stop = Event()
         for ending in (signal.SIGTERM, signal.SIGINT):
             signal.signal(ending, lambda *_: stop.set())
-        return train(job, reporter, ranks, stop)
+        result = train(job, reporter, ranks, stop)
+    if job.loop and ranks.rank == 0:
+        record_round(job.loop, job.spec.storage, result)
+    return result
 
 
 def _use_cuda(job: TrainingJob, *, available: bool) -> bool:

@@ -157,7 +157,7 @@ def test_stale_crds_are_named_and_an_upgrade_mends_them(api, upstream, operator)
     running = Workload(api, "lab", training_run("running"))
     running.run()
     operator.kill()
-    old = cil_crds()[1]
+    old = cil_crds()[-1]
     schema = old["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
     del schema["properties"]["spec"]["properties"]["pod"]["properties"]["queueName"]
     api.patch(old, {"spec": old["spec"]})

@@ -11,13 +11,15 @@ from typing import Any
 from prometheus_client import CollectorRegistry, start_http_server
 
 from cil_runtime.api.errors import CilError, Reason
-from cil_runtime.api.resources import Resource
+from cil_runtime.api.resources import AnyResource, CILLoop, Key, Resource
 from cil_runtime.api.workload import PodSettings
 from cil_runtime.cli.local.display import Display
+from cil_runtime.cli.local.loop import LocalLoop
 from cil_runtime.cli.local.process import started
 from cil_runtime.cli.local.status import status_of
 from cil_runtime.cli.manifests.ordering import Step
 from cil_runtime.cli.manifests.reading import WrittenResource
+from cil_runtime.loops.rounds import build_round
 from cil_runtime.messages.job import Job, ReportTarget, build_job
 from cil_runtime.messages.report import Failure, Report, read_report
 from cil_runtime.reporting.channels import FolderChannel
@@ -34,6 +36,11 @@ class LocalRunner:
         self._steps = steps
         self._ray_address = ray_address
         self._reports: dict[WrittenResource, Report] = {}
+        self._loops = {
+            step.manifest: LocalLoop(step.manifest.resource)
+            for step in steps
+            if isinstance(step.manifest.resource, CILLoop)
+        }
 
     def serve_metrics(self, port: int) -> None:
         registry = CollectorRegistry()
@@ -46,18 +53,23 @@ class LocalRunner:
 
     def run(self) -> None:
         """Stop at the first resource that fails, and raise its error."""
+        finished: set[WrittenResource] = set()
         for step in self._steps:
             key = step.manifest.resource.key
             if step.manifest.resource.spec.suspend:
                 log.info("%s is suspended, so it is not run", key)
-            elif waiting := [other for other in step.after if other not in self._reports]:
+            elif waiting := [other for other in step.after if other not in finished]:
                 log.info("%s is not run: it waits for %s", key, waiting[0].resource.key)
             else:
                 self._run_step(step)
+                finished.add(step.manifest)
 
-    def with_status(self, manifest: WrittenResource) -> Resource:
-        status = status_of(manifest.resource, self._reports.get(manifest))
-        return manifest.resource.model_copy(update={"status": status})
+    def with_status(self, manifest: WrittenResource) -> AnyResource:
+        resource = manifest.resource
+        if isinstance(resource, CILLoop):
+            return resource.model_copy(update={"status": self._loops[manifest].status()})
+        status = status_of(resource, self._reports.get(manifest))
+        return resource.model_copy(update={"status": status})
 
     def _readings(self) -> list[Readings]:
         return [
@@ -65,18 +77,27 @@ class LocalRunner:
                 m.resource.metadata.namespace or "default",
                 m.resource.key.name,
                 r.counters,
-                r.gauges,
+                r.gauges | (self._loops[m].status().gauges or {} if m in self._loops else {}),
             )
             for m, r in list(self._reports.items())
         ]
 
     def _run_step(self, step: Step) -> None:
-        manifest, resource = step.manifest, step.manifest.resource
-        stored_at = {other.resource.key: other.resource.spec.storage for other in step.after}
-        if ignored := _cluster_only_settings(resource):
+        resource = step.manifest.resource
+        stages = build_round(resource, 1) if isinstance(resource, CILLoop) else [resource]
+        if ignored := dict.fromkeys(name for s in stages for name in _cluster_only_settings(s)):
             log.info(
                 "%s: ignoring %s, which only a cluster has", resource.key, " and ".join(ignored)
             )
+        if isinstance(resource, CILLoop):
+            self._loops[step.manifest].run(lambda stage: self._run_resource(step, stage))
+        else:
+            self._run_resource(step, resource)
+
+    def _run_resource(self, step: Step, resource: Resource) -> Report:
+        """The step's own resource, or one of its loop's."""
+        manifest = step.manifest
+        stored_at = {other.resource.key: other.resource.spec.storage for other in step.after}
         with tempfile.TemporaryDirectory(prefix="cil-report-") as folder:
             channel = FolderChannel(Path(folder))
             report, owner = ReportTarget(folder=folder), str(uuid.uuid4())
@@ -85,18 +106,21 @@ class LocalRunner:
                 with channel.supervised():
                     error = self._attempt(manifest, _without_secrets(job), channel)
                 if error is None:
-                    return
+                    break
                 if not error.reason.retryable or attempt > resource.spec.retries:
-                    raise CilError(error.reason, f"{manifest}: {error.message}")
+                    raise CilError(
+                        error.reason, f"{manifest.source}: {resource.key}: {error.message}"
+                    )
                 log.warning(
                     "%s: attempt %d failed, retrying: %s", resource.key, attempt, error.message
                 )
                 time.sleep(min(2 ** (attempt - 1), 30))
+        return self._reports[manifest]
 
     def _attempt(
         self, manifest: WrittenResource, job: Job, channel: FolderChannel
     ) -> Failure | None:
-        with Display(manifest.resource.key) as display:
+        with Display(Key(job.kind, job.name)) as display:
             try:
                 with started(job, self._ray_address, display.line) as workload:
                     while (code := workload.wait(channel.period)) is None:

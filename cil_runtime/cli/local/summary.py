@@ -1,11 +1,12 @@
 """The lines that `cil run` prints for a finished resource."""
 
-from cil_runtime.api.resources import Resource
+from cil_runtime.api.loop import LoopStatus
+from cil_runtime.api.resources import AnyResource
 from cil_runtime.api.results import Score
 from cil_runtime.api.status import DatasetStatus, Phase
 
 
-def summarise(resource: Resource) -> str:
+def summarise(resource: AnyResource) -> str:
     """A few lines on the result, or nothing for a resource that has none."""
     status = resource.status
     if status is None or status.phase is not Phase.SUCCEEDED:
@@ -16,7 +17,12 @@ def summarise(resource: Resource) -> str:
             f"stored in {resource.spec.storage.uri}",
         ]
     else:
-        lines = [f"{status.step:,} steps", f"policy in {status.policy_uri}"]
+        work = (
+            f"{status.round} round(s), of which round {status.best_round} is the best"
+            if isinstance(status, LoopStatus)
+            else f"{status.step:,} steps"
+        )
+        lines = [work, f"policy in {status.policy_uri}"]
         if evaluation := status.evaluation:
             lines.append(_score(evaluation))
             if len(evaluation.tasks) > 1:

@@ -7,7 +7,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from cil_runtime.api.errors import describe, field_of, suggestion
-from cil_runtime.api.resources import Resource
+from cil_runtime.api.resources import AnyResource
 from cil_runtime.crds.openapi import structural_schema
 
 # What `kubectl get` adds to an object's metadata.
@@ -35,7 +35,7 @@ class FieldErrors(ValueError):
         self.problems = problems
 
 
-def parse_resource(kind: type[Resource], document: dict[str, Any]) -> Resource:
+def parse_resource(kind: type[AnyResource], document: dict[str, Any]) -> AnyResource:
     """The resource with its defaults filled in. A status in the document is dropped."""
     document = {name: value for name, value in document.items() if name != "status"}
     if isinstance(metadata := document.get("metadata"), dict):
@@ -49,7 +49,7 @@ def parse_resource(kind: type[Resource], document: dict[str, Any]) -> Resource:
         raise FieldErrors([_describe(kind, problem) for problem in problems]) from None
 
 
-def _describe(kind: type[Resource], problem: ErrorDetails) -> str:
+def _describe(kind: type[AnyResource], problem: ErrorDetails) -> str:
     path, given, field = problem["loc"], problem["input"], field_of(problem)
     if problem["type"] == "extra_forbidden":
         return f"{field}: unknown field{suggestion(str(path[-1]), _fields_at(kind, path[:-1]))}"
@@ -65,7 +65,7 @@ def _describe(kind: type[Resource], problem: ErrorDetails) -> str:
     return message
 
 
-def _fields_at(kind: type[Resource], path: tuple[int | str, ...]) -> list[str]:
+def _fields_at(kind: type[AnyResource], path: tuple[int | str, ...]) -> list[str]:
     schema = structural_schema(kind)
     for part in path:
         schema = schema["items"] if isinstance(part, int) else schema["properties"][part]

@@ -6,8 +6,9 @@ from graphlib import CycleError, TopologicalSorter
 
 from cil_runtime.api.errors import CilError, Reason, suggestion
 from cil_runtime.api.location import Location
-from cil_runtime.api.resources import Key
+from cil_runtime.api.resources import CILLoop, Key
 from cil_runtime.cli.manifests.reading import WrittenResource
+from cil_runtime.loops.rounds import outside_inputs
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,9 @@ def in_dependency_order(manifests: Sequence[WrittenResource], *, complete: bool)
     sources: dict[tuple[str, Key], list[tuple[str, Key]]] = {}
     for name, manifest in named.items():
         sources[name] = []
-        for field, source in manifest.resource.inputs.items():
+        resource = manifest.resource
+        inputs = outside_inputs(resource) if isinstance(resource, CILLoop) else resource.inputs
+        for field, source in inputs.items():
             if isinstance(source, Location):
                 sources[name] += filter(None, [stored.get(source.canonical())])
             elif (name[0], source) in named:

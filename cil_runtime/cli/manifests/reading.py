@@ -9,9 +9,17 @@ from pathlib import Path
 from typing import Any
 
 from cil_runtime.api.errors import CilError, Reason, suggestion
-from cil_runtime.api.resources import API_VERSION, GROUP, KINDS, CILDataset, Resource
+from cil_runtime.api.resources import (
+    ALL_KINDS,
+    API_VERSION,
+    GROUP,
+    AnyResource,
+    CILDataset,
+    CILLoop,
+)
 from cil_runtime.cli.manifests.fields import FieldErrors, parse_resource
 from cil_runtime.cli.manifests.syntax import MAX_BYTES, ManifestSyntaxError, parse_documents
+from cil_runtime.loops.rounds import build_round
 
 log = logging.getLogger(__name__)
 _SUFFIXES = (".json", ".yaml", ".yml")
@@ -22,7 +30,7 @@ class WrittenResource:
     """A checked resource, and the file that it came from."""
 
     source: str
-    resource: Resource
+    resource: AnyResource
 
     def __str__(self) -> str:
         return f"{self.source}: {self.resource.key}"
@@ -39,7 +47,7 @@ def read_manifests(arguments: Sequence[str]) -> list[WrittenResource]:
         except FieldErrors as error:
             problems += [f"{source}: {_label(document)}: {problem}" for problem in error.problems]
     if not problems and not manifests:
-        problems.append(f"{', '.join(arguments)}: no {' or '.join(KINDS)} found")
+        problems.append(f"{', '.join(arguments)}: no {' or '.join(ALL_KINDS)} found")
     if problems:
         raise CilError(Reason.INVALID_SETTINGS, "\n".join(problems))
     return manifests
@@ -84,25 +92,27 @@ def _flatten(document: Any) -> Iterator[Any]:
         yield document
 
 
-def _kind_of(source: str, document: Any) -> type[Resource] | None:
+def _kind_of(source: str, document: Any) -> type[AnyResource] | None:
     """The document's model, or None for somebody else's kind."""
     if not isinstance(document, dict):
         raise FieldErrors(["expected a mapping with apiVersion, kind, metadata and spec"])
     if missing := [field for field in ("apiVersion", "kind") if field not in document]:
         raise FieldErrors([f"{field}: required" for field in missing])
     kind, api_version = str(document["kind"]), str(document["apiVersion"])
-    if kind in KINDS:
+    if kind in ALL_KINDS:
         if api_version != API_VERSION:
             raise FieldErrors([f"apiVersion: should be {API_VERSION!r}, not {api_version!r}"])
-        return KINDS[kind]
+        return ALL_KINDS[kind]
     if api_version.startswith(f"{GROUP}/"):
-        raise FieldErrors([f"kind: unknown kind {kind!r}{suggestion(kind, KINDS)}"])
+        raise FieldErrors([f"kind: unknown kind {kind!r}{suggestion(kind, ALL_KINDS)}"])
     log.info("%s: skipping %s, which is not a cil resource", source, _label(document))
     return None
 
 
-def _checked(resource: Resource) -> Resource:
+def _checked(resource: AnyResource) -> AnyResource:
     """Ask the simulator about what the API server can't know: its options and tasks."""
+    if isinstance(resource, CILLoop):
+        _check_rounds(resource)
     if isinstance(resource, CILDataset):
         from cil_runtime.simulators.registry import resolve_tasks
 
@@ -116,6 +126,21 @@ def _checked(resource: Resource) -> Resource:
                 raise
             raise FieldErrors(error.message.splitlines()) from None
     return resource
+
+
+def _check_rounds(loop: CILLoop) -> None:
+    """The second round is the first that has a policy for certain."""
+    try:
+        first = build_round(loop, 1)
+        build_round(loop, 2)
+        _checked(first.dataset)
+    except CilError as error:
+        if error.reason is not Reason.INVALID_SETTINGS:
+            raise
+        raise FieldErrors([error.message]) from None
+    except FieldErrors as error:
+        problems = [problem.replace("spec.", "spec.dataset.", 1) for problem in error.problems]
+        raise FieldErrors(problems) from None
 
 
 def _label(document: Any) -> str:

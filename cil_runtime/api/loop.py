@@ -1,0 +1,114 @@
+"""The spec and the status of a CILLoop."""
+
+from typing import Annotated
+
+from pydantic import AwareDatetime, Field
+from pydantic.alias_generators import to_camel
+
+from cil_runtime.api.base import Struct
+from cil_runtime.api.dataset import DatasetSpec
+from cil_runtime.api.location import Location, PolicyReference
+from cil_runtime.api.partial import Fields, PartOf
+from cil_runtime.api.results import Count, Evaluation, Rate, Score, Text
+from cil_runtime.api.status import Status
+from cil_runtime.api.training import TrainingSpec
+from cil_runtime.api.workload import PodSettings, WorkloadSettings
+
+MOST_ROUNDS = 999
+Rounds = Annotated[int, Field(ge=1, le=MOST_ROUNDS)]
+
+CHANGEABLE = frozenset(map(to_camel, WorkloadSettings.model_fields)) | {
+    *("workers", "head", "backend", "checkpoints", "storage", "sceneTimeoutSeconds"),
+}
+"""The fields of `dataset` and `training` that say how a round is run, not what comes of it."""
+
+_DATASET = PartOf(
+    DatasetSpec,
+    optional=("scenes_per_task", "storage"),
+    left_out=("policy", "suspend", *(f"storage.{name}" for name in Location.model_fields)),
+)
+_TRAINING = PartOf(
+    TrainingSpec, optional=("datasets",), left_out=("init_from", "suspend", "storage")
+)
+
+
+class StopSettings(Struct):
+    """Ends a loop early, as soon as one of these holds on the validation scenes."""
+
+    success_rate: Rate | None = None
+    """A round has reached this success rate."""
+    mean_return: float | None = Field(default=None, ge=-1e12, le=1e12)
+    """A round has reached this mean return."""
+    plateau_rounds: Rounds | None = None
+    """This many rounds in a row have not beaten the best."""
+
+
+class LoopSpec(Struct):
+    """What to learn, for how many rounds, and where to store them."""
+
+    rounds: Rounds
+    """How many rounds to play. Raise it later, and only the new ones are played."""
+    dataset: Annotated[Fields, _DATASET]
+    """Fields of each round's CILDataset. The recipe fills in the rest."""
+    training: Annotated[Fields, _TRAINING] = {}
+    """Fields of each round's CILTrainingRun. Its datasets are read as well as the rounds' own."""
+    storage: Location
+    """Where the rounds go."""
+    init_from: PolicyReference | None = None
+    """An earlier policy that drives the first round, and whose weights that round starts from."""
+    replay_rounds: int | None = Field(default=None, ge=1, le=32)
+    """How many of the latest rounds' datasets each run reads. Unset, the recipe decides."""
+    recipe_version: int | None = Field(default=None, ge=1, le=1000)
+    """The version of the defaults. Unset, the newest when the loop began."""
+    stop_at: StopSettings | None = None
+    """Ends the loop before its last round."""
+    keep_rounds: Rounds | None = None
+    """Delete all but this many of the latest rounds, the best, and those that are still read."""
+    suspend: bool = False
+    """Suspend the round under way, and start no other."""
+    pod: Annotated[Fields, PartOf(PodSettings)] = {}
+    """Settings for every pod. Those of dataset.pod and training.pod go over them."""
+
+
+class RoundResult(Struct):
+    """One finished round."""
+
+    round: Count
+    """Its number, from 1."""
+    validation: Score | None = None
+    """Its policy's score on the validation scenes."""
+    evaluation: Score | None = None
+    """Its policy's score on the evaluation scenes, which no choice depends on."""
+    weights_digest: Text | None = None
+    """A hash of its policy's weights."""
+    simulator_steps: Count | None = None
+    """Simulator steps played for its dataset."""
+    finished_at: AwareDatetime | None = None
+    """When its run ended."""
+    pruned: bool | None = None
+    """Its dataset and its run have been deleted."""
+
+
+class LoopResult(Struct):
+    """How far a loop has come."""
+
+    recipe_version: int | None = None
+    """The version of the defaults that every round of this loop gets."""
+    round: Count | None = None
+    """The round under way, or else the last one finished."""
+    best_round: Count | None = None
+    """The finished round that scored highest on the validation scenes."""
+    policy_uri: Text | None = None
+    """The best round's policy."""
+    weights_digest: Text | None = None
+    """A hash of that policy's weights."""
+    validation: Score | None = None
+    """That policy's score on the validation scenes."""
+    evaluation: Evaluation | None = None
+    """That policy's score on the evaluation scenes."""
+    history: list[RoundResult] | None = Field(default=None, max_length=MOST_ROUNDS)
+    """The finished rounds, in order."""
+
+
+class LoopStatus(LoopResult, Status):
+    """What has become of a loop."""

@@ -1,0 +1,80 @@
+"""Takes a loop through its rounds on this machine, as the operator would."""
+
+import logging
+from collections.abc import Callable
+from datetime import UTC, datetime
+
+from cil_runtime.api.errors import CilError, Reason
+from cil_runtime.api.loop import LoopStatus
+from cil_runtime.api.resources import CILLoop, CILTrainingRun, Key, Resource
+from cil_runtime.api.status import Cause, Phase, Status, StatusReason
+from cil_runtime.cli.local.status import status_of
+from cil_runtime.loops.choice import describe_round
+from cil_runtime.loops.expansion import Expansion, expand
+from cil_runtime.loops.rounds import identity_of
+from cil_runtime.loops.stored import Loop, begin_loop, find_loop
+from cil_runtime.messages.report import Report
+from cil_runtime.storage import open_store
+
+log = logging.getLogger(__name__)
+
+
+class LocalLoop:
+    """Finished rounds are read from the loop's stored record, and never started again."""
+
+    def __init__(self, loop: CILLoop) -> None:
+        self._loop = loop
+        self._statuses: dict[Key, Status] = {}
+        self._failure: Cause | None = None
+        self._begun = False
+
+    def run(self, run_stage: Callable[[Resource], Report]) -> None:
+        self._begun = True
+        try:
+            self._play(run_stage)
+        except CilError as error:
+            self._failure = Cause(reason=error.reason, message=error.message)
+            raise
+        except KeyboardInterrupt:
+            self._failure = Cause(reason=Reason.INTERRUPTED, message="stopped by a signal")
+            raise
+
+    def status(self) -> LoopStatus:
+        expansion = expand(self._loop, dict(self._statuses))
+        if self._failure:
+            expansion = Expansion(expansion.status, Phase.FAILED, self._failure)
+        elif not (self._begun or self._loop.spec.suspend):
+            waiting = "A resource before it has not finished."
+            cause = Cause(reason=StatusReason.QUEUED, message=waiting)
+            expansion = Expansion(LoopStatus(), Phase.PENDING, cause)
+        return expansion.status_at(generation=1, now=datetime.now(UTC))
+
+    def _play(self, run_stage: Callable[[Resource], Report]) -> None:
+        # Without a Secret, storage falls to boto3's own credential chain.
+        store = open_store(self._loop.spec.storage.model_copy(update={"credentials_secret": None}))
+        if stored := find_loop(store):
+            pinned = LoopStatus(recipe_version=stored.record.identity.recipe_version)
+            self._loop = self._loop.model_copy(update={"status": pinned})
+        identity = identity_of(self._loop)
+        if finished := self._take_up(begin_loop(store, identity)).history:
+            log.info("%s: %d round(s) are stored already", self._loop.key, len(finished))
+        while stage := expand(self._loop, self._statuses).stage:
+            report = run_stage(stage)
+            if not isinstance(stage, CILTrainingRun):
+                self._statuses[stage.key] = status_of(stage, report)
+                continue
+            self._statuses = {}
+            status = self._take_up(begin_loop(store, identity))
+            for result in (status.history or [])[-1:]:
+                log.info("%s: %s", self._loop.key, describe_round(result, status.best_round))
+
+    def _take_up(self, stored: Loop) -> LoopStatus:
+        if (finished := len(stored.record.history)) > self._loop.spec.rounds:
+            raise CilError(
+                Reason.INVALID_SETTINGS,
+                f"spec.rounds is {self._loop.spec.rounds}, but {stored.store.uri} already has "
+                f"{finished} rounds; ask for at least that, or use another storage.uri",
+            )
+        status = stored.status()
+        self._loop = self._loop.model_copy(update={"status": status})
+        return status

@@ -1,0 +1,52 @@
+"""`loop.json`, and where a loop keeps its rounds. Fields are explained in `api.loop`."""
+
+from typing import Any, Literal
+
+from pydantic import AwareDatetime
+
+from cil_runtime.formats.documents import Document, parse_document
+from cil_runtime.formats.results import StoredScore
+from cil_runtime.formats.versions import Stored
+
+FORMAT_VERSION = 1
+LOOP_KEY = "loop.json"
+
+
+def stage_folder(number: int, stage: Literal["dataset", "run"]) -> str:
+    return f"{round_folder(number)}/{stage}"
+
+
+def round_folder(number: int) -> str:
+    return f"rounds/{number:03d}"
+
+
+class LoopIdentity(Stored):
+    """All that decides the rounds. `dataset` and `training` hold only what the user set."""
+
+    recipe_version: int
+    dataset: dict[str, Any]
+    training: dict[str, Any] = {}
+    init_from: str | None = None
+    replay_rounds: int | None = None
+
+
+class StoredRound(Stored):
+    round: int
+    validation: StoredScore | None = None
+    evaluation: StoredScore | None = None
+    weights_digest: str | None = None
+    simulator_steps: int | None = None
+    finished_at: AwareDatetime | None = None
+    pruned: bool | None = None
+
+
+class LoopRecord(Document):
+    """The finished rounds, and which of them is the loop's policy."""
+
+    identity: LoopIdentity
+    best_round: int | None = None
+    history: tuple[StoredRound, ...] = ()
+
+    @classmethod
+    def parse(cls, data: bytes, url: str) -> "LoopRecord":
+        return parse_document(cls, data, url, newest=FORMAT_VERSION)

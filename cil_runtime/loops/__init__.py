@@ -1,0 +1,1 @@
+"""Rounds of generating and training. The operator shares all of this but `stored`."""

@@ -1,0 +1,51 @@
+"""Which round is best, and when a loop has done enough. Only validation scenes count."""
+
+import math
+from collections.abc import Sequence
+
+from cil_runtime.api.loop import LoopSpec, RoundResult
+from cil_runtime.api.results import Score
+
+
+def best_of(history: Sequence[RoundResult]) -> RoundResult:
+    """By success rate, then by mean return, and of equals the latest."""
+    return max(reversed(history), key=_merit)
+
+
+def _merit(result: RoundResult) -> tuple[float, float]:
+    score = result.validation
+    return (score.success_rate or 0.0, score.mean_return) if score else (-math.inf, -math.inf)
+
+
+def why_finished(spec: LoopSpec, history: Sequence[RoundResult]) -> str | None:
+    """The start of a sentence, or None if there is another round to play."""
+    stop = spec.stop_at
+    scores = {each.round: each.validation for each in history if each.validation}
+    if stop and scores:
+        for number, score in scores.items():
+            if _reaches(score.success_rate, stop.success_rate):
+                return f"Round {number} reached a success rate of {stop.success_rate:g}"
+            if _reaches(score.mean_return, stop.mean_return):
+                return f"Round {number} reached a mean return of {stop.mean_return:g}"
+        # Of equals the first, since a tie is no gain.
+        peak = max(history, key=_merit).round
+        if _reaches(len(history) - peak, stop.plateau_rounds):
+            return f"No round since round {peak} has beaten it"
+    return f"Round {len(history)} was the last" if len(history) >= spec.rounds else None
+
+
+def _reaches(value: float | None, target: float | None) -> bool:
+    return value is not None and target is not None and value >= target
+
+
+def describe_round(result: RoundResult, best: int | None) -> str:
+    if result.validation is None:
+        return f"Round {result.round} is finished."
+    rank = "the best so far" if best == result.round else f"round {best} is still the best"
+    return f"Round {result.round} has {_in_words(result.validation)} in validation; {rank}."
+
+
+def _in_words(score: Score) -> str:
+    if score.success_rate is None:
+        return f"a mean return of {score.mean_return:.5g}"
+    return f"a success rate of {score.success_rate:.0%}"

@@ -1,0 +1,178 @@
+"""One round of a loop as an ordinary dataset and run."""
+
+import hashlib
+from typing import Literal, NamedTuple, TypeVar
+
+from pydantic import ValidationError
+
+from cil_runtime.api.errors import CilError, Reason, describe
+from cil_runtime.api.location import Location
+from cil_runtime.api.loop import CHANGEABLE, MOST_ROUNDS
+from cil_runtime.api.partial import Fields, merged
+from cil_runtime.api.resources import CILDataset, CILLoop, CILTrainingRun, Key
+from cil_runtime.formats.loops import LoopIdentity, stage_folder
+from cil_runtime.loops import recipe
+from cil_runtime.messages.rounds import ROUND_ANNOTATION, RoundNote
+
+LOOP_LABEL = "cil.dev/loop"
+ROUND_LABEL = "cil.dev/round"
+# A name has at most 253 characters, and the round's number takes four.
+_LONGEST_STEM = 249
+_KUEUE = "kueue.x-k8s.io/"
+
+StageT = TypeVar("StageT", CILDataset, CILTrainingRun)
+
+
+class Stages(NamedTuple):
+    """The two resources of a round."""
+
+    dataset: CILDataset
+    run: CILTrainingRun
+
+
+def stage_keys(loop: CILLoop, number: int) -> tuple[Key, Key]:
+    stem = loop.metadata.name
+    if len(stem) > _LONGEST_STEM:
+        unique = hashlib.sha256(stem.encode()).hexdigest()[:8]
+        stem = f"{stem[: _LONGEST_STEM - 9].rstrip('-.')}-{unique}"
+    name = f"{stem}-{number:03d}"
+    return Key("CILDataset", name), Key("CILTrainingRun", name)
+
+
+def recipe_version(loop: CILLoop) -> int:
+    pinned = loop.status.recipe_version if loop.status else None
+    version = loop.spec.recipe_version or pinned or recipe.NEWEST_VERSION
+    if version > recipe.NEWEST_VERSION:
+        raise CilError(
+            Reason.INVALID_SETTINGS,
+            f"spec.recipeVersion: this loop needs version {version}, and this release of cil has "
+            f"versions up to {recipe.NEWEST_VERSION}; upgrade cil",
+        )
+    return version
+
+
+def identity_of(loop: CILLoop) -> LoopIdentity:
+    spec = loop.spec
+    return LoopIdentity(
+        recipe_version=recipe_version(loop),
+        dataset={name: value for name, value in spec.dataset.items() if name not in CHANGEABLE},
+        training={name: value for name, value in spec.training.items() if name not in CHANGEABLE},
+        init_from=spec.init_from and (spec.init_from.uri or spec.init_from.training_run),
+        replay_rounds=spec.replay_rounds,
+    )
+
+
+def build_round(loop: CILLoop, number: int) -> Stages:
+    """Raises `CilError` if the user's fields and the recipe's don't make a valid spec."""
+    return Stages(_build_dataset(loop, number), _build_run(loop, number))
+
+
+def outside_inputs(loop: CILLoop) -> dict[str, Key | Location]:
+    """What the loop reads besides its own rounds, by the field that names it."""
+    dataset, run = build_round(loop, 1)
+    inputs = {_in_loop("dataset", field): source for field, source in dataset.inputs.items()}
+    inputs |= {_in_loop("training", field): source for field, source in run.inputs.items()}
+    own = dataset.spec.storage.plain()
+    return {field: source for field, source in inputs.items() if source != own}
+
+
+def _in_loop(part: str, field: str) -> str:
+    """The loop's name for a field of a round's spec."""
+    if field in ("spec.policy", "spec.initFrom"):
+        return "spec.initFrom"
+    return field.replace("spec", f"spec.{part}", 1)
+
+
+def _build_dataset(loop: CILLoop, number: int) -> CILDataset:
+    fields = merged(
+        recipe.dataset_defaults(_round(loop, number)),
+        {"pod": loop.spec.pod},
+        loop.spec.dataset,
+        {"storage": _place(loop, number, "dataset")},
+    )
+    if policy := _earlier_policy(loop, number):
+        fields["policy"] = policy
+    elif "policy" in fields.get("candidates", {}):
+        fields = merged(fields, {"candidates": {"policy": 0}})
+    return _build(CILDataset, loop, number, fields, {})
+
+
+def _build_run(loop: CILLoop, number: int) -> CILTrainingRun:
+    own = [_place(loop, each, "dataset") for each in _rounds_read(loop, number)]
+    fields = merged(
+        recipe.training_defaults(_round(loop, number)),
+        {"pod": loop.spec.pod},
+        loop.spec.training,
+        {
+            "datasets": [*loop.spec.training.get("datasets", []), *own],
+            "storage": _place(loop, number, "run"),
+        },
+    )
+    if policy := _earlier_policy(loop, number):
+        fields["initFrom"] = policy
+    note = RoundNote(round=number, identity=identity_of(loop), keep=rounds_kept(loop, number))
+    annotations = {ROUND_ANNOTATION: note.model_dump_json(exclude_none=True)}
+    return _build(CILTrainingRun, loop, number, fields, annotations)
+
+
+def rounds_kept(loop: CILLoop, number: int) -> list[int] | None:
+    """The rounds that stay beside the best one, once round `number` is finished. None is all."""
+    if loop.spec.keep_rounds is None:
+        return None
+    # A retry of this round's run opens its datasets again, and a later round may be asked for.
+    read = {*_rounds_read(loop, number), *_rounds_read(loop, number + 1)} - {number + 1}
+    return sorted(read | set(recipe.latest_rounds(number, loop.spec.keep_rounds)))
+
+
+def _rounds_read(loop: CILLoop, number: int) -> list[int]:
+    if count := loop.spec.replay_rounds:
+        return recipe.latest_rounds(number, count)
+    return list(recipe.training_defaults(_round(loop, number))["datasets"])
+
+
+def _round(loop: CILLoop, number: int) -> recipe.Round:
+    identity = identity_of(loop)
+    return recipe.Round(
+        version=identity.recipe_version,
+        number=number,
+        has_policy=_earlier_policy(loop, number) is not None,
+        dataset=identity.dataset,
+        training=identity.training,
+    )
+
+
+def _earlier_policy(loop: CILLoop, number: int) -> Fields | None:
+    if number > 1:
+        return _place(loop, number - 1, "run")
+    return loop.spec.init_from.to_json() if loop.spec.init_from else None
+
+
+def _place(loop: CILLoop, number: int, stage: Literal["dataset", "run"]) -> Fields:
+    """Rounds name each other by place, so that a finished round's resources can be deleted."""
+    storage = loop.spec.storage
+    return storage.to_json() | {"uri": f"{storage.uri.rstrip('/')}/{stage_folder(number, stage)}"}
+
+
+def _build(
+    kind: type[StageT], loop: CILLoop, number: int, fields: Fields, annotations: dict[str, str]
+) -> StageT:
+    labels = loop.metadata.labels or {}
+    metadata = {
+        "name": stage_keys(loop, number)[0].name,
+        "namespace": loop.metadata.namespace,
+        "labels": {
+            **{name: value for name, value in labels.items() if name.startswith(_KUEUE)},
+            LOOP_LABEL: loop.metadata.name[:63].rstrip("-."),
+            ROUND_LABEL: str(number),
+        },
+        "annotations": annotations,
+    }
+    # No two rounds share a seed, even between loops whose seeds are close.
+    seed = (fields.get("seed", 0) * (MOST_ROUNDS + 1) + number - 1) % 2**31
+    spec = fields | {"seed": seed, "suspend": loop.spec.suspend}
+    try:
+        return kind.model_validate({"metadata": metadata, "spec": spec})
+    except ValidationError as error:
+        part = "dataset" if kind is CILDataset else "training"
+        problem = _in_loop(part, describe(error.errors()[0]))
+        raise CilError(Reason.INVALID_SETTINGS, f"{problem} (in round {number})") from None

@@ -1,0 +1,1483 @@
+# Generated from cil_runtime.api by `make crds`. Don't edit.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: cilloops.cil.dev
+spec:
+  group: cil.dev
+  scope: Namespaced
+  names:
+    kind: CILLoop
+    listKind: CILLoopList
+    plural: cilloops
+    singular: cilloop
+    shortNames:
+    - cill
+    categories:
+    - cil
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Phase
+      type: string
+      jsonPath: .status.phase
+    - name: Reason
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].reason
+    - name: Progress
+      type: string
+      jsonPath: .status.progress
+    - name: Round
+      type: integer
+      jsonPath: .status.round
+    - name: Best
+      type: integer
+      jsonPath: .status.bestRound
+    - name: Return
+      type: number
+      jsonPath: .status.evaluation.meanReturn
+    - name: Success
+      type: number
+      jsonPath: .status.evaluation.successRate
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    - name: Message
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].message
+      priority: 1
+    schema:
+      openAPIV3Schema:
+        type: object
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            type: object
+            properties:
+              rounds:
+                type: integer
+                maximum: 999
+                minimum: 1
+                description: How many rounds to play. Raise it later, and only the new ones are played.
+                x-kubernetes-validations:
+                - rule: self >= oldSelf
+                  message: can only be raised
+              dataset:
+                type: object
+                properties:
+                  simulator:
+                    type: object
+                    properties:
+                      name:
+                        type: string
+                        minLength: 1
+                        maxLength: 253
+                        description: toy, metaworld, gymnasium, a plug-in's entry point, or an import
+                          path `module:Class`.
+                      options:
+                        type: object
+                        description: The simulator's own settings, which it checks.
+                        x-kubernetes-preserve-unknown-fields: true
+                    required:
+                    - name
+                    description: Which simulator plays the scenes.
+                    x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: 'can''t be changed: it decides what is stored. Make a new resource instead'
+                  tasks:
+                    type: array
+                    items:
+                      type: string
+                      minLength: 1
+                      maxLength: 128
+                    minItems: 1
+                    maxItems: 256
+                    description: The simulator's task names. For metaworld, MT10 and MT50 expand.
+                    x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: 'can''t be changed: it decides what is stored. Make a new resource instead'
+                  maxFramesPerScene:
+                    type: integer
+                    maximum: 2000
+                    minimum: 1
+                    description: The most decision points in a scene. 1 gives independent states.
+                    x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: 'can''t be changed: it decides what is stored. Make a new resource instead'
+                  k:
+                    type: integer
+                    maximum: 256
+                    minimum: 2
+                    description: Candidate actions tried from each snapshot, the oracle included.
+                    x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: 'can''t be changed: it decides what is stored. Make a new resource instead'
+                  seed:
+                    type: integer
+                    maximum: 2147483647
+                    minimum: 0
+                    description: Decides the scenes and the candidates.
+                    x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: 'can''t be changed: it decides what is stored. Make a new resource instead'
+                  trunkNoise:
+                    type: number
+                    maximum: 2
+                    minimum: 0
+                    description: The standard deviation of the noise on the trunk's actions. Unused without
+                      an expert.
+                    x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: 'can''t be changed: it decides what is stored. Make a new resource instead'
+                  continuation:
+                    type: integer
+                    maximum: 200
+                    minimum: 0
+                    description: Further decisions played after a candidate, whose rewards add to its
+                      score.
+                    x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: 'can''t be changed: it decides what is stored. Make a new resource instead'
+                  candidates:
+                    type: object
+                    properties:
+                      nearMiss:
+                        type: number
+                        maximum: 1000
+                        minimum: 0
+                        description: Mirrored pairs around the action of whoever drives the trunk.
+                      wrongChoice:
+                        type: number
+                        maximum: 1000
+                        minimum: 0
+                        description: Another kind of action, or another object.
+                      random:
+                        type: number
+                        maximum: 1000
+                        minimum: 0
+                        description: Uniform over all actions.
+                      noOp:
+                        type: number
+                        maximum: 1000
+                        minimum: 0
+                        description: Doing nothing.
+                      policy:
+                        type: number
+                        maximum: 1000
+                        minimum: 0
+                        description: The driving policy's own proposals. Above 0, it needs spec.policy.
+                      spread:
+                        type: number
+                        maximum: 2
+                        exclusiveMinimum: true
+                        description: The standard deviation of a near miss, on coordinates in [-1, 1].
+                        minimum: 0
+                    description: The relative share of each type of candidate.
+                    x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: 'can''t be changed: it decides what is stored. Make a new resource instead'
+                  retries:
+                    type: integer
+                    maximum: 100
+                    minimum: 0
+                    description: Further attempts after a failure. Evictions and preemptions don't count.
+                  deadlines:
+                    type: object
+                    properties:
+                      startupSeconds:
+                        type: integer
+                        maximum: 2147483647
+                        minimum: 1
+                        description: How long an attempt's pods may take to start working.
+                      stallSeconds:
+                        type: integer
+                        maximum: 2147483647
+                        minimum: 1
+                        description: How long an attempt may go without progress before it is retried.
+                      totalSeconds:
+                        type: integer
+                        maximum: 2147483647
+                        minimum: 1
+                        description: How long all attempts together may take. Unset, there is no limit.
+                    description: Time limits on a cluster.
+                  pod:
+                    type: object
+                    properties:
+                      image:
+                        type: string
+                        minLength: 1
+                        maxLength: 1024
+                        description: The runtime image. Unset, the one that the chart names.
+                      imagePullPolicy:
+                        enum:
+                        - Always
+                        - IfNotPresent
+                        - Never
+                        type: string
+                        description: Unset, the one that the chart names.
+                      imagePullSecrets:
+                        type: array
+                        items:
+                          type: object
+                          properties:
+                            name:
+                              type: string
+                              maxLength: 253
+                              description: The Secret's name.
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                          required:
+                          - name
+                          description: A Secret in the resource's namespace.
+                        maxItems: 32
+                        description: Secrets for a private registry.
+                      serviceAccountName:
+                        type: string
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                        description: An existing service account, as for workload identity. Unset, one
+                          is made.
+                      env:
+                        type: array
+                        items:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        maxItems: 256
+                        description: Environment variables, as in a container.
+                      volumes:
+                        type: array
+                        items:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        maxItems: 256
+                        description: Volumes, as in a pod.
+                      volumeMounts:
+                        type: array
+                        items:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        maxItems: 256
+                        description: Where the volumes are mounted, as in a container.
+                      labels:
+                        type: object
+                        description: Labels for the pods.
+                        additionalProperties:
+                          type: string
+                      annotations:
+                        type: object
+                        description: Annotations for the pods.
+                        additionalProperties:
+                          type: string
+                      nodeSelector:
+                        type: object
+                        description: As in a pod.
+                        additionalProperties:
+                          type: string
+                      tolerations:
+                        type: array
+                        items:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        maxItems: 256
+                        description: As in a pod.
+                      affinity:
+                        type: object
+                        description: As in a pod.
+                        x-kubernetes-preserve-unknown-fields: true
+                      priorityClassName:
+                        type: string
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                        description: As in a pod.
+                      queueName:
+                        type: string
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                        description: The Kueue LocalQueue that admits the workload.
+                      sharedMemory:
+                        x-kubernetes-int-or-string: true
+                        pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$
+                        minimum: 0
+                        description: The size of /dev/shm, such as 2Gi. Unset, only the memory limit bounds
+                          it.
+                    description: Settings for every pod of the workload.
+                  scenesPerTask:
+                    type: integer
+                    maximum: 1000000
+                    minimum: 1
+                    description: Scenes of each task. Raise it later, and only the new ones are simulated.
+                    x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: 'can''t be changed: it decides what is stored. Make a new resource instead'
+                  sceneTimeoutSeconds:
+                    type: integer
+                    maximum: 2147483647
+                    minimum: 1
+                    description: How long one scene may take before the simulator counts as hung.
+                  storage:
+                    type: object
+                    properties:
+                      scenesPerShard:
+                        type: integer
+                        maximum: 10000
+                        minimum: 1
+                        description: The most scenes in one Parquet file. A lost worker costs at most
+                          four of these.
+                    description: Where the shards and manifests go.
+                  workers:
+                    type: object
+                    properties:
+                      replicas:
+                        type: integer
+                        maximum: 1024
+                        minimum: 1
+                        description: Worker pods; under `cil run`, worker processes.
+                      minReplicas:
+                        type: integer
+                        maximum: 1024
+                        minimum: 0
+                        description: With maxReplicas, the fewest pods that Ray's autoscaler keeps. Unset,
+                          replicas.
+                      maxReplicas:
+                        type: integer
+                        maximum: 1024
+                        minimum: 1
+                        description: Turns on Ray's autoscaler, which may add pods up to this number.
+                      resources:
+                        type: object
+                        properties:
+                          requests:
+                            type: object
+                            description: What the scheduler reserves, such as cpu and memory.
+                            additionalProperties:
+                              x-kubernetes-int-or-string: true
+                              pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$
+                              minimum: 0
+                          limits:
+                            type: object
+                            description: The most it may use. GPUs go here, as nvidia.com/gpu.
+                            additionalProperties:
+                              x-kubernetes-int-or-string: true
+                              pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$
+                              minimum: 0
+                        description: Each worker pod's resources. It runs one simulator for each CPU.
+                    description: The Ray workers that simulate.
+                required:
+                - simulator
+                - tasks
+                description: Fields of each round's CILDataset. The recipe fills in the rest.
+                x-kubernetes-validations:
+                - rule: has(self.maxFramesPerScene) == has(oldSelf.maxFramesPerScene)
+                  message: 'maxFramesPerScene can''t be changed: it decides what is stored. Make a new
+                    resource instead'
+                - rule: has(self.k) == has(oldSelf.k)
+                  message: 'k can''t be changed: it decides what is stored. Make a new resource instead'
+                - rule: has(self.seed) == has(oldSelf.seed)
+                  message: 'seed can''t be changed: it decides what is stored. Make a new resource instead'
+                - rule: has(self.trunkNoise) == has(oldSelf.trunkNoise)
+                  message: 'trunkNoise can''t be changed: it decides what is stored. Make a new resource
+                    instead'
+                - rule: has(self.continuation) == has(oldSelf.continuation)
+                  message: 'continuation can''t be changed: it decides what is stored. Make a new resource
+                    instead'
+                - rule: has(self.candidates) == has(oldSelf.candidates)
+                  message: 'candidates can''t be changed: it decides what is stored. Make a new resource
+                    instead'
+                - rule: has(self.scenesPerTask) == has(oldSelf.scenesPerTask)
+                  message: 'scenesPerTask can''t be changed: it decides what is stored. Make a new resource
+                    instead'
+              training:
+                type: object
+                properties:
+                  objective:
+                    enum:
+                    - counterfactual
+                    - cloning
+                    type: string
+                    description: counterfactual learns from the scores; cloning is the baseline, which
+                      never reads them.
+                    x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: 'can''t be changed: it decides what is stored. Make a new resource instead'
+                  epochs:
+                    type: integer
+                    maximum: 100000
+                    minimum: 1
+                    description: Passes over the training scenes.
+                    x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: 'can''t be changed: it decides what is stored. Make a new resource instead'
+                  seed:
+                    type: integer
+                    maximum: 2147483647
+                    minimum: 0
+                    description: Decides the initial weights and the order of the data.
+                    x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: 'can''t be changed: it decides what is stored. Make a new resource instead'
+                  learningRate:
+                    type: number
+                    maximum: 10
+                    exclusiveMinimum: true
+                    description: AdamW's peak learning rate, which decays along a cosine.
+                    minimum: 0
+                    x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: 'can''t be changed: it decides what is stored. Make a new resource instead'
+                  weightDecay:
+                    type: number
+                    maximum: 10
+                    minimum: 0
+                    description: AdamW's weight decay.
+                    x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: 'can''t be changed: it decides what is stored. Make a new resource instead'
+                  maxGradientNorm:
+                    type: number
+                    maximum: 1000000.0
+                    exclusiveMinimum: true
+                    description: Gradients are scaled down to this norm.
+                    minimum: 0
+                    x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: 'can''t be changed: it decides what is stored. Make a new resource instead'
+                  sampler:
+                    type: object
+                    properties:
+                      lanes:
+                        type: integer
+                        maximum: 4096
+                        minimum: 1
+                        description: Scenes played side by side, over all ranks together.
+                      window:
+                        type: integer
+                        maximum: 2000
+                        minimum: 1
+                        description: Frames of each lane in one step, and so the reach of back-propagation
+                          through time.
+                      balanceObjectives:
+                        type: boolean
+                        description: Give the actor, the critic and branch cloning equally many frames
+                          of each scene.
+                    description: How frames are dealt into steps.
+                    x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: 'can''t be changed: it decides what is stored. Make a new resource instead'
+                  selection:
+                    type: object
+                    properties:
+                      enabled:
+                        type: boolean
+                        description: Keep only the oracle and the most informative rows of each sign.
+                      positive:
+                        type: integer
+                        maximum: 255
+                        minimum: 0
+                        description: Rows kept with a positive advantage. Unset, it follows from k.
+                      negative:
+                        type: integer
+                        maximum: 255
+                        minimum: 0
+                        description: Rows kept with a negative advantage. Unset, it follows from k.
+                    description: Which rows of each group reach the loss.
+                    x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: 'can''t be changed: it decides what is stored. Make a new resource instead'
+                  model:
+                    type: object
+                    properties:
+                      hidden:
+                        type: integer
+                        maximum: 8192
+                        minimum: 4
+                        description: The width of the encoders and the GRU.
+                      layers:
+                        type: integer
+                        maximum: 8
+                        minimum: 1
+                        description: GRU layers.
+                      beta:
+                        enum:
+                        - meanConcentration
+                        - alphaBeta
+                        type: string
+                        description: How the Beta distribution of each coordinate is parameterised.
+                      quantiles:
+                        type: integer
+                        maximum: 255
+                        minimum: 0
+                        description: An odd number of value quantiles, or 0 for none.
+                      conditionedCritic:
+                        type: boolean
+                        description: Shift the critic by the trunk's noise, through a learned slope.
+                    description: The network's shape.
+                    x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: 'can''t be changed: it decides what is stored. Make a new resource instead'
+                  validation:
+                    type: object
+                    properties:
+                      fraction:
+                        type: number
+                        maximum: 0.5
+                        minimum: 0
+                        description: The share of each task's stored scenes that is kept out of training.
+                      checks:
+                        type: integer
+                        maximum: 100
+                        minimum: 1
+                        description: How many checkpoints are validated, evenly spaced and ending with
+                          the last.
+                      episodesPerTask:
+                        type: integer
+                        maximum: 100000
+                        minimum: 0
+                        description: Validation scenes played in each check, at most evaluation's. With
+                          0, the loss decides.
+                    description: How a checkpoint is chosen.
+                    x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: 'can''t be changed: it decides what is stored. Make a new resource instead'
+                  evaluation:
+                    type: object
+                    properties:
+                      episodesPerTask:
+                        type: integer
+                        maximum: 100000
+                        minimum: 0
+                        description: Held-out scenes played for each task. 0 skips the evaluation.
+                      maxSteps:
+                        type: integer
+                        maximum: 100000
+                        minimum: 1
+                        description: Simulator steps allowed in an episode. Unset, the simulator's own
+                          limit.
+                      seed:
+                        type: integer
+                        maximum: 2147483647
+                        minimum: 0
+                        description: Decides the held-out scenes. Runs that share it are compared on the
+                          same ones.
+                    description: The closed-loop test on held-out scenes.
+                    x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: 'can''t be changed: it decides what is stored. Make a new resource instead'
+                  retries:
+                    type: integer
+                    maximum: 100
+                    minimum: 0
+                    description: Further attempts after a failure. Evictions and preemptions don't count.
+                  deadlines:
+                    type: object
+                    properties:
+                      startupSeconds:
+                        type: integer
+                        maximum: 2147483647
+                        minimum: 1
+                        description: How long an attempt's pods may take to start working.
+                      stallSeconds:
+                        type: integer
+                        maximum: 2147483647
+                        minimum: 1
+                        description: How long an attempt may go without progress before it is retried.
+                      totalSeconds:
+                        type: integer
+                        maximum: 2147483647
+                        minimum: 1
+                        description: How long all attempts together may take. Unset, there is no limit.
+                    description: Time limits on a cluster.
+                  pod:
+                    type: object
+                    properties:
+                      image:
+                        type: string
+                        minLength: 1
+                        maxLength: 1024
+                        description: The runtime image. Unset, the one that the chart names.
+                      imagePullPolicy:
+                        enum:
+                        - Always
+                        - IfNotPresent
+                        - Never
+                        type: string
+                        description: Unset, the one that the chart names.
+                      imagePullSecrets:
+                        type: array
+                        items:
+                          type: object
+                          properties:
+                            name:
+                              type: string
+                              maxLength: 253
+                              description: The Secret's name.
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                          required:
+                          - name
+                          description: A Secret in the resource's namespace.
+                        maxItems: 32
+                        description: Secrets for a private registry.
+                      serviceAccountName:
+                        type: string
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                        description: An existing service account, as for workload identity. Unset, one
+                          is made.
+                      env:
+                        type: array
+                        items:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        maxItems: 256
+                        description: Environment variables, as in a container.
+                      volumes:
+                        type: array
+                        items:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        maxItems: 256
+                        description: Volumes, as in a pod.
+                      volumeMounts:
+                        type: array
+                        items:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        maxItems: 256
+                        description: Where the volumes are mounted, as in a container.
+                      labels:
+                        type: object
+                        description: Labels for the pods.
+                        additionalProperties:
+                          type: string
+                      annotations:
+                        type: object
+                        description: Annotations for the pods.
+                        additionalProperties:
+                          type: string
+                      nodeSelector:
+                        type: object
+                        description: As in a pod.
+                        additionalProperties:
+                          type: string
+                      tolerations:
+                        type: array
+                        items:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        maxItems: 256
+                        description: As in a pod.
+                      affinity:
+                        type: object
+                        description: As in a pod.
+                        x-kubernetes-preserve-unknown-fields: true
+                      priorityClassName:
+                        type: string
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                        description: As in a pod.
+                      queueName:
+                        type: string
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                        description: The Kueue LocalQueue that admits the workload.
+                      sharedMemory:
+                        x-kubernetes-int-or-string: true
+                        pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$
+                        minimum: 0
+                        description: The size of /dev/shm, such as 2Gi. Unset, only the memory limit bounds
+                          it.
+                    description: Settings for every pod of the workload.
+                  datasets:
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        endpointUrl:
+                          type: string
+                          maxLength: 1024
+                          pattern: ^https?://[^/@ ]+(/[^ ]*)?$
+                          description: The address of an S3-compatible store. Unset, AWS.
+                        region:
+                          type: string
+                          minLength: 1
+                          maxLength: 64
+                          description: The bucket's region.
+                        credentialsSecret:
+                          type: string
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                          description: A Secret with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY. Unset,
+                            the pod's own identity.
+                        caFile:
+                          type: string
+                          minLength: 1
+                          maxLength: 1024
+                          description: The path of a PEM bundle that signs the store's certificate.
+                        addressingStyle:
+                          enum:
+                          - auto
+                          - path
+                          - virtual
+                          type: string
+                          default: auto
+                          description: Whether the bucket goes in the URL's path or in its host name.
+                        uri:
+                          type: string
+                          minLength: 1
+                          maxLength: 1024
+                          pattern: ^(s3://[A-Za-z0-9][-A-Za-z0-9._]*(/.*)?|file:///.*|[^:]+|[^:]*/[^:]*:.*)$
+                          description: Where it is stored, if no resource stands for it.
+                        name:
+                          type: string
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                          description: A CILDataset in this namespace, to wait for. Its own storage settings
+                            apply.
+                      description: A dataset, by its resource's name or by its location.
+                      x-kubernetes-validations:
+                      - rule: has(self.name) != has(self.uri)
+                        message: give exactly one of name and uri
+                      - rule: has(self.uri) || !(has(self.endpointUrl) || has(self.region) || has(self.credentialsSecret)
+                          || has(self.caFile))
+                        message: endpointUrl, region, credentialsSecret and caFile need uri; a named resource
+                          has its own
+                    minItems: 1
+                    maxItems: 64
+                    description: The datasets to learn from, as they stand when the run first starts.
+                    x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: 'can''t be changed: it decides what is stored. Make a new resource instead'
+                  checkpoints:
+                    type: object
+                    properties:
+                      everySteps:
+                        type: integer
+                        maximum: 10000000
+                        minimum: 1
+                        description: Steps between checkpoints. One is also written on SIGTERM.
+                      keep:
+                        type: integer
+                        maximum: 1000
+                        minimum: 1
+                        description: How many of the latest checkpoints are kept.
+                    description: How often the run is saved.
+                  workers:
+                    type: object
+                    properties:
+                      replicas:
+                        type: integer
+                        maximum: 1024
+                        minimum: 1
+                        description: Training pods. `cil run` starts all their processes on this machine.
+                      processesPerPod:
+                        type: integer
+                        maximum: 64
+                        minimum: 1
+                        description: Ranks in each pod. Unset, one for each GPU, or one.
+                      resources:
+                        type: object
+                        properties:
+                          requests:
+                            type: object
+                            description: What the scheduler reserves, such as cpu and memory.
+                            additionalProperties:
+                              x-kubernetes-int-or-string: true
+                              pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$
+                              minimum: 0
+                          limits:
+                            type: object
+                            description: The most it may use. GPUs go here, as nvidia.com/gpu.
+                            additionalProperties:
+                              x-kubernetes-int-or-string: true
+                              pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$
+                              minimum: 0
+                        description: Each pod's resources. With GPUs, training uses CUDA and NCCL.
+                      cacheMegabytes:
+                        type: integer
+                        maximum: 1000000
+                        minimum: 1
+                        description: The memory that each rank may spend on decoded scenes, in millions
+                          of bytes.
+                    description: The ranks that train.
+                default: {}
+                description: Fields of each round's CILTrainingRun. Its datasets are read as well as the
+                  rounds' own.
+                x-kubernetes-validations:
+                - rule: has(self.objective) == has(oldSelf.objective)
+                  message: 'objective can''t be changed: it decides what is stored. Make a new resource
+                    instead'
+                - rule: has(self.epochs) == has(oldSelf.epochs)
+                  message: 'epochs can''t be changed: it decides what is stored. Make a new resource instead'
+                - rule: has(self.seed) == has(oldSelf.seed)
+                  message: 'seed can''t be changed: it decides what is stored. Make a new resource instead'
+                - rule: has(self.learningRate) == has(oldSelf.learningRate)
+                  message: 'learningRate can''t be changed: it decides what is stored. Make a new resource
+                    instead'
+                - rule: has(self.weightDecay) == has(oldSelf.weightDecay)
+                  message: 'weightDecay can''t be changed: it decides what is stored. Make a new resource
+                    instead'
+                - rule: has(self.maxGradientNorm) == has(oldSelf.maxGradientNorm)
+                  message: 'maxGradientNorm can''t be changed: it decides what is stored. Make a new resource
+                    instead'
+                - rule: has(self.sampler) == has(oldSelf.sampler)
+                  message: 'sampler can''t be changed: it decides what is stored. Make a new resource
+                    instead'
+                - rule: has(self.selection) == has(oldSelf.selection)
+                  message: 'selection can''t be changed: it decides what is stored. Make a new resource
+                    instead'
+                - rule: has(self.model) == has(oldSelf.model)
+                  message: 'model can''t be changed: it decides what is stored. Make a new resource instead'
+                - rule: has(self.validation) == has(oldSelf.validation)
+                  message: 'validation can''t be changed: it decides what is stored. Make a new resource
+                    instead'
+                - rule: has(self.evaluation) == has(oldSelf.evaluation)
+                  message: 'evaluation can''t be changed: it decides what is stored. Make a new resource
+                    instead'
+                - rule: has(self.datasets) == has(oldSelf.datasets)
+                  message: 'datasets can''t be changed: it decides what is stored. Make a new resource
+                    instead'
+              storage:
+                type: object
+                properties:
+                  endpointUrl:
+                    type: string
+                    maxLength: 1024
+                    pattern: ^https?://[^/@ ]+(/[^ ]*)?$
+                    description: The address of an S3-compatible store. Unset, AWS.
+                  region:
+                    type: string
+                    minLength: 1
+                    maxLength: 64
+                    description: The bucket's region.
+                  credentialsSecret:
+                    type: string
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    description: A Secret with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY. Unset, the
+                      pod's own identity.
+                  caFile:
+                    type: string
+                    minLength: 1
+                    maxLength: 1024
+                    description: The path of a PEM bundle that signs the store's certificate.
+                  addressingStyle:
+                    enum:
+                    - auto
+                    - path
+                    - virtual
+                    type: string
+                    default: auto
+                    description: Whether the bucket goes in the URL's path or in its host name.
+                  uri:
+                    type: string
+                    minLength: 1
+                    maxLength: 1024
+                    description: s3://bucket/prefix, file:///path or a path.
+                    pattern: ^(s3://[A-Za-z0-9][-A-Za-z0-9._]*(/.*)?|file:///.*|[^:]+|[^:]*/[^:]*:.*)$
+                    x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: 'can''t be changed: it decides what is stored. Make a new resource instead'
+                required:
+                - uri
+                description: Where the rounds go.
+              initFrom:
+                type: object
+                properties:
+                  endpointUrl:
+                    type: string
+                    maxLength: 1024
+                    pattern: ^https?://[^/@ ]+(/[^ ]*)?$
+                    description: The address of an S3-compatible store. Unset, AWS.
+                  region:
+                    type: string
+                    minLength: 1
+                    maxLength: 64
+                    description: The bucket's region.
+                  credentialsSecret:
+                    type: string
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    description: A Secret with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY. Unset, the
+                      pod's own identity.
+                  caFile:
+                    type: string
+                    minLength: 1
+                    maxLength: 1024
+                    description: The path of a PEM bundle that signs the store's certificate.
+                  addressingStyle:
+                    enum:
+                    - auto
+                    - path
+                    - virtual
+                    type: string
+                    default: auto
+                    description: Whether the bucket goes in the URL's path or in its host name.
+                  uri:
+                    type: string
+                    minLength: 1
+                    maxLength: 1024
+                    pattern: ^(s3://[A-Za-z0-9][-A-Za-z0-9._]*(/.*)?|file:///.*|[^:]+|[^:]*/[^:]*:.*)$
+                    description: Where it is stored, if no resource stands for it.
+                    x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: 'can''t be changed: it decides what is stored. Make a new resource instead'
+                  trainingRun:
+                    type: string
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    description: A CILTrainingRun in this namespace, to wait for. Its own storage settings
+                      apply.
+                    x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: 'can''t be changed: it decides what is stored. Make a new resource instead'
+                description: An earlier policy that drives the first round, and whose weights that round
+                  starts from.
+                x-kubernetes-validations:
+                - rule: has(self.trainingRun) != has(self.uri)
+                  message: give exactly one of trainingRun and uri
+                - rule: has(self.uri) || !(has(self.endpointUrl) || has(self.region) || has(self.credentialsSecret)
+                    || has(self.caFile))
+                  message: endpointUrl, region, credentialsSecret and caFile need uri; a named resource
+                    has its own
+                - rule: has(self.trainingRun) == has(oldSelf.trainingRun)
+                  message: 'trainingRun can''t be changed: it decides what is stored. Make a new resource
+                    instead'
+                - rule: has(self.uri) == has(oldSelf.uri)
+                  message: 'uri can''t be changed: it decides what is stored. Make a new resource instead'
+              replayRounds:
+                type: integer
+                maximum: 32
+                minimum: 1
+                description: How many of the latest rounds' datasets each run reads. Unset, the recipe
+                  decides.
+                x-kubernetes-validations:
+                - rule: self == oldSelf
+                  message: 'can''t be changed: it decides what is stored. Make a new resource instead'
+              recipeVersion:
+                type: integer
+                maximum: 1000
+                minimum: 1
+                description: The version of the defaults. Unset, the newest when the loop began.
+                x-kubernetes-validations:
+                - rule: self == oldSelf
+                  message: 'can''t be changed: it decides what is stored. Make a new resource instead'
+              stopAt:
+                type: object
+                properties:
+                  successRate:
+                    type: number
+                    maximum: 1
+                    minimum: 0
+                    description: A round has reached this success rate.
+                  meanReturn:
+                    type: number
+                    maximum: 1000000000000.0
+                    minimum: -1000000000000.0
+                    description: A round has reached this mean return.
+                  plateauRounds:
+                    type: integer
+                    maximum: 999
+                    minimum: 1
+                    description: This many rounds in a row have not beaten the best.
+                description: Ends the loop before its last round.
+              keepRounds:
+                type: integer
+                maximum: 999
+                minimum: 1
+                description: Delete all but this many of the latest rounds, the best, and those that are
+                  still read.
+              suspend:
+                type: boolean
+                default: false
+                description: Suspend the round under way, and start no other.
+              pod:
+                type: object
+                properties:
+                  image:
+                    type: string
+                    minLength: 1
+                    maxLength: 1024
+                    description: The runtime image. Unset, the one that the chart names.
+                  imagePullPolicy:
+                    enum:
+                    - Always
+                    - IfNotPresent
+                    - Never
+                    type: string
+                    description: Unset, the one that the chart names.
+                  imagePullSecrets:
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        name:
+                          type: string
+                          maxLength: 253
+                          description: The Secret's name.
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                      required:
+                      - name
+                      description: A Secret in the resource's namespace.
+                    maxItems: 32
+                    description: Secrets for a private registry.
+                  serviceAccountName:
+                    type: string
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    description: An existing service account, as for workload identity. Unset, one is
+                      made.
+                  env:
+                    type: array
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    maxItems: 256
+                    description: Environment variables, as in a container.
+                  volumes:
+                    type: array
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    maxItems: 256
+                    description: Volumes, as in a pod.
+                  volumeMounts:
+                    type: array
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    maxItems: 256
+                    description: Where the volumes are mounted, as in a container.
+                  labels:
+                    type: object
+                    description: Labels for the pods.
+                    additionalProperties:
+                      type: string
+                  annotations:
+                    type: object
+                    description: Annotations for the pods.
+                    additionalProperties:
+                      type: string
+                  nodeSelector:
+                    type: object
+                    description: As in a pod.
+                    additionalProperties:
+                      type: string
+                  tolerations:
+                    type: array
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    maxItems: 256
+                    description: As in a pod.
+                  affinity:
+                    type: object
+                    description: As in a pod.
+                    x-kubernetes-preserve-unknown-fields: true
+                  priorityClassName:
+                    type: string
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    description: As in a pod.
+                  queueName:
+                    type: string
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    description: The Kueue LocalQueue that admits the workload.
+                  sharedMemory:
+                    x-kubernetes-int-or-string: true
+                    pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$
+                    minimum: 0
+                    description: The size of /dev/shm, such as 2Gi. Unset, only the memory limit bounds
+                      it.
+                default: {}
+                description: Settings for every pod. Those of dataset.pod and training.pod go over them.
+            required:
+            - rounds
+            - dataset
+            - storage
+            description: What to learn, for how many rounds, and where to store them.
+            x-kubernetes-validations:
+            - rule: has(self.replayRounds) == has(oldSelf.replayRounds)
+              message: 'replayRounds can''t be changed: it decides what is stored. Make a new resource
+                instead'
+            - rule: has(self.recipeVersion) == has(oldSelf.recipeVersion)
+              message: 'recipeVersion can''t be changed: it decides what is stored. Make a new resource
+                instead'
+            - rule: has(self.initFrom) == has(oldSelf.initFrom)
+              message: 'initFrom can''t be changed: it decides what is stored. Make a new resource instead'
+          status:
+            type: object
+            properties:
+              phase:
+                description: Pending, Running, Suspended, Succeeded or Failed.
+                enum:
+                - Pending
+                - Running
+                - Suspended
+                - Succeeded
+                - Failed
+                type: string
+              conditions:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    type:
+                      type: string
+                      description: Ready (finished), Reconciling (under way) or Stalled (needs a person).
+                    status:
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                      description: Whether it holds.
+                    reason:
+                      type: string
+                      description: The cause, in one word.
+                    message:
+                      type: string
+                      default: ''
+                      description: The cause, in a sentence.
+                    lastTransitionTime:
+                      type: string
+                      format: date-time
+                      description: When status last changed.
+                    observedGeneration:
+                      type: integer
+                      description: The generation of the spec that this describes.
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - lastTransitionTime
+                  description: A kstatus condition.
+                description: kstatus conditions. Ready means finished.
+                x-kubernetes-list-type: map
+                x-kubernetes-list-map-keys:
+                - type
+              observedGeneration:
+                type: integer
+                description: The generation of the spec that this status describes.
+              progress:
+                type: string
+                description: The share of the work that is done, such as 40%.
+              progressRatio:
+                type: number
+                maximum: 1
+                minimum: 0
+                description: The same share, unrounded, from 0 to 1.
+              gauges:
+                type: object
+                description: The latest readings, by metric name.
+                additionalProperties:
+                  type: number
+              recipeVersion:
+                type: integer
+                description: The version of the defaults that every round of this loop gets.
+              round:
+                type: integer
+                maximum: 9007199254740992
+                minimum: 0
+                description: The round under way, or else the last one finished.
+              bestRound:
+                type: integer
+                maximum: 9007199254740992
+                minimum: 0
+                description: The finished round that scored highest on the validation scenes.
+              policyUri:
+                type: string
+                maxLength: 2048
+                description: The best round's policy.
+              weightsDigest:
+                type: string
+                maxLength: 2048
+                description: A hash of that policy's weights.
+              validation:
+                type: object
+                properties:
+                  episodes:
+                    type: integer
+                    maximum: 9007199254740992
+                    minimum: 0
+                    description: Episodes played.
+                  meanReturn:
+                    type: number
+                    description: The mean summed reward. A success earns its reward for the rest of the
+                      episode.
+                  successRate:
+                    type: number
+                    maximum: 1
+                    minimum: 0
+                    description: The share of episodes that succeeded. Absent if the simulator has no
+                      success signal.
+                  successInterval:
+                    type: array
+                    items:
+                      type: number
+                      maximum: 1
+                      minimum: 0
+                    minItems: 2
+                    maxItems: 2
+                    description: The 95% Wilson interval of successRate.
+                  meanStepsToSuccess:
+                    type: number
+                    description: Simulator steps, over the episodes that succeeded.
+                  expertSuccessRate:
+                    type: number
+                    maximum: 1
+                    minimum: 0
+                    description: The expert's rate on the same scenes. Absent if there is no expert.
+                  expertSuccessInterval:
+                    type: array
+                    items:
+                      type: number
+                      maximum: 1
+                      minimum: 0
+                    minItems: 2
+                    maxItems: 2
+                    description: The 95% Wilson interval of expertSuccessRate.
+                required:
+                - episodes
+                - meanReturn
+                description: That policy's score on the validation scenes.
+              evaluation:
+                type: object
+                properties:
+                  episodes:
+                    type: integer
+                    maximum: 9007199254740992
+                    minimum: 0
+                    description: Episodes played.
+                  meanReturn:
+                    type: number
+                    description: The mean summed reward. A success earns its reward for the rest of the
+                      episode.
+                  successRate:
+                    type: number
+                    maximum: 1
+                    minimum: 0
+                    description: The share of episodes that succeeded. Absent if the simulator has no
+                      success signal.
+                  successInterval:
+                    type: array
+                    items:
+                      type: number
+                      maximum: 1
+                      minimum: 0
+                    minItems: 2
+                    maxItems: 2
+                    description: The 95% Wilson interval of successRate.
+                  meanStepsToSuccess:
+                    type: number
+                    description: Simulator steps, over the episodes that succeeded.
+                  expertSuccessRate:
+                    type: number
+                    maximum: 1
+                    minimum: 0
+                    description: The expert's rate on the same scenes. Absent if there is no expert.
+                  expertSuccessInterval:
+                    type: array
+                    items:
+                      type: number
+                      maximum: 1
+                      minimum: 0
+                    minItems: 2
+                    maxItems: 2
+                    description: The 95% Wilson interval of expertSuccessRate.
+                  tasks:
+                    type: object
+                    maxProperties: 256
+                    default: {}
+                    description: The same figures for each task.
+                    additionalProperties:
+                      type: object
+                      properties:
+                        episodes:
+                          type: integer
+                          maximum: 9007199254740992
+                          minimum: 0
+                          description: Episodes played.
+                        meanReturn:
+                          type: number
+                          description: The mean summed reward. A success earns its reward for the rest
+                            of the episode.
+                        successRate:
+                          type: number
+                          maximum: 1
+                          minimum: 0
+                          description: The share of episodes that succeeded. Absent if the simulator has
+                            no success signal.
+                        successInterval:
+                          type: array
+                          items:
+                            type: number
+                            maximum: 1
+                            minimum: 0
+                          minItems: 2
+                          maxItems: 2
+                          description: The 95% Wilson interval of successRate.
+                        meanStepsToSuccess:
+                          type: number
+                          description: Simulator steps, over the episodes that succeeded.
+                        expertSuccessRate:
+                          type: number
+                          maximum: 1
+                          minimum: 0
+                          description: The expert's rate on the same scenes. Absent if there is no expert.
+                        expertSuccessInterval:
+                          type: array
+                          items:
+                            type: number
+                            maximum: 1
+                            minimum: 0
+                          minItems: 2
+                          maxItems: 2
+                          description: The 95% Wilson interval of expertSuccessRate.
+                      required:
+                      - episodes
+                      - meanReturn
+                      description: Closed-loop performance on held-out scenes.
+                required:
+                - episodes
+                - meanReturn
+                description: That policy's score on the evaluation scenes.
+              history:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    round:
+                      type: integer
+                      maximum: 9007199254740992
+                      minimum: 0
+                      description: Its number, from 1.
+                    validation:
+                      type: object
+                      properties:
+                        episodes:
+                          type: integer
+                          maximum: 9007199254740992
+                          minimum: 0
+                          description: Episodes played.
+                        meanReturn:
+                          type: number
+                          description: The mean summed reward. A success earns its reward for the rest
+                            of the episode.
+                        successRate:
+                          type: number
+                          maximum: 1
+                          minimum: 0
+                          description: The share of episodes that succeeded. Absent if the simulator has
+                            no success signal.
+                        successInterval:
+                          type: array
+                          items:
+                            type: number
+                            maximum: 1
+                            minimum: 0
+                          minItems: 2
+                          maxItems: 2
+                          description: The 95% Wilson interval of successRate.
+                        meanStepsToSuccess:
+                          type: number
+                          description: Simulator steps, over the episodes that succeeded.
+                        expertSuccessRate:
+                          type: number
+                          maximum: 1
+                          minimum: 0
+                          description: The expert's rate on the same scenes. Absent if there is no expert.
+                        expertSuccessInterval:
+                          type: array
+                          items:
+                            type: number
+                            maximum: 1
+                            minimum: 0
+                          minItems: 2
+                          maxItems: 2
+                          description: The 95% Wilson interval of expertSuccessRate.
+                      required:
+                      - episodes
+                      - meanReturn
+                      description: Its policy's score on the validation scenes.
+                    evaluation:
+                      type: object
+                      properties:
+                        episodes:
+                          type: integer
+                          maximum: 9007199254740992
+                          minimum: 0
+                          description: Episodes played.
+                        meanReturn:
+                          type: number
+                          description: The mean summed reward. A success earns its reward for the rest
+                            of the episode.
+                        successRate:
+                          type: number
+                          maximum: 1
+                          minimum: 0
+                          description: The share of episodes that succeeded. Absent if the simulator has
+                            no success signal.
+                        successInterval:
+                          type: array
+                          items:
+                            type: number
+                            maximum: 1
+                            minimum: 0
+                          minItems: 2
+                          maxItems: 2
+                          description: The 95% Wilson interval of successRate.
+                        meanStepsToSuccess:
+                          type: number
+                          description: Simulator steps, over the episodes that succeeded.
+                        expertSuccessRate:
+                          type: number
+                          maximum: 1
+                          minimum: 0
+                          description: The expert's rate on the same scenes. Absent if there is no expert.
+                        expertSuccessInterval:
+                          type: array
+                          items:
+                            type: number
+                            maximum: 1
+                            minimum: 0
+                          minItems: 2
+                          maxItems: 2
+                          description: The 95% Wilson interval of expertSuccessRate.
+                      required:
+                      - episodes
+                      - meanReturn
+                      description: Its policy's score on the evaluation scenes, which no choice depends
+                        on.
+                    weightsDigest:
+                      type: string
+                      maxLength: 2048
+                      description: A hash of its policy's weights.
+                    simulatorSteps:
+                      type: integer
+                      maximum: 9007199254740992
+                      minimum: 0
+                      description: Simulator steps played for its dataset.
+                    finishedAt:
+                      type: string
+                      format: date-time
+                      description: When its run ended.
+                    pruned:
+                      type: boolean
+                      description: Its dataset and its run have been deleted.
+                  required:
+                  - round
+                  description: One finished round.
+                maxItems: 999
+                description: The finished rounds, in order.
+            description: What has become of the loop.
+        required:
+        - spec
+        description: Rounds of generating and training, each driven by the policy of the round before.
