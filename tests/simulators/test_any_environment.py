@@ -1,10 +1,13 @@
 """The gymnasium simulator on environments of every sort, against their own steps."""
 
 import pickle
+import re
+from pathlib import Path
 
 import gymnasium
 import numpy as np
 import pytest
+import yaml
 
 from cil_runtime.api.errors import CilError
 from cil_runtime.simulators import Action, create_simulator
@@ -87,6 +90,15 @@ def test_fetch_has_named_features_the_way_to_its_goal_and_a_success_signal():
     assert (simulator.success_reward, simulator.max_steps) == (1.0, 50)
     assert "gymnasium_robotics" in simulator.version
     assert all(play_expert(simulator, task, seed)[0].success for seed in range(3))
+
+
+def test_the_manuals_expert_succeeds(tmp_path, monkeypatch):
+    manual = (Path(__file__).parents[2] / "docs" / "simulators.md").read_text()
+    spec = yaml.safe_load(re.findall(r"```yaml\n(.*?)```", manual, re.DOTALL)[1])["spec"]
+    (tmp_path / "my_expert.py").write_text(re.findall(r"```python\n(.*?)```", manual, re.DOTALL)[0])
+    monkeypatch.syspath_prepend(tmp_path)
+    simulator = create_simulator("gymnasium", spec["simulator"]["options"], spec["tasks"])
+    assert play_expert(simulator, spec["tasks"][0], 0)[0].success
 
 
 @pytest.mark.slow

@@ -1,6 +1,7 @@
 """The MuJoCo base class, through its worked example."""
 
 import importlib
+import re
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,7 @@ import pytest
 import yaml
 
 from cil_runtime.api.errors import CilError
-from cil_runtime.simulators import Action, MujocoSimulator
+from cil_runtime.simulators import Action, MujocoSimulator, create_simulator
 from cil_runtime.simulators.check import check_simulator
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "mujoco-model"
@@ -59,6 +60,17 @@ def test_three_methods_make_a_simulator_whose_attributes_are_in_its_snapshots():
     assert outcome.reward == pytest.approx(outcome.observation.features[0], abs=1e-7)
     [result] = check_simulator("tests.simulators.test_mujoco_base:Least", {}, frames=6)
     assert result.problem is None
+
+
+def test_the_manuals_class_works_beside_its_model(tmp_path, monkeypatch):
+    manual = (EXAMPLE.parents[1] / "docs" / "writing-a-simulator.md").read_text()
+    (tmp_path / "reach.py").write_text(re.findall(r"```python\n(.*?)```", manual, re.DOTALL)[0])
+    (tmp_path / "puck.xml").symlink_to(EXAMPLE / "puck.xml")
+    monkeypatch.syspath_prepend(tmp_path)
+    simulator = create_simulator("reach:Reach", {}, ["default"])
+    way = simulator.reset("default", 1).features
+    toward = Action(0, 0, np.sign(way[:2]))
+    assert simulator.step(toward).reward > -np.linalg.norm(way)
 
 
 def test_divergence_ends_the_episode_at_the_last_sane_state(tmp_path, monkeypatch):
