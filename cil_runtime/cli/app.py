@@ -10,6 +10,7 @@ from pydantic import ValidationError
 from cil_runtime import __version__
 from cil_runtime.api.errors import CilError, Reason, describe
 from cil_runtime.cli.check_simulator import check_simulator
+from cil_runtime.cli.compare import compare
 from cil_runtime.cli.doctor import doctor
 from cil_runtime.cli.evaluate import evaluate
 from cil_runtime.cli.extras import missing_extra
@@ -28,6 +29,7 @@ COMMANDS = (
     inspect,
     verify,
     evaluate,
+    compare,
     check_simulator,
     doctor,
     report,

@@ -5,7 +5,16 @@ from importlib.util import find_spec
 from cil_runtime.api.errors import CilError, Reason
 
 _MODULES = {
-    "runtime": ("pyarrow", "ray", "torch", "safetensors", "tensorboard", "boto3", "psutil"),
+    "runtime": (
+        "pyarrow",
+        "ray",
+        "torch",
+        "safetensors",
+        "tensorboard",
+        "boto3",
+        "psutil",
+        "scipy",
+    ),
     "report": ("matplotlib", "PIL", "jinja2"),
     "operator": ("kubernetes", "kopf"),
 }

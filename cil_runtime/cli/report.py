@@ -32,7 +32,11 @@ def report(
     region: Region = None,
 ) -> None:
     """Write one self-contained page of plots and pictures, for a dataset or a run."""
-    page = _build_page(Location(uri=uri, endpoint_url=endpoint_url, region=region), pictures)
+    location = Location(uri=uri, endpoint_url=endpoint_url, region=region)
+    write_page(_build_page(location, pictures), output)
+
+
+def write_page(page: str, output: Path) -> None:
     try:
         output.parent.mkdir(parents=True, exist_ok=True)
         output.write_text(page, encoding="utf-8")

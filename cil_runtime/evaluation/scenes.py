@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.api.results import Evaluation, Score
 from cil_runtime.evaluation.episode import Player, expert_player, play_episode, policy_player
+from cil_runtime.evaluation.intervals import wilson_interval
 from cil_runtime.formats.provenance import PinnedDataset
 from cil_runtime.formats.recipes import EvaluationRecipe
 from cil_runtime.model import Policy
@@ -21,9 +22,6 @@ from cil_runtime.simulators.registry import create_simulator
 from cil_runtime.simulators.seeds import Split, scene_seed
 
 log = logging.getLogger(__name__)
-
-# The two-sided 95% point of the normal distribution.
-_Z = 1.959964
 
 
 def start_simulators(
@@ -81,15 +79,6 @@ class Episodes:
 
 def _known(values: NDArray[np.float64]) -> NDArray[np.float64]:
     return values[~np.isnan(values)]
-
-
-def wilson_interval(successes: int, trials: int) -> list[float] | None:
-    """The 95% interval of a rate, which unlike the normal one stays honest at 0 and 1."""
-    if not trials:
-        return None
-    centre = (successes + _Z**2 / 2) / (trials + _Z**2)
-    half = _Z * math.sqrt(successes * (trials - successes) / trials + _Z**2 / 4) / (trials + _Z**2)
-    return [round(max(centre - half, 0.0), 6), round(min(centre + half, 1.0), 6)]
 
 
 def play_episodes(

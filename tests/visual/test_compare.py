@@ -1,0 +1,156 @@
+"""`cil compare`, on real runs: which of them share a row, their intervals, and the page."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy import stats
+from typer.testing import CliRunner
+
+from cil_runtime.api.errors import CilError
+from cil_runtime.cli.app import app
+from cil_runtime.formats.results import StoredScore
+from cil_runtime.runs.record import open_run
+from cil_runtime.visual.pooling import NamedRun, compare_runs, pool_scores
+from tests.harness.datasets import make_dataset
+from tests.harness.pages import HOSTILE, Page
+from tests.harness.training import train_here, training_job
+
+FIRST_RELEASE = Path(__file__).parents[1] / "fixtures" / "first-release"
+SIMULATOR = {
+    "name": "toy",
+    "options": {
+        "tasks": {HOSTILE: {"objects": [{"shape": "peg", "goal": {}}], "success": {"within": 0.5}}}
+    },
+}
+EVALUATION = {"episodes_per_task": 3, "max_steps": 6}
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("compare")
+    make_dataset(folder / "data", simulator=SIMULATOR, tasks=[HOSTILE, "pick-and-place"])
+    changes = {
+        "ours-0": {},
+        "ours-1": {"seed": 1},
+        "[red]cloning": {"objective": "cloning"},
+        "elsewhere": {"seed": 2, "evaluation": EVALUATION | {"seed": 7}},
+        "unevaluated": {"evaluation": {"episodes_per_task": 0}},
+    }
+    for name, spec in changes.items():
+        spec = {"epochs": 1, "evaluation": EVALUATION} | spec
+        train_here(training_job(folder / name, folder / "data", **spec))
+    return folder
+
+
+@pytest.fixture
+def compare(folder, monkeypatch):
+    monkeypatch.chdir(folder)
+    return lambda *words: CliRunner().invoke(app, ["compare", *words], catch_exceptions=False)
+
+
+def test_runs_that_differ_only_in_their_seed_share_a_row(compare):
+    printed = json.loads(compare("ours-0", "[red]cloning", "ours-1", "--json").stdout)
+    ours, cloning = printed["rows"]
+    assert (ours["name"], ours["settings"]) == ("ours-{0,1}", {"objective": "counterfactual"})
+    assert (ours["seeds"], ours["episodes"], printed["warnings"]) == (2, 12, [])
+    stored = [open_run(name).record.result.evaluation for name in ("ours-0", "ours-1")]
+    assert [run["meanReturn"] for run in ours["runs"]] == [each.mean_return for each in stored]
+    assert ours["successRate"] == pytest.approx(np.mean([each.success_rate for each in stored]))
+    by_task = np.mean([each.tasks[HOSTILE].mean_return for each in stored])
+    assert ours["tasks"][HOSTILE]["meanReturn"] == pytest.approx(by_task)
+
+    alone = open_run("[red]cloning").record.result.evaluation
+    assert cloning["successInterval"] == pytest.approx(alone.success_interval)
+    assert "returnInterval" not in cloning
+
+
+def scores(*rates):
+    return [StoredScore(episodes=50, mean_return=100 * rate, success_rate=rate) for rate in rates]
+
+
+def test_intervals_are_students_over_the_seeds_and_never_narrower_than_the_scenes_allow():
+    spread = pool_scores(scores(0.3, 0.5, 0.6, 0.7))
+    expected = stats.ttest_1samp([0.3, 0.5, 0.6, 0.7], 0).confidence_interval()
+    assert spread.success_interval == pytest.approx(list(expected))
+    assert spread.return_interval == pytest.approx([100 * end for end in expected])
+
+    wilson = stats.binomtest(50, 50).proportion_ci(method="wilson")
+    assert pool_scores(scores(1, 1, 1)).success_interval == pytest.approx(list(wilson), abs=1e-6)
+    assert pool_scores(scores(0, 1)).success_interval == [0, 1]
+
+
+def test_other_scenes_are_a_warning_even_in_one_row(compare):
+    assert len(json.loads(compare("ours-0", "elsewhere", "--json").stdout)["rows"]) == 2
+    result = compare("ours-0", "elsewhere", "--ignore", "evaluation", "--json")
+    assert [row["seeds"] for row in json.loads(result.stdout)["rows"]] == [2]
+    assert result.stderr == (
+        "warning: elsewhere and ours-0 were not evaluated on the same scenes: "
+        "they differ in evaluation.seed\n"
+    )
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [({"expertBias": {"goal": [1, 0, 0]}}, None), ({"maxSteps": 9}, "simulator.options.maxSteps")],
+)
+def test_another_dataset_is_another_row_and_only_another_world_is_a_warning(folder, options, cause):
+    record = open_run(folder / "ours-0").record
+    [pinned] = record.datasets
+    simulator = pinned.simulator.model_copy(update={"options": pinned.simulator.options | options})
+    other = pinned.model_copy(update={"simulator": simulator, "content_digest": "sha256:0123"})
+    runs = [NamedRun("a", record), NamedRun("b", record.model_copy(update={"datasets": (other,)}))]
+    comparison = compare_runs(runs)
+    assert comparison.rows[1].settings == {"datasets": f"{pinned.uri} (0123)"}
+    assert [each.rpartition(" ")[2] for each in comparison.warnings] == ([cause] if cause else [])
+    assert [row.name for row in compare_runs(runs, ["datasets"]).rows] == ["{a,b}"]
+
+
+def test_a_copy_and_a_run_without_an_evaluation_are_left_out(compare, tmp_path):
+    shutil.copytree("ours-0", tmp_path / "copy")
+    result = compare("ours-0", str(tmp_path / "copy"), "unevaluated", "--json")
+    assert [row["seeds"] for row in json.loads(result.stdout)["rows"]] == [1]
+    assert "copy is left out: it is the same run as ours-0" in result.stderr
+    assert "unevaluated is left out: it has no evaluation" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["unevaluated"], "has no evaluation\nno run is left"),
+        (["ours-0", "data"], "no training run at .*data"),
+        (["ours-0", "--ignore", "dataset"], "did you mean 'datasets'"),
+    ],
+)
+def test_bad_input_is_named(compare, words, message):
+    with pytest.raises(CilError, match=message):
+        compare(*words)
+
+
+def test_the_table_and_the_page_show_the_rows_as_text(compare, tmp_path):
+    names = ("ours-0", "ours-1", "[red]cloning", "elsewhere")
+    table = compare(*names, "-o", str(tmp_path / "page.html")).stdout
+    assert "[red]cloning" in table
+    assert "objective: cloning" in table
+    ours = json.loads(compare(*names, "--json").stdout)["rows"][0]
+    assert f"{ours['successRate']:.0%} ({ours['successInterval'][0]:.0%} to" in table
+
+    page = Page((tmp_path / "page.html").read_text())
+    assert page.is_inert()
+    assert (len(page.plots), len(page.rows[HOSTILE])) == (2, 3)
+    assert "not evaluated on the same scenes" in page.text
+    cells = page.rows["1. ours-{0,1} objective: counterfactual evaluation.seed: 0"]
+    assert cells[:2] == ["2", "12"]
+    assert float(cells[2].split("%")[0]) == pytest.approx(100 * ours["successRate"], abs=0.051)
+    shown = [float(word) for word in cells[4].replace(" to ", " ").split()]
+    assert shown == pytest.approx([ours["meanReturn"], *ours["returnInterval"]], rel=1e-3)
+
+
+def test_a_first_release_run_without_a_success_signal_is_compared_by_its_return(compare, tmp_path):
+    cheetah = str(FIRST_RELEASE / "cheetah-run")
+    assert "success" not in compare(cheetah).stdout
+    result = compare(cheetah, "ours-0", "-o", str(tmp_path / "page.html"))
+    assert "tasks" in result.stderr
+    assert "Return of each seed" in Page((tmp_path / "page.html").read_text()).text
