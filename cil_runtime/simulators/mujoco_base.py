@@ -148,7 +148,7 @@ class MujocoSimulator(ABC):
         return observation
 
     def step(self, action: Action) -> Outcome:
-        control = self._middle + self._half_range * action.coordinates
+        control = self.to_native(action)
         total, steps, success, failed = 0.0, 0, False, False
         while steps < self.options.steps_per_decision and not (success or failed):
             steps += 1
@@ -173,6 +173,16 @@ class MujocoSimulator(ABC):
             return None
         scaled = (np.asarray(control) - self._middle) / self._half_range
         return Action(0, 0, scaled.clip(-1, 1).astype(np.float32))
+
+    def from_native(self, task: str, observation: Mapping[str, ArrayLike]) -> Observation:
+        """From what `observe` gives."""
+        if _feature_names(observation) != self.schema.features:
+            raise ValueError(f"it must hold {', '.join(self.schema.features)}, in that order")
+        return Observation(_joined(observation).astype(np.float32), _NO_BODIES)
+
+    def to_native(self, action: Action) -> NDArray[np.float64]:
+        """The value for `data.ctrl`."""
+        return np.asarray(self._middle + self._half_range * action.coordinates)
 
     def render(self, size: int) -> NDArray[np.uint8]:
         from cil_runtime.simulators.mujoco_render import painter
@@ -236,7 +246,7 @@ class MujocoSimulator(ABC):
         named = self.observe()
         if self._scenes.schema is None:
             self._scenes.schema = ObservationSchema(features=_feature_names(named))
-        features = np.concatenate([np.ravel(part) for part in named.values()])
+        features = _joined(named)
         if (randomize := self.options.randomize).adds_noise:
             features = features + randomize.noise(self._seed, self.data.time, len(features))
         return Observation(features.astype(np.float32), _NO_BODIES)
@@ -251,6 +261,10 @@ class _Scenes:
     """The simulator before its first scene."""
     current: "Baseline"
     """The simulator after its latest reset."""
+
+
+def _joined(named: Mapping[str, ArrayLike]) -> NDArray[Any]:
+    return np.concatenate([np.ravel(part) for part in named.values()])
 
 
 def _feature_names(named: Mapping[str, ArrayLike]) -> tuple[str, ...]:

@@ -15,4 +15,5 @@ kind: CILTrainingRun
 metadata: {name: puck}
 spec:
   datasets: [{name: puck}]
+  epochs: 60
   storage: {uri: cil-data/puck/run}

@@ -116,6 +116,7 @@ def wrapped_pendulum():
 
 for each in (Cart, Line, Native, Closure, Unseeded, Unbounded, Pixels):
     gymnasium.register(f"{each.__name__}-v0", each)
+gymnasium.register("Absent-v0", "no_such_module:Env")
 gymnasium.register("WrappedPendulum-v0", wrapped_pendulum, max_episode_steps=200)
 
 

@@ -147,6 +147,15 @@ def test_a_held_action_stops_at_a_success_or_at_the_environments_own_truncation(
     assert simulator.success_reward == 10
 
 
+@pytest.mark.parametrize(("ceiling", "warnings"), [(0.4, 1), (0.5, 0)])
+def test_a_reward_above_that_of_success_is_warned_of_once(ceiling, warnings, caplog):
+    simulator = create_simulator("gymnasium", {**OWN, "successReward": ceiling}, ["Line-v0"])
+    simulator.reset("Line-v0", 0)
+    for action in (LEFT, RIGHT):
+        simulator.step(action)
+    assert caplog.text.count("a reward of 0.5, but a success scores only") == warnings
+
+
 def test_the_time_limit_ends_no_branch():
     options = {**OWN, "arguments": {"max_episode_steps": 1}}
     simulator = create_simulator("gymnasium", options, ["Line-v0"])
@@ -178,6 +187,7 @@ def test_a_snapshot_can_name_no_class_from_elsewhere_and_is_no_pickle():
         ("Native-v0", OWN, "complete snapshot of Native-v0: .* another reward.*writing-a-simul"),
         ("Closure-v0", OWN, "complete snapshot .* a new builtins.function.*writing-a-simulator"),
         ("Unseeded-v0", OWN, "two resets with one seed"),
+        ("Absent-v0", OWN, "Absent-v0: No module named 'no_such_module'"),
         ("Unbounded-v0", OWN, "finite bounds"),
         ("Pixels-v0", OWN, "at most 10,000 numbers"),
         ("CartPole-v1", {"expert": f"{MODULE}:out_of_range"}, "expert: 7 is not an action in"),

@@ -92,7 +92,7 @@ def make(settings: GymnasiumOptions) -> Any:
     require_registered(settings, settings.environment)
     try:
         return gymnasium.make(settings.environment, disable_env_checker=True, **settings.arguments)
-    except gymnasium.error.DependencyNotInstalled as error:
+    except (gymnasium.error.DependencyNotInstalled, ImportError) as error:
         raise CilError(Reason.MISSING_EXTRA, f"{settings.environment}: {error}") from error
     except (TypeError, ValueError, OSError) as error:
         raise CilError(

@@ -1,5 +1,6 @@
 """Any registered Gymnasium environment, behind the simulator protocol."""
 
+import logging
 import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -29,6 +30,8 @@ from cil_runtime.spaces import Action, Observation
 if TYPE_CHECKING:
     from cil_runtime.simulators.gymnasium.episodes import Step
 
+log = logging.getLogger(__name__)
+
 _ADAPTER_VERSION = 1
 
 
@@ -52,7 +55,7 @@ class Gymnasium:
         env, self._env = self._episodes.env, self._episodes.unwrapped
         self._observations = translation.ObservationTranslator(name, env.observation_space)
         self._actions = translation.ActionTranslator(name, env.action_space, self._steps)
-        self._seed = 0
+        self._seed, self._warned = 0, False
 
         self.version = f"{_ADAPTER_VERSION} ({_package_versions(self._env)})"
         self.max_steps = self._episodes.max_steps
@@ -110,6 +113,8 @@ class Gymnasium:
             total, steps, ended = total + step.reward, steps + 1, step.ended
             if self.success_reward is not None:
                 success = any(np.all(step.info.get(key, False)) for key in SUCCESS_KEYS)
+        if success is False:
+            self._check_below_success(total / steps)
         return Outcome(self._arrive(step), total, success, ended, steps)
 
     def snapshot(self) -> bytes:
@@ -147,6 +152,18 @@ class Gymnasium:
         # Elsewhere, the first camera is often on the robot.
         own = model.ncam and type(self._env).__module__.startswith("gymnasium.")
         return render_mujoco(model, self._env.data, size, camera=0 if own else -1)
+
+    def _check_below_success(self, reward: float) -> None:
+        ceiling = (self.success_reward or 0.0) / self._steps
+        if reward > ceiling and not self._warned:
+            self._warned = True
+            log.warning(
+                "%s gave a reward of %.3g, but a success scores only %.3g, so a policy learns to "
+                "avoid it: set spec.simulator.options.successReward above every reward",
+                self._settings.environment,
+                reward,
+                ceiling,
+            )
 
     def _arrive(self, step: "Step") -> Observation:
         """The observation at the end of a decision. The expert sees it without noise."""

@@ -122,7 +122,12 @@ class MetaWorld:
 
     def from_native(self, task: str, observation: Any) -> Observation:
         """From the 39 numbers of an environment that shows its goal. Any after those are unused."""
-        return observation_of(np.asarray(observation, np.float64))
+        readings = np.asarray(observation, np.float64)
+        if readings.ndim != 1 or len(readings) < READINGS:
+            raise ValueError(f"it has the shape {readings.shape}, not ({READINGS},)")
+        if not readings[GOAL].any():
+            raise ValueError("its goal is hidden, as in Meta-World's ML benchmarks")
+        return observation_of(readings)
 
     def to_native(self, action: Action) -> NDArray[np.float32]:
         return action.coordinates.copy()
