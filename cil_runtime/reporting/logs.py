@@ -1,11 +1,44 @@
-"""Log lines that name their resource and attempt: JSON in a cluster, plain text on a terminal."""
+"""Log records that name their resource and attempt: JSON from a workload, text for a person."""
 
-import json
 import logging
 from datetime import UTC, datetime
 
+from pydantic import AwareDatetime, BaseModel, ValidationError
+
 CONTEXT_FIELDS = ("resource", "namespace", "attempt", "rank")
 """Set for a whole process by `configure_logging`, or for one line through `extra`."""
+
+
+class LogRecord(BaseModel):
+    """One line of a JSON log."""
+
+    time: AwareDatetime
+    level: str
+    logger: str
+    resource: str | None = None
+    namespace: str | None = None
+    attempt: int | None = None
+    rank: int | None = None
+    message: str
+
+    @property
+    def is_error(self) -> bool:
+        return self.level in {"error", "critical"}
+
+    def as_text(self) -> str:
+        words = [f"{self.time.astimezone():%H:%M:%S}", *filter(None, [self.resource])]
+        numbers = {"attempt": self.attempt, "rank": self.rank}
+        words += [f"{name} {number}" for name, number in numbers.items() if number is not None]
+        level = "" if self.level in {"debug", "info"} else f"{self.level}: "
+        return f"{' '.join(words)}: {level}{self.message}"
+
+
+def parse_log_record(line: str) -> LogRecord | None:
+    """The record on a line of a workload's standard error, or None if other code printed it."""
+    try:
+        return LogRecord.model_validate_json(line)
+    except ValidationError:
+        return None
 
 
 class _Formatter(logging.Formatter):
@@ -16,17 +49,17 @@ class _Formatter(logging.Formatter):
 
     def format(self, record: logging.LogRecord) -> str:
         context = self._context | {k: v for k, v in vars(record).items() if k in CONTEXT_FIELDS}
-        message = super().format(record)
-        if self._as_json:
-            time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
-            line = {"time": time, "level": record.levelname.lower(), "logger": record.name}
-            return json.dumps(line | context | {"message": message}, default=str)
-        words = [self.formatTime(record, "%H:%M:%S")]
-        if "resource" in context:
-            words.append(str(context["resource"]))
-        words += [f"{field} {context[field]}" for field in ("attempt", "rank") if field in context]
-        level = f"{record.levelname.lower()}: " if record.levelno > logging.INFO else ""
-        return f"{' '.join(words)}: {level}{message}"
+        for name in {"resource", "namespace"} & context.keys():
+            context[name] = str(context[name])
+        fields = {
+            "time": datetime.fromtimestamp(round(record.created, 3), UTC),
+            "level": record.levelname.lower(),
+            "logger": record.name,
+            # A file name that isn't UTF-8 leaves characters in a message that JSON can't hold.
+            "message": super().format(record).encode(errors="backslashreplace").decode(),
+        }
+        line = LogRecord.model_validate(fields | context)
+        return line.model_dump_json(exclude_none=True) if self._as_json else line.as_text()
 
 
 def configure_logging(*, as_json: bool, level: int | str = logging.INFO, **context: object) -> None:

@@ -156,7 +156,7 @@ def run_workload(job_type: type[JobT], work: Callable[[JobT, Reporter], Result |
     header = JobHeader.model_validate_json(os.environ[JOB_VARIABLE], extra="ignore")
     rank = int(os.environ["RANK"]) if "LOCAL_RANK" in os.environ else 0
     configure_logging(
-        as_json=header.on_cluster,
+        as_json=True,
         resource=f"{job_type.kind}/{header.name}",
         namespace=header.namespace,
         attempt=header.attempt,

@@ -12,7 +12,7 @@ from cil_runtime.api.errors import Reason
 from cil_runtime.messages.job import DatasetJob
 from cil_runtime.messages.report import read_report
 from cil_runtime.reporting.channels import FolderChannel
-from cil_runtime.reporting.logs import configure_logging
+from cil_runtime.reporting.logs import configure_logging, parse_log_record
 from cil_runtime.reporting.reporter import Reporter
 
 SPEC = {"simulator": {"name": "toy"}, "tasks": ["t"], "scenesPerTask": 1, "storage": {"uri": "x"}}
@@ -87,6 +87,9 @@ def test_a_json_line_names_its_resource_and_attempt(capsys, monkeypatch):
     monkeypatch.setattr(logging.root, "handlers", [])
     configure_logging(as_json=True, resource=f"{DatasetJob.kind}/d", attempt=2)
     logging.getLogger("cil_runtime.x").info('two\n"lines"')
-    line = json.loads(capsys.readouterr().err)
+    line = json.loads(printed := capsys.readouterr().err)
     assert (line["resource"], line["attempt"]) == ("CILDataset/d", 2)
     assert line["message"] == 'two\n"lines"'
+    assert parse_log_record(printed).as_text().endswith(' CILDataset/d attempt 2: two\n"lines"')
+    for other in ("12:00:00 CILDataset/d attempt 2: an imitation", '{"message": "hello"}', "3"):
+        assert parse_log_record(other) is None

@@ -1,7 +1,6 @@
 """One attempt as a child process: how it is started, followed and stopped."""
 
 import os
-import re
 import signal
 import subprocess
 import sys
@@ -13,10 +12,10 @@ from contextlib import contextmanager, suppress
 import psutil
 
 from cil_runtime.messages.job import DatasetJob, Job
+from cil_runtime.reporting.logs import parse_log_record
 
 # torchrun gives its ranks 30 s to write a checkpoint.
 _GRACE_SECONDS = 40
-_LOG_LINE = re.compile(r"\d\d:\d\d:\d\d CIL\S+ attempt \d+(?: rank \d+)?: (?P<error>error: )?")
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
 
 
@@ -75,11 +74,13 @@ class Workload:
                 reader.join(timeout=2)
 
     def _sort(self, line: str) -> None:
-        logged = _LOG_LINE.match(line)
-        if logged and not logged["error"]:
-            self._show(line)
-        else:
+        record = parse_log_record(line)
+        if record is None:
             self.diagnostics.append(line)
+        elif record.is_error:
+            self.diagnostics.append(record.as_text())
+        else:
+            self._show(record.as_text())
 
 
 @contextmanager
