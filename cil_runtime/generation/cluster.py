@@ -10,16 +10,19 @@ import socket
 import subprocess
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import chdir, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
-from unittest import mock
 
 from cil_runtime.api.errors import CilError, Reason
+from cil_runtime.generation.origin import Origin
 from cil_runtime.messages.job import DatasetJob
 
 # Only summaries pass through Ray's object store, so it gets little more than the least allowed.
 _OBJECT_STORE_BYTES = 80 * 2**20
+# A socket's path takes at most 103 bytes on macOS. Ray's sockets lie 77 below the temporary folder.
+_LONGEST_TEMPORARY_PATH = 26
+_SHORT_TEMPORARY_PATHS = ("/tmp", "/var/tmp", "/dev/shm")
 
 
 class Capacity(NamedTuple):
@@ -54,14 +57,17 @@ def cluster_address() -> str | None:
 
 
 @contextmanager
-def connect(cpus: int) -> Iterator[str | None]:
-    """Yields the HOME that workers must return to, if Ray was started under another."""
+def connect(cpus: int) -> Iterator[Origin]:
+    """Join or start Ray. Yields what its workers need to see the files that this process sees."""
     if address := cluster_address():
         _check_reachable(address)
-        with _ray_session(address=address):
-            yield None
+        with (
+            tempfile.TemporaryDirectory(prefix="cil-") as empty,
+            _ray_session(empty, address=address),
+        ):
+            yield Origin(os.getcwd())
         return
-    home = str(Path.home())
+    origin = Origin(os.getcwd(), home=str(Path.home()))
     with _scratch_folder() as root:
         options = {
             "address": "local",
@@ -72,25 +78,41 @@ def connect(cpus: int) -> Iterator[str | None]:
             "object_store_memory": _OBJECT_STORE_BYTES,
             "_node_ip_address": "127.0.0.1",
             "_temp_dir": root,
-            "_system_config": {"enable_metrics_collection": False},
         }
-        with (
-            mock.patch.dict(os.environ, private_ray_environment(Path(root))),
-            # Ray has no setting to leave out its API server and its autoscaler. One machine needs
-            # neither, and they take a quarter of the start-up's CPU time.
-            mock.patch("ray._private.node.Node.start_api_server"),
-            mock.patch("ray._private.node.Node.start_monitor"),
-            _ray_session(**options),
-        ):
-            os.environ["HOME"] = home
-            yield home
+        with _variables_set(private_ray_environment(Path(root))), _ray_session(root, **options):
+            origin.enter()
+            yield origin
+
+
+@contextmanager
+def _variables_set(variables: dict[str, str]) -> Iterator[None]:
+    before = dict(os.environ)
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        os.environ.clear()
+        os.environ.update(before)
+
+
+def _folder_for_sockets() -> str:
+    """TMPDIR, unless its path is too long for Ray's sockets."""
+    usual = tempfile.gettempdir()
+    for folder in (usual, *_SHORT_TEMPORARY_PATHS):
+        if len(os.fsencode(folder)) <= _LONGEST_TEMPORARY_PATH and os.access(folder, os.W_OK):
+            return folder
+    raise CilError(
+        Reason.INVALID_SETTINGS,
+        f"the path {usual} is too long for Ray's sockets, and none of "
+        f"{', '.join(_SHORT_TEMPORARY_PATHS)} is writable; set TMPDIR to a shorter path",
+    )
 
 
 @contextmanager
 def _scratch_folder() -> Iterator[str]:
     """A folder for Ray that goes even if this process is killed."""
-    # Ray's sockets go here, and a socket's path can't be much longer than 100 bytes.
-    with tempfile.TemporaryDirectory(prefix="cil-", dir="/tmp", ignore_cleanup_errors=True) as root:
+    parent = _folder_for_sockets()
+    with tempfile.TemporaryDirectory(prefix="cil-", dir=parent, ignore_cleanup_errors=True) as root:
         # Its input ends when this process does. Ray's own take a moment longer to stop writing.
         command = ["/bin/sh", "-c", 'read -r _; sleep 3; rm -rf "$0"', root]
         with subprocess.Popen(
@@ -123,8 +145,12 @@ def private_ray_environment(home: Path) -> dict[str, str]:
     """Prepare `home`, and return the variables under which a Ray head stays on loopback."""
     # Unless this file exists, a head asks the metadata addresses of three clouds where it is.
     (home / "ray_bootstrap_config.yaml").write_text("{}\n")
+    # Ray's processes start in `home`, where a relative entry would mean another folder.
+    search_path = os.environ.get("PYTHONPATH")
+    entries = search_path.split(os.pathsep) if search_path else []
     return {
         "HOME": str(home),
+        "PYTHONPATH": os.pathsep.join(map(os.path.abspath, entries)),
         "PYTHONUSERBASE": site.getuserbase(),
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_USAGE_STATS_REPORT_URL": "",
@@ -132,19 +158,23 @@ def private_ray_environment(home: Path) -> dict[str, str]:
         "RAY_AUTH_MODE": "token",
         "RAY_AUTH_TOKEN": secrets.token_hex(32),
         "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",
+        "RAY_enable_metrics_collection": "0",
         # At its default of 15, any other busy process all but stops the simulators.
         "RAY_worker_niceness": "0",
     }
 
 
 @contextmanager
-def _ray_session(**options: Any) -> Iterator[None]:
+def _ray_session(folder: str, **options: Any) -> Iterator[None]:
     import ray
 
     on_sigterm = signal.getsignal(signal.SIGTERM)
     try:
         try:
-            ray.init(logging_level=logging.ERROR, **options)
+            # Ray puts the working directory first on its workers' import path, where a user's
+            # `mujoco.py` would stand in for the library. So it is shown a folder with no modules.
+            with chdir(folder):
+                ray.init(logging_level=logging.ERROR, **options)
         except Exception as error:
             # Most of Ray's failures to start, such as a timeout on a busy machine, have no type.
             denied = isinstance(error, ray.exceptions.AuthenticationError)

@@ -17,7 +17,7 @@ from cil_runtime.datasets.manifest import CURRENT_KEY, DatasetManifest, Shard, v
 from cil_runtime.datasets.shards import check_shards
 from cil_runtime.formats.recipes import DatasetRecipe
 from cil_runtime.generation.cluster import capacity_for, cluster_address, connect
-from cil_runtime.generation.ledger import Ledger, Offer
+from cil_runtime.generation.manifest_writer import ManifestWriter, Offer
 from cil_runtime.generation.plan import Unit, plan_units
 from cil_runtime.generation.trial import identify
 from cil_runtime.generation.uploads import Written
@@ -50,16 +50,16 @@ def generate(job: DatasetJob, reporter: Reporter) -> DatasetResult:
         pool = stack.enter_context(_workers(job, settings, reporter)) if cluster_address() else None
         identity = pool.describe() if pool else identify(settings, spec.scene_timeout_seconds)
         policy_uri = settings.policy.uri if settings.policy else None
-        ledger = Ledger(store, identity, spec.scenes_per_task, policy_uri)
-        damaged = _find_damaged(store, ledger.manifest, reporter)
-        books = _Books(store, ledger, reporter, damaged)
-        if damaged or not ledger.manifest.complete:
-            ledger.check_writable()
+        writer = ManifestWriter(store, identity, spec.scenes_per_task, policy_uri)
+        damaged = _find_damaged(store, writer.manifest, reporter)
+        committer = _Committer(store, writer, reporter, damaged)
+        if damaged or not writer.manifest.complete:
+            writer.check_writable()
             pool = pool or stack.enter_context(_workers(job, settings, reporter))
             pool.identity = identity
-            _fill(pool, ledger, books, spec, damaged)
-    ledger.finish()
-    return books.publish()
+            _fill(pool, writer, committer, spec, damaged)
+    writer.finish()
+    return committer.publish()
 
 
 def worker_settings(job: DatasetJob) -> WorkerSettings:
@@ -87,11 +87,11 @@ def _workers(
     job: DatasetJob, settings: WorkerSettings, reporter: Reporter
 ) -> Iterator["WorkerPool"]:
     capacity = capacity_for(job)
-    with connect(capacity.workers) as home:
+    with connect(capacity.workers) as origin:
         # Not before: Ray reads part of its configuration when it is imported.
         from cil_runtime.generation.pool import WorkerPool
 
-        settings = dataclasses.replace(settings, home=home)
+        settings = dataclasses.replace(settings, origin=origin)
         timeout = job.spec.scene_timeout_seconds
         # A hang is named at its second timeout, and two in a row can outlast the stall deadline.
         with closing(WorkerPool(settings, capacity, timeout, reporter.hold_off_stall)) as pool:
@@ -109,43 +109,47 @@ def _find_damaged(store: Store, manifest: DatasetManifest, reporter: Reporter) -
 
 
 def _fill(
-    pool: "WorkerPool", ledger: Ledger, books: "_Books", spec: DatasetSpec, damaged: list[Shard]
+    pool: "WorkerPool",
+    writer: ManifestWriter,
+    committer: "_Committer",
+    spec: DatasetSpec,
+    damaged: list[Shard],
 ) -> None:
-    tasks = ledger.manifest.identity.recipe.tasks
+    tasks = writer.manifest.identity.recipe.tasks
     repairs = [Unit(shard.task, shard.indices, shard) for shard in damaged]
     try:
         # A shard that partly overlaps another generator's is left out, which takes another pass.
-        while repairs or not ledger.manifest.complete:
+        while repairs or not writer.manifest.complete:
             missing = plan_units(
-                ledger.coverage, tasks, spec.scenes_per_task, spec.storage.scenes_per_shard
+                writer.coverage, tasks, spec.scenes_per_task, spec.storage.scenes_per_shard
             )
             for update in pool.run(itertools.chain(repairs, missing)):
-                books.record(update.written, update.retries)
-                books.show_progress(update.scenes_in_hand)
-            books.commit()
+                committer.record(update.written, update.retries)
+                committer.show_progress(update.scenes_in_hand)
+            committer.commit()
             repairs = []
     except BaseException:
         # Keep the shards that are written, without hiding the failure behind another.
         with suppress(CilError):
             update = pool.salvage()
-            books.record(update.written, update.retries)
-            books.commit()
+            committer.record(update.written, update.retries)
+            committer.commit()
         raise
 
 
-class _Books:
+class _Committer:
     """Commits written shards in batches, and keeps the report in step with the manifest."""
 
     def __init__(
-        self, store: Store, ledger: Ledger, reporter: Reporter, damaged: list[Shard]
+        self, store: Store, writer: ManifestWriter, reporter: Reporter, damaged: list[Shard]
     ) -> None:
         self._store = store
-        self._ledger = ledger
+        self._writer = writer
         self._reporter = reporter
         self._offers: list[Offer] = []
         self._next_commit = 0.0
         self._counted_retries = 0
-        manifest = ledger.manifest
+        manifest = writer.manifest
         self._total = manifest.scenes_per_task * len(manifest.identity.recipe.tasks)
         self._done = manifest.scene_count
         self._damaged_scenes = sum(len(shard.frames) for shard in damaged)
@@ -164,7 +168,7 @@ class _Books:
                 {
                     "writer_scenes": len(shard.frames),
                     "writer_groups": sum(shard.frames),
-                    "writer_records": sum(shard.frames) * self._ledger.manifest.identity.recipe.k,
+                    "writer_records": sum(shard.frames) * self._writer.manifest.identity.recipe.k,
                     "writer_shards": 1,
                     "writer_bytes": shard.size,
                     "writer_upload_seconds": upload_seconds,
@@ -178,9 +182,9 @@ class _Books:
         if not self._offers:
             return
         began = time.monotonic()
-        duplicates = self._ledger.commit(self._offers)
+        duplicates = self._writer.commit(self._offers)
         self._offers = []
-        self._done = self._ledger.manifest.scene_count
+        self._done = self._writer.manifest.scene_count
         self._reporter.count({"writer_duplicate_scenes": sum(len(s.frames) for s in duplicates)})
         self.publish()
         gap = min(_COMMIT_SPACING * (time.monotonic() - began), _LONGEST_COMMIT_GAP_SECONDS)
@@ -191,7 +195,7 @@ class _Books:
         self._reporter.progress("generating", min(done, self._total), self._total)
 
     def publish(self) -> DatasetResult:
-        manifest = self._ledger.manifest
+        manifest = self._writer.manifest
         totals = {
             "scenes": manifest.scene_count,
             "groups": manifest.groups,

@@ -227,7 +227,7 @@ class WorkerPool:
         self._remove(slot)
         for each in reversed(slot.assignments):
             self._backlog.appendleft(each)
-            each.sent, each.played, each.closed, each.careful = 0, 0, False, True
+            each.sent, each.played, each.closed, each.scene_by_scene = 0, 0, False, True
         if blamed := slot.calls[0].assignment:
             blamed.losses += 1
             self._retries += 1

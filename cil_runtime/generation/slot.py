@@ -28,7 +28,7 @@ class Assignment:
     played: int = 0
     closed: bool = False
     """The worker has been told to write it."""
-    careful: bool = False
+    scene_by_scene: bool = False
     """It was on a lost worker. Played alone, scene by scene, it shows what is to blame."""
     losses: int = 0
     timeouts: int = 0
@@ -71,13 +71,13 @@ class Slot:
     def accepts(self, assignment: Assignment) -> bool:
         if not self.assignments:
             return True
-        alone = assignment.careful or self.assignments[0].careful
+        alone = assignment.scene_by_scene or self.assignments[0].scene_by_scene
         return not alone and len(self.assignments) < _MOST_UNITS
 
     def advance(self, assignment: Assignment, pace: float | None) -> None:
         """Send the assignment's next call. `pace` is the seconds that its task's scenes take."""
         unit = assignment.unit
-        pace = None if assignment.careful else pace
+        pace = None if assignment.scene_by_scene else pace
         count = max(1, int(_SLICE_SECONDS / pace)) if pace else 1
         scenes = unit.indices[assignment.sent : assignment.sent + count]
         assignment.sent += len(scenes)

@@ -1,6 +1,5 @@
 """A worker: one live simulator that plays scenes and writes them as shards. It knows no Ray."""
 
-import os
 import time
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -12,6 +11,7 @@ from cil_runtime.datasets.manifest import CURRENT_KEY, DatasetIdentity
 from cil_runtime.datasets.scene import Scene
 from cil_runtime.datasets.shards import build_shard
 from cil_runtime.formats.recipes import DatasetRecipe
+from cil_runtime.generation.origin import Origin
 from cil_runtime.generation.plan import Unit
 from cil_runtime.generation.uploads import Uploaded, Uploader
 from cil_runtime.storage import open_store
@@ -27,8 +27,7 @@ class WorkerSettings:
     recipe: DatasetRecipe
     storage: Location
     policy: Location | None = None
-    home: str | None = None
-    """The user's HOME, where Ray was started under another."""
+    origin: Origin | None = None
 
 
 class Answer(NamedTuple):
@@ -50,8 +49,8 @@ class Worker:
     """Call `start` once. Then for each unit, `play` its scenes in order, and `write` them."""
 
     def start(self, settings: WorkerSettings) -> DatasetIdentity:
-        if settings.home is not None:
-            os.environ["HOME"] = settings.home
+        if settings.origin:
+            settings.origin.enter()
         self._store = open_store(settings.storage)
         self._store.check_access()
         self._uploader = Uploader(self._store)

@@ -106,7 +106,7 @@ def test_a_lost_shard_is_repaired(name, tmp_path):
         pytest.skip("a shard can be rebuilt only on the kind of CPU that made it")
     shard = manifest.shards[0]
     (tmp_path / shard.key).unlink()
-    generator.ledger.commit([generator.write(Unit(shard.task, shard.indices, shard))])
+    generator.manifest_writer.commit([generator.write(Unit(shard.task, shard.indices, shard))])
     assert open_dataset(tmp_path).manifest.content_digest == PINNED[name]["contentDigest"]
     assert list(find_damage(open_dataset(tmp_path))) == []
 

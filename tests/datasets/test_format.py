@@ -193,7 +193,7 @@ def test_a_reader_keeps_its_version_while_the_dataset_grows(tmp_path):
     growing.finish()
     first = open_dataset(tmp_path)
     growing = Generator(dataset_job(tmp_path, scenes_per_task=6))
-    growing.ledger.commit([growing.write(growing.missing()[0])])
+    growing.manifest_writer.commit([growing.write(growing.missing()[0])])
     assert open_dataset(tmp_path).manifest == first.manifest
     assert open_dataset(tmp_path, unfinished=True).manifest.scene_count == 4
     growing.finish()

@@ -43,7 +43,7 @@ def test_a_slow_store_holds_up_the_work_after_four_units(slot):
 
 
 def test_a_lost_workers_unit_is_played_alone_and_scene_by_scene(slot):
-    assert send(slot, 0.01, careful=True).scenes == range(1)
+    assert send(slot, 0.01, scene_by_scene=True).scenes == range(1)
     assert slot.time_allowed(600) == 600
     assert not slot.accepts(Assignment(Unit("task", range(1))))
 

@@ -50,11 +50,12 @@ def test_it_stays_on_loopback_and_dies_with_its_driver(tmp_path, script, ending)
             sockets = [each for process in running(family) for each in process.net_connections()]
             addresses = {end.ip for each in sockets for end in (each.laddr, each.raddr) if end}
             assert addresses <= {"127.0.0.1", "::ffff:127.0.0.1", "::1"}
-            # The API server is the process that asks cloud metadata addresses where it is.
-            assert not any("dashboard.py" in " ".join(p.cmdline()) for p in running(family))
             commands = " ".join(word for p in running(family) for word in p.cmdline())
-            scratch = Path(re.search(r"/tmp/cil-\w+", commands)[0])
-            assert scratch.exists()
+            scratch = Path(re.search(r"--temp-dir=(\S+)", commands)[1])
+            # Ray's API server asks cloud metadata addresses where it is, unless it finds this file.
+            (server,) = (p for p in running(family) if "dashboard.py" in " ".join(p.cmdline()))
+            assert Path(server.environ()["HOME"]) == scratch
+            assert (scratch / "ray_bootstrap_config.yaml").exists()
             generation.process.send_signal(ending)
             generation.process.wait(120)
             eventually(lambda: not running(family))

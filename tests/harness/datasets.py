@@ -1,4 +1,4 @@
-"""Real datasets for tests, made in this process by the product's worker and ledger, without Ray."""
+"""Real datasets for tests, made in this process by the product's own code, without Ray."""
 
 from pathlib import Path
 
@@ -6,7 +6,7 @@ from cil_runtime.api.dataset import DatasetSpec
 from cil_runtime.api.location import Location
 from cil_runtime.datasets import Dataset, open_dataset
 from cil_runtime.generation.driver import worker_settings
-from cil_runtime.generation.ledger import Ledger, Offer
+from cil_runtime.generation.manifest_writer import ManifestWriter, Offer
 from cil_runtime.generation.plan import Unit, plan_units
 from cil_runtime.generation.worker import Worker
 from cil_runtime.messages.job import DatasetJob, ReportTarget
@@ -36,21 +36,21 @@ def dataset_job(
 
 
 class Generator:
-    """One worker and a ledger, to be stepped by hand."""
+    """One worker and a manifest writer, to be stepped by hand."""
 
     def __init__(self, job: DatasetJob) -> None:
         self.spec = job.spec
         self.worker = Worker()
         identity = self.worker.start(worker_settings(job))
         store = open_store(job.spec.storage)
-        self.ledger = Ledger(
+        self.manifest_writer = ManifestWriter(
             store, identity, self.spec.scenes_per_task, job.policy and job.policy.uri
         )
 
     def missing(self) -> list[Unit]:
-        tasks = self.ledger.manifest.identity.recipe.tasks
+        tasks = self.manifest_writer.manifest.identity.recipe.tasks
         sizes = (self.spec.scenes_per_task, self.spec.storage.scenes_per_shard)
-        return list(plan_units(self.ledger.coverage, tasks, *sizes))
+        return list(plan_units(self.manifest_writer.coverage, tasks, *sizes))
 
     def write(self, unit: Unit) -> Offer:
         self.worker.play_and_write(unit)
@@ -59,8 +59,8 @@ class Generator:
         return Offer(written[0].shard, unit.repairs and unit.repairs.key)
 
     def finish(self) -> None:
-        self.ledger.commit([self.write(unit) for unit in self.missing()])
-        self.ledger.finish()
+        self.manifest_writer.commit([self.write(unit) for unit in self.missing()])
+        self.manifest_writer.finish()
 
 
 def make_dataset(where: Path | Location, **settings) -> Dataset:

@@ -150,7 +150,7 @@ def test_one_tied_group_of_an_unfinished_dataset_makes_a_page(tmp_path):
     simulator = {"name": "toy", "options": {"tasks": {"still": still}}}
     settings = {"k": 2, "max_frames_per_scene": 1, "scenes_per_shard": 1, "continuation": 0}
     generator = Generator(dataset_job(tmp_path, simulator=simulator, tasks=["still"], **settings))
-    generator.ledger.commit([generator.write(generator.missing()[0])])
+    generator.manifest_writer.commit([generator.write(generator.missing()[0])])
 
     page = Page(dataset_page(open_dataset(tmp_path, unfinished=True)))
 

@@ -99,7 +99,7 @@ def test_a_manifest_from_before_a_setting_existed_still_grows(data):
 
 def test_a_dataset_never_shrinks_but_an_unmet_target_may(data, tmp_path):
     unfinished = generator(data, scenes_per_task=1000)
-    unfinished.ledger.commit([unfinished.write(unit) for unit in unfinished.missing()[:2]])
+    unfinished.manifest_writer.commit([unfinished.write(unit) for unit in unfinished.missing()[:2]])
     error = refusal(data, scenes_per_task=3)
     assert (error.reason, "already has 4" in error.message) == (Reason.INVALID_SETTINGS, True)
     generator(data, scenes_per_task=5).finish()
@@ -121,7 +121,7 @@ def test_a_lost_or_damaged_manifest_is_never_taken_for_an_empty_prefix(data, tmp
 
 def test_a_manifest_lost_before_the_first_version_gets_advice_that_works(data, tmp_path):
     first = generator(data)
-    first.ledger.commit([first.write(first.missing()[0])])
+    first.manifest_writer.commit([first.write(first.missing()[0])])
     (data / "manifest.json").unlink()
     with pytest.raises(CilError, match=r"delete manifest\.json and shards/ and run it again"):
         generator(data)
@@ -146,8 +146,8 @@ def test_a_crash_at_any_write_loses_and_repeats_nothing(tmp_path, monkeypatch):
         for scenes in (2, 5):
             step = generator(where, scenes_per_task=scenes)
             for unit in step.missing():
-                step.ledger.commit([step.write(unit)])
-            step.ledger.finish()
+                step.manifest_writer.commit([step.write(unit)])
+            step.manifest_writer.finish()
 
     for fatal in itertools.count():
         writes = itertools.count()
@@ -175,10 +175,10 @@ def test_overlapping_generators_store_each_scene_once(data, tmp_path):
     new = generator(data, scenes_per_task=8, scenes_per_shard=3)
     theirs = [old.write(unit) for unit in old.missing()]
     ours = [new.write(unit) for unit in new.missing()]
-    assert old.ledger.commit(theirs[:1]) == []
-    duplicates = new.ledger.commit(ours)
+    assert old.manifest_writer.commit(theirs[:1]) == []
+    duplicates = new.manifest_writer.commit(ours)
     assert [shard.indices for shard in duplicates] == [range(3), range(3, 6)]
-    assert [shard.indices for shard in old.ledger.commit(theirs[1:])] == [range(4, 8)]
+    assert [shard.indices for shard in old.manifest_writer.commit(theirs[1:])] == [range(4, 8)]
     assert [unit.indices for unit in old.missing()] == [range(4, 6)]
     old.finish()
     new.finish()
@@ -189,14 +189,14 @@ def test_a_generator_yields_to_one_with_another_size_and_spares_its_shards(data,
     finishing = generator(data, scenes_per_task=2)
     slow = generator(data, scenes_per_task=2)
     late = [slow.write(unit) for unit in slow.missing()]
-    finishing.ledger.commit(late)
+    finishing.manifest_writer.commit(late)
     growing = generator(data, scenes_per_task=4)
     uncommitted = [growing.write(unit) for unit in growing.missing()]
-    finishing.ledger.finish()
+    finishing.manifest_writer.finish()
     with pytest.raises(CilError) as caught:
-        slow.ledger.commit(late)
+        slow.manifest_writer.commit(late)
     assert caught.value.reason is Reason.CONCURRENT_WRITER
-    growing.ledger.commit(uncommitted)
+    growing.manifest_writer.commit(uncommitted)
     assert_whole(data, 4, tmp_path)
 
 
@@ -211,9 +211,9 @@ def test_a_shard_that_vanishes_during_generation_is_not_called_done(data):
     running = generator(data)
     offers = [running.write(unit) for unit in running.missing()]
     (data / offers[0].shard.key).unlink()
-    running.ledger.commit(offers)
+    running.manifest_writer.commit(offers)
     with pytest.raises(CilError, match=offers[0].shard.key) as caught:
-        running.ledger.finish()
+        running.manifest_writer.finish()
     assert caught.value.reason.retryable
 
 
@@ -275,8 +275,11 @@ def test_a_repair_in_another_encoding_still_serves_the_old_version(data, tmp_pat
     flip_a_byte(data / shard.key)
     monkeypatch.setattr("cil_runtime.datasets.encoding._GROUPS_PER_ROW_GROUP", 1)
     repairer = generator(data)
-    assert repairer.ledger.commit([repairer.write(Unit(shard.task, shard.indices, shard))]) == []
-    repairer.ledger.finish()
+    assert (
+        repairer.manifest_writer.commit([repairer.write(Unit(shard.task, shard.indices, shard))])
+        == []
+    )
+    repairer.manifest_writer.finish()
     assert open_dataset(data).manifest.version == 2
     assert not (data / shard.key).exists()
     assert [scene.index for scene in pinned.scenes()] == [0, 1, 2, 3]

@@ -35,7 +35,7 @@ class Offer(NamedTuple):
     replaces: str | None = None
 
 
-class Ledger:
+class ManifestWriter:
     """Opening one creates the dataset, or checks that the stored one is the same and resizes it."""
 
     def __init__(
