@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from cil_runtime.api.resources import API_VERSION, KINDS
+from cil_runtime.api.resources import ALL_KINDS, API_VERSION
 from cil_runtime.cli.manifests.fields import FieldErrors, parse_resource
 from cil_runtime.cli.manifests.syntax import parse_documents
 from cil_runtime.crds.definitions import resource_schema
@@ -77,7 +77,7 @@ def by_cil(text):
     specs = {}
     for document in parse_documents(text.encode()):
         try:
-            resource = parse_resource(KINDS[document["kind"]], document)
+            resource = parse_resource(ALL_KINDS[document["kind"]], document)
         except FieldErrors:
             continue
         specs[resource.metadata.name] = resource.to_json()["spec"]
@@ -89,10 +89,10 @@ def document(kind, name, spec):
     return f"---\n{header}\nspec: {spec}\n"
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", ALL_KINDS)
 def test_random_specs(server, kind):
     rng = random.Random(kind)
-    schema = resource_schema(KINDS[kind])["properties"]["spec"]
+    schema = resource_schema(ALL_KINDS[kind])["properties"]["spec"]
     specs = {f"case-{n}": draw(schema, rng, rng.choice([0, 0.05, 0.15])) for n in range(300)}
     text = "".join(document(kind, name, json.dumps(spec)) for name, spec in specs.items())
     theirs, ours = by_kubectl(server, kind, text), by_cil(text)
