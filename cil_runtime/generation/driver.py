@@ -17,6 +17,7 @@ from cil_runtime.datasets.manifest import CURRENT_KEY, DatasetManifest, Shard, v
 from cil_runtime.datasets.shards import check_shards
 from cil_runtime.formats.recipes import DatasetRecipe
 from cil_runtime.generation.cluster import capacity_for, cluster_address, connect
+from cil_runtime.generation.forks import ForkedPool
 from cil_runtime.generation.manifest_writer import ManifestWriter, Offer
 from cil_runtime.generation.plan import Unit, plan_units
 from cil_runtime.generation.trial import identify
@@ -39,15 +40,22 @@ _SHORTEST_COMMIT_GAP_SECONDS = 0.5
 _LONGEST_COMMIT_GAP_SECONDS = 60
 
 
-def generate(job: DatasetJob, reporter: Reporter) -> DatasetResult:
-    """Return only once every scene of the spec is committed and intact."""
+def generate(job: DatasetJob, reporter: Reporter, forks: ForkedPool | None = None) -> DatasetResult:
+    """Return only once every scene of the spec is committed and intact.
+
+    `forks` take the place of Ray's workers.
+    """
     spec = job.spec
     settings = worker_settings(job)
     store = open_store(settings.storage)
     store.check_access()
     with ExitStack() as stack:
+        pool: WorkerPool | ForkedPool | None = None
+        if forks:
+            pool = forks.start(settings, spec.scene_timeout_seconds)
+        elif cluster_address():
+            pool = stack.enter_context(_workers(job, settings, reporter))
         # A cluster's workers know best what they would make. Here, asking costs no start of Ray.
-        pool = stack.enter_context(_workers(job, settings, reporter)) if cluster_address() else None
         identity = pool.describe() if pool else identify(settings, spec.scene_timeout_seconds)
         policy_uri = settings.policy.uri if settings.policy else None
         writer = ManifestWriter(store, identity, spec.scenes_per_task, policy_uri)
@@ -109,7 +117,7 @@ def _find_damaged(store: Store, manifest: DatasetManifest, reporter: Reporter) -
 
 
 def _fill(
-    pool: "WorkerPool",
+    pool: "WorkerPool | ForkedPool",
     writer: ManifestWriter,
     committer: "_Committer",
     spec: DatasetSpec,

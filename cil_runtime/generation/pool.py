@@ -6,7 +6,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
 
 import ray
 from ray.exceptions import RayError, RayTaskError
@@ -17,7 +17,7 @@ from cil_runtime.formats.fingerprints import differences
 from cil_runtime.generation.cluster import Capacity
 from cil_runtime.generation.plan import Unit
 from cil_runtime.generation.slot import Assignment, Slot
-from cil_runtime.generation.uploads import Uploaded, Written
+from cil_runtime.generation.uploads import Update, Uploaded, Written
 from cil_runtime.generation.worker import Worker, WorkerSettings, hung
 
 log = logging.getLogger(__name__)
@@ -27,15 +27,6 @@ _SALVAGE_SECONDS = 5
 _FIRST_NOTICE_SECONDS = 10
 _NOTICE_GAP_SECONDS = 60
 _COLOUR = re.compile(r"\x1b\[\d+m")
-
-
-class Update(NamedTuple):
-    """What has happened since the last one."""
-
-    written: list[Written]
-    retries: int
-    scenes_in_hand: int
-    """Played, but not yet written."""
 
 
 class WorkerPool:

@@ -31,6 +31,15 @@ class Uploaded(NamedTuple):
     repeated_requests: int
 
 
+class Update(NamedTuple):
+    """What has happened in a pool of workers since its last update."""
+
+    written: list[Written]
+    retries: int
+    scenes_in_hand: int
+    """Played, but not yet written."""
+
+
 class _Upload(NamedTuple):
     unit: Unit
     encoded: EncodedShard

@@ -17,7 +17,7 @@ from cil_operator.owner import Address
 from cil_runtime.api.resources import Key
 from cil_runtime.api.status import Attempt, Phase, Status
 from cil_runtime.datasets import open_dataset
-from cil_runtime.messages.metrics import COUNTER_KEYS, GAUGE_KEYS
+from cil_runtime.messages.metrics import COUNTER_KEYS, GAUGE_KEYS, LOOP_GAUGES
 from tests.harness.apiserver import eventually, free_port
 from tests.harness.command import cil_json
 from tests.harness.dashboards import ask, dashboard_queries, queries_without_data
@@ -91,7 +91,8 @@ def test_promtool_finds_nothing_wrong(page):
 
 def test_the_workloads_report_the_whole_catalogue(statuses):
     assert {key for status in statuses.values() for key in status.counters} == COUNTER_KEYS
-    assert {key for status in statuses.values() for key in status.gauges} == GAUGE_KEYS
+    reported = GAUGE_KEYS - {key for family in LOOP_GAUGES for key in family.keys}
+    assert {key for status in statuses.values() for key in status.gauges} == reported
 
 
 def test_the_counters_equal_the_truth(page, folder):

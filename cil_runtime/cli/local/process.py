@@ -6,7 +6,7 @@ import subprocess
 import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 import psutil
@@ -26,12 +26,19 @@ class Workload:
     explains, is kept in `diagnostics`.
     """
 
-    def __init__(self, job: Job, ray_address: str | None, show: Callable[[str], None]) -> None:
+    def __init__(
+        self,
+        command: list[str],
+        variables: dict[str, str],
+        show: Callable[[str], None],
+        pass_fds: Sequence[int] = (),
+    ) -> None:
         self.diagnostics: deque[str] = deque(maxlen=200)
         self._show = show
         self._process = subprocess.Popen(
-            _command(job),
-            env=_environment(job, ray_address),
+            command,
+            env=variables,
+            pass_fds=pass_fds,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
@@ -85,7 +92,7 @@ class Workload:
 
 @contextmanager
 def started(job: Job, ray_address: str | None, show: Callable[[str], None]) -> Iterator[Workload]:
-    workload = Workload(job, ray_address, show)
+    workload = Workload(_command(job), environment(ray_address) | job.to_env(), show)
     try:
         yield workload
     finally:
@@ -110,7 +117,7 @@ def _command(job: Job) -> list[str]:
     ]
 
 
-def _environment(job: Job, ray_address: str | None) -> dict[str, str]:
+def environment(ray_address: str | None = None) -> dict[str, str]:
     loopback = "lo0" if sys.platform == "darwin" else "lo"
     defaults = _ONE_THREAD | {
         "PYTHONUNBUFFERED": "1",
@@ -121,6 +128,4 @@ def _environment(job: Job, ray_address: str | None) -> dict[str, str]:
     }
     # Only the flag sends work to another Ray cluster, never a variable left in the shell.
     inherited = {name: value for name, value in os.environ.items() if name != "RAY_ADDRESS"}
-    return (
-        defaults | inherited | job.to_env() | ({"RAY_ADDRESS": ray_address} if ray_address else {})
-    )
+    return defaults | inherited | ({"RAY_ADDRESS": ray_address} if ray_address else {})

@@ -4,7 +4,8 @@ import logging
 import tempfile
 import time
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, closing
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +15,9 @@ from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.api.resources import AnyResource, CILLoop, Key, Resource
 from cil_runtime.api.workload import PodSettings
 from cil_runtime.cli.local.display import Display
+from cil_runtime.cli.local.forked import Template, Templates
 from cil_runtime.cli.local.loop import LocalLoop
-from cil_runtime.cli.local.process import started
+from cil_runtime.cli.local.process import Workload, started
 from cil_runtime.cli.local.status import status_of
 from cil_runtime.cli.manifests.ordering import Step
 from cil_runtime.cli.manifests.reading import WrittenResource
@@ -35,6 +37,7 @@ class LocalRunner:
     def __init__(self, steps: Sequence[Step], *, ray_address: str | None) -> None:
         self._steps = steps
         self._ray_address = ray_address
+        self._templates = Templates(ray_address)
         self._reports: dict[WrittenResource, Report] = {}
         self._loops = {
             step.manifest: LocalLoop(step.manifest.resource)
@@ -90,7 +93,8 @@ class LocalRunner:
                 "%s: ignoring %s, which only a cluster has", resource.key, " and ".join(ignored)
             )
         if isinstance(resource, CILLoop):
-            self._loops[step.manifest].run(lambda stage: self._run_resource(step, stage))
+            with closing(self._templates):
+                self._loops[step.manifest].run(lambda stage: self._run_resource(step, stage))
         else:
             self._run_resource(step, resource)
 
@@ -122,7 +126,7 @@ class LocalRunner:
     ) -> Failure | None:
         with Display(Key(job.kind, job.name)) as display:
             try:
-                with started(job, self._ray_address, display.line) as workload:
+                with self._started(manifest, job, display.line) as workload:
                     while (code := workload.wait(channel.period)) is None:
                         if report := read_report(channel.read(), job.attempt):
                             self._reports[manifest] = report
@@ -139,6 +143,13 @@ class LocalRunner:
             if error and error.reason is Reason.UNEXPECTED_ERROR:
                 display.line("\n".join(workload.diagnostics))
             return error
+
+    def _started(
+        self, manifest: WrittenResource, job: Job, show: Callable[[str], None]
+    ) -> AbstractContextManager[Workload | Template]:
+        if manifest in self._loops and (template := self._templates.template_for(job)):
+            return template.started(job, show)
+        return started(job, self._ray_address, show)
 
     def _conclude(
         self, manifest: WrittenResource, job: Job, channel: FolderChannel, if_silent: Failure
