@@ -6,16 +6,19 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.api.location import Location
 from cil_runtime.cli.options import AsJson, EndpointUrl, Region
 from cil_runtime.cli.report import write_page
 
 if TYPE_CHECKING:
-    from cil_runtime.visual.pooling import Comparison
+    from cil_runtime.visual.pooling import Comparison, NamedRun
 
 
 def compare(
-    uris: Annotated[list[str], typer.Argument(help="Runs' storage uris.", metavar="URI...")],
+    uris: Annotated[
+        list[str], typer.Argument(help="The storage uris of runs or loops.", metavar="URI...")
+    ],
     ignore: Annotated[
         list[str] | None,
         typer.Option(
@@ -33,14 +36,10 @@ def compare(
     region: Region = None,
     as_json: AsJson = False,
 ) -> None:
-    """Compare the evaluations of runs. Those that differ only in their seed share a row."""
-    from cil_runtime.runs.record import open_run
-    from cil_runtime.visual.pooling import NamedRun, compare_runs
+    """Compare the evaluations of runs or loops. Those that differ only in seed share a row."""
+    from cil_runtime.visual.pooling import compare_runs
 
-    runs = [
-        NamedRun(uri, open_run(Location(uri=uri, endpoint_url=endpoint_url, region=region)).record)
-        for uri in uris
-    ]
+    runs = [_open(Location(uri=uri, endpoint_url=endpoint_url, region=region)) for uri in uris]
     comparison = compare_runs(runs, ignore or ())
     if output:
         from cil_runtime.visual.comparison import comparison_page
@@ -52,6 +51,22 @@ def compare(
         _print_table(comparison)
     for warning in comparison.warnings:
         print(f"warning: {warning}", file=sys.stderr)
+
+
+def _open(location: Location) -> "NamedRun":
+    from cil_runtime.formats.loops import stage_folder
+    from cil_runtime.loops.stored import find_loop
+    from cil_runtime.runs.record import RECORD_KEY, open_run, parse_record
+    from cil_runtime.storage import open_store
+    from cil_runtime.visual.pooling import NamedRun
+
+    loop = find_loop(open_store(location))
+    if loop is None:
+        return NamedRun(location.uri, open_run(location).record)
+    if loop.record.best_round is None:
+        raise CilError(Reason.NOT_FOUND, f"the loop at {loop.store.uri} has finished no round yet")
+    best = loop.store.child(stage_folder(loop.record.best_round, "run"))
+    return NamedRun(location.uri, parse_record(best, best.read(RECORD_KEY)), loop.record)
 
 
 def _print_table(comparison: "Comparison") -> None:

@@ -8,35 +8,38 @@ import yaml
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from cil_runtime.runs.record import RunRecord
+from cil_runtime.formats.results import StoredScore
+from cil_runtime.runs.record import Validation
 from cil_runtime.visual.canvas import BLUE, GREEN, GREY, ORANGE, PINK, RED, draw_plot
 from cil_runtime.visual.page import Plot, render_page
 from cil_runtime.visual.pooling import Comparison, NamedRun, Row, describe_settings
 
 _COLOURS = (BLUE, ORANGE, GREEN, PINK, RED, GREY)
+_Points = list[tuple[int, float]]
 
 
 def comparison_page(comparison: Comparison, runs: Sequence[NamedRun]) -> str:
-    rows, records = comparison.rows, {run.uri: run.record for run in runs}
+    rows, stored = comparison.rows, {run.uri: run for run in runs}
+    firsts = [stored[row.runs[0].uri] for row in rows]
     count = sum(len(row.runs) for row in rows)
     return render_page(
         "comparison.html",
         uri=f"{count} run{'s' * (count != 1)} in {len(rows)} row{'s' * (len(rows) != 1)}",
         comparison=comparison,
-        records=records,
+        stored=stored,
         colours=[_colour(place) for place in range(len(rows))],
         described=[describe_settings(row.settings) for row in rows],
         tasks=list(dict.fromkeys(task for row in rows for task in row.tasks)),
-        plots=_plots(comparison, records),
+        plots=_plots(comparison, stored),
         settings=yaml.safe_dump(
-            {row.runs[0].uri: records[row.runs[0].uri].recipe.to_json() for row in rows},
+            {r.uri: (r.loop.identity if r.loop else r.record.recipe).to_json() for r in firsts},
             sort_keys=False,
             allow_unicode=True,
         ),
     )
 
 
-def _plots(comparison: Comparison, records: Mapping[str, RunRecord]) -> list[Plot]:
+def _plots(comparison: Comparison, stored: Mapping[str, NamedRun]) -> list[Plot]:
     rows = comparison.rows
     by_success = all(row.success_rate is not None for row in rows)
     what = "Success" if by_success else "Return"
@@ -47,10 +50,18 @@ def _plots(comparison: Comparison, records: Mapping[str, RunRecord]) -> list[Plo
             partial(_draw_seeds, rows, by_success),
         )
     ]
-    if any(check.episodes for record in records.values() for check in record.validations):
-        draw = partial(_draw_training, rows, records, by_success)
-        caption = "One line for each run, closed-loop on validation scenes."
-        plots.append(draw_plot(f"{what} while training", caption, draw))
+    for unit, kind in (("step", "run"), ("round", "loop")):
+        lines = [
+            (_colour(place), points)
+            for place, row in enumerate(rows)
+            for run in row.runs
+            if bool(stored[run.uri].loop) == (kind == "loop")
+            and (points := _validations(stored[run.uri], by_success))
+        ]
+        if lines:
+            caption = f"One line for each {kind}, closed-loop on validation scenes."
+            draw = partial(_draw_lines, lines, unit, by_success)
+            plots.append(draw_plot(f"{what} by {unit}", caption, draw))
     return plots
 
 
@@ -73,17 +84,23 @@ def _draw_seeds(rows: Sequence[Row], by_success: bool, figure: Figure) -> None:
         axes.yaxis.set_major_formatter(PercentFormatter(1))
 
 
-def _draw_training(
-    rows: Sequence[Row], records: Mapping[str, RunRecord], by_success: bool, figure: Figure
+def _validations(run: NamedRun, by_success: bool) -> _Points:
+    checks: Sequence[tuple[int, StoredScore | Validation]]
+    if run.loop:
+        checks = [(each.round, each.validation) for each in run.loop.history if each.validation]
+    else:
+        checks = [(each.step, each) for each in run.record.validations]
+    values = [(at, each.success_rate if by_success else each.mean_return) for at, each in checks]
+    return [(at, value) for at, value in values if value is not None]
+
+
+def _draw_lines(
+    lines: Sequence[tuple[str, _Points]], unit: str, by_success: bool, figure: Figure
 ) -> None:
     axes = figure.subplots()
-    for place, row in enumerate(rows):
-        for run in row.runs:
-            checks = [check for check in records[run.uri].validations if check.episodes]
-            values = [(c.success_rate if by_success else c.mean_return) or 0.0 for c in checks]
-            steps = [check.step for check in checks]
-            axes.plot(steps, values, "o-", color=_colour(place), markersize=3, linewidth=1)
-    axes.set_xlabel("step")
+    for colour, points in lines:
+        axes.plot(*zip(*points, strict=True), "o-", color=colour, markersize=3, linewidth=1)
+    axes.set_xlabel(unit)
     axes.set_xlim(left=0)
     axes.xaxis.set_major_locator(MaxNLocator(8, steps=[1, 2, 5, 10], integer=True))
     if by_success:

@@ -1,4 +1,4 @@
-"""Groups runs that differ only in their seed, and pools their evaluations."""
+"""Groups runs and loops that differ only in their seed, and pools their evaluations."""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,18 +10,28 @@ from typing import Any
 from cil_runtime.api.base import Struct
 from cil_runtime.api.errors import CilError, Reason, suggestion
 from cil_runtime.evaluation.intervals import student_interval, wilson_interval
+from cil_runtime.formats.loops import LoopRecord
 from cil_runtime.formats.results import StoredEvaluation, StoredScore
 from cil_runtime.runs.record import RunRecord
 
 _Settings = dict[str, Any]
+_SEEDS = ("seed", "dataset.seed", "training.seed")
 
 
 @dataclass(frozen=True)
 class NamedRun:
-    """A run's record, under the URI that the user gave."""
+    """A run, or a loop with the run of its best round, under the URI that the user gave."""
 
     uri: str
     record: RunRecord
+    loop: LoopRecord | None = None
+
+    @property
+    def seed(self) -> int:
+        if self.loop is None:
+            return self.record.recipe.seed
+        identity = self.loop.identity
+        return int(identity.training.get("seed") or identity.dataset.get("seed", 0))
 
 
 class PooledScore(Struct):
@@ -47,7 +57,7 @@ class RunScore(Struct):
 class Row(PooledScore):
     name: str
     settings: dict[str, Any]
-    """Those in which the rows differ, by their path in a run's spec."""
+    """Those in which the rows differ, by their path in the spec."""
     runs: list[RunScore]
     tasks: dict[str, PooledScore]
 
@@ -64,24 +74,17 @@ class Comparison(Struct):
 def compare_runs(runs: Sequence[NamedRun], ignore: Sequence[str] = ()) -> Comparison:
     """One row for each set of runs whose settings are equal, apart from `seed` and `ignore`."""
     _require_settings(ignore, runs)
-    warnings = []
-    distinct: dict[str, NamedRun] = {}
-    for run in runs:
-        record = run.record
-        if not (record.finished and record.result.evaluation):
-            cause = "has no evaluation" if record.finished else "is unfinished"
-            warnings.append(f"{run.uri} is left out: it {cause}")
-        elif (first := distinct.setdefault(record.fingerprint, run)) is not run:
-            warnings.append(f"{run.uri} is left out: it is the same run as {first.uri}")
-    if not distinct:
-        raise CilError(Reason.INVALID_SETTINGS, "\n".join([*warnings, "no run is left to compare"]))
-
-    settings = [_settings(run, ignore) for run in distinct.values()]
+    kept, warnings = _comparable(runs)
+    settings = [_settings(run, ignore) for run in kept]
     groups: dict[int, list[NamedRun]] = {}
-    for run, its_own in zip(distinct.values(), settings, strict=True):
+    for run, its_own in zip(kept, settings, strict=True):
         groups.setdefault(settings.index(its_own), []).append(run)
-    rows = [_row(group, _varying(settings)) for group in groups.values()]
-    return Comparison(rows=rows, warnings=[*warnings, *_scene_warnings(list(distinct.values()))])
+    rows = []
+    for group in groups.values():
+        # Runs and loops have no setting in common, so each is told apart from its own kind.
+        peers = [first for first in groups if bool(kept[first].loop) == bool(group[0].loop)]
+        rows.append(_row(group, _varying([settings[first] for first in peers])))
+    return Comparison(rows=rows, warnings=[*warnings, *_scene_warnings(kept)])
 
 
 def pool_scores(scores: Sequence[StoredScore]) -> PooledScore:
@@ -105,6 +108,23 @@ def describe_settings(settings: Mapping[str, Any]) -> list[str]:
     return [f"{path}: {_text(value)}" for path, value in settings.items()]
 
 
+def _comparable(runs: Sequence[NamedRun]) -> tuple[list[NamedRun], list[str]]:
+    """The distinct runs that have an evaluation, and a warning for each of the others."""
+    distinct: dict[tuple[str, int], NamedRun] = {}
+    warnings = []
+    for run in runs:
+        record = run.record
+        key = record.fingerprint, len(run.loop.history) if run.loop else 0
+        if not (record.finished and record.result.evaluation):
+            cause = "has no evaluation" if record.finished else "is unfinished"
+            warnings.append(f"{run.uri} is left out: it {cause}")
+        elif (first := distinct.setdefault(key, run)) is not run:
+            warnings.append(f"{run.uri} is left out: it is the same run as {first.uri}")
+    if not distinct:
+        raise CilError(Reason.INVALID_SETTINGS, "\n".join([*warnings, "no run is left to compare"]))
+    return list(distinct.values()), warnings
+
+
 def _success_interval(rates: Sequence[float], scenes: int) -> list[float]:
     """Covers both the spread of the seeds and the luck of the scenes.
 
@@ -123,11 +143,11 @@ def _all_known(values: Sequence[float | None]) -> list[float]:
 def _row(group: Sequence[NamedRun], varying: Sequence[str]) -> Row:
     evaluations = [_evaluation(run) for run in group]
     tasks = dict.fromkeys(task for each in evaluations for task in each.tasks)
-    first = group[0].record
-    shown = _settings(group[0], ()) | {
-        "datasets": ", ".join(f"{d.uri} ({_short(d.content_digest)})" for d in first.datasets),
-        "initFrom": first.init_from and _short(first.init_from),
-    }
+    first, shown = group[0].record, _settings(group[0], ())
+    if not group[0].loop:
+        datasets = (f"{each.uri} ({_short(each.content_digest)})" for each in first.datasets)
+        shown["datasets"] = ", ".join(datasets)
+        shown["initFrom"] = first.init_from and _short(first.init_from)
     return Row(
         **dict(pool_scores(evaluations)),
         name=_name([run.uri for run in group]),
@@ -135,7 +155,7 @@ def _row(group: Sequence[NamedRun], varying: Sequence[str]) -> Row:
         runs=[
             RunScore(
                 uri=run.uri,
-                seed=run.record.recipe.seed,
+                seed=run.seed,
                 mean_return=score.mean_return,
                 success_rate=score.success_rate,
             )
@@ -169,12 +189,14 @@ def _common_start(texts: Sequence[str]) -> str:
 
 
 def _settings(run: NamedRun, ignore: Sequence[str]) -> _Settings:
-    """All that decides the run's result, by dotted path. Its inputs are given by their digests."""
-    identity = _flatten(_with_defaults(run.record.identity))
+    """All that decides the result, by dotted path. A run's inputs are given by their digests."""
+    identity = _with_defaults(run.loop.identity if run.loop else run.record.identity)
+    if run.loop:
+        identity["rounds"] = len(run.loop.history)
     return {
         path: value
-        for path, value in identity
-        if not any(_is_under(path, ignored) for ignored in ("seed", *ignore))
+        for path, value in _flatten(identity)
+        if not any(_is_under(path, ignored) for ignored in (*_SEEDS, *ignore))
     }
 
 

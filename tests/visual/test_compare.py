@@ -11,6 +11,7 @@ from typer.testing import CliRunner
 
 from cil_runtime.api.errors import CilError
 from cil_runtime.cli.app import app
+from cil_runtime.formats.loops import LOOP_KEY, LoopIdentity, LoopRecord, StoredRound, stage_folder
 from cil_runtime.formats.results import StoredScore
 from cil_runtime.runs.record import open_run
 from cil_runtime.visual.pooling import NamedRun, compare_runs, pool_scores
@@ -106,6 +107,37 @@ def test_another_dataset_is_another_row_and_only_another_world_is_a_warning(fold
     assert comparison.rows[1].settings == {"datasets": f"{pinned.uri} (0123)"}
     assert [each.rpartition(" ")[2] for each in comparison.warnings] == ([cause] if cause else [])
     assert [row.name for row in compare_runs(runs, ["datasets"]).rows] == ["{a,b}"]
+
+
+def store_loop(where, rounds, seed):
+    """A loop whose rounds are copies of runs, given with their validation returns."""
+    where.mkdir()
+    history = []
+    for number, (run, validated) in enumerate(rounds.items(), 1):
+        shutil.copytree(run, where / stage_folder(number, "run"))
+        score = StoredScore(episodes=1, mean_return=validated, success_rate=0)
+        history.append(StoredRound(round=number, validation=score))
+    best = max(history, key=lambda each: each.validation.mean_return, default=None)
+    identity = LoopIdentity(recipe_version=1, dataset={"seed": seed, "k": 8})
+    record = LoopRecord(identity=identity, best_round=best and best.round, history=history)
+    (where / LOOP_KEY).write_text(record.model_dump_json())
+    return str(where)
+
+
+def test_loops_are_pooled_by_their_best_rounds(compare, tmp_path):
+    loops = [
+        store_loop(tmp_path / "loop-0", {"ours-0": 2, "[red]cloning": 1}, seed=0),
+        store_loop(tmp_path / "loop-1", {"[red]cloning": 1, "ours-1": 2}, seed=1),
+        store_loop(tmp_path / "short", {"ours-0": 2}, seed=0),
+    ]
+    result = compare(*loops, "ours-0", "ours-1", "--json", "-o", str(tmp_path / "page.html"))
+    long, short, runs = json.loads(result.stdout)["rows"]
+    assert [row["settings"] for row in (long, short, runs)] == [{"rounds": 2}, {"rounds": 1}, {}]
+    assert [run["seed"] for run in long["runs"]] == [0, 1]
+    assert long["returnInterval"] == runs["returnInterval"]
+    assert "Success by round" in Page((tmp_path / "page.html").read_text()).text
+    with pytest.raises(CilError, match="has finished no round yet"):
+        compare(store_loop(tmp_path / "new", {}, seed=0))
 
 
 def test_a_copy_and_a_run_without_an_evaluation_are_left_out(compare, tmp_path):
