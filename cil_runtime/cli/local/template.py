@@ -25,6 +25,8 @@ _MODULES = (
     "cil_runtime.loops.stored",
     "cil_runtime.training.__main__",
     "cil_runtime.training.trainer",
+    "pyarrow.compute",
+    "tensorboard.summary.writer.record_writer",
     "torch._dynamo",
 )
 _SIMULATOR_MODULES = {
