@@ -1,7 +1,8 @@
 # Two images: `operator` (small; no torch, no Ray) and `runtime` (what the workload pods run).
 # To install through a mirror, add: --secret id=pip,src=PATH/TO/pip.conf
 
-# Any glibc image with bash, and Python 3.11 or newer with `venv`.
+# Any glibc image with bash, and Python 3.11 or newer with `venv`. One without apt must bring its own
+# OSMesa, if pods are to draw.
 ARG BASE_IMAGE=python:3.11-slim-bookworm
 
 FROM ${BASE_IMAGE} AS base
@@ -43,7 +44,15 @@ COPY --from=requirements /runtime.txt /opt/requirements.txt
 COPY docker/install-runtime /opt/
 RUN --mount=type=secret,id=pip,target=/etc/pip.conf \
     bash /opt/install-runtime "$TORCH" "$TORCH_INDEX_URL"
+# MuJoCo draws with OSMesa on a CPU. With MUJOCO_GL=egl, EGL passes the work to a GPU's driver.
+RUN if command -v apt-get; then \
+      apt-get update && apt-get install --yes --no-install-recommends libosmesa6 libegl1 \
+      && rm -rf /var/lib/apt/lists/*; \
+    fi
 COPY --from=package /install /opt/venv
-ENV HOME=/tmp USER=cil MUJOCO_GL=disable
+ENV HOME=/tmp USER=cil
+# GKE mounts the driver in these folders. NVIDIA's runtime leaves out EGL unless asked for graphics.
+ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib:/usr/local/nvidia/lib64 \
+    NVIDIA_DRIVER_CAPABILITIES=compute,utility,graphics
 USER 1000:1000
 CMD ["cil", "--help"]

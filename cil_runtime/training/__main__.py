@@ -26,7 +26,7 @@ def run_rank(job: TrainingJob, reporter: Reporter) -> TrainingResult:
     # weights would depend on their number.
     if "OMP_NUM_THREADS" not in os.environ:
         torch.set_num_threads(1)
-    with join_ranks(cuda=_use_cuda(job, available=torch.cuda.is_available())) as ranks:
+    with join_ranks(cuda=_use_cuda(job)) as ranks:
         stop = Event()
         for ending in (signal.SIGTERM, signal.SIGINT):
             signal.signal(ending, lambda *_: stop.set())
@@ -36,17 +36,38 @@ def run_rank(job: TrainingJob, reporter: Reporter) -> TrainingResult:
     return result
 
 
-def _use_cuda(job: TrainingJob, *, available: bool) -> bool:
+def _use_cuda(job: TrainingJob) -> bool:
     """Only if the spec asks: a pod can often see GPUs that weren't given to it."""
     if not job.spec.workers.gpus_per_pod:
         return False
-    if available:
+    reason = _why_no_gpu()
+    if reason is None:
         return True
-    problem = "spec.workers.resources asks for GPUs, but this torch can't use one"
+    problem = f"spec.workers.resources asks for GPUs, but {reason}"
     if job.on_cluster:
-        raise CilError(Reason.INVALID_SETTINGS, f"{problem}; use a runtime image built for CUDA")
+        raise CilError(Reason.INVALID_SETTINGS, problem)
     log.warning("%s; training on the CPU", problem)
     return False
+
+
+def _why_no_gpu() -> str | None:
+    """Runs a kernel, since torch calls a GPU available even if it has no code for that model."""
+    import torch
+
+    try:
+        index = int(os.environ.get("LOCAL_RANK", "0")) % max(torch.cuda.device_count(), 1)
+        torch.ones(1, device=f"cuda:{index}").item()
+    # A build without CUDA raises an AssertionError.
+    except (AssertionError, RuntimeError) as error:
+        if torch.version.cuda is None:
+            remedy = "use a runtime image built for CUDA"
+        else:
+            remedy = (
+                f"it is built for CUDA {torch.version.cuda}, so check that the GPU and its driver "
+                "support that, and whether the nodes need pod.runtimeClassName"
+            )
+        return f"torch {torch.__version__} can't use one ({str(error).strip()}); {remedy}"
+    return None
 
 
 if __name__ == "__main__":
