@@ -110,14 +110,14 @@ def measure(bench, large):
     bench.wait_until_idle()
     print(f"peak memory with {total} resources: {bench.peak_megabytes():.0f} MB")
 
-    # A restart makes it look at every resource again.
+    # A restart makes it reconcile every resource again.
     operator.kill()
     before = len(operator.writes())
     operator.start()
     eventually(lambda: bench.count_succeeded() == total, timeout=600, interval=2)
     bench.wait_until_idle()
-    looks = operator.metric("cil_operator_reconciles_total")
-    print(f"writes in {looks:.0f} looks at settled resources: {len(operator.writes()) - before}")
+    reconciles = operator.metric("cil_operator_reconciles_total")
+    print(f"writes in {reconciles:.0f} settled reconciles: {len(operator.writes()) - before}")
     print(f"peak memory after that restart: {bench.peak_megabytes():.0f} MB")
 
 

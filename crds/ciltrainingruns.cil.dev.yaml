@@ -392,6 +392,12 @@ spec:
                     maxLength: 253
                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                     description: As in a pod.
+                  runtimeClassName:
+                    type: string
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    description: As in a pod. GPUs need `nvidia` where that is not the nodes' default
+                      runtime.
                   queueName:
                     type: string
                     maxLength: 253
@@ -640,6 +646,13 @@ spec:
                       bytes.
                 description: The ranks that train.
                 default: {}
+              backend:
+                enum:
+                - PyTorchJob
+                - TrainJob
+                type: string
+                description: The kind of job that runs each attempt on a cluster. Unset, the one that
+                  the chart names.
             required:
             - datasets
             - storage
@@ -728,7 +741,10 @@ spec:
                 properties:
                   child:
                     type: string
-                    description: The name of its RayJob or PyTorchJob.
+                    description: The name of its RayJob, PyTorchJob or TrainJob.
+                  backend:
+                    type: string
+                    description: Internal. The child's kind. Absent, a dataset's RayJob or a run's PyTorchJob.
                   admittedAt:
                     type: string
                     format: date-time

@@ -22,7 +22,10 @@ runtime:
   imagePullSecrets: []
   # The version of Ray in that image. KubeRay chooses its probes and token auth by it.
   rayVersion: "2.61.0"
-  # The Ray head plans and commits, and simulates nothing.
+  # The kind of job for a run that names none: PyTorchJob (the Kubeflow training operator, v1) or
+  # TrainJob (Kubeflow Trainer, v2).
+  backend: PyTorchJob
+  # The Ray head plans and commits, and simulates nothing. A dataset's spec.head comes first.
   headResources:
     requests: {cpu: 250m, memory: 1Gi}
   # The pod that submits the Ray job and follows its log.

@@ -45,6 +45,18 @@ class GenerationWorkers(Struct):
     )
 
 
+class RayHead(Struct):
+    """The pod that plans and commits, and simulates nothing."""
+
+    resources: Resources = Resources()
+    """Its resources. One that is named in neither requests nor limits is as the chart says."""
+
+
+def _autoscaler_can_use(account: str | None) -> bool:
+    """KubeRay rewrites any other name, and then can't create the head."""
+    return account is None or (len(account) <= 50 and account[0].isalpha())
+
+
 class DatasetSpec(WorkloadSettings, DatasetSettings):
     """What to simulate, and where to store it."""
 
@@ -58,11 +70,23 @@ class DatasetSpec(WorkloadSettings, DatasetSettings):
     """Where the shards and manifests go."""
     workers: GenerationWorkers = GenerationWorkers()
     """The Ray workers that simulate."""
+    head: RayHead | None = None
+    """The Ray head, on a cluster."""
 
     rules = (
         Rule(
             "candidates.policy above 0 needs a policy",
             cel="has(self.policy) || self.candidates.policy == 0.0",
             holds=lambda self: self.policy is not None or not self.candidates.policy,
+        ),
+        Rule(
+            "with workers.maxReplicas, pod.serviceAccountName must start with a letter and have "
+            "at most 50 characters",
+            cel="!has(self.workers.maxReplicas) || !has(self.pod.serviceAccountName) || "
+            "self.pod.serviceAccountName.matches('^[a-z].{0,49}$')",
+            holds=lambda self: (
+                self.workers.max_replicas is None
+                or _autoscaler_can_use(self.pod.service_account_name)
+            ),
         ),
     )

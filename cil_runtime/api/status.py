@@ -28,6 +28,8 @@ class StatusReason(StrEnum):
     DEPENDENCY_CYCLE = "DependencyCycle"
     KUBERAY_NOT_INSTALLED = "KubeRayNotInstalled"
     TRAINING_OPERATOR_NOT_INSTALLED = "TrainingOperatorNotInstalled"
+    TRAINER_NOT_INSTALLED = "TrainerNotInstalled"
+    MISSING_SERVICE_ACCOUNT = "MissingServiceAccount"
     STALE_CRDS = "StaleCRDs"
     NAME_CONFLICT = "NameConflict"
     CREATION_REFUSED = "CreationRefused"
@@ -76,7 +78,9 @@ class Attempt(Struct):
     """The operator's record of the latest attempt. All times are by the operator's clock."""
 
     child: str
-    """The name of its RayJob or PyTorchJob."""
+    """The name of its RayJob, PyTorchJob or TrainJob."""
+    backend: str | None = None
+    """Internal. The child's kind. Absent, a dataset's RayJob or a run's PyTorchJob."""
     admitted_at: AwareDatetime | None = None
     """Since when it may run. Absent while it is queued."""
     ended_at: AwareDatetime | None = None

@@ -1,6 +1,7 @@
 """The spec of a CILTrainingRun."""
 
 import re
+from typing import Literal
 
 from pydantic import Field
 
@@ -8,6 +9,8 @@ from cil_runtime.api.base import Struct
 from cil_runtime.api.location import DatasetReference, Location, PolicyReference
 from cil_runtime.api.settings import TrainingSettings
 from cil_runtime.api.workload import Replicas, Resources, WorkloadSettings
+
+TrainingBackend = Literal["PyTorchJob", "TrainJob"]
 
 # A whole GPU, a time slice of one (gpu.shared) or a MIG slice.
 _GPU = re.compile(r"nvidia\.com/(gpu|mig-)")
@@ -57,3 +60,5 @@ class TrainingSpec(WorkloadSettings, TrainingSettings):
     """Where the checkpoints, the policy and the evaluation go."""
     workers: TrainingWorkers = TrainingWorkers()
     """The ranks that train."""
+    backend: TrainingBackend | None = None
+    """The kind of job that runs each attempt on a cluster. Unset, the one that the chart names."""

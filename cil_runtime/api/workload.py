@@ -77,6 +77,8 @@ class PodSettings(Struct):
     """As in a pod."""
     priority_class_name: ObjectName | None = None
     """As in a pod."""
+    runtime_class_name: ObjectName | None = None
+    """As in a pod. GPUs need `nvidia` where that is not the nodes' default runtime."""
     queue_name: ObjectName | None = None
     """The Kueue LocalQueue that admits the workload."""
     shared_memory: Quantity | None = None

@@ -17,12 +17,23 @@ _TIMEOUT_SECONDS = 15
 _OPERATOR_PODS = "app.kubernetes.io/part-of=cil,app.kubernetes.io/component=operator"
 _KUBERAY_PODS = "app.kubernetes.io/component=kuberay-operator"
 _TRAINING_OPERATOR_PODS = "control-plane=kubeflow-training-operator"
+_TRAINER_PODS = (
+    "app.kubernetes.io/name in (trainer,kubeflow-trainer),app.kubernetes.io/component=manager"
+)
+_BACKEND_CRDS = {
+    "PyTorchJob": ["pytorchjobs.kubeflow.org"],
+    "TrainJob": [
+        "trainjobs.trainer.kubeflow.org",
+        "trainingruntimes.trainer.kubeflow.org",
+        "jobsets.jobset.x-k8s.io",
+    ],
+}
 
 
 class Finding(NamedTuple):
-    """`unknown` is what couldn't be told from here, and doesn't fail the command."""
+    """`unknown` couldn't be told from here, and `absent` is optional. Neither fails the command."""
 
-    verdict: Literal["ok", "unknown", "FAILED"]
+    verdict: Literal["ok", "unknown", "absent", "FAILED"]
     detail: str
 
 
@@ -32,7 +43,7 @@ def doctor(
     ] = None,
     context: Annotated[str | None, typer.Option(help="Unset, the current one.")] = None,
 ) -> None:
-    """Check a cluster: the CRDs, the operator, KubeRay and the training operator."""
+    """Check a cluster: the CRDs, the operator, KubeRay, a training back end and Kueue."""
     import kubernetes
     from urllib3.exceptions import HTTPError
 
@@ -89,8 +100,11 @@ class _Cluster:
         yield "cil operator", self._operator
         yield "RayJob", self._rayjob_crd
         yield "KubeRay", partial(self._controller, _KUBERAY_PODS)
-        yield "PyTorchJob", self._pytorchjob_crd
+        yield "PyTorchJob", partial(self._backend, "PyTorchJob")
         yield "Training operator", partial(self._controller, _TRAINING_OPERATOR_PODS)
+        yield "TrainJob", partial(self._backend, "TrainJob")
+        yield "Trainer", partial(self._controller, _TRAINER_PODS)
+        yield "Kueue", self._kueue_crd
 
     def _version(self) -> Finding:
         version = self._versions.get_code(_request_timeout=_TIMEOUT_SECONDS).git_version
@@ -118,9 +132,24 @@ class _Cluster:
             return Finding("FAILED", "The CRD lacks token auth. Upgrade KubeRay and its CRDs.")
         return Finding("ok", "The CRD is installed.")
 
-    def _pytorchjob_crd(self) -> Finding:
-        if self._crd("pytorchjobs.kubeflow.org") is None:
-            return Finding("FAILED", "No CRD. Runs wait until training operator v1 is installed.")
+    def _missing_crds(self, backend: str) -> list[str]:
+        return [name for name in _BACKEND_CRDS[backend] if self._crd(name) is None]
+
+    def _backend(self, backend: str) -> Finding:
+        """Runs need only one of the back ends."""
+        missing = self._missing_crds(backend)
+        if not missing:
+            return Finding("ok", f"Runs can use `backend: {backend}`.")
+        problem = f"No CRD {', '.join(missing)}."
+        if usable := next((name for name in _BACKEND_CRDS if not self._missing_crds(name)), None):
+            remedy = f"Runs need {usable} as their spec.backend, or as the chart's runtime.backend."
+            return Finding("absent", f"{problem} {remedy}")
+        remedy = "Runs wait until Kubeflow's training operator (v1) or Trainer (v2) is installed."
+        return Finding("FAILED", f"{problem} {remedy}")
+
+    def _kueue_crd(self) -> Finding:
+        if self._crd("workloads.kueue.x-k8s.io") is None:
+            return Finding("absent", "No CRD. A resource that names a queue waits for Kueue.")
         return Finding("ok", "The CRD is installed.")
 
     def _operator(self) -> Finding:

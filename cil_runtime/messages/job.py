@@ -1,6 +1,9 @@
 """What one attempt is told: a spec with its references resolved, and where to report."""
 
+import base64
+import json
 import os
+import zlib
 from collections.abc import Mapping
 from typing import ClassVar, Self
 
@@ -16,6 +19,14 @@ from cil_runtime.api.workload import PodSettings
 from cil_runtime.messages.rounds import RoundNote, round_note
 
 JOB_VARIABLE = "CIL_JOB"
+# Linux starts no program if one variable, with its name and a closing zero, is longer than this.
+_VARIABLE_BYTES = 128 * 1024
+_PART_LENGTH = 100_000
+
+
+def _escaped(text: str) -> str:
+    """The kubelet expands `$(NAME)` in a value. JSON's own escape keeps a `$` from it."""
+    return text.replace("$", "\\u0024")
 
 
 class ReportTarget(Struct):
@@ -43,15 +54,31 @@ class JobHeader(Struct):
         return self.report.config_map is not None
 
     def to_env(self) -> dict[str, str]:
+        """One variable, if the job fits in one.
+
+        Otherwise that holds only the header and a count of `parts`, and the whole job is
+        compressed and spread over that many more.
+        """
         # Defaults are left out, so that an older runtime image accepts a job that uses nothing new.
         text = self.model_dump_json(exclude_none=True, exclude_defaults=True)
-        # The kubelet expands `$(NAME)` in a value. JSON's own escape keeps a `$` from it.
-        return {JOB_VARIABLE: text.replace("$", "\\u0024")}
+        if len(f"{JOB_VARIABLE}={_escaped(text)}".encode()) < _VARIABLE_BYTES:
+            return {JOB_VARIABLE: _escaped(text)}
+        packed = base64.b64encode(zlib.compress(text.encode())).decode()
+        parts = [packed[at : at + _PART_LENGTH] for at in range(0, len(packed), _PART_LENGTH)]
+        header = self.model_dump(mode="json", include=set(JobHeader.model_fields))
+        return {
+            JOB_VARIABLE: _escaped(json.dumps(header | {"parts": len(parts)})),
+            **{f"{JOB_VARIABLE}_{index}": part for index, part in enumerate(parts)},
+        }
 
     @classmethod
     def from_env(cls) -> Self:
+        text = os.environ[JOB_VARIABLE]
+        if count := json.loads(text).get("parts"):
+            packed = "".join(os.environ[f"{JOB_VARIABLE}_{index}"] for index in range(count))
+            text = zlib.decompress(base64.b64decode(packed)).decode()
         try:
-            return cls.model_validate_json(os.environ[JOB_VARIABLE])
+            return cls.model_validate_json(text)
         except ValidationError as error:
             raise CilError(
                 Reason.INVALID_SETTINGS,
@@ -110,18 +137,19 @@ def build_job(
         attempt=attempt,
         report=report,
     )
-    # Pod settings mean nothing to the workload, and their env may hold a credential.
+    # What only shapes the pods means nothing to the workload. An older runtime image would refuse
+    # the newer of those fields, and the pods' env may hold a credential.
     without_pod = {"pod": PodSettings()}
     if isinstance(resource, CILDataset):
         return DatasetJob(
             **dict(header),
-            spec=resource.spec.model_copy(update=without_pod),
+            spec=resource.spec.model_copy(update=without_pod | {"head": None}),
             policy=places.get("spec.policy"),
         )
     init_from = places.pop("spec.initFrom", None)
     return TrainingJob(
         **dict(header),
-        spec=resource.spec.model_copy(update=without_pod),
+        spec=resource.spec.model_copy(update=without_pod | {"backend": None}),
         datasets=list(places.values()),
         init_from=init_from,
         loop=round_note(resource),

@@ -9,9 +9,10 @@ from http import HTTPStatus
 from cil_operator.fleet import Fleet
 from cil_operator.kube import ApiError, Kube
 from cil_operator.metrics import Metrics
-from cil_operator.owner import CRD, Address
+from cil_operator.owner import CRD, Address, Manifest
 from cil_operator.reconcile import Reconciler
 from cil_operator.settings import Settings
+from cil_operator.stuck import free_if_podless
 from cil_operator.workqueue import WorkQueue
 from cil_runtime.api.resources import KINDS
 from cil_runtime.crds.definitions import crd_name
@@ -47,12 +48,15 @@ class Controller:
     def is_healthy(self) -> bool:
         return all(thread.is_alive() for thread in self._threads)
 
+    def free_rayjob(self, body: Manifest) -> None:
+        free_if_podless(self._kube, body)
+
     def _work(self) -> None:
         while True:
             address = self.queue.take()
             before = self._standing(address)
             with self.metrics.duration.labels(address.key.kind).time():
-                delay = self._look(address)
+                delay = self._reconcile(address)
             self.metrics.reconciles.labels(address.key.kind).inc()
             if delay is not None:
                 self.queue.add(address, delay)
@@ -67,7 +71,7 @@ class Controller:
         status = entry and entry.status
         return status and (status.phase, reason_of(status), status.observed_generation)
 
-    def _look(self, address: Address) -> float | None:
+    def _reconcile(self, address: Address) -> float | None:
         """An error delays this resource, and no other."""
         try:
             delay = self._reconciler.reconcile(address)

@@ -1,6 +1,6 @@
 """What each resource last looked like, for the metrics and for waking those that wait on it.
 
-Nothing here has to survive a restart: the first look at each resource fills it again.
+Nothing here has to survive a restart: the first reconcile of each resource fills it again.
 """
 
 from typing import NamedTuple

@@ -1,19 +1,20 @@
-"""The watches, which only say that a resource deserves a look. The one module that uses kopf.
+"""The watches, which only say which resource to reconcile. The one module that uses kopf.
 
 They are all `on.event` handlers, so kopf writes nothing: no annotation and no finalizer.
 """
 
+import asyncio
 import itertools
 from typing import Any
 
 import kopf
 
+from cil_operator.backends.child import BACKENDS
 from cil_operator.controller import Controller
 from cil_operator.decisions.schedule import BURST_SECONDS, seconds_until_report_is_read
 from cil_operator.owner import (
     CONFIG_MAP,
     POD,
-    PYTORCH_JOB,
     RAY_JOB,
     RESOURCE_KINDS,
     RETRY_ANNOTATION,
@@ -21,10 +22,11 @@ from cil_operator.owner import (
     Address,
 )
 from cil_operator.settings import Settings
+from cil_operator.stuck import may_be_stuck
 from cil_runtime.api.resources import Key
 from cil_runtime.messages.report import read_report
 
-_OWNED_KINDS = (RAY_JOB, PYTORCH_JOB, CONFIG_MAP, POD)
+_OWNED_KINDS = (*(backend.kind for backend in BACKENDS.values()), CONFIG_MAP, POD)
 
 
 def watch(controller: Controller, settings: Settings) -> None:
@@ -56,8 +58,10 @@ def _build_registry(controller: Controller) -> kopf.OperatorRegistry:
             controller.queue.add(address)
 
     async def on_owned(event: kopf.RawEvent, **_: Any) -> None:
-        # A workload can write its report's annotations, so only a known resource is woken.
         body: Any = event["object"]
+        if body["kind"] == RAY_JOB.kind and event["type"] != "DELETED" and may_be_stuck(body):
+            await asyncio.to_thread(controller.free_rayjob, body)
+        # A workload can write its report's annotations, so only a known resource is woken.
         address = Address.of_owner(body["metadata"])
         if not (address and (entry := controller.fleet.get(address))):
             return

@@ -1,15 +1,26 @@
-"""Creates an attempt's objects. What exists already is reused only if the resource owns it."""
+"""Creates and deletes an attempt's objects, and touches only those that the resource owns."""
 
 import re
+import time
 from collections.abc import Mapping
 from http import HTTPStatus
 
+from cil_operator.backends.backend import Backend
+from cil_operator.backends.child import BACKENDS, build_attempt, next_backend
 from cil_operator.decisions.facts import Child, because
 from cil_operator.kube import ApiError, Kube, NotServed
 from cil_operator.manifests.access import build_shared
-from cil_operator.manifests.child import build_child
-from cil_operator.owner import RAY_JOB, ApiKind, Manifest, Owner
+from cil_operator.manifests.sizing import NamespaceRules
+from cil_operator.owner import (
+    LIMIT_RANGE,
+    RESOURCE_QUOTA,
+    SERVICE_ACCOUNT,
+    ApiKind,
+    Manifest,
+    Owner,
+)
 from cil_operator.settings import Settings
+from cil_runtime.api.base import digest_of
 from cil_runtime.api.errors import Reason
 from cil_runtime.api.location import Location
 from cil_runtime.api.resources import Key
@@ -20,6 +31,8 @@ _INVALID = (HTTPStatus.BAD_REQUEST, HTTPStatus.UNPROCESSABLE_ENTITY)
 _DENIED = re.compile("denied (the )?request")
 _REFUSED = (HTTPStatus.FORBIDDEN, HTTPStatus.INTERNAL_SERVER_ERROR)
 _CONTENT = ("rules", "subjects", "spec")
+_DIGEST_ANNOTATION = "cil.dev/spec-digest"
+_WEBHOOK_CACHE_SECONDS = 1
 
 
 class _NotOurs(Exception):
@@ -30,20 +43,23 @@ def launch(
     kube: Kube, owner: Owner, stored_at: Mapping[Key, Location], attempt: int, settings: Settings
 ) -> Child | Cause:
     """The new child, or why there is none."""
-    kind, name = owner.child_kind, owner.child_name(attempt)
+    backend, namespace = next_backend(owner, settings), owner.namespace
     try:
         # Asking first keeps a resource that waits here from causing writes.
-        if existing := kube.get(kind, owner.namespace, name):
-            return Child.read(_owned(owner, existing))
+        if existing := kube.get(backend.kind, namespace, owner.child_name(attempt)):
+            return backend.read(_owned(owner, existing))
+        account = owner.resource.spec.pod.service_account_name
+        if account and kube.get(SERVICE_ACCOUNT, namespace, account) is None:
+            message = f"spec.pod.serviceAccountName: this namespace has no account {account}."
+            return because(StatusReason.MISSING_SERVICE_ACCOUNT, message)
         _ensure_shared(kube, owner, settings)
-        return Child.read(kube.create(kind, build_child(owner, stored_at, attempt, settings)))
+        rules = NamespaceRules.read(
+            kube.select(LIMIT_RANGE, namespace), kube.select(RESOURCE_QUOTA, namespace)
+        )
+        objects = build_attempt(owner, stored_at, attempt, settings, rules)
+        return backend.read(_create_child(kube, owner, backend, objects))
     except NotServed:
-        if kind == RAY_JOB:
-            reason, missing = StatusReason.KUBERAY_NOT_INSTALLED, "KubeRay"
-        else:
-            reason = StatusReason.TRAINING_OPERATOR_NOT_INSTALLED
-            missing = "the Kubeflow training operator"
-        return because(reason, f"The cluster has no {kind.kind}. Install {missing}.")
+        return backend.not_installed
     except _NotOurs as taken:
         return because(StatusReason.NAME_CONFLICT, f"{taken} exists, and isn't this resource's.")
     except ApiError as error:
@@ -53,6 +69,43 @@ def launch(
         if error.status in _INVALID:
             return because(Reason.INVALID_SETTINGS, f"The API server refused it: {error.message}")
         raise
+
+
+def release(kube: Kube, owner: Owner, child: Child, *, dependents_first: bool) -> None:
+    """Deletes an attempt's objects. A companion that a crash leaves goes with the resource."""
+    backend, place = BACKENDS[child.kind], (owner.namespace, child.name)
+    kube.delete(backend.kind, *place, child.uid, dependents_first=dependents_first)
+    for kind in backend.companions:
+        if (body := kube.get(kind, *place)) and owner.owns(body):
+            kube.delete(kind, *place, body["metadata"]["uid"], dependents_first=False)
+
+
+def _create_child(kube: Kube, owner: Owner, backend: Backend, objects: list[Manifest]) -> Manifest:
+    *companions, child = objects
+    written = False
+    for kind, wanted in zip(backend.companions, companions, strict=True):
+        written |= _ensure_companion(kube, owner, kind, wanted)
+    try:
+        return kube.create(backend.kind, child)
+    except ApiError as error:
+        if not (written and _DENIED.search(error.message)):
+            raise
+    # A webhook that looks for the companion reads a cache, which may not have it yet.
+    time.sleep(_WEBHOOK_CACHE_SECONDS)
+    return kube.create(backend.kind, child)
+
+
+def _ensure_companion(kube: Kube, owner: Owner, kind: ApiKind, wanted: Manifest) -> bool:
+    """Whether it had to be written. One from before an edit is left if its child was refused."""
+    name, digest = wanted["metadata"]["name"], digest_of(wanted["spec"])
+    if existing := kube.get(kind, owner.namespace, name):
+        metadata = _owned(owner, existing)["metadata"]
+        if metadata.get("annotations", {}).get(_DIGEST_ANNOTATION) == digest:
+            return False
+        kube.delete(kind, owner.namespace, name, metadata["uid"], dependents_first=False)
+    wanted["metadata"]["annotations"][_DIGEST_ANNOTATION] = digest
+    kube.create(kind, wanted)
+    return True
 
 
 def _owned(owner: Owner, body: Manifest) -> Manifest:

@@ -29,19 +29,19 @@ class Metrics:
 
     def __init__(self, fleet: Fleet) -> None:
         self.registry = registry = CollectorRegistry()
-        self.reconciles = self._by_kind("reconciles", "Looks at a resource.")
-        self.errors = self._by_kind("reconcile_errors", "Looks that ended in an error.")
+        self.reconciles = self._by_kind("reconciles", "Reconciles of a resource.")
+        self.errors = self._by_kind("reconcile_errors", "Reconciles that ended in an error.")
         self.status_writes = self._by_kind("status_writes", "Statuses written.")
         self.duration = Histogram(
             "cil_operator_reconcile_duration_seconds",
-            "How long a look at a resource took.",
+            "How long a reconcile took.",
             ["kind"],
             registry=registry,
         )
         for kind in KINDS:
             self.duration.labels(kind)
         self.queue_depth = Gauge(
-            "cil_operator_queue_depth", "Resources that are due for a look.", registry=registry
+            "cil_operator_queue_depth", "Resources waiting to be reconciled.", registry=registry
         )
         self.crds_stale = Gauge(
             "cil_operator_crds_stale",

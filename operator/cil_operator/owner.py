@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from cil_runtime.api.base import digest_of
 from cil_runtime.api.resources import API_VERSION, KINDS, Key, Resource
+from cil_runtime.api.status import Attempt
 
 Manifest = dict[str, Any]
 
@@ -17,6 +18,8 @@ RETRY_ANNOTATION = "cil.dev/retry"
 UID_LABEL = "cil.dev/owner-uid"
 ATTEMPT_LABEL = "cil.dev/attempt"
 ROLE_LABEL = "cil.dev/role"
+_KUEUE = "kueue.x-k8s.io/"
+_QUEUE_LABEL = f"{_KUEUE}queue-name"
 _NAME_LABELS = {"CILDataset": "cil.dev/dataset", "CILTrainingRun": "cil.dev/training-run"}
 # A RayJob's name has at most 47 characters: these, "-", 8 of a hash, "-" and 7 of an attempt.
 _STEM_LENGTH = 30
@@ -31,14 +34,11 @@ class Role(StrEnum):
     RANK = "rank"
 
 
-CONTAINERS = {
-    Role.HEAD: "ray-head",
-    Role.WORKER: "ray-worker",
-    Role.SUBMITTER: "submitter",
-    # The training operator insists on this name.
-    Role.RANK: "pytorch",
-}
-"""The name of the workload's own container, in each kind of pod."""
+RAY_CONTAINERS = {Role.HEAD: "ray-head", Role.WORKER: "ray-worker", Role.SUBMITTER: "submitter"}
+# The training operator and Trainer each insist on a name.
+PYTORCH_CONTAINER, TRAINER_CONTAINER = "pytorch", "node"
+WORKLOAD_CONTAINERS = {*RAY_CONTAINERS.values(), PYTORCH_CONTAINER, TRAINER_CONTAINER}
+"""The names of the workload's own container, as opposed to a sidecar."""
 
 
 class ApiKind(NamedTuple):
@@ -51,6 +51,14 @@ class ApiKind(NamedTuple):
 
 RAY_JOB = ApiKind("ray.io/v1", "RayJob", "rayjobs")
 PYTORCH_JOB = ApiKind("kubeflow.org/v1", "PyTorchJob", "pytorchjobs")
+TRAIN_JOB = ApiKind("trainer.kubeflow.org/v1alpha1", "TrainJob", "trainjobs")
+TRAINING_RUNTIME = ApiKind(TRAIN_JOB.api_version, "TrainingRuntime", "trainingruntimes")
+KUEUE_WORKLOADS = [
+    ApiKind(f"kueue.x-k8s.io/{version}", "Workload", "workloads")
+    for version in ("v1beta2", "v1beta1")
+]
+LIMIT_RANGE = ApiKind("v1", "LimitRange", "limitranges")
+RESOURCE_QUOTA = ApiKind("v1", "ResourceQuota", "resourcequotas")
 CONFIG_MAP = ApiKind("v1", "ConfigMap", "configmaps")
 POD = ApiKind("v1", "Pod", "pods")
 EVENT = ApiKind("v1", "Event", "events")
@@ -87,9 +95,21 @@ class Owner:
     def namespace(self) -> str:
         return self.resource.metadata.namespace or "default"
 
+    def child_kind(self, attempt: Attempt) -> str:
+        """A record that names no back end is from a release that had one for each resource."""
+        only = RAY_JOB if self.resource.kind == "CILDataset" else PYTORCH_JOB
+        return attempt.backend or only.kind
+
     @property
-    def child_kind(self) -> ApiKind:
-        return RAY_JOB if self.resource.kind == "CILDataset" else PYTORCH_JOB
+    def kueue_labels(self) -> dict[str, str]:
+        labels = self.resource.metadata.labels or {}
+        passed = {name: value for name, value in labels.items() if name.startswith(_KUEUE)}
+        queue = self.resource.spec.pod.queue_name
+        return passed | ({_QUEUE_LABEL: queue} if queue else {})
+
+    @property
+    def has_queue(self) -> bool:
+        return bool(self.kueue_labels.get(_QUEUE_LABEL))
 
     @property
     def retry_token(self) -> str | None:

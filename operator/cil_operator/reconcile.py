@@ -1,4 +1,4 @@
-"""One look at one resource: observe, decide, apply.
+"""One reconcile of one resource: observe, decide, apply.
 
 The order of the writes makes a crash between any two harmless. A child is created before status
 names it, and is found again by its name. It is deleted only after status says why.
@@ -11,13 +11,13 @@ from datetime import UTC, datetime
 from pydantic import ValidationError
 
 from cil_operator.decisions.dependencies import dependency_blocker, find_cycle
-from cil_operator.decisions.facts import Child, Observation, because
-from cil_operator.decisions.lifecycle import Decision, decide, is_active
-from cil_operator.decisions.schedule import seconds_until_next_look
+from cil_operator.decisions.facts import Child, Facts, because
+from cil_operator.decisions.lifecycle import Resolution, decide, is_active
+from cil_operator.decisions.schedule import seconds_until_next_reconcile
 from cil_operator.decisions.summary import ROUTINE
 from cil_operator.fleet import Entry, Fleet
 from cil_operator.kube import ApiError, Kube
-from cil_operator.launch import launch
+from cil_operator.launch import launch, release
 from cil_operator.manifests.access import build_report
 from cil_operator.manifests.event import build_event
 from cil_operator.metrics import Metrics
@@ -47,7 +47,7 @@ _STATUS_MODELS: dict[str, type[Status]] = {
 
 
 class Reconciler:
-    """Safe to share between threads, as long as no two look at the same resource."""
+    """Safe to share between threads, as long as no two reconcile the same resource."""
 
     def __init__(self, kube: Kube, settings: Settings, fleet: Fleet, metrics: Metrics) -> None:
         self._kube = kube
@@ -59,7 +59,7 @@ class Reconciler:
         """While this says what the CRDs lack, no attempt is started."""
 
     def reconcile(self, address: Address) -> float | None:
-        """Returns the seconds until the next look, or None if only an edit calls for one."""
+        """Returns the seconds until the next reconcile, or None if only an edit calls for one."""
         namespace, key = address
         body = self._kube.get(RESOURCE_KINDS[key.kind], namespace, key.name)
         if body is None or "deletionTimestamp" in body["metadata"]:
@@ -82,19 +82,19 @@ class Reconciler:
         self._fleet.put(address, entry)
 
         seen = self._observer.observe(owner, status, now)
-        decision = decide(seen, now, self._settings)
-        if decision.start:
-            started = self._start(address, owner, decision.status)
+        resolution = decide(seen, now, self._settings)
+        if resolution.start:
+            started = self._start(address, owner, resolution.status)
             if isinstance(started, Child):
                 seen = replace(seen, new_child=started)
             else:
                 seen = replace(seen, blocker=started)
-            decision = decide(seen, now, self._settings)
-        self._apply(body, seen, decision, now)
+            resolution = decide(seen, now, self._settings)
+        self._apply(body, seen, resolution, now)
 
         left = seconds_left(seen.report)
-        self._fleet.put(address, entry._replace(status=decision.status, seconds_left=left))
-        return seconds_until_next_look(seen, decision.status, now, self._settings)
+        self._fleet.put(address, entry._replace(status=resolution.status, seconds_left=left))
+        return seconds_until_next_reconcile(seen, resolution.status, now, self._settings)
 
     def _start(self, address: Address, owner: Owner, status: Status) -> Child | Cause:
         if self.stale_crds:
@@ -109,17 +109,16 @@ class Reconciler:
         stored_at = {key: dependency.storage for key, dependency in found.items()}
         return launch(self._kube, owner, stored_at, (status.attempts or 0) + 1, self._settings)
 
-    def _apply(self, body: Manifest, seen: Observation, decision: Decision, now: datetime) -> None:
+    def _apply(self, body: Manifest, seen: Facts, resolution: Resolution, now: datetime) -> None:
         owner = seen.owner
-        if decision.clear_peer:
+        if resolution.clear_peer:
             self._kube.patch(CONFIG_MAP, owner.namespace, owner.name, {"data": {PEER_KEY: None}})
-        self._write_status(body, seen.status, decision.status)
-        for cause in decision.events:
-            self._announce(owner, cause, decision.status, now)
-        if decision.release and (child := seen.new_child or seen.child):
-            target = (owner.child_kind, owner.namespace, child.name, child.uid)
-            self._kube.delete(*target, dependents_first=decision.dependents_first)
-        if seen.report_deleted and is_active(decision.status):
+        self._write_status(body, seen.status, resolution.status)
+        for cause in resolution.events:
+            self._announce(owner, cause, resolution.status, now)
+        if resolution.release and (child := seen.new_child or seen.child):
+            release(self._kube, owner, child, dependents_first=resolution.dependents_first)
+        if seen.report_deleted and is_active(resolution.status):
             self._kube.create(CONFIG_MAP, build_report(owner))
 
     def _write_status(self, body: Manifest, old: Status, new: Status) -> None:

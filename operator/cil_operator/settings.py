@@ -4,6 +4,7 @@ import os
 from typing import Any, Self
 
 from cil_runtime.api.base import Struct
+from cil_runtime.api.training import TrainingBackend
 from cil_runtime.api.workload import SecretName
 
 SETTINGS_VARIABLE = "CIL_OPERATOR_SETTINGS"
@@ -28,6 +29,7 @@ class Settings(Timing):
     image_pull_policy: str
     image_pull_secrets: list[SecretName]
     ray_version: str
+    backend: TrainingBackend = "PyTorchJob"
     head_resources: dict[str, Any]
     submitter_resources: dict[str, Any]
     pod_security_context: dict[str, Any]

@@ -1,4 +1,4 @@
-"""The resources that are due for a look. Each waits once, and one thread has it at a time."""
+"""The resources due to be reconciled. Each waits once, and one thread has it at a time."""
 
 import heapq
 import threading
@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from cil_operator.owner import Address
 
-# Before any real time, so that what a person has just asked for overtakes routine looks.
+# Before any real time, so that what a person has just asked for overtakes routine work.
 _URGENT_OFFSET = -1e9
 
 

@@ -13,6 +13,7 @@ import pytest
 import yaml
 
 from cil_runtime.api.location import Location
+from tests.harness.apiserver import require_strict_crds
 from tests.harness.command import cil
 from tests.harness.control_plane import (
     OPERATOR_NAMESPACE,
@@ -159,6 +160,8 @@ def test_cil_run_makes_the_same_dataset(done, tmp_path):
 
 
 def test_the_children_pass_strict_validation(done, cluster):
+    if not os.environ.get("CIL_TEST_KUBECONFIG"):
+        require_strict_crds(*(child["kind"] for child in done.children))
     for child in done.children:
         metadata = {"name": "copy", "namespace": done.lab.namespace}
         copy = {key: child[key] for key in ("apiVersion", "kind", "spec")} | {"metadata": metadata}

@@ -5,10 +5,14 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from cil_operator.backends.child import BACKENDS
 from cil_operator.decisions.dependencies import find_cycle
-from cil_operator.decisions.facts import Child, Observation, Pod, because
+from cil_operator.decisions.facts import Child, Facts, Pod, because
 from cil_operator.decisions.lifecycle import decide
-from cil_operator.decisions.schedule import seconds_until_next_look, seconds_until_report_is_read
+from cil_operator.decisions.schedule import (
+    seconds_until_next_reconcile,
+    seconds_until_report_is_read,
+)
 from cil_operator.owner import Owner
 from cil_operator.settings import Timing
 from cil_runtime.api.errors import Reason
@@ -43,13 +47,13 @@ class Story:
         self.manifest["spec"] |= spec
         self.generation += 1
 
-    def look(self, after=0):
+    def reconcile(self, after=0):
         """Decide and apply, as the reconciler does. Returns the phase and its reason."""
         self.now += timedelta(seconds=after)
         owner = self.owner
-        seen = Observation(owner, self.status, self.child, pods=self.pods, report=self.said)
-        self.decision = decide(seen, self.now, TIMING)
-        if self.decision.start:
+        seen = Facts(owner, self.status, self.child, pods=self.pods, report=self.said)
+        self.resolution = decide(seen, self.now, TIMING)
+        if self.resolution.start:
             record = Attempt(
                 child="child",
                 spec_digest=owner.spec_digest,
@@ -58,10 +62,10 @@ class Story:
             )
             self.child, self.said = Child("child", "uid", record.model_dump_json()), None
             seen = replace(seen, new_child=self.child, report=None)
-            self.decision = decide(seen, self.now, TIMING)
-        self.status = type(self.status).model_validate(self.decision.status.to_json())
-        self.next_look = seconds_until_next_look(seen, self.status, self.now, TIMING)
-        if self.decision.release:
+            self.resolution = decide(seen, self.now, TIMING)
+        self.status = type(self.status).model_validate(self.resolution.status.to_json())
+        self.next_reconcile = seconds_until_next_reconcile(seen, self.status, self.now, TIMING)
+        if self.resolution.release:
             self.child, self.pods = None, []
         return self.status.phase.value, self.status.conditions[0].reason
 
@@ -73,17 +77,17 @@ class Story:
         self.say(error={"reason": reason, "message": "boom"})
 
     def run(self, after=0):
-        self.look(after)
+        self.reconcile(after)
         roles = ("head", "worker") if self.kind == "CILDataset" else ("rank", "rank")
         attempt = str(self.status.attempts)
         self.pods = [Pod("a", "a", attempt, roles[0]), Pod("b", "b", attempt, roles[1])]
         self.say()
-        assert self.look() == ("Running", "Working")
+        assert self.reconcile() == ("Running", "Working")
         return self
 
     def crash(self):
         self.pods[0] = replace(self.pods[0], crash=OOM)
-        return self.look()
+        return self.reconcile()
 
 
 GONE = "gone"
@@ -121,11 +125,12 @@ def test_the_cause_is_told_from_its_symptoms(resource, first, second, error, end
     story = Story(resource()).run()
     changes = zip(story.pods, (first, second), strict=True)
     story.pods = [replace(pod, **change) for pod, change in changes if change != GONE]
-    story.child = replace(story.child, ending=ending)
+    shutting_down = resource is dataset and ending is not None
+    story.child = replace(story.child, ending=ending, shutting_down=shutting_down)
     if error:
         story.fail(error)
-    story.look()
-    story.look(after=TIMING.settle_seconds)
+    story.reconcile()
+    story.reconcile(after=TIMING.settle_seconds)
     assert [e.reason for e in story.status.errors or []] == ([cause] if cause else [])
     assert bool(story.status.failures) == (cause not in (None, "Evicted", "PodDeleted"))
 
@@ -133,8 +138,8 @@ def test_the_cause_is_told_from_its_symptoms(resource, first, second, error, end
 def test_a_symptom_waits_for_the_kubelet_to_name_the_cause():
     story = Story(training_run()).run()
     story.fail("UnexpectedError")
-    assert story.look() == ("Running", "Working")
-    assert story.next_look == TIMING.settle_seconds
+    assert story.reconcile() == ("Running", "Working")
+    assert story.next_reconcile == TIMING.settle_seconds
     story.now += timedelta(seconds=2)
     assert story.crash() == ("Pending", "OutOfMemory")
 
@@ -143,17 +148,17 @@ def test_a_symptom_waits_for_the_kubelet_to_name_the_cause():
 def test_only_curable_errors_are_retried(reason):
     story = Story(dataset()).run()
     story.fail(reason)
-    story.look()
+    story.reconcile()
     phase = "Pending" if reason.retryable else "Failed"
-    assert story.look(after=TIMING.settle_seconds) == (phase, reason)
+    assert story.reconcile(after=TIMING.settle_seconds) == (phase, reason)
 
 
 def test_the_backoff_doubles_to_a_cap_and_the_first_error_stays():
     story = Story(training_run(retries=8)).run()
     for attempt, wait in enumerate([10, 20, 40, 80, 160, 300, 300, 300], start=1):
         story.crash()
-        story.look(after=wait - 1)
-        assert (story.status.attempts, story.next_look) == (attempt, 1)
+        story.reconcile(after=wait - 1)
+        assert (story.status.attempts, story.next_reconcile) == (attempt, 1)
         story.run(after=1)
     assert story.crash() == ("Failed", "OutOfMemory")
     assert [error.attempt for error in story.status.errors] == [1, 5, 6, 7, 8, 9]
@@ -172,8 +177,8 @@ def test_the_backoff_doubles_to_a_cap_and_the_first_error_stays():
 def test_only_edits_that_a_running_attempt_cannot_take_up_restart_it(change, restarts):
     story = Story(dataset(retries=0)).run()
     story.edit(**change)
-    story.look()
-    story.look()
+    story.reconcile()
+    story.reconcile()
     assert (story.status.attempts, story.status.failures) == (1 + restarts, None)
 
 
@@ -181,8 +186,8 @@ def test_growth_as_an_attempt_finishes_is_never_ready():
     story = Story(dataset()).run()
     story.say(finished=True, **RESULTS["CILDataset"])
     story.edit(scenesPerTask=9)
-    assert story.look()[0] == "Pending"
-    story.look()
+    assert story.reconcile()[0] == "Pending"
+    story.reconcile()
     assert story.status.latest_attempt.scenes_per_task == 9
 
 
@@ -191,7 +196,7 @@ def test_an_edit_gives_a_failed_resource_all_its_retries_again():
     story.crash()
     assert story.run(after=10).crash()[0] == "Failed"
     story.edit(workers={"resources": {"limits": {"memory": "8Gi"}}})
-    story.look()
+    story.reconcile()
     assert story.run().crash()[0] == "Pending"
     assert story.status.failures == 3
 
@@ -199,44 +204,44 @@ def test_an_edit_gives_a_failed_resource_all_its_retries_again():
 def test_the_total_deadline_leaves_out_queueing_and_suspension():
     story = Story(dataset(deadlines={"totalSeconds": 100})).run()
     story.child = replace(story.child, queued=True)
-    assert story.look(after=30) == ("Pending", "Queued")
+    assert story.reconcile(after=30) == ("Pending", "Queued")
     story.child = replace(story.child, queued=False)
-    assert story.look(after=10_000) == ("Pending", "Starting")
+    assert story.reconcile(after=10_000) == ("Pending", "Starting")
     story.edit(suspend=True)
-    assert story.look(after=30) == ("Suspended", "Suspended")
+    assert story.reconcile(after=30) == ("Suspended", "Suspended")
     story.edit(suspend=False)
     story.run(after=10_000)
-    assert story.next_look == 40
-    assert story.look(after=39)[0] == "Running"
-    assert story.look(after=1) == ("Failed", "TotalDeadlineExceeded")
+    assert story.next_reconcile == 40
+    assert story.reconcile(after=39)[0] == "Running"
+    assert story.reconcile(after=1) == ("Failed", "TotalDeadlineExceeded")
 
 
 def test_a_stall_is_timed_by_the_operators_clock_and_only_progress_ends_it():
     story = Story(dataset(deadlines={"stallSeconds": 60})).run()
     long_ago = START - timedelta(days=1)
     story.say(progressedAt=long_ago)
-    assert story.look(after=5000)[0] == "Running"
+    assert story.reconcile(after=5000)[0] == "Running"
     for after in (59, 1):
         story.say(progressedAt=long_ago)
-        assert story.look(after)[0] == "Running"
-    assert story.look(after=TIMING.settle_seconds) == ("Pending", "NoProgress")
+        assert story.reconcile(after)[0] == "Running"
+    assert story.reconcile(after=TIMING.settle_seconds) == ("Pending", "NoProgress")
 
 
 def test_a_pod_on_a_lost_node_holds_up_the_next_attempt_for_five_minutes():
     story = Story(training_run()).run()
     story.crash()
     story.pods = [Pod("b", "b", "1", "rank", deleted_at=story.now)]
-    assert story.look(after=300) == ("Pending", "ReleasingPods")
-    assert story.look(after=1) == ("Pending", "Starting")
+    assert story.reconcile(after=300) == ("Pending", "ReleasingPods")
+    assert story.reconcile(after=1) == ("Pending", "Starting")
 
 
 def test_counters_never_go_back_and_side_stages_leave_progress_alone():
     story = Story(training_run()).run()
     story.say(stage="training", done=6, total=10, secondsLeft=9000, counters={"sampler_frames": 9})
-    story.look()
+    story.reconcile()
     assert (story.status.progress, story.status.time_left) == ("60%", "2h")
     story.say(stage="validating", done=0, total=5, secondsLeft=1, counters={"sampler_frames": 2})
-    story.look()
+    story.reconcile()
     assert (story.status.progress, story.status.time_left) == ("60%", None)
     assert story.status.counters == {"sampler_frames": 9}
 
@@ -248,7 +253,7 @@ def test_a_report_sets_only_the_metrics_of_its_own_kind(resource):
         counters={"writer_scenes": 1, "training_steps": 1},
         gauges={"writer_committed_bytes": 1, "training_loss": 1},
     )
-    story.look()
+    story.reconcile()
     prefix = "writer" if resource is dataset else "training"
     names = [*story.status.counters, *story.status.gauges]
     assert [name.partition("_")[0] for name in names] == [prefix, prefix]
@@ -258,13 +263,13 @@ def test_pods_that_outlast_their_readmission_cost_neither_a_retry_nor_the_admiss
     story = Story(training_run()).run()
     story.child = replace(story.child, queued=True)
     story.pods = [replace(pod, deleted_at=story.now) for pod in story.pods]
-    story.look(after=1)
+    story.reconcile(after=1)
     story.child = replace(story.child, queued=False)
-    assert story.look(after=1) == ("Pending", "Queued")
+    assert story.reconcile(after=1) == ("Pending", "Queued")
     story.fail("Interrupted")
     story.pods = []
-    assert story.look(after=1) == ("Pending", "Starting")
-    assert story.look(after=60) == ("Pending", "Starting")
+    assert story.reconcile(after=1) == ("Pending", "Starting")
+    assert story.reconcile(after=60) == ("Pending", "Starting")
     story.run()
     assert (story.status.attempts, story.status.errors) == (1, None)
 
@@ -282,17 +287,17 @@ def test_pods_that_outlast_their_readmission_cost_neither_a_retry_nor_the_admiss
 )
 def test_a_submitter_fails_an_attempt_only_by_never_submitting(submitters, working, reason):
     story = Story(dataset())
-    story.look()
+    story.reconcile()
     story.pods = [Pod("s", "s", "1", "submitter", **state) for state in submitters]
     if working:
         story.say()
-    story.look()
-    assert story.look(after=TIMING.settle_seconds)[1] == reason
+    story.reconcile()
+    assert story.reconcile(after=TIMING.settle_seconds)[1] == reason
 
 
 def test_progress_is_read_less_often_as_the_fleet_grows_but_news_never_waits():
     story = Story(dataset())
-    story.look()
+    story.reconcile()
     starting, running = story.status, story.run().status
     assert seconds_until_report_is_read(story.said, running, 3) < 3
     for count in (1, 50, 500):
@@ -310,10 +315,10 @@ def test_cil_run_gives_the_status_that_the_operator_does(resource, event):
     work = {"stage": "training", "done": 1, "total": 3, "counters": {"training_steps": 1}}
     error = {"error": {"reason": "AccessDenied", "message": "no"}}
     story.say(**work | (error if event == "failed" else {"finished": True, **RESULTS[story.kind]}))
-    story.look()
-    books = {"latest_attempt", "active_seconds", "errors", "failures"}
+    story.reconcile()
+    internal = {"latest_attempt", "active_seconds", "errors", "failures"}
     local = status_of(story.owner.resource, story.said)
-    assert local.model_dump(exclude=books) == story.status.model_dump(exclude=books)
+    assert local.model_dump(exclude=internal) == story.status.model_dump(exclude=internal)
 
 
 def finished(story):
@@ -329,15 +334,15 @@ def finished(story):
         (lambda story: story.edit(suspend=True), set()),
     ],
 )
-def test_conditions_agree_and_looking_again_changes_nothing(event, holds):
+def test_conditions_agree_and_reconciling_again_changes_nothing(event, holds):
     story = Story(training_run()).run()
     event(story)
-    story.look(after=1)
+    story.reconcile(after=1)
     status = story.status
     assert {c.type for c in status.conditions if c.status == "True"} == holds
     assert {c.observed_generation for c in status.conditions} == {story.generation}
-    story.look(after=100)
-    assert (story.status, story.decision.events) == (status, ())
+    story.reconcile(after=100)
+    assert (story.status, story.resolution.events) == (status, ())
 
 
 @pytest.mark.parametrize(
@@ -368,7 +373,7 @@ def test_a_cycle_is_found_only_from_inside_it(edges, cycle):
 def test_a_childs_status_is_read_as_its_controller_means_it(status, reason):
     kind = "PyTorchJob" if "conditions" in status else "RayJob"
     body = {"kind": kind, "metadata": {"name": "a", "uid": "b"}, "spec": {}, "status": status}
-    ending = Child.read(body).ending
+    ending = BACKENDS[kind].read(body).ending
     assert (ending and ending.reason) == reason
 
 

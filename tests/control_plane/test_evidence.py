@@ -2,8 +2,9 @@
 
 import pytest
 
+from cil_operator.backends.rayjob import RayJob
 from cil_operator.decisions.excerpts import excerpt
-from cil_operator.decisions.facts import Child, Pod
+from cil_operator.decisions.facts import Pod
 from cil_operator.decisions.warnings import standing_warning, telling_warnings
 from cil_operator.owner import Owner
 from cil_runtime.api.resources import KINDS
@@ -47,7 +48,7 @@ def test_the_log_that_ray_quotes_is_an_excerpt_too():
     message = "starting\n" * 2000 + "token=hunter2\nthe real error"
     status = {"jobDeploymentStatus": "Failed", "message": message}
     body = {"kind": "RayJob", "metadata": {"name": "a", "uid": "b"}, "spec": {}, "status": status}
-    assert Child.read(body).ending.message.endswith("token=[hidden]\nthe real error")
+    assert RayJob().read(body).ending.message.endswith("token=[hidden]\nthe real error")
 
 
 def pod(role, **status):

@@ -6,7 +6,6 @@ from tests.harness.apiserver import eventually, path_of
 from tests.harness.control_plane import dataset, training_run
 
 pytestmark = pytest.mark.apiserver
-BOTH_KINDS = pytest.mark.parametrize("resource", [dataset, training_run])
 
 
 def test_a_run_waits_for_its_dataset_and_both_become_ready(api, apply, namespace):
@@ -105,38 +104,6 @@ def test_a_cycle_is_named_on_all_of_its_members(apply):
     run.wait("Pending", "DependencyCycle")
     run.api.delete(run.body)
     data.wait("Pending", "DependencyMissing")
-
-
-@BOTH_KINDS
-def test_a_queue_holds_and_preempts_without_a_fight_or_a_retry(api, apply, resource):
-    workload = apply(resource(pod={"queueName": "lab"}, retries=0))
-    child = workload.child()
-    assert child["metadata"]["labels"]["kueue.x-k8s.io/queue-name"] == "lab"
-
-    def suspend(value):
-        flag = {"suspend": value}
-        api.patch(child, {"spec": flag if child["kind"] == "RayJob" else {"runPolicy": flag}})
-
-    pods = workload.run()
-    suspend(True)
-    workload.report(error={"reason": "Interrupted", "message": "stopped by a signal"})
-    workload.report(key="peer", error={"reason": "Interrupted", "message": "stopped by a signal"})
-    for pod in pods:
-        api.delete(pod)
-    eventually(lambda: workload.status["latestAttempt"].get("ignoredHeartbeat"))
-    workload.edit(deadlines={"startupSeconds": 1, "stallSeconds": 1, "totalSeconds": 1})
-    apply(resource("witness", deadlines={"startupSeconds": 2})).wait("Failed")
-    workload.wait("Pending", "Queued")
-
-    workload.edit(deadlines=None)
-    suspend(False)
-    workload.wait("Pending", "Starting")
-    workload.run()
-    assert "troubledAt" not in workload.status["latestAttempt"]
-    # A rank stays silent about a curable error if another has spoken for this attempt.
-    assert "peer" not in workload.owned("v1", "ConfigMap")[0]["data"]
-    workload.finish()
-    assert "failures" not in workload.wait("Succeeded", attempts=1)
 
 
 def test_a_path_off_any_persistent_volume_is_refused_until_one_is_mounted(apply):

@@ -1,11 +1,9 @@
 """What the builders make of a spec."""
 
-import subprocess
-import sys
-
 import pytest
 
-from cil_operator.manifests.child import build_child
+from cil_operator.backends.child import build_attempt
+from cil_operator.manifests.sizing import NamespaceRules
 from cil_operator.owner import Owner
 from cil_operator.settings import Settings
 from cil_runtime.api.location import secret_env_prefix
@@ -32,7 +30,7 @@ SETTINGS = Settings(
 
 def child_of(manifest):
     owner = Owner(KINDS[manifest["kind"]].model_validate(manifest), "uid", 1)
-    return build_child(owner, {}, 1, SETTINGS)
+    return build_attempt(owner, {}, 1, SETTINGS, NamespaceRules())[-1]
 
 
 def containers_of(manifest):
@@ -103,6 +101,22 @@ def test_autoscaling_bounds(workers, bounds):
     assert (*sizes, cluster.get("enableInTreeAutoscaling", False)) == bounds
 
 
+@pytest.mark.parametrize(
+    ("pod", "most", "elastic"),
+    [({"queueName": "q"}, 8, True), ({"queueName": "q"}, None, False), ({}, 8, False)],
+)
+def test_only_an_autoscaling_dataset_with_a_queue_is_an_elastic_job(pod, most, elastic):
+    annotations = child_of(dataset(pod=pod, workers={"maxReplicas": most}))["metadata"][
+        "annotations"
+    ]
+    assert (annotations.get("kueue.x-k8s.io/elastic-job") == "true") == elastic
+
+
+def test_autoscaled_workers_name_no_restart_policy_for_kuberay_to_warn_of():
+    cluster = child_of(dataset(workers={"maxReplicas": 8}))["spec"]["rayClusterSpec"]
+    assert "restartPolicy" not in cluster["workerGroupSpecs"][0]["template"]["spec"]
+
+
 def test_each_location_gets_its_own_secret():
     sources = [{"uri": "s3://a/b", "credentialsSecret": name} for name in ("in", "out")]
     [container, _] = containers_of(training_run(datasets=sources, storage=sources[1]))
@@ -164,16 +178,12 @@ def test_ranks_leave_the_restart_policy_to_their_replica_spec():
         assert "restartPolicy" not in replica["template"]["spec"]
 
 
-def test_only_the_startup_deadline_limits_the_wait_for_the_master():
-    (name, master), (_, worker) = templates_of(child_of(training_run())).items()
-    assert "initContainers" not in master["spec"]
-    [wait] = worker["spec"]["initContainers"]
-    _, *script, host = wait["command"]
-    assert host == name
-    subprocess.run([sys.executable, *script, "127.0.0.1"], check=True, timeout=60)
-    for template in (master, worker):
-        option, _, seconds = env_of(template["spec"]["containers"][0])["PET_RDZV_CONF"].partition(
-            "="
-        )
-        assert option == "timeout"
-        assert 24 * 3600 < int(seconds) < 2**31 / 1000
+def test_only_the_startup_deadline_limits_the_wait_for_the_first_pod():
+    child = child_of(training_run())
+    # With a Master, the controller would add an init container that gives up after 200 s.
+    assert list(child["spec"]["pytorchReplicaSpecs"]) == ["Worker"]
+    env = env_of(containers_of(training_run())[1])
+    assert env["PET_MASTER_ADDR"] == next(iter(templates_of(child)))
+    option, _, seconds = env["PET_RDZV_CONF"].partition("=")
+    assert option == "timeout"
+    assert 24 * 3600 < int(seconds) < 2**31 / 1000

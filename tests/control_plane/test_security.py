@@ -4,13 +4,14 @@ import json
 
 import pytest
 
-from tests.harness.apiserver import eventually, path_of
+from tests.harness.apiserver import eventually, path_of, require_strict_crds
 from tests.harness.control_plane import (
     OPERATOR_NAMESPACE,
     RELEASE,
     dataset,
     templates_of,
     training_run,
+    trainjob_run,
 )
 
 pytestmark = pytest.mark.apiserver
@@ -31,24 +32,46 @@ EVERY_POD_SETTING = {
     "tolerations": [{"key": "gpu", "operator": "Exists"}],
     "affinity": {"podAntiAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": []}},
     "priorityClassName": "system-cluster-critical",
+    "runtimeClassName": "nvidia",
     "queueName": "lab",
     "sharedMemory": "2Gi",
 }
 GPUS = {"limits": {"nvidia.com/gpu": 2, "cpu": "100m", "memory": "8Gi"}}
 
 
-@pytest.mark.parametrize(
+EVERY_SHAPE = pytest.mark.parametrize(
     "manifest",
     [
         dataset(),
         dataset(pod=EVERY_POD_SETTING, workers={"maxReplicas": 9, "resources": GPUS}),
         training_run(workers={"replicas": 1}),
         training_run(pod=EVERY_POD_SETTING, workers={"replicas": 2, "resources": GPUS}),
+        trainjob_run(pod=EVERY_POD_SETTING, workers={"replicas": 2, "resources": GPUS}),
     ],
 )
-def test_children_pass_strict_validation_and_pods_the_restricted_level(api, apply, manifest):
+
+
+@EVERY_SHAPE
+def test_children_pass_strict_validation(api, apply, manifest):
+    require_strict_crds("RayJob", "PyTorchJob", "TrainJob", "TrainingRuntime")
+    child = apply(manifest).child()
+
+    # The same request is refused with one more field, so the CRD does check.
+    child["metadata"] = {"name": "copy", "namespace": child["metadata"]["namespace"]}
+    child["spec"]["unheardOf"] = 1
+    assert "unheardOf" in api.try_create(child).json()["message"]
+
+
+@EVERY_SHAPE
+def test_pods_pass_the_restricted_level(api, apply, manifest):
+    runtime = {"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "handler": "nvidia"}
+    api.request(
+        "POST", "/apis/node.k8s.io/v1/runtimeclasses", runtime | {"metadata": {"name": "nvidia"}}
+    )
     workload = apply(manifest)
     pods = workload.create_pods()
+    wanted = manifest["spec"].get("pod", {}).get("runtimeClassName")
+    assert {pod["spec"].get("runtimeClassName") for pod in pods} == {wanted}
     assert all(
         p["spec"]["containers"][0]["securityContext"]["readOnlyRootFilesystem"] for p in pods
     )
@@ -80,12 +103,11 @@ def test_the_charts_own_pods_are_restricted(api, namespace):
     api.kubectl("create", "--filename=-", stdin=hook.replace(OPERATOR_NAMESPACE, namespace))
 
 
-def test_a_misspelt_pod_setting_is_named(apply, api):
-    crd = api.call("GET", "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/rayjobs.ray.io")
-    if "properties" not in crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]:
-        pytest.skip("needs the strict CRDs of CIL_TEST_UPSTREAM_CRDS")
-    data = apply(dataset(pod={"tolerations": [{"key": "gpu", "opertor": "Exists"}]}))
-    assert "opertor" in data.wait("Failed", "InvalidSettings")["message"]
+@pytest.mark.parametrize("resource", [dataset, trainjob_run])
+def test_a_misspelt_pod_setting_is_named(apply, resource):
+    require_strict_crds("RayJob", "TrainingRuntime")
+    workload = apply(resource(pod={"tolerations": [{"key": "gpu", "opertor": "Exists"}]}))
+    assert "opertor" in workload.wait("Failed", "InvalidSettings")["message"]
 
 
 @BOTH_KINDS

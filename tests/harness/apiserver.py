@@ -7,13 +7,22 @@ import socket
 import subprocess
 import time
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
+import pytest
 import requests
 import yaml
 
 REPOSITORY = Path(__file__).resolve().parents[2]
-UPSTREAM_KINDS = {"RayJob": "ray.io", "RayCluster": "ray.io", "PyTorchJob": "kubeflow.org"}
+UPSTREAM_KINDS = {
+    "RayJob": "ray.io/v1",
+    "RayCluster": "ray.io/v1",
+    "PyTorchJob": "kubeflow.org/v1",
+    "TrainJob": "trainer.kubeflow.org/v1alpha1",
+    "TrainingRuntime": "trainer.kubeflow.org/v1alpha1",
+    "JobSet": "jobset.x-k8s.io/v1alpha2",
+}
 # Everything that service accounts ask is recorded, so that tests can count writes and refusals.
 AUDIT_POLICY = {
     "apiVersion": "audit.k8s.io/v1",
@@ -56,38 +65,46 @@ def path_of(manifest):
     return "/" + "/".join(parts)
 
 
+@cache
+def strict_upstream_crds():
+    """Those under the folder `CIL_TEST_UPSTREAM_CRDS`, by kind."""
+    folder = os.environ.get("CIL_TEST_UPSTREAM_CRDS")
+    files = sorted(Path(folder).rglob("*.yaml")) if folder else []
+    crds = [yaml.load(file.read_text(), yaml.CSafeLoader) for file in files]
+    return {crd["spec"]["names"]["kind"]: crd for crd in crds}
+
+
+def require_strict_crds(*kinds):
+    """Skips a test that an open-schema CRD would pass whatever it sent."""
+    if missing := [kind for kind in kinds if kind not in strict_upstream_crds()]:
+        pytest.skip(f"CIL_TEST_UPSTREAM_CRDS has no CRD of {', '.join(missing)}")
+
+
 def upstream_crds():
-    """The strict CRDs in the folder `CIL_TEST_UPSTREAM_CRDS`, or else open-schema ones."""
-    if folder := os.environ.get("CIL_TEST_UPSTREAM_CRDS"):
-        files = sorted(Path(folder).glob("*.yaml"))
-        return [yaml.load(file.read_text(), yaml.CSafeLoader) for file in files]
-    return open_upstream_crds()
+    """Strict where there is such a CRD, and otherwise open-schema."""
+    strict = strict_upstream_crds()
+    return [strict.get(kind) or open_crd(version, kind) for kind, version in UPSTREAM_KINDS.items()]
 
 
-def open_upstream_crds():
-    version = {
-        "name": "v1",
-        "served": True,
-        "storage": True,
-        "subresources": {"status": {}},
-        "schema": {
-            "openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+def open_upstream_crds(*kinds):
+    return [open_crd(UPSTREAM_KINDS[kind], kind) for kind in kinds or UPSTREAM_KINDS]
+
+
+def open_crd(api_version, kind):
+    group, _, name = api_version.partition("/")
+    schema = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+    version = {"name": name, "served": True, "storage": True, "subresources": {"status": {}}}
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": f"{kind.lower()}s.{group}"},
+        "spec": {
+            "group": group,
+            "scope": "Namespaced",
+            "names": {"kind": kind, "plural": f"{kind.lower()}s"},
+            "versions": [version | {"schema": {"openAPIV3Schema": schema}}],
         },
     }
-    return [
-        {
-            "apiVersion": "apiextensions.k8s.io/v1",
-            "kind": "CustomResourceDefinition",
-            "metadata": {"name": f"{kind.lower()}s.{group}"},
-            "spec": {
-                "group": group,
-                "scope": "Namespaced",
-                "names": {"kind": kind, "plural": f"{kind.lower()}s"},
-                "versions": [version],
-            },
-        }
-        for kind, group in UPSTREAM_KINDS.items()
-    ]
 
 
 def cil_crds():

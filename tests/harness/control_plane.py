@@ -14,15 +14,12 @@ import requests
 from prometheus_client.parser import text_string_to_metric_families
 
 from cil_runtime.messages.report import Report
-from tests.harness.apiserver import REPOSITORY, eventually, free_port, path_of
+from tests.harness.apiserver import REPOSITORY, UPSTREAM_KINDS, eventually, free_port, path_of
 
 CHART = str(REPOSITORY / "charts/cil-operator")
 RELEASE, OPERATOR_NAMESPACE = "cil-operator", "cil-system"
 RESTRICTED = {"pod-security.kubernetes.io/enforce": "restricted"}
-CHILDREN = {
-    "CILDataset": ("ray.io/v1", "RayJob"),
-    "CILTrainingRun": ("kubeflow.org/v1", "PyTorchJob"),
-}
+CHILDREN = {"CILDataset": ["RayJob"], "CILTrainingRun": ["PyTorchJob", "TrainJob"]}
 RESULTS = {
     "CILDataset": {"dataset": {"scenes": 4, "shards": 2, "contentDigest": "sha256:c"}},
     "CILTrainingRun": {
@@ -57,22 +54,26 @@ def training_run(name="push", **spec):
     return _resource("CILTrainingRun", name, spec)
 
 
+def trainjob_run(name="push", **spec):
+    return training_run(name, backend="TrainJob", **spec)
+
+
 def _resource(kind, name, spec):
     metadata = {"name": name}
     return {"apiVersion": "cil.dev/v1alpha1", "kind": kind, "metadata": metadata, "spec": spec}
 
 
-def install_chart(api, *options):
+def install_chart(api, *options, chart=CHART):
     api.helm(
-        *("upgrade", "--install", RELEASE, CHART),
+        *("upgrade", "--install", RELEASE, chart),
         *("--namespace", OPERATOR_NAMESPACE, "--create-namespace", *options),
     )
     # Helm has cached a list of kinds from before the CRDs.
     shutil.rmtree(api.directory / "kubectl-cache")
 
 
-def templates_of(child):
-    """The pod template of each pod that a RayJob or a PyTorchJob stands for, by pod name."""
+def templates_of(child, runtime=None):
+    """The template of each pod that a child stands for, by name. A TrainJob's are its runtime's."""
     name, spec = child["metadata"]["name"], child["spec"]
     if child["kind"] == "RayJob":
         cluster = spec["rayClusterSpec"]
@@ -81,6 +82,9 @@ def templates_of(child):
             "worker": cluster["workerGroupSpecs"][0],
             "submitter": {"template": spec["submitterPodTemplate"], "replicas": 1},
         }
+    elif child["kind"] == "TrainJob":
+        [job] = runtime["spec"]["template"]["spec"]["replicatedJobs"]
+        groups = {"node": job["template"]["spec"] | {"replicas": spec["trainer"]["numNodes"]}}
     else:
         groups = {role.lower(): group for role, group in spec["pytorchReplicaSpecs"].items()}
     return {
@@ -93,8 +97,8 @@ def templates_of(child):
 class Operator:
     """`python -m cil_operator`, with the installed Deployment's settings and service account."""
 
-    def __init__(self, api, url=None, **overrides):
-        self.api, self.url, self.overrides = api, url, overrides
+    def __init__(self, api, url=None, source=REPOSITORY, **overrides):
+        self.api, self.url, self.source, self.overrides = api, url, source, overrides
         self.log = api.directory / "operator.log"
         self.user = f"system:serviceaccount:{OPERATOR_NAMESPACE}:{RELEASE}"
         self.process = None
@@ -119,11 +123,11 @@ class Operator:
             "CIL_OPERATOR_SETTINGS": json.dumps(settings),
             "POD_ID": "test",
             "PATH": os.defpath,
+            "PYTHONPATH": f"{self.source}:{self.source / 'operator'}",
         }
         with self.log.open("a") as log:
-            self.process = subprocess.Popen(
-                [sys.executable, *container["command"][1:]], env=environment, stderr=log
-            )
+            command = [sys.executable, *container["command"][1:]]
+            self.process = subprocess.Popen(command, env=environment, cwd=self.source, stderr=log)
         eventually(self.is_healthy)
 
     def kill(self):
@@ -197,7 +201,14 @@ class Workload:
         return self.api.list(api_version, kind, self.namespace, labelSelector=self.selector)
 
     def children(self):
-        return self.owned(*CHILDREN[self.kind])
+        served = [(UPSTREAM_KINDS[kind], kind) for kind in CHILDREN[self.kind]]
+        served = [entry for entry in served if self.api.request("GET", f"/apis/{entry[0]}").ok]
+        return [child for entry in served for child in self.owned(*entry)]
+
+    def templates(self, attempt=1):
+        child = self.child(attempt)
+        runtime = child["kind"] == "TrainJob" and self.api.get(child | {"kind": "TrainingRuntime"})
+        return templates_of(child, runtime)
 
     def pods(self):
         return self.owned("v1", "Pod")
@@ -212,11 +223,11 @@ class Workload:
 
     def job(self, attempt=1):
         """What the workload is told."""
-        template = next(iter(templates_of(self.child(attempt)).values()))
+        template = next(iter(self.templates(attempt).values()))
         env = {e["name"]: e.get("value") for e in template["spec"]["containers"][0]["env"]}
         return json.loads(env["CIL_JOB"])
 
-    def create_pods(self, attempt=1, **metadata):
+    def create_pods(self, attempt=1, spec=None, **metadata):
         """As the upstream controller would. Returns them in the order of `templates_of`."""
         child = self.child(attempt)
         owner = {field: child[field] for field in ("apiVersion", "kind")}
@@ -228,10 +239,10 @@ class Workload:
                     "apiVersion": "v1",
                     "kind": "Pod",
                     "metadata": {**template["metadata"], **metadata, "name": name},
-                    "spec": template["spec"],
+                    "spec": template["spec"] | (spec or {}),
                 }
             )
-            for name, template in templates_of(child).items()
+            for name, template in self.templates(attempt).items()
         ]
 
     def run(self, attempt=1, **metadata):

@@ -21,7 +21,7 @@ CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "cil-
 LAYOUT = CACHE / "oci"
 BASE = "localhost/cil-test-base:bookworm"
 TOOLS = "localhost/cil-test-tools:1"
-"""BusyBox and MinIO: the sandbox image, the PyTorchJob's init container and the S3 server."""
+"""BusyBox and MinIO: the sandbox image, a PyTorchJob's init container and the S3 server."""
 
 
 @dataclasses.dataclass(frozen=True)

@@ -97,7 +97,9 @@ def _wait_until_ready(process, port):
     (FOLDER / "kubeconfig").write_text(yaml.safe_dump(kubeconfig))
     node = Node()
     node.install_crds(upstream_crds())
-    node.kubectl("wait", "--for=create", "--for=condition=Ready", f"node/{NAME}", "--timeout=5m")
+    # Given both conditions at once, kubectl may ask for the second before the node exists.
+    for condition in ("create", "condition=Ready"):
+        node.kubectl("wait", f"--for={condition}", f"node/{NAME}", "--timeout=5m")
     return node
 
 

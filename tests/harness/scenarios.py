@@ -69,8 +69,9 @@ def undisturbed_weights(folder, run):
 
 
 def signal_rank(cluster, pod, name):
-    """Send a signal to the training process that torchrun, the pod's process 1, has started."""
-    cluster.execute(pod, "bash", "-c", 'kill -s "$0" $(cat /proc/1/task/*/children)', name)
+    """Send a signal to the training process that torchrun has started."""
+    find = "grep -lz ^LOCAL_RANK= /proc/[0-9]*/environ 2>/dev/null | cut -d/ -f3"
+    cluster.execute(pod, "bash", "-c", f'kill -s "$0" $({find})', name)
 
 
 def assert_attempts_never_overlap(pod_events):

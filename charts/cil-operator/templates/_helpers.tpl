@@ -49,6 +49,11 @@ securityContext: {{ toJson .Values.podSecurityContext }}
 {{- end }}
 {{- end -}}
 
+{{/* An upgrade with --reuse-values may come from a release that had no such value. */}}
+{{- define "cil.backend" -}}
+{{- default "PyTorchJob" .Values.runtime.backend -}}
+{{- end -}}
+
 {{/* The operator's settings, which cil_operator.settings reads as JSON. */}}
 {{- define "cil.settings" -}}
 namespaces: {{ toJson .Values.watchNamespaces }}
@@ -56,6 +61,7 @@ image: {{ include "cil.image" (list . .Values.runtime.image) | quote }}
 imagePullPolicy: {{ .Values.runtime.image.pullPolicy }}
 imagePullSecrets: {{ toJson .Values.runtime.imagePullSecrets }}
 rayVersion: {{ .Values.runtime.rayVersion | quote }}
+backend: {{ include "cil.backend" . }}
 headResources: {{ toJson .Values.runtime.headResources }}
 submitterResources: {{ toJson .Values.runtime.submitterResources }}
 podSecurityContext: {{ toJson .Values.runtime.podSecurityContext }}

@@ -19,6 +19,20 @@
 - apiGroups: [kubeflow.org]
   resources: [pytorchjobs]
   verbs: [get, list, watch, create, delete]
+- apiGroups: [trainer.kubeflow.org]
+  resources: [trainjobs]
+  verbs: [get, list, watch, create, delete]
+- apiGroups: [trainer.kubeflow.org]
+  resources: [trainingruntimes]
+  verbs: [get, create, delete]
+# To say why a queue holds a job.
+- apiGroups: [kueue.x-k8s.io]
+  resources: [workloads]
+  verbs: [list]
+# To fit the pods to them.
+- apiGroups: [""]
+  resources: [limitranges, resourcequotas]
+  verbs: [list]
 # Reports. `patch` is what it grants to workloads, and clears a preempted rank's last word.
 - apiGroups: [""]
   resources: [configmaps]
@@ -62,7 +76,7 @@ metadata:
   labels:
     {{- include "cil.labels" . | nindent 4 }}
 rules:
-  # To notice KubeRay and the training operator arriving, and its own CRDs being stale.
+  # To notice KubeRay's and Kubeflow's CRDs arriving, and its own CRDs being stale.
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
     verbs: [get, list, watch]

@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from cil_operator.decisions.facts import Observation, Pod, because
-from cil_operator.owner import RAY_JOB, Role
+from cil_operator.decisions.facts import Facts, Pod, because
+from cil_operator.owner import Role
 from cil_operator.settings import Timing
 from cil_runtime.api.base import digest_of
 from cil_runtime.api.errors import Reason
@@ -31,7 +31,7 @@ class Ending(NamedTuple):
     """No other attempt would help."""
 
 
-def current_report(seen: Observation, attempt: Attempt) -> Report | None:
+def current_report(seen: Facts, attempt: Attempt) -> Report | None:
     report = seen.report
     if report is None or report.heartbeat.isoformat() == attempt.ignored_heartbeat:
         return None
@@ -46,16 +46,16 @@ def seconds_active(status: Status, now: datetime) -> int:
     return earlier + max(int((now - attempt.admitted_at).total_seconds()), 0)
 
 
-def own_pods(seen: Observation, status: Status) -> list[Pod]:
+def own_pods(seen: Facts, status: Status) -> list[Pod]:
     return [pod for pod in seen.pods if pod.attempt == str(status.attempts)]
 
 
-def obstacle(seen: Observation, status: Status) -> Cause | None:
+def obstacle(seen: Facts, status: Status) -> Cause | None:
     """Why the attempt's pods aren't all running, if anything says."""
     return _first(pod.obstacle for pod in own_pods(seen, status)) or seen.warning
 
 
-def track(seen: Observation, status: Status, attempt: Attempt, now: datetime) -> Status:
+def track(seen: Facts, status: Status, attempt: Attempt, now: datetime) -> Status:
     """Bring the attempt's clocks up to date."""
     if attempt.preempted:
         # Whatever its last pods said as they went is not a failure.
@@ -70,6 +70,12 @@ def track(seen: Observation, status: Status, attempt: Attempt, now: datetime) ->
         spent = seconds_active(status, now)
         changed = {"latest_attempt": _ignoring_report(seen, waiting), "active_seconds": spent}
         return status.model_copy(update=changed)
+    if _is_gated(seen, status, attempt):
+        waiting = attempt.model_copy(
+            update=dict.fromkeys(("admitted_at", "preempted", "troubled_at"))
+        )
+        spent = seconds_active(status, now)
+        return status.model_copy(update={"latest_attempt": waiting, "active_seconds": spent})
     changes: dict[str, object] = {"admitted_at": attempt.admitted_at or now, "preempted": None}
     if report := current_report(seen, attempt):
         # The workload's clock may differ from the operator's, so its times serve only as marks.
@@ -83,13 +89,22 @@ def track(seen: Observation, status: Status, attempt: Attempt, now: datetime) ->
     return status.model_copy(update={"latest_attempt": attempt})
 
 
-def _ignoring_report(seen: Observation, attempt: Attempt) -> Attempt:
+def _is_gated(seen: Facts, status: Status, attempt: Attempt) -> bool:
+    """The work has yet to start, nothing has failed, and a pod waits at a scheduling gate."""
+    pods = own_pods(seen, status)
+    started = attempt.progressed_at or current_report(seen, attempt)
+    ended = seen.child and seen.child.ending
+    lost = any(pod.essential and (pod.crash or pod.eviction or pod.deleted_at) for pod in pods)
+    return any(pod.gates for pod in pods) and not (started or ended or lost)
+
+
+def _ignoring_report(seen: Facts, attempt: Attempt) -> Attempt:
     leftover = seen.report and seen.report.heartbeat.isoformat()
     return attempt.model_copy(update={"ignored_heartbeat": leftover})
 
 
 def judge(
-    seen: Observation, status: Status, attempt: Attempt, now: datetime, timing: Timing
+    seen: Facts, status: Status, attempt: Attempt, now: datetime, timing: Timing
 ) -> Ending | None:
     """How a tracked attempt ends, or None if it goes on."""
     owner, spec = seen.owner, seen.owner.resource.spec
@@ -101,7 +116,7 @@ def judge(
     if owner.generation != attempt.generation and owner.spec_digest != attempt.spec_digest:
         return Ending(because(StatusReason.SPEC_CHANGED, "The spec was edited."))
     if seen.child is None or seen.child.deleting:
-        message = f"{owner.child_kind.kind} {attempt.child} was deleted."
+        message = f"{owner.child_kind(attempt)} {attempt.child} was deleted."
         return Ending(because(StatusReason.CHILD_DELETED, message))
     if attempt.admitted_at is None:
         return None
@@ -115,7 +130,7 @@ def judge(
     return Ending(overdue, final=True) if overdue else None
 
 
-def _failure(seen: Observation, status: Status, attempt: Attempt, now: datetime) -> Cause | None:
+def _failure(seen: Facts, status: Status, attempt: Attempt, now: datetime) -> Cause | None:
     """The likeliest cause of a failure, or None if nothing has failed.
 
     One pod's death makes the others fail too, so causes come before their symptoms here.
@@ -125,7 +140,12 @@ def _failure(seen: Observation, status: Status, attempt: Attempt, now: datetime)
     ending = seen.child.ending if seen.child else None
     worker_lost = error is not None and error.reason == Reason.WORKER_LOST
     suspects = [pod for pod in pods if pod.essential or (worker_lost and pod.role == Role.WORKER)]
-    crashes = [pod.crash for pod in suspects if pod.crash]
+    crashed = _in_order_of_blame([pod for pod in suspects if pod.crash], now)
+    crashes = [pod.crash for pod in crashed if pod.crash]
+    if error and error.reason == Reason.UNEXPECTED_ERROR and crashed and len(suspects) > 1:
+        # A rank that has merely lost its peer reports this too.
+        message = f"Pod {crashed[0].name} was the first to fail. Reported: {error.message}"
+        error = because(Reason.UNEXPECTED_ERROR, message)
     return _first(
         [
             *(cause for cause in (error, ending) if cause and cause.reason in _INCURABLE),
@@ -143,17 +163,24 @@ def _failure(seen: Observation, status: Status, attempt: Attempt, now: datetime)
     )
 
 
-def _pods_are_evidence(seen: Observation) -> bool:
-    """False once KubeRay is taking the cluster down itself, which says nothing of the cause."""
-    return not (seen.owner.child_kind == RAY_JOB and seen.child and seen.child.ending)
+def _in_order_of_blame(crashed: list[Pod], now: datetime) -> list[Pod]:
+    """The first to exit comes first, and those that were told to stop come last."""
+    return sorted(crashed, key=lambda pod: (pod.deleted_at is not None, pod.exited_at or now))
 
 
-def _removal(seen: Observation, attempt: Attempt, pods: list[Pod]) -> Cause | None:
-    if not _pods_are_evidence(seen):
+def _pods_are_evidence(seen: Facts) -> bool:
+    return not (seen.child and seen.child.shutting_down)
+
+
+def _removal(seen: Facts, attempt: Attempt, pods: list[Pod]) -> Cause | None:
+    child = seen.child
+    if not _pods_are_evidence(seen) or (child and child.deletes_survivors and _own_crashes(pods)):
         return None
-    if leaving := [pod.name for pod in pods if pod.essential and pod.deleted_at]:
-        return because(StatusReason.POD_DELETED, f"Pod {leaving[0]} was deleted.")
-    if attempt.pods_digest and attempt.pods_digest != _digest(pods):
+    if leaving := [(pod.deleted_at, pod.name) for pod in pods if pod.essential and pod.deleted_at]:
+        return because(StatusReason.POD_DELETED, f"Pod {min(leaving)[1]} was deleted.")
+    # A pod that had failed by itself would still be there.
+    vanished = child and child.lost_a_pod
+    if vanished or (attempt.pods_digest and attempt.pods_digest != _digest(pods)):
         return because(StatusReason.POD_DELETED, "A pod was evicted or deleted.")
     return None
 
@@ -172,7 +199,7 @@ def _own_crashes(pods: Iterable[Pod]) -> list[Cause]:
     return [pod.crash for pod in pods if pod.crash and not (pod.eviction or pod.deleted_at)]
 
 
-def _stall(seen: Observation, status: Status, attempt: Attempt, now: datetime) -> Cause | None:
+def _stall(seen: Facts, status: Status, attempt: Attempt, now: datetime) -> Cause | None:
     limit = seen.owner.resource.spec.deadlines.stall_seconds
     if attempt.progressed_at is None or now < attempt.progressed_at + timedelta(seconds=limit):
         return None
@@ -182,7 +209,7 @@ def _stall(seen: Observation, status: Status, attempt: Attempt, now: datetime) -
     return because(StatusReason.NO_PROGRESS, message.rstrip())
 
 
-def _overdue(seen: Observation, status: Status, attempt: Attempt, now: datetime) -> Cause | None:
+def _overdue(seen: Facts, status: Status, attempt: Attempt, now: datetime) -> Cause | None:
     deadlines = seen.owner.resource.spec.deadlines
     if deadlines.total_seconds and seconds_active(status, now) >= deadlines.total_seconds:
         message = f"Not finished within {deadlines.total_seconds} s (deadlines.totalSeconds)."

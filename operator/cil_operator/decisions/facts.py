@@ -7,16 +7,7 @@ from datetime import datetime, timedelta
 from typing import Self
 
 from cil_operator.decisions.excerpts import excerpt
-from cil_operator.owner import (
-    ATTEMPT_LABEL,
-    CONTAINERS,
-    RAY_JOB,
-    RECORD_ANNOTATION,
-    ROLE_LABEL,
-    Manifest,
-    Owner,
-    Role,
-)
+from cil_operator.owner import ATTEMPT_LABEL, ROLE_LABEL, WORKLOAD_CONTAINERS, Manifest, Owner, Role
 from cil_runtime.api.errors import Reason
 from cil_runtime.api.status import Attempt, Cause, Status, StatusReason
 from cil_runtime.messages.report import Report
@@ -44,62 +35,34 @@ def obstacle_in(subject: str, message: str) -> Cause:
 
 @dataclass(frozen=True)
 class Child:
-    """A RayJob or a PyTorchJob."""
+    """The job that runs an attempt, as its back end reads it."""
 
     name: str
     uid: str
     record: str | None = None
     """The attempt's record as it stood at creation, as JSON."""
+    kind: str = ""
+    created_at: datetime | None = None
     queued: bool = False
-    """The operator never suspends a child, so a queue has."""
+    """It is suspended, which only its queue can end."""
     deleting: bool = False
     has_finalizer: bool = False
     ending: Cause | None = None
     """Set once it has finished. It is never success: only a report can say that."""
+    shutting_down: bool = False
+    """Its controller is removing all its pods, so their fate says nothing of the cause."""
+    deletes_survivors: bool = False
+    """When one of its pods fails or goes, its controller deletes the others."""
+    lost_a_pod: bool = False
+    """Its controller says that it ended because a pod failed or went."""
 
-    @classmethod
-    def read(cls, body: Manifest) -> Self:
-        metadata, spec, status = body["metadata"], body["spec"], body.get("status", {})
-        title = f"{body['kind']} {metadata['name']}"
-        is_ray = body["kind"] == RAY_JOB.kind
-        return cls(
-            name=metadata["name"],
-            uid=metadata["uid"],
-            record=metadata.get("annotations", {}).get(RECORD_ANNOTATION),
-            queued=bool((spec if is_ray else spec.get("runPolicy", {})).get("suspend")),
-            deleting="deletionTimestamp" in metadata,
-            has_finalizer=bool(metadata.get("finalizers")),
-            ending=(_rayjob_ending if is_ray else _pytorchjob_ending)(title, status),
-        )
+    def __str__(self) -> str:
+        return f"{self.kind} {self.name}"
 
     def attempt(self) -> Attempt:
         if self.record is None:
-            return Attempt(child=self.name, spec_digest="unknown", generation=0)
+            return Attempt(child=self.name, backend=self.kind, spec_digest="unknown", generation=0)
         return Attempt.model_validate_json(self.record, extra="ignore")
-
-
-def _no_result(title: str) -> Cause:
-    return because(StatusReason.NO_RESULT, f"{title} says it succeeded, but reported no result.")
-
-
-def _rayjob_ending(title: str, status: Manifest) -> Cause | None:
-    deployment, job = status.get("jobDeploymentStatus"), status.get("jobStatus")
-    # For a failed job, the message quotes the driver's log.
-    detail = f"{status.get('reason') or job}: {excerpt(status.get('message', 'no message'))}"
-    if deployment == "ValidationFailed":
-        return because(Reason.INVALID_SETTINGS, f"KubeRay refused {title}. {detail}")
-    if deployment == "Complete" and job == "SUCCEEDED":
-        return _no_result(title)
-    if deployment in ("Complete", "Failed"):
-        return because(StatusReason.CHILD_FAILED, f"{title} failed. {detail}")
-    return None
-
-
-def _pytorchjob_ending(title: str, status: Manifest) -> Cause | None:
-    held = {c["type"]: c for c in status.get("conditions", []) if c["status"] == "True"}
-    if failed := held.get("Failed"):
-        return because(StatusReason.CHILD_FAILED, f"{title} failed: {failed.get('message')}")
-    return _no_result(title) if "Succeeded" in held else None
 
 
 @dataclass(frozen=True)
@@ -114,6 +77,9 @@ class Pod:
     """The kubelet has yet to mount its volumes and set up its network."""
     finished: bool = False
     deleted_at: datetime | None = None
+    exited_at: datetime | None = None
+    gates: tuple[str, ...] = ()
+    """Its scheduling gates, by which a queue holds a single pod back."""
     obstacle: Cause | None = None
     """Why it isn't starting."""
     eviction: Cause | None = None
@@ -139,6 +105,8 @@ class Pod:
             awaits_sandbox=not (sandbox or begun),
             finished=status.get("phase") in ("Succeeded", "Failed"),
             deleted_at=datetime.fromisoformat(deleted_at) if deleted_at else None,
+            exited_at=_exit_time(containers),
+            gates=tuple(gate["name"] for gate in body.get("spec", {}).get("schedulingGates", [])),
             obstacle=_obstacle(title, conditions.get("PodScheduled", {}), containers),
             eviction=eviction,
             crash=_crash(title, body.get("spec", {}), status),
@@ -157,6 +125,12 @@ class Pod:
         return not self.finished and (self.deleted_at is None or self.is_leaving(now))
 
 
+def _exit_time(containers: list[Manifest]) -> datetime | None:
+    own = [entry for entry in containers if entry["name"] in WORKLOAD_CONTAINERS]
+    time = own and own[0].get("state", {}).get("terminated", {}).get("finishedAt")
+    return datetime.fromisoformat(time) if time else None
+
+
 def _obstacle(title: str, scheduled: Manifest, containers: list[Manifest]) -> Cause | None:
     if scheduled.get("reason") == "Unschedulable":
         return because(StatusReason.UNSCHEDULABLE, f"{title}: {scheduled.get('message')}")
@@ -173,7 +147,7 @@ def _obstacle(title: str, scheduled: Manifest, containers: list[Manifest]) -> Ca
 
 def _crash(title: str, spec: Manifest, status: Manifest) -> Cause | None:
     # A sidecar, such as a service mesh's, may restart without harm.
-    suspects = [c for c in status.get("containerStatuses", []) if c["name"] in CONTAINERS.values()]
+    suspects = [c for c in status.get("containerStatuses", []) if c["name"] in WORKLOAD_CONTAINERS]
     if status.get("phase") == "Failed":
         suspects += status.get("initContainerStatuses", [])
     env = [entry for each in spec.get("containers", []) for entry in each.get("env", [])]
@@ -181,7 +155,7 @@ def _crash(title: str, spec: Manifest, status: Manifest) -> Cause | None:
         current = container.get("state", {}).get("terminated")
         earlier = container.get("lastState", {}).get("terminated")
         ended = current if current and current["exitCode"] else earlier
-        own = container["name"] in CONTAINERS.values()
+        own = container["name"] in WORKLOAD_CONTAINERS
         subject = title if own else f"{title}: {container['name']}"
         if ended and ended.get("reason") == "OOMKilled":
             return because(StatusReason.OUT_OF_MEMORY, f"{subject} ran out of memory.")
@@ -197,7 +171,7 @@ def _crash(title: str, spec: Manifest, status: Manifest) -> Cause | None:
 
 
 @dataclass(frozen=True)
-class Observation:
+class Facts:
     """Everything that one decision needs."""
 
     owner: Owner
@@ -215,6 +189,8 @@ class Observation:
     """It holds the last word of a rank other than 0."""
     warning: Cause | None = None
     """The latest warning Event about the attempt's objects that still holds."""
+    queue_reason: str | None = None
+    """Why Kueue holds the child or one of its pods."""
     blocker: Cause | None = None
     """What keeps another attempt from starting."""
 

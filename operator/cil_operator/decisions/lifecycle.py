@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from cil_operator.decisions.attempts import DISRUPTIONS, Ending, judge, seconds_active, track
-from cil_operator.decisions.facts import Observation, because
+from cil_operator.decisions.facts import Facts, because
 from cil_operator.decisions.summary import describe_attempt
 from cil_operator.settings import Timing
 from cil_runtime.api.errors import Reason
@@ -19,12 +19,12 @@ _REQUESTED = {StatusReason.SUSPENDED, StatusReason.SPEC_CHANGED}
 
 
 @dataclass(frozen=True)
-class Decision:
+class Resolution:
     """What to write, and what to do."""
 
     status: Status
     start: bool = False
-    """Nothing stands in the way of another attempt but what `Observation.blocker` may yet say."""
+    """Nothing stands in the way of another attempt but what `Facts.blocker` may yet say."""
     release: bool = False
     """Delete the child, once the status is written."""
     dependents_first: bool = False
@@ -34,7 +34,7 @@ class Decision:
     events: tuple[Cause, ...] = ()
 
 
-def decide(seen: Observation, now: datetime, timing: Timing) -> Decision:
+def decide(seen: Facts, now: datetime, timing: Timing) -> Resolution:
     status = _reopen(seen, seen.status)
     events: list[Cause] = []
     if seen.new_child:
@@ -58,7 +58,7 @@ def decide(seen: Observation, now: datetime, timing: Timing) -> Decision:
     known = {reason_of(seen.status), *(event.reason for event in events)}
     if cause.reason not in known or (status.outcome and not seen.status.outcome):
         events.append(cause)
-    return Decision(
+    return Resolution(
         status=with_phase(status, phase, cause, seen.owner.generation, now),
         # One attempt's end is written down before the next one is made.
         start=may_start and not was_active,
@@ -92,7 +92,7 @@ def _afresh(status: Status) -> Status:
     return status.model_copy(update=dict.fromkeys(cleared, None))
 
 
-def _reopen(seen: Observation, status: Status) -> Status:
+def _reopen(seen: Facts, status: Status) -> Status:
     """A new retry token reopens any resource, any edit a failed one, and growth a finished one."""
     token = seen.owner.retry_token
     if token is not None and token != status.retry_token:
@@ -102,7 +102,7 @@ def _reopen(seen: Observation, status: Status) -> Status:
     return _afresh(status) if (edited and failed) or _has_grown(seen, status) else status
 
 
-def _has_grown(seen: Observation, status: Status) -> bool:
+def _has_grown(seen: Facts, status: Status) -> bool:
     resource = seen.owner.resource
     if not (isinstance(resource, CILDataset) and status.latest_attempt and _has_succeeded(status)):
         return False
@@ -110,7 +110,7 @@ def _has_grown(seen: Observation, status: Status) -> bool:
 
 
 def _follow(
-    seen: Observation, status: Status, now: datetime, timing: Timing
+    seen: Facts, status: Status, now: datetime, timing: Timing
 ) -> tuple[Status, Ending | None]:
     if seen.report:
         status = with_report(status, seen.owner.resource.kind, seen.report)
@@ -132,10 +132,8 @@ def _latest(status: Status) -> Attempt:
     return status.latest_attempt
 
 
-def _count(
-    seen: Observation, status: Status, ending: Ending, now: datetime, timing: Timing
-) -> Status:
-    """Enter an ending in the books, and settle whether another attempt follows, and when."""
+def _count(seen: Facts, status: Status, ending: Ending, now: datetime, timing: Timing) -> Status:
+    """Record an attempt's ending, and settle whether another attempt follows, and when."""
     cause, used = ending.cause, status.retries_used or 0
     if cause.reason in _REQUESTED:
         return status
@@ -161,7 +159,7 @@ def _count(
     return status.model_copy(update=changes)
 
 
-def _describe(seen: Observation, status: Status, now: datetime) -> tuple[Phase, Cause, bool]:
+def _describe(seen: Facts, status: Status, now: datetime) -> tuple[Phase, Cause, bool]:
     """The phase, its cause, and whether another attempt may start."""
     if status.outcome:
         return Phase.SUCCEEDED if _has_succeeded(status) else Phase.FAILED, status.outcome, False
@@ -181,7 +179,7 @@ def _describe(seen: Observation, status: Status, now: datetime) -> tuple[Phase, 
     return Phase.PENDING, because(StatusReason.STARTING, "Starting the next attempt."), True
 
 
-def _should_release(seen: Observation, status: Status, now: datetime) -> bool:
+def _should_release(seen: Facts, status: Status, now: datetime) -> bool:
     if seen.child is None or seen.child.deleting or is_active(status):
         return False
     if status.outcome is None:

@@ -11,13 +11,18 @@ from cil_operator.owner import POD, RAY_JOB, Manifest, Owner, Role
 from cil_runtime.api.resources import CILDataset
 from cil_runtime.api.status import Cause
 
-# Only an Event tells of these: a volume that won't mount, and a pod that was never made.
-_TELLING = re.compile("Failed(Mount|Attach|Create|ToCreate)")
+# A pod's own status tells of everything but a volume or a sandbox that won't come up.
+_POD_TROUBLE = re.compile("Failed(Mount|Attach|Create)")
 
 
 def telling_warnings(events: Iterable[Manifest]) -> list[Manifest]:
     """The latest first."""
-    telling = (event for event in events if _TELLING.match(event.get("reason", "")))
+    telling = (
+        event
+        for event in events
+        if event["involvedObject"].get("kind") != POD.kind
+        or _POD_TROUBLE.match(event.get("reason", ""))
+    )
     return sorted(telling, key=_last_seen, reverse=True)
 
 
@@ -34,7 +39,7 @@ def standing_warning(
         else:
             # The upstream controllers name everything that they make after the child.
             ours = f"{name}-".startswith(f"{child}-")
-            stands = ours and _still_missing(kind, event["reason"], owner, pods)
+            stands = ours and _still_missing(kind, event.get("reason", ""), owner, pods)
         if stands:
             return obstacle_in(f"{kind} {name}", event.get("message", ""))
     return None
@@ -45,9 +50,9 @@ def _still_missing(kind: str, reason: str, owner: Owner, pods: Sequence[Pod]) ->
     roles = [pod.role for pod in pods]
     if reason == "FailedToCreateRayCluster":
         return not roles
-    if kind in (RAY_JOB.kind, "Job"):
-        return Role.SUBMITTER not in roles
     heads = 1 if isinstance(owner.resource, CILDataset) else 0
+    if heads and kind in (RAY_JOB.kind, "Job"):
+        return Role.SUBMITTER not in roles
     return len(roles) < heads + owner.resource.spec.workers.replicas
 
 

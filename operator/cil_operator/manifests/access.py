@@ -1,10 +1,8 @@
 """What all of a resource's attempts share: the report, the right to write it, and the firewall."""
 
-from cil_operator.manifests.rayjob import DASHBOARD_PORT
 from cil_operator.owner import (
     CONFIG_MAP,
     NETWORK_POLICY,
-    RAY_JOB,
     ROLE,
     ROLE_BINDING,
     SERVICE_ACCOUNT,
@@ -14,6 +12,9 @@ from cil_operator.owner import (
     Owner,
 )
 from cil_operator.settings import Settings
+from cil_runtime.api.resources import CILDataset
+
+_RAY_DASHBOARD_PORT = 8265
 
 
 def build_report(owner: Owner) -> Manifest:
@@ -50,8 +51,8 @@ def build_shared(owner: Owner, settings: Settings) -> dict[ApiKind, Manifest]:
 def _build_network_policy(owner: Owner, settings: Settings) -> Manifest:
     own_pods = {"matchLabels": {UID_LABEL: owner.uid}}
     ingress: list[Manifest] = [{"from": [{"podSelector": own_pods}]}]
-    if owner.child_kind == RAY_JOB:
-        dashboard = {"port": DASHBOARD_PORT, "protocol": "TCP"}
+    if isinstance(owner.resource, CILDataset):
+        dashboard = {"port": _RAY_DASHBOARD_PORT, "protocol": "TCP"}
         ingress.append({"from": settings.kuberay_peers, "ports": [dashboard]})
     spec = {"podSelector": own_pods, "policyTypes": ["Ingress"], "ingress": ingress}
     return owner.build_object(NETWORK_POLICY, spec=spec)

@@ -1,14 +1,19 @@
-"""The pod templates of both kinds of child, hardened for the `restricted` Pod Security level."""
+"""The pod templates of every kind of child, hardened for the `restricted` Pod Security level."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Any
 
-from cil_operator.owner import ATTEMPT_LABEL, CONTAINERS, ROLE_LABEL, Manifest, Owner, Role
+from cil_operator.manifests.sizing import NamespaceRules
+from cil_operator.owner import ATTEMPT_LABEL, ROLE_LABEL, Manifest, Owner, Role
 from cil_operator.settings import Settings
 from cil_runtime.api.location import secret_env_prefix
-from cil_runtime.api.workload import PodSettings, Resources
+from cil_runtime.api.workload import PodSettings
 from cil_runtime.messages.job import Job
+
+Env = Mapping[str, str | Manifest]
+"""Each variable's text, or its `valueFrom`."""
 
 CONTAINER_SECURITY = {
     "allowPrivilegeEscalation": False,
@@ -24,17 +29,14 @@ _DEFAULT_ENV = {
     "OPENBLAS_NUM_THREADS": "1",
     "MKL_NUM_THREADS": "1",
 }
-_DEFAULT_REQUESTS = {"cpu": "250m", "memory": "512Mi"}
+_WORKER_DEFAULTS = {"requests": {"cpu": "250m", "memory": "512Mi"}}
 
 
-def build_env(values: dict[str, str]) -> list[Manifest]:
-    return [{"name": name, "value": value} for name, value in values.items()]
-
-
-def build_resources(resources: Resources) -> Manifest:
-    """The user's, with a small request wherever there is neither a request nor a limit."""
-    defaults = {name: v for name, v in _DEFAULT_REQUESTS.items() if name not in resources.limits}
-    return without_empty({"requests": defaults | resources.requests, "limits": resources.limits})
+def build_env(values: Env) -> list[Manifest]:
+    return [
+        {"name": name, "value" if isinstance(value, str) else "valueFrom": value}
+        for name, value in values.items()
+    ]
 
 
 def without_empty(fields: dict[str, Any]) -> Manifest:
@@ -54,6 +56,15 @@ class PodBuilder:
     owner: Owner
     job: Job
     settings: Settings
+    rules: NamespaceRules
+
+    @property
+    def child_name(self) -> str:
+        return self.owner.child_name(self.job.attempt)
+
+    @property
+    def worker_resources(self) -> Manifest:
+        return self.rules.fit(self.owner.resource.spec.workers.resources, _WORKER_DEFAULTS)
 
     @property
     def pod(self) -> PodSettings:
@@ -63,9 +74,8 @@ class PodBuilder:
     def pull_policy(self) -> str:
         return self.pod.image_pull_policy or self.settings.image_pull_policy
 
-    def build_container(self, name: str, fields: Manifest) -> Manifest:
+    def _build_container(self, fields: Manifest) -> Manifest:
         common = {
-            "name": name,
             "image": self.pod.image or self.settings.image,
             "imagePullPolicy": self.pull_policy,
             "securityContext": CONTAINER_SECURITY,
@@ -84,18 +94,16 @@ class PodBuilder:
         volumes = [{"name": name, "emptyDir": {}} for name in scratch]
         return self._build_template(role, container, volumes, reports=False)
 
-    def build(
-        self, role: Role, container: Manifest, env: dict[str, str], *, reports: bool
-    ) -> Manifest:
+    def build(self, role: Role, container: Manifest, env: Env, *, reports: bool) -> Manifest:
         """A pod that runs the workload. Only one that `reports` gets an API token."""
-        fixed = env | {"HOME": home_of(self.pod)} | self.job.to_env()
+        fixed = {**env, "HOME": home_of(self.pod), **self.job.to_env()}
         own = [entry for entry in self.pod.env if str(entry.get("name")) not in fixed]
         named = {str(entry.get("name")) for entry in own}
         defaults = {name: value for name, value in _DEFAULT_ENV.items() if name not in named}
         secrets = {place.credentials_secret for place in self.job.locations}
         volumes, mounts = self._build_scratch()
         container = container | {
-            "env": [*build_env(defaults | fixed), *own],
+            "env": [*build_env({**defaults, **fixed}), *own],
             "envFrom": [
                 {"prefix": secret_env_prefix(name), "secretRef": {"name": name}}
                 for name in sorted(filter(None, secrets))
@@ -129,7 +137,7 @@ class PodBuilder:
         pull_secrets = pod.image_pull_secrets or self.settings.image_pull_secrets
         labels = {ATTEMPT_LABEL: str(self.job.attempt), ROLE_LABEL: role.value}
         spec = {
-            "containers": [self.build_container(CONTAINERS[role], container)],
+            "containers": [self._build_container(container)],
             "volumes": volumes,
             "serviceAccountName": pod.service_account_name or self.owner.name,
             "automountServiceAccountToken": reports,
@@ -140,6 +148,7 @@ class PodBuilder:
             "tolerations": pod.tolerations,
             "affinity": pod.affinity,
             "priorityClassName": pod.priority_class_name,
+            "runtimeClassName": pod.runtime_class_name,
         }
         return {
             "metadata": {

@@ -1,7 +1,7 @@
-"""A stand-in for the training operator's PyTorchJob controller, for jobs with a Master.
+"""A stand-in for the training operator's PyTorchJob controller.
 
-As upstream, it never restarts ranks together, replaces a pod that vanished unseen, and takes the
-master's success for the job's.
+As upstream, it never restarts ranks together, and replaces a pod that vanished unseen. It takes a
+Master's success for the job's, and tells torchrun where to meet only if there is a Master.
 """
 
 from tests.harness.images import TOOLS
@@ -50,7 +50,7 @@ def _refusal(job):
     replicas = job["spec"]["pytorchReplicaSpecs"]
     if not is_label(job["metadata"]["name"], 63):
         return "the name must be a DNS-1035 label"
-    if replicas["Master"].get("replicas", 1) != 1:
+    if replicas.get("Master", {}).get("replicas", 1) != 1:
         return "there must be exactly one Master"
     for role, replica in replicas.items():
         names = [container["name"] for container in replica["template"]["spec"]["containers"]]
@@ -60,9 +60,13 @@ def _refusal(job):
 
 
 def _run(cluster, job, pods):
-    name = job["metadata"]["name"]
-    master = pods.get(f"{name}-master-0", {}).get("status", {}).get("phase")
-    if master == "Succeeded":
+    name, replicas = job["metadata"]["name"], job["spec"]["pytorchReplicaSpecs"]
+    leader = "Master" if "Master" in replicas else "Worker"
+    phases = {
+        pods.get(f"{name}-{leader.lower()}-{index}", {}).get("status", {}).get("phase")
+        for index in range(replicas[leader].get("replicas", 1))
+    }
+    if phases == {"Succeeded"}:
         _enter(cluster, job, "Succeeded", f"PyTorchJob {name} is completed.", completionTime=now())
         return
     for pod in pods.values():
@@ -73,7 +77,7 @@ def _run(cluster, job, pods):
             return
     if any(map(is_terminating, pods.values())):
         return
-    for role, replica in job["spec"]["pytorchReplicaSpecs"].items():
+    for role, replica in replicas.items():
         for index in range(replica.get("replicas", 1)):
             pod = _build_pod(job, role, index)
             if pod["metadata"]["name"] not in pods:
@@ -82,7 +86,7 @@ def _run(cluster, job, pods):
                     message = "Restart policy in pod template will be overwritten"
                     warn(cluster, job, "SetPodTemplateRestartPolicy", message)
                 _create_pod(cluster, job, pod)
-    state = "Running" if master == "Running" else "Created"
+    state = "Running" if "Running" in phases else "Created"
     started = job.get("status", {}).get("startTime") or now()
     _enter(cluster, job, state, f"PyTorchJob {name} is {state.lower()}.", startTime=started)
 
@@ -131,10 +135,10 @@ def _build_pod(job, role, index):
     pod["spec"]["restartPolicy"] = replicas[role].get("restartPolicy", "OnFailure")
     nodes = sum(replica.get("replicas", 1) for replica in replicas.values())
     processes = job["spec"].get("nprocPerNode", "auto")
-    master, rank = f"{name}-master-0", 0 if role == "Master" else index + 1
-    for container in pod["spec"]["containers"]:
-        container["env"] = container.get("env", []) + variables(
-            PYTHONUNBUFFERED=1,
+    env = variables(PYTHONUNBUFFERED=1, PET_NPROC_PER_NODE=processes, PET_NNODES=nodes)
+    if "Master" in replicas:
+        master, rank = f"{name}-master-0", 0 if role == "Master" else index + 1
+        env += variables(
             MASTER_ADDR=master,
             PET_MASTER_ADDR=master,
             MASTER_PORT=PORT,
@@ -142,14 +146,16 @@ def _build_pod(job, role, index):
             RANK=rank,
             PET_NODE_RANK=rank,
             WORLD_SIZE=nodes * (int(processes) if processes.isdecimal() else 1),
-            PET_NPROC_PER_NODE=processes,
-            PET_NNODES=nodes,
         )
-    if role != "Master":
-        host = f"{master}.{job['metadata']['namespace']}.svc.cluster.local"
-        script = f"for i in $(seq 100); do nslookup -type=a {host} && exit; sleep 2; done; exit 1"
-        # It comes after the template's own, and fails the pod when its 100 tries are up.
-        # Upstream gives it no securityContext, so restricted Pod Security refuses the pod.
-        wait = {"name": "init-pytorch", "image": TOOLS, "command": ["sh", "-c", script]}
-        pod["spec"].setdefault("initContainers", []).append(wait)
+        if role != "Master":
+            host = f"{master}.{job['metadata']['namespace']}.svc.cluster.local"
+            pod["spec"].setdefault("initContainers", []).append(_wait_for(host))
+    for container in pod["spec"]["containers"]:
+        container["env"] = container.get("env", []) + env
     return pod
+
+
+def _wait_for(host):
+    """It fails the pod after 100 tries, and restricted Pod Security refuses it."""
+    script = f"for i in $(seq 100); do nslookup -type=a {host} && exit; sleep 2; done; exit 1"
+    return {"name": "init-pytorch", "image": TOOLS, "command": ["sh", "-c", script]}

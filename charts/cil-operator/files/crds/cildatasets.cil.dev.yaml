@@ -311,6 +311,12 @@ spec:
                     maxLength: 253
                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                     description: As in a pod.
+                  runtimeClassName:
+                    type: string
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    description: As in a pod. GPUs need `nvidia` where that is not the nodes' default
+                      runtime.
                   queueName:
                     type: string
                     maxLength: 253
@@ -505,6 +511,32 @@ spec:
                   resources:
                     requests: {}
                     limits: {}
+              head:
+                type: object
+                properties:
+                  resources:
+                    type: object
+                    properties:
+                      requests:
+                        type: object
+                        default: {}
+                        description: What the scheduler reserves, such as cpu and memory.
+                        additionalProperties:
+                          x-kubernetes-int-or-string: true
+                          pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$
+                          minimum: 0
+                      limits:
+                        type: object
+                        default: {}
+                        description: The most it may use. GPUs go here, as nvidia.com/gpu.
+                        additionalProperties:
+                          x-kubernetes-int-or-string: true
+                          pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$
+                          minimum: 0
+                    description: Its resources. One that is named in neither requests nor limits is as
+                      the chart says.
+                    default: {}
+                description: The Ray head, on a cluster.
             required:
             - simulator
             - tasks
@@ -514,6 +546,9 @@ spec:
             x-kubernetes-validations:
             - rule: has(self.policy) || self.candidates.policy == 0.0
               message: candidates.policy above 0 needs a policy
+            - rule: '!has(self.workers.maxReplicas) || !has(self.pod.serviceAccountName) || self.pod.serviceAccountName.matches(''^[a-z].{0,49}$'')'
+              message: with workers.maxReplicas, pod.serviceAccountName must start with a letter and have
+                at most 50 characters
             - rule: has(self.policy) == has(oldSelf.policy)
               message: 'policy can''t be changed: it decides what is stored. Make a new resource instead'
           status:
@@ -597,7 +632,10 @@ spec:
                 properties:
                   child:
                     type: string
-                    description: The name of its RayJob or PyTorchJob.
+                    description: The name of its RayJob, PyTorchJob or TrainJob.
+                  backend:
+                    type: string
+                    description: Internal. The child's kind. Absent, a dataset's RayJob or a run's PyTorchJob.
                   admittedAt:
                     type: string
                     format: date-time

@@ -297,6 +297,12 @@ spec:
                         maxLength: 253
                         pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                         description: As in a pod.
+                      runtimeClassName:
+                        type: string
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                        description: As in a pod. GPUs need `nvidia` where that is not the nodes' default
+                          runtime.
                       queueName:
                         type: string
                         maxLength: 253
@@ -370,6 +376,29 @@ spec:
                               minimum: 0
                         description: Each worker pod's resources. It runs one simulator for each CPU.
                     description: The Ray workers that simulate.
+                  head:
+                    type: object
+                    properties:
+                      resources:
+                        type: object
+                        properties:
+                          requests:
+                            type: object
+                            description: What the scheduler reserves, such as cpu and memory.
+                            additionalProperties:
+                              x-kubernetes-int-or-string: true
+                              pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$
+                              minimum: 0
+                          limits:
+                            type: object
+                            description: The most it may use. GPUs go here, as nvidia.com/gpu.
+                            additionalProperties:
+                              x-kubernetes-int-or-string: true
+                              pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$
+                              minimum: 0
+                        description: Its resources. One that is named in neither requests nor limits is
+                          as the chart says.
+                    description: The Ray head, on a cluster.
                 required:
                 - simulator
                 - tasks
@@ -682,6 +711,12 @@ spec:
                         maxLength: 253
                         pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                         description: As in a pod.
+                      runtimeClassName:
+                        type: string
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                        description: As in a pod. GPUs need `nvidia` where that is not the nodes' default
+                          runtime.
                       queueName:
                         type: string
                         maxLength: 253
@@ -806,6 +841,13 @@ spec:
                         description: The memory that each rank may spend on decoded scenes, in millions
                           of bytes.
                     description: The ranks that train.
+                  backend:
+                    enum:
+                    - PyTorchJob
+                    - TrainJob
+                    type: string
+                    description: The kind of job that runs each attempt on a cluster. Unset, the one that
+                      the chart names.
                 default: {}
                 description: Fields of each round's CILTrainingRun. Its datasets are read as well as the
                   rounds' own.
@@ -1085,6 +1127,12 @@ spec:
                     maxLength: 253
                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                     description: As in a pod.
+                  runtimeClassName:
+                    type: string
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    description: As in a pod. GPUs need `nvidia` where that is not the nodes' default
+                      runtime.
                   queueName:
                     type: string
                     maxLength: 253

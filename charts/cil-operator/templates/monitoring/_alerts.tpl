@@ -11,7 +11,7 @@ Text in backquotes is a template for Prometheus to fill in, not Helm.
 {{- $describe := `kubectl describe -n {{ $labels.namespace }} {{ $labels.kind }} {{ $labels.name }}` }}
 {{- $operator := printf "-n %s deployment/%s" .Release.Namespace (include "cil.fullname" .) }}
 {{- /* No deadline runs while a resource waits for one of these, so it would never fail. */}}
-{{- $blocking := list "DependencyMissing" "DependencyFailed" "DependencyCycle" "KubeRayNotInstalled" "TrainingOperatorNotInstalled" "StaleCRDs" "NameConflict" "CreationRefused" "ReleasingPods" }}
+{{- $blocking := list "DependencyMissing" "DependencyFailed" "DependencyCycle" "KubeRayNotInstalled" "TrainingOperatorNotInstalled" "TrainerNotInstalled" "MissingServiceAccount" "StaleCRDs" "NameConflict" "CreationRefused" "ReleasingPods" }}
 rules:
   - alert: CILStalled
     expr: |-

@@ -1,0 +1,1 @@
+"""The kinds of child that can run an attempt. Each has one module that builds it and reads it."""
