@@ -881,6 +881,55 @@ spec:
                 type: string
                 maxLength: 2048
                 description: A hash of the exported policy's weights.
+              validation:
+                type: object
+                properties:
+                  episodes:
+                    type: integer
+                    maximum: 9007199254740992
+                    minimum: 0
+                    description: Episodes played.
+                  meanReturn:
+                    type: number
+                    description: The mean summed reward. A success earns its reward for the rest of the
+                      episode.
+                  successRate:
+                    type: number
+                    maximum: 1
+                    minimum: 0
+                    description: The share of episodes that succeeded. Absent if the simulator has no
+                      success signal.
+                  successInterval:
+                    type: array
+                    items:
+                      type: number
+                      maximum: 1
+                      minimum: 0
+                    minItems: 2
+                    maxItems: 2
+                    description: The 95% Wilson interval of successRate.
+                  meanStepsToSuccess:
+                    type: number
+                    description: Simulator steps, over the episodes that succeeded.
+                  expertSuccessRate:
+                    type: number
+                    maximum: 1
+                    minimum: 0
+                    description: The expert's rate on the same scenes. Absent if there is no expert.
+                  expertSuccessInterval:
+                    type: array
+                    items:
+                      type: number
+                      maximum: 1
+                      minimum: 0
+                    minItems: 2
+                    maxItems: 2
+                    description: The 95% Wilson interval of expertSuccessRate.
+                required:
+                - episodes
+                - meanReturn
+                description: The exported policy's performance on the validation scenes, which it was
+                  chosen on.
               evaluation:
                 type: object
                 properties:

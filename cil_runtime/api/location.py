@@ -71,6 +71,10 @@ class Location(_Access):
         """This location without the fields that a subclass adds."""
         return Location(**{name: getattr(self, name) for name in Location.model_fields})
 
+    def child(self, folder: str) -> "Location":
+        """The place of `folder` within this one, reached in the same way."""
+        return self.model_copy(update={"uri": f"{self.uri.rstrip('/')}/{folder}"})
+
     def canonical(self) -> str:
         """The same text for every way of spelling this place."""
         if self.path is None:

@@ -71,5 +71,7 @@ class TrainingResult(Struct):
     """The step whose weights are the policy's, as chosen on validation scenes."""
     weights_digest: Text | None = None
     """A hash of the exported policy's weights."""
+    validation: Score | None = None
+    """The exported policy's performance on the validation scenes, which it was chosen on."""
     evaluation: Evaluation | None = None
     """Closed-loop performance on held-out scenes."""

@@ -11,6 +11,7 @@ from rich.console import Console
 from rich.table import Table
 
 from cil_runtime.datasets import Dataset
+from cil_runtime.loops.stored import Loop
 from cil_runtime.runs.record import Run
 from cil_runtime.visual.sample import Sample, read_sample, shards_by_task
 
@@ -19,6 +20,12 @@ Facts = dict[str, Any]
 _QUANTILES = {"min": 0, "p10": 0.1, "median": 0.5, "p90": 0.9, "max": 1}
 _TABLES = {"tasks", "candidateTypes", "distributions", "evaluation.tasks"}
 _SHARE = re.compile("(share|successRate|successInterval)$", re.IGNORECASE)
+
+
+def describe_stored(stored: Dataset | Run | Loop) -> Facts:
+    if isinstance(stored, Loop):
+        return describe_loop(stored)
+    return describe_dataset(stored) if isinstance(stored, Dataset) else describe_run(stored)
 
 
 def describe_dataset(dataset: Dataset) -> Facts:
@@ -112,6 +119,25 @@ def describe_run(run: Run) -> Facts:
     }
 
 
+def describe_loop(loop: Loop) -> Facts:
+    return {
+        "kind": "CILLoop",
+        "uri": loop.store.uri,
+        **loop.record.identity.to_json(),
+        "simulatorSteps": sum(each.simulator_steps or 0 for each in loop.history),
+        **loop.status().to_json(),
+    }
+
+
+def _round_row(result: Facts) -> Facts:
+    scores = {
+        f"{scenes}{title}": result.get(scenes, {}).get(measure)
+        for scenes in ("validation", "evaluation")
+        for title, measure in (("SuccessRate", "successRate"), ("Return", "meanReturn"))
+    }
+    return scores | {name: result.get(name) for name in ("simulatorSteps", "pruned")}
+
+
 def print_description(facts: Facts) -> None:
     """Plain values as one line each, and then each collection of like things as a table."""
     # Task names and URIs are users' text, so nothing is read as markup.
@@ -134,6 +160,8 @@ def _split(path: str, value: Any, lines: Facts, tables: Facts) -> None:
         tables[path] = value
     elif path == "validations":
         tables["validated step"] = {str(row["step"]): row | {"step": None} for row in value}
+    elif path == "history":
+        tables["round"] = {str(row["round"]): _round_row(row) for row in value}
     elif path == "datasets":
         for position, dataset in enumerate(value):
             _split(f"{path}[{position}]", dataset, lines, tables)

@@ -1,4 +1,4 @@
-"""`cil inspect`: describes a stored dataset or run."""
+"""`cil inspect`: describes a stored dataset, run or loop."""
 
 import json
 from typing import Annotated
@@ -10,18 +10,17 @@ from cil_runtime.cli.options import AsJson, EndpointUrl, Region
 
 
 def inspect(
-    uri: Annotated[str, typer.Argument(help="The storage.uri of a dataset or a run.")],
+    uri: Annotated[str, typer.Argument(help="A resource's storage.uri.")],
     as_json: AsJson = False,
     endpoint_url: EndpointUrl = None,
     region: Region = None,
 ) -> None:
-    """Describe a dataset or a run: what it holds, how good it is, and where it came from."""
-    from cil_runtime.cli.descriptions import describe_dataset, describe_run, print_description
+    """Describe a dataset, a run or a loop: what it holds, how good it is, and its origin."""
+    from cil_runtime.cli.descriptions import describe_stored, print_description
     from cil_runtime.cli.stored import open_stored
-    from cil_runtime.datasets import Dataset
 
     stored = open_stored(Location(uri=uri, endpoint_url=endpoint_url, region=region))
-    facts = describe_dataset(stored) if isinstance(stored, Dataset) else describe_run(stored)
+    facts = describe_stored(stored)
     if as_json:
         typer.echo(json.dumps(facts, indent=2))
     else:

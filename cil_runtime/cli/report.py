@@ -12,7 +12,7 @@ from cil_runtime.cli.options import EndpointUrl, Region
 
 
 def report(
-    uri: Annotated[str, typer.Argument(help="A dataset's or a run's storage uri.", metavar="URI")],
+    uri: Annotated[str, typer.Argument(help="A resource's storage uri.", metavar="URI")],
     output: Annotated[
         Path,
         typer.Option(
@@ -31,7 +31,7 @@ def report(
     endpoint_url: EndpointUrl = None,
     region: Region = None,
 ) -> None:
-    """Write one self-contained page of plots and pictures, for a dataset or a run."""
+    """Write one self-contained page of plots and pictures, for a dataset, a run or a loop."""
     location = Location(uri=uri, endpoint_url=endpoint_url, region=region)
     write_page(_build_page(location, pictures), output)
 
@@ -48,12 +48,16 @@ def write_page(page: str, output: Path) -> None:
 def _build_page(location: Location, pictures: int | None) -> str:
     from cil_runtime.cli.stored import open_stored
     from cil_runtime.datasets import Dataset
+    from cil_runtime.loops.stored import Loop
     from cil_runtime.visual.dataset import dataset_page
 
     stored = open_stored(location)
     if isinstance(stored, Dataset):
         return dataset_page(stored, pictures)
-    # Only a run's page needs torch.
+    # Only a dataset's page needs no torch.
+    from cil_runtime.visual.loop import loop_page
     from cil_runtime.visual.run import run_page
 
+    if isinstance(stored, Loop):
+        return loop_page(stored, location, pictures)
     return run_page(location, pictures)

@@ -1,4 +1,4 @@
-"""`cil verify`: finds damage in a stored dataset or run."""
+"""`cil verify`: finds damage in a stored dataset, run or loop."""
 
 from collections.abc import Iterable
 from typing import Annotated
@@ -11,7 +11,7 @@ from cil_runtime.cli.options import EndpointUrl, Region
 
 
 def verify(
-    uri: Annotated[str, typer.Argument(help="The storage.uri of a dataset or a run.")],
+    uri: Annotated[str, typer.Argument(help="A resource's storage.uri.")],
     replay: Annotated[
         int, typer.Option(min=0, metavar="N", help="Also simulate N of a dataset's groups again.")
     ] = 0,
@@ -22,13 +22,23 @@ def verify(
     endpoint_url: EndpointUrl = None,
     region: Region = None,
 ) -> None:
-    """Check every checksum of a dataset or a run, and name what is damaged."""
+    """Check every checksum of a dataset, a run or a loop, and name what is damaged."""
     from cil_runtime.cli.stored import open_stored
     from cil_runtime.datasets import Dataset
     from cil_runtime.datasets.integrity import find_damage
+    from cil_runtime.formats.loops import stage_folder
+    from cil_runtime.loops.stored import Loop
 
     location = Location(uri=uri, endpoint_url=endpoint_url, region=region)
     stored = open_stored(location)
+    if isinstance(stored, Loop):
+        if replay:
+            raise CilError(Reason.INVALID_SETTINGS, f"--replay is for datasets; {uri} is a loop")
+        for number in (each.round for each in stored.history if not each.pruned):
+            for folder in (stage_folder(number, "dataset"), stage_folder(number, "run")):
+                typer.echo(f"{folder}: ", nl=False)
+                verify(location.child(folder).uri, endpoint_url=endpoint_url, region=region)
+        return
     if not isinstance(stored, Dataset):
         if replay:
             raise CilError(Reason.INVALID_SETTINGS, f"--replay is for datasets; {uri} is a run")

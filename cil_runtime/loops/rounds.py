@@ -149,8 +149,7 @@ def _earlier_policy(loop: CILLoop, number: int) -> Fields | None:
 
 def _place(loop: CILLoop, number: int, stage: Literal["dataset", "run"]) -> Fields:
     """Rounds name each other by place, so that a finished round's resources can be deleted."""
-    storage = loop.spec.storage
-    return storage.to_json() | {"uri": f"{storage.uri.rstrip('/')}/{stage_folder(number, stage)}"}
+    return loop.spec.storage.child(stage_folder(number, stage)).to_json()
 
 
 def _build(

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 import yaml
@@ -20,22 +21,26 @@ _ROLLOUTS = 2
 
 def run_page(location: Location, pictures: int | None = None) -> str:
     """The HTML of the report, with rollouts of up to `pictures` tasks."""
+    return render_page("run.html", **run_values(location, pictures))
+
+
+def run_values(location: Location, pictures: int | None) -> dict[str, Any]:
+    """What `run.html` shows."""
     run = open_run(location)
     record = run.record
     tasks = _choose_tasks(record, _ROLLOUTS if pictures is None else pictures)
     rollouts: Pictures[Rollout] = Pictures()
     if record.finished and tasks:
         rollouts = _film_tasks(record, load_policy(location), tasks)
-    return render_page(
-        "run.html",
-        uri=run.store.uri,
-        record=record,
-        recipe=record.recipe,
-        result=record.result,
-        settings=yaml.safe_dump(record.recipe.to_json(), sort_keys=False),
-        plots=plot_curves(run.curves(), record.chosen_step if record.finished else None),
-        rollouts=rollouts,
-    )
+    return {
+        "uri": run.store.uri,
+        "record": record,
+        "recipe": record.recipe,
+        "result": record.result,
+        "settings": yaml.safe_dump(record.recipe.to_json(), sort_keys=False),
+        "plots": plot_curves(run.curves(), record.chosen_step if record.finished else None),
+        "rollouts": rollouts,
+    }
 
 
 def _choose_tasks(record: RunRecord, count: int) -> list[str]:

@@ -85,5 +85,5 @@ def test_a_wrong_uri_is_bad_input_and_leaves_the_old_page(tmp_path):
     result = cil("report", "nothing-here", cwd=tmp_path)
 
     assert result.returncode == 2
-    assert "no dataset or training run at" in result.stderr
+    assert "no dataset, run or loop at" in result.stderr
     assert (tmp_path / "report.html").read_text() == "old"

@@ -20,7 +20,7 @@ from cil_runtime.reporting.logs import configure_logging
 from cil_runtime.reporting.reporter import run_workload
 
 # Everything here is otherwise imported on first use, and so once in every attempt.
-_MODULES = (
+MODULES = (
     "cil_runtime.generation.driver",
     "cil_runtime.loops.stored",
     "cil_runtime.training.__main__",
@@ -29,7 +29,7 @@ _MODULES = (
     "tensorboard.summary.writer.record_writer",
     "torch._dynamo",
 )
-_SIMULATOR_MODULES = {
+SIMULATOR_MODULES = {
     "gymnasium": (
         "gymnasium.envs.mujoco",
         *(f"cil_runtime.simulators.gymnasium.{name}" for name in ("rollout", "trial")),
@@ -55,7 +55,7 @@ def serve(supervisor: Connection) -> None:
 
 
 def _prepare(job: Job) -> None:
-    for module in _MODULES:
+    for module in MODULES:
         importlib.import_module(module)
     if job.spec.storage.path is None:
         importlib.import_module("cil_runtime.storage.s3")
@@ -64,7 +64,7 @@ def _prepare(job: Job) -> None:
 
         simulator = job.spec.simulator
         resolve_tasks(simulator.name, simulator.options, job.spec.tasks)
-        for module in _SIMULATOR_MODULES.get(simulator.name, ()):
+        for module in SIMULATOR_MODULES.get(simulator.name, ()):
             importlib.import_module(module)
     _build_models(Struct)
     # A collection in a fork would otherwise visit, and so copy, every object made so far.
