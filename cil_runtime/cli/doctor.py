@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 import typer
 
 from cil_runtime.api.errors import CilError, Reason
-from cil_runtime.api.resources import KINDS, Resource
+from cil_runtime.api.resources import ALL_KINDS, AnyResource
 from cil_runtime.crds.definitions import crd_name
 from cil_runtime.crds.staleness import staleness
 
@@ -95,7 +95,7 @@ class _Cluster:
 
     def checks(self) -> Iterator[tuple[str, Callable[[], Finding]]]:
         yield "Kubernetes", self._version
-        for name, kind in KINDS.items():
+        for name, kind in ALL_KINDS.items():
             yield name, partial(self._own_crd, kind)
         yield "cil operator", self._operator
         yield "RayJob", self._rayjob_crd
@@ -118,7 +118,7 @@ class _Cluster:
         )
         return next(iter(found["items"]), None)
 
-    def _own_crd(self, kind: type[Resource]) -> Finding:
+    def _own_crd(self, kind: type[AnyResource]) -> Finding:
         if problem := staleness(kind, self._crd(crd_name(kind))):
             return Finding("FAILED", f"{problem} Install or upgrade the chart.")
         return Finding("ok", "The CRD is current.")

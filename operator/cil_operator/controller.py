@@ -4,17 +4,20 @@ import logging
 import threading
 import time
 from collections import Counter
+from collections.abc import Iterable
 from http import HTTPStatus
 
 from cil_operator.fleet import Fleet
 from cil_operator.kube import ApiError, Kube
+from cil_operator.loops import LoopReconciler
 from cil_operator.metrics import Metrics
 from cil_operator.owner import CRD, Address, Manifest
 from cil_operator.reconcile import Reconciler
+from cil_operator.recorder import Recorder
 from cil_operator.settings import Settings
 from cil_operator.stuck import free_if_podless
 from cil_operator.workqueue import WorkQueue
-from cil_runtime.api.resources import KINDS
+from cil_runtime.api.resources import KINDS, AnyResource, CILLoop
 from cil_runtime.crds.definitions import crd_name
 from cil_runtime.crds.staleness import staleness
 from cil_runtime.status.conditions import reason_of
@@ -35,7 +38,9 @@ class Controller:
         self.queue = WorkQueue()
         self.metrics = Metrics(self.fleet)
         self.metrics.queue_depth.set_function(self.queue.depth)
-        self._reconciler = Reconciler(self._kube, settings, self.fleet, self.metrics)
+        recorder = Recorder(self._kube, self.metrics)
+        self._reconciler = Reconciler(self._kube, settings, self.fleet, recorder)
+        self._loops = LoopReconciler(self._kube, self.fleet, recorder)
         self._errors_in_a_row: Counter[Address] = Counter()
         jobs = [self._keep_checking_crds, *[self._work] * settings.concurrency]
         self._threads = [threading.Thread(target=job, daemon=True) for job in jobs]
@@ -73,8 +78,9 @@ class Controller:
 
     def _reconcile(self, address: Address) -> float | None:
         """An error delays this resource, and no other."""
+        reconciler = self._reconciler if address.key.kind in KINDS else self._loops
         try:
-            delay = self._reconciler.reconcile(address)
+            delay = reconciler.reconcile(address)
         except Exception as error:
             self._errors_in_a_row[address] += 1
             count = self._errors_in_a_row[address]
@@ -91,7 +97,7 @@ class Controller:
 
     def _keep_checking_crds(self) -> None:
         while True:
-            stale = self._reconciler.stale_crds
+            stale = self._reconciler.stale_crds or self._loops.stale_crd
             time.sleep(_STALE_CRD_CHECK_SECONDS if stale else _CRD_CHECK_SECONDS)
             try:
                 self._check_crds()
@@ -99,11 +105,16 @@ class Controller:
                 log.warning("could not read the CRDs: %s", error)
 
     def _check_crds(self) -> None:
-        found = {kind: self._kube.get(CRD, None, crd_name(kind)) for kind in KINDS.values()}
-        problems = list(filter(None, (staleness(kind, crd) for kind, crd in found.items())))
-        remedy = "Upgrade the chart with crds.install=true, or apply crds/."
-        stale = " ".join([*problems, remedy]) if problems else None
+        stale = self._staleness(KINDS.values())
         if stale and stale != self._reconciler.stale_crds:
             log.error("no attempt will start: %s", stale)
         self._reconciler.stale_crds = stale
-        self.metrics.crds_stale.set(bool(stale))
+        # Datasets and runs don't need the loops' CRD.
+        self._loops.stale_crd = self._staleness([CILLoop])
+        self.metrics.crds_stale.set(bool(stale or self._loops.stale_crd))
+
+    def _staleness(self, kinds: Iterable[type[AnyResource]]) -> str | None:
+        found = {kind: self._kube.get(CRD, None, crd_name(kind)) for kind in kinds}
+        problems = list(filter(None, (staleness(kind, crd) for kind, crd in found.items())))
+        remedy = "Upgrade the chart with crds.install=true, or apply crds/."
+        return " ".join([*problems, remedy]) if problems else None

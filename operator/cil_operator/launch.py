@@ -63,12 +63,17 @@ def launch(
     except _NotOurs as taken:
         return because(StatusReason.NAME_CONFLICT, f"{taken} exists, and isn't this resource's.")
     except ApiError as error:
-        # A quota or a policy said no, or an admission webhook is down.
-        if error.status in _REFUSED or _DENIED.search(error.message):
-            return because(StatusReason.CREATION_REFUSED, error.message)
-        if error.status in _INVALID:
-            return because(Reason.INVALID_SETTINGS, f"The API server refused it: {error.message}")
-        raise
+        return refusal(error)
+
+
+def refusal(error: ApiError) -> Cause:
+    """Why the API server would not take an object. Any other error is raised again."""
+    # A quota or a policy said no, or an admission webhook is down.
+    if error.status in _REFUSED or _DENIED.search(error.message):
+        return because(StatusReason.CREATION_REFUSED, error.message)
+    if error.status in _INVALID:
+        return because(Reason.INVALID_SETTINGS, f"The API server refused it: {error.message}")
+    raise error
 
 
 def release(kube: Kube, owner: Owner, child: Child, *, dependents_first: bool) -> None:

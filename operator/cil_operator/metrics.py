@@ -9,7 +9,7 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from cil_operator.fleet import Entry, Fleet
-from cil_runtime.api.resources import KINDS
+from cil_runtime.api.resources import ALL_KINDS
 from cil_runtime.api.status import Phase
 from cil_runtime.reporting.collector import Readings, WorkloadCollector
 from cil_runtime.status.conditions import reason_of
@@ -38,7 +38,7 @@ class Metrics:
             ["kind"],
             registry=registry,
         )
-        for kind in KINDS:
+        for kind in ALL_KINDS:
             self.duration.labels(kind)
         self.queue_depth = Gauge(
             "cil_operator_queue_depth", "Resources waiting to be reconciled.", registry=registry
@@ -54,7 +54,7 @@ class Metrics:
 
     def _by_kind(self, name: str, description: str) -> Counter:
         counter = Counter(f"cil_operator_{name}", description, ["kind"], registry=self.registry)
-        for kind in KINDS:
+        for kind in ALL_KINDS:
             counter.labels(kind)
         return counter
 
@@ -76,7 +76,7 @@ class _FleetCollector(Collector):
             "cil_operator_resources", "Resources in each phase.", labels=["kind", "phase"]
         )
         tally = Tally((address.key.kind, entry.status.phase) for address, entry in entries.items())
-        for kind in KINDS:
+        for kind in ALL_KINDS:
             for phase in Phase:
                 totals.add_metric([kind, phase], tally[kind, phase])
         phases = GaugeMetricFamily(

@@ -7,7 +7,7 @@ from enum import StrEnum
 from typing import Any, NamedTuple
 
 from cil_runtime.api.base import digest_of
-from cil_runtime.api.resources import API_VERSION, KINDS, Key, Resource
+from cil_runtime.api.resources import ALL_KINDS, API_VERSION, KINDS, Key, Resource
 from cil_runtime.api.status import Attempt
 
 Manifest = dict[str, Any]
@@ -67,7 +67,9 @@ ROLE = ApiKind("rbac.authorization.k8s.io/v1", "Role", "roles")
 ROLE_BINDING = ApiKind("rbac.authorization.k8s.io/v1", "RoleBinding", "rolebindings")
 NETWORK_POLICY = ApiKind("networking.k8s.io/v1", "NetworkPolicy", "networkpolicies")
 CRD = ApiKind("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions")
-RESOURCE_KINDS = {name: ApiKind(API_VERSION, name, model.plural) for name, model in KINDS.items()}
+RESOURCE_KINDS = {
+    name: ApiKind(API_VERSION, name, model.plural) for name, model in ALL_KINDS.items()
+}
 
 
 class Address(NamedTuple):
@@ -168,5 +170,9 @@ class Owner:
         return {"apiVersion": kind.api_version, "kind": kind.kind, "metadata": metadata, **fields}
 
     def owns(self, body: Manifest) -> bool:
-        references = body["metadata"].get("ownerReferences", [])
-        return any(entry["uid"] == self.uid and entry.get("controller") for entry in references)
+        return is_owned_by(body, self.uid)
+
+
+def is_owned_by(body: Manifest, uid: str) -> bool:
+    references = body["metadata"].get("ownerReferences", [])
+    return any(entry["uid"] == uid and entry.get("controller") for entry in references)

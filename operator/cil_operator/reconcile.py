@@ -4,7 +4,6 @@ The order of the writes makes a crash between any two harmless. A child is creat
 names it, and is found again by its name. It is deleted only after status says why.
 """
 
-import logging
 from dataclasses import replace
 from datetime import UTC, datetime
 
@@ -16,13 +15,12 @@ from cil_operator.decisions.lifecycle import Resolution, decide, is_active
 from cil_operator.decisions.schedule import seconds_until_next_reconcile
 from cil_operator.decisions.summary import ROUTINE
 from cil_operator.fleet import Entry, Fleet
-from cil_operator.kube import ApiError, Kube
+from cil_operator.kube import Kube
 from cil_operator.launch import launch, release
 from cil_operator.manifests.access import build_report
-from cil_operator.manifests.event import build_event
-from cil_operator.metrics import Metrics
 from cil_operator.observe import Observer
-from cil_operator.owner import CONFIG_MAP, EVENT, RESOURCE_KINDS, Address, Manifest, Owner
+from cil_operator.owner import CONFIG_MAP, RESOURCE_KINDS, Address, Manifest, Owner
+from cil_operator.recorder import Recorder
 from cil_operator.settings import Settings
 from cil_runtime.api.errors import Reason
 from cil_runtime.api.resources import KINDS, dependencies
@@ -38,8 +36,6 @@ from cil_runtime.messages.report import PEER_KEY
 from cil_runtime.status.conditions import with_phase
 from cil_runtime.status.progress import seconds_left
 
-log = logging.getLogger(__name__)
-
 _STATUS_MODELS: dict[str, type[Status]] = {
     "CILDataset": DatasetStatus,
     "CILTrainingRun": TrainingStatus,
@@ -49,11 +45,11 @@ _STATUS_MODELS: dict[str, type[Status]] = {
 class Reconciler:
     """Safe to share between threads, as long as no two reconcile the same resource."""
 
-    def __init__(self, kube: Kube, settings: Settings, fleet: Fleet, metrics: Metrics) -> None:
+    def __init__(self, kube: Kube, settings: Settings, fleet: Fleet, recorder: Recorder) -> None:
         self._kube = kube
         self._settings = settings
         self._fleet = fleet
-        self._metrics = metrics
+        self._recorder = recorder
         self._observer = Observer(kube)
         self.stale_crds: str | None = None
         """While this says what the CRDs lack, no attempt is started."""
@@ -113,34 +109,14 @@ class Reconciler:
         owner = seen.owner
         if resolution.clear_peer:
             self._kube.patch(CONFIG_MAP, owner.namespace, owner.name, {"data": {PEER_KEY: None}})
-        self._write_status(body, seen.status, resolution.status)
+        self._recorder.write_status(body, seen.status, resolution.status)
         for cause in resolution.events:
-            self._announce(owner, cause, resolution.status, now)
+            warning, attempt = cause.reason not in ROUTINE, resolution.status.attempts
+            self._recorder.announce(body, cause, now, warning=warning, attempt=attempt)
         if resolution.release and (child := seen.new_child or seen.child):
             release(self._kube, owner, child, dependents_first=resolution.dependents_first)
         if seen.report_deleted and is_active(resolution.status):
             self._kube.create(CONFIG_MAP, build_report(owner))
-
-    def _write_status(self, body: Manifest, old: Status, new: Status) -> None:
-        """The one place where status is written. It fails if the resource has changed since."""
-        if new != old:
-            updated = {**body, "status": new.to_json()}
-            self._kube.replace(RESOURCE_KINDS[body["kind"]], updated, "status")
-            self._metrics.status_writes.labels(body["kind"]).inc()
-
-    def _announce(self, owner: Owner, cause: Cause, status: Status, now: datetime) -> None:
-        warning = cause.reason not in ROUTINE
-        context = {
-            "resource": str(owner.resource.key),
-            "namespace": owner.namespace,
-            "attempt": status.attempts,
-        }
-        level = logging.WARNING if warning else logging.INFO
-        log.log(level, "%s: %s", cause.reason, cause.message, extra=context)
-        try:
-            self._kube.create(EVENT, build_event(owner, cause, now, warning=warning))
-        except ApiError as error:
-            log.warning("could not record an Event: %s", error, extra=context)
 
     def _refuse(
         self, address: Address, body: Manifest, old: Status, error: ValidationError, now: datetime
@@ -150,5 +126,5 @@ class Reconciler:
         message = f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}"
         cause = because(Reason.INVALID_SETTINGS, message)
         new = with_phase(old, Phase.FAILED, cause, body["metadata"]["generation"], now)
-        self._write_status(body, old, new)
+        self._recorder.write_status(body, old, new)
         self._fleet.put(address, Entry(new, []))

@@ -31,13 +31,14 @@ def build_dashboard() -> model.Dashboard:
     return build_frame(
         "cil-fleet",
         "Fleet",
-        "Every CILDataset and CILTrainingRun, and the operator's health.",
+        "Every dataset, run and loop, and the operator's health.",
         [
             build_variable("namespace", "Namespace", "cil_resource_phase", many=True),
             build_variable("name", "Resource", names, many=True),
         ],
         {
             "Resources": [*_build_counts(), *_build_tables()],
+            "Loops": _build_loops(),
             "Throughput": _build_throughput(),
             "Operator, over all namespaces": _build_operator(),
         },
@@ -48,7 +49,7 @@ def _build_counts() -> list[Any]:
     counts = [
         build_figure(
             phase,
-            f"Datasets and runs whose phase is {phase}.",
+            f"Datasets, runs and loops whose phase is {phase}.",
             f'sum(max by (kind, namespace, name) (cil_resource_phase{{phase="{phase}", '
             f"{_CHOSEN}}}))",
             red_from=1 if phase == "Failed" else None,
@@ -75,13 +76,14 @@ def _build_tables() -> list[Any]:
     ]
 
 
-def _build_table(title: str, kind: str, details: str, results: list[_Column]) -> table.Panel:
+def _build_table(title: str, kind: str, details: str | None, results: list[_Column]) -> table.Panel:
     """One line for each resource of a kind, whose name links to the dashboard `details`."""
     of_kind = f'{{kind="{kind}", {_CHOSEN}}}'
     words = ("phase", "reason")
     columns = [
         _Column("Progress", f"cil_resource_progress_ratio{of_kind}", "percentunit"),
-        _Column("Failures", f"cil_resource_failures{of_kind}"),
+        # A loop has no attempts of its own.
+        *([_Column("Failures", f"cil_resource_failures{of_kind}")] if details else []),
         *results,
     ]
     queries = [
@@ -89,7 +91,8 @@ def _build_table(title: str, kind: str, details: str, results: list[_Column]) ->
         *(f"{_EACH} ({column.series})" for column in columns),
     ]
     panel = table.Panel().title(title).datasource(DATASOURCE).span(24).height(8)
-    panel.description("A name opens that resource's dashboard.").filterable(True)
+    about = "A name opens that resource's dashboard." if details else "Rounds are listed above."
+    panel.description(about).filterable(True)
     for number, expr in enumerate(queries):
         panel.with_target(build_query(number, expr).instant().format(PromQueryFormat.TABLE))
 
@@ -110,7 +113,7 @@ def _build_table(title: str, kind: str, details: str, results: list[_Column]) ->
     return panel
 
 
-def _decorate(panel: table.Panel, details: str) -> None:
+def _decorate(panel: table.Panel, details: str | None) -> None:
     url = (
         f"/d/{details}?${{datasource:queryparam}}&${{__url_time_range}}"
         "&var-namespace=${__data.fields.Namespace}&var-name=${__data.fields.Name}"
@@ -121,7 +124,31 @@ def _decorate(panel: table.Panel, details: str) -> None:
         model.DynamicConfigValue("mappings", [model.ValueMap(colours)]),
         model.DynamicConfigValue("custom.cellOptions", {"type": "color-text"}),
     ]
-    panel.override_by_name("Name", [link]).override_by_name("Phase", coloured)
+    if details:
+        panel.override_by_name("Name", [link])
+    panel.override_by_name("Phase", coloured)
+
+
+def _build_loops() -> list[Any]:
+    def score(measure: str, which: str) -> str:
+        return f'cil_loop_{measure}{{round="{which}", {_CHOSEN}}}'
+
+    def curve(title: str, measure: str, **options: Any) -> Any:
+        about = "Of each loop's latest finished round, on validation scenes."
+        queries = {"{{namespace}}/{{name}}": f"{_EACH} ({score(measure, 'latest')})"}
+        return build_graph(title, about, queries, width=12, **options)
+
+    columns = [
+        _Column("Rounds", f"cil_loop_finished_rounds{{{_CHOSEN}}}"),
+        _Column("Best round", f"cil_loop_best_round{{{_CHOSEN}}}"),
+        _Column("Best return", score("mean_return", "best")),
+        _Column("Best success", score("success_ratio", "best"), "percentunit"),
+    ]
+    return [
+        _build_table("Loops", "CILLoop", None, columns),
+        curve("Return over rounds", "mean_return", signed=True),
+        curve("Success over rounds", "success_ratio", unit="percentunit"),
+    ]
 
 
 def _build_throughput() -> list[Any]:

@@ -1,4 +1,4 @@
-"""A two-round chain under restricted Pod Security, with awkward text, an upgrade and growth."""
+"""A chain that ends in a loop, under restricted Pod Security: awkward text, upgrade, growth."""
 
 import io
 import json
@@ -17,6 +17,7 @@ from tests.harness.control_plane import (
 )
 from tests.harness.datasets import make_dataset
 from tests.harness.lab import PATIENCE, Lab, build, operator_pod, until
+from tests.harness.loops import loop
 
 pytestmark = pytest.mark.chaos
 # A shell would expand or split each part, and the kubelet would expand $(HOME).
@@ -32,20 +33,11 @@ def chain(lab):
     return (
         dataset(LONG_NAME, **RECIPE, **small, storage=lab.storage(TEXT, scenesPerShard=2)),
         training_run("one", datasets=[{"name": LONG_NAME}], storage=lab.storage("one"), **quick),
-        dataset(
-            "two",
-            **RECIPE,
-            **small,
-            seed=1,
-            policy={"trainingRun": "one"},
-            storage=lab.storage("two-data"),
-        ),
-        training_run(
-            "two",
-            datasets=[{"name": LONG_NAME}, {"name": "two"}],
+        loop(
+            dataset=RECIPE | small,
+            training={"datasets": [{"name": LONG_NAME}], **small},
             initFrom={"trainingRun": "one"},
-            storage=lab.storage("two"),
-            **quick,
+            storage=lab.storage("loop"),
         ),
     )
 
@@ -60,7 +52,7 @@ def upgrade_chart(cluster, mark):
 @pytest.fixture(scope="module")
 def rounds(cluster, minio):
     with closing(Lab(cluster, minio, "restricted")) as lab:
-        data, run, second_data, second_run = map(lab.start, chain(lab))
+        data, run, later = map(lab.start, chain(lab))
         head = data.pod("head")
         upgrade_chart(cluster, lab.namespace)
         head_after_upgrade = data.pod("head")
@@ -74,8 +66,7 @@ def rounds(cluster, minio):
             first_shards=first_shards,
             first_run=first_run,
             grown=data.end(),
-            second=second_data.end(),
-            second_run=second_run.end(),
+            loop=later.end(),
             first_run_later=run.status,
         )
 
@@ -91,12 +82,28 @@ def test_shell_characters_arrive_as_text(rounds):
     assert list(rounds.first_run["evaluation"]["tasks"]) == [TEXT]
 
 
-def test_the_first_policy_drives_the_second_round(rounds):
-    identity = json.loads(rounds.lab.read("two-data", "manifest.json"))["identity"]
-    assert identity["policyDigest"] == rounds.first_run["weightsDigest"]
-    trained_on = rounds.second_run["counters"]["sampler_frames"]
-    assert trained_on > rounds.first_run["counters"]["sampler_frames"]
-    assert rounds.second_run["weightsDigest"] != rounds.first_run["weightsDigest"]
+def stored(rounds, key):
+    return json.loads(rounds.lab.read("loop", key))
+
+
+def test_each_policy_drives_the_next_round_of_the_loop(rounds):
+    digests = [each["weightsDigest"] for each in (rounds.first_run, *rounds.loop["history"])]
+    assert len(set(digests)) == 3
+    for number, earlier in enumerate(digests[:2], 1):
+        manifest = stored(rounds, f"rounds/{number:03d}/dataset/manifest.json")
+        run = stored(rounds, f"rounds/{number:03d}/run/run.json")
+        assert manifest["identity"]["policyDigest"] == run["initFrom"] == earlier
+        # It may have started before the named dataset grew, or after.
+        assert run["datasets"][0]["scenes"] in (4, 7)
+        assert run["datasets"][-1]["contentDigest"] == manifest["contentDigest"]
+
+
+def test_the_stored_loop_agrees_with_its_status(rounds):
+    record, status = stored(rounds, "loop.json"), rounds.loop
+    best = record["history"][record["bestRound"] - 1]
+    assert (status["round"], len(record["history"])) == (2, 2)
+    assert (status["bestRound"], status["weightsDigest"]) == (best["round"], best["weightsDigest"])
+    assert status["policyUri"].endswith(f"/loop/rounds/{best['round']:03d}/run/policy")
 
 
 def test_growth_simulates_only_the_new_scenes(rounds, tmp_path):

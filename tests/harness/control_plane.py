@@ -168,12 +168,13 @@ class Operator:
 
 
 class Workload:
-    """A resource that has been applied."""
+    """A resource that has been applied, here or by a loop."""
 
     def __init__(self, api, namespace, manifest):
         self.api, self.namespace, self.kind = api, namespace, manifest["kind"]
         metadata = {**manifest["metadata"], "namespace": namespace}
-        self.body = api.create({**manifest, "metadata": metadata})
+        exists = "uid" in metadata
+        self.body = manifest if exists else api.create({**manifest, "metadata": metadata})
         self.selector = f"cil.dev/owner-uid={self.body['metadata']['uid']}"
 
     @property

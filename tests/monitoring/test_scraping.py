@@ -14,13 +14,16 @@ from prometheus_client.parser import text_string_to_metric_families
 from cil_operator.fleet import Entry, Fleet
 from cil_operator.metrics import Metrics
 from cil_operator.owner import Address
-from cil_runtime.api.resources import Key
-from cil_runtime.api.status import Attempt, Phase, Status
+from cil_runtime.api.resources import CILLoop, Key
+from cil_runtime.api.status import Attempt, Phase, Status, TrainingStatus
 from cil_runtime.datasets import open_dataset
-from cil_runtime.messages.metrics import COUNTER_KEYS, GAUGE_KEYS, LOOP_GAUGES
+from cil_runtime.loops.expansion import expand
+from cil_runtime.loops.rounds import stage_keys
+from cil_runtime.messages.metrics import COUNTER_KEYS, GAUGE_KEYS
 from tests.harness.apiserver import eventually, free_port
 from tests.harness.command import cil_json
 from tests.harness.dashboards import ask, dashboard_queries, queries_without_data
+from tests.harness.loops import loop
 
 pytestmark = [pytest.mark.slow, pytest.mark.prometheus]
 
@@ -34,7 +37,7 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def statuses(folder):
-    """By kind, after an undisturbed run on two workers and two ranks. Both have one name."""
+    """By kind, after an undisturbed run on two workers and two ranks. All have one name."""
     specs = {
         "CILDataset": {
             "simulator": {"name": "toy"},
@@ -58,7 +61,16 @@ def statuses(folder):
         for kind, spec in specs.items()
     ]
     results = cil_json("run", "-", stdin=yaml.safe_dump_all(resources), cwd=folder)
-    return {r["kind"]: Status.model_validate(r["status"], extra="ignore") for r in results}
+    found = {r["kind"]: Status.model_validate(r["status"], extra="ignore") for r in results}
+    return found | {"CILLoop": loop_status(results[1]["status"])}
+
+
+def loop_status(run):
+    """Of a loop whose only round is that run."""
+    resource = CILLoop.model_validate(loop(rounds=1))
+    status = TrainingStatus.model_validate({"validation": run["evaluation"]} | run, extra="ignore")
+    statuses = {stage_keys(resource, 1)[1]: status}
+    return expand(resource, statuses).status_at(1, datetime.now(UTC))
 
 
 def show(fleet, statuses, name=NAME):
@@ -69,7 +81,7 @@ def show(fleet, statuses, name=NAME):
 def just_started(status):
     now = datetime.now(UTC)
     attempt = Attempt(child="child", spec_digest="", generation=1, progressed_at=now)
-    counters = dict.fromkeys(status.counters, 0)
+    counters = dict.fromkeys(status.counters or {}, 0)
     changes = {"phase": Phase.RUNNING, "latest_attempt": attempt, "counters": counters}
     return status.model_copy(update=changes | {"gauges": None})
 
@@ -90,9 +102,8 @@ def test_promtool_finds_nothing_wrong(page):
 
 
 def test_the_workloads_report_the_whole_catalogue(statuses):
-    assert {key for status in statuses.values() for key in status.counters} == COUNTER_KEYS
-    reported = GAUGE_KEYS - {key for family in LOOP_GAUGES for key in family.keys}
-    assert {key for status in statuses.values() for key in status.gauges} == reported
+    assert {key for status in statuses.values() for key in status.counters or {}} == COUNTER_KEYS
+    assert {key for status in statuses.values() for key in status.gauges} == GAUGE_KEYS
 
 
 def test_the_counters_equal_the_truth(page, folder):
@@ -173,5 +184,5 @@ def test_every_dashboard_query_has_data_and_only_of_the_chosen_resource(statuses
     answers = {query.where: ask(query, get, start, time.time()) for query in queries}
     size = statuses["CILDataset"].gauges["writer_committed_bytes"]
     assert answers["cil-fleet: Stored [A]"] == answers["cil-dataset: Size [A]"] == [size]
-    assert answers["cil-fleet: Succeeded [A]"] == [2]
+    assert answers["cil-fleet: Succeeded [A]"] == [3]
     assert answers["cil-training-run: $name"] == [NAME]

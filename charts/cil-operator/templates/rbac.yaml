@@ -4,14 +4,18 @@
 
 {{- define "cil.rules" -}}
 - apiGroups: [cil.dev]
-  resources: [cildatasets, ciltrainingruns]
+  resources: [cildatasets, ciltrainingruns, cilloops]
   verbs: [get, list, watch]
+# The rounds of a loop.
 - apiGroups: [cil.dev]
-  resources: [cildatasets/status, ciltrainingruns/status]
+  resources: [cildatasets, ciltrainingruns]
+  verbs: [create, update, delete]
+- apiGroups: [cil.dev]
+  resources: [cildatasets/status, ciltrainingruns/status, cilloops/status]
   verbs: [update]
 # Some clusters ask for this before an owner reference may block its owner's deletion.
 - apiGroups: [cil.dev]
-  resources: [cildatasets/finalizers, ciltrainingruns/finalizers]
+  resources: [cildatasets/finalizers, ciltrainingruns/finalizers, cilloops/finalizers]
   verbs: [update]
 - apiGroups: [ray.io]
   resources: [rayjobs]

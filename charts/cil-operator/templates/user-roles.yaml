@@ -13,6 +13,6 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-{{ $role }}: "true"
 rules:
   - apiGroups: [cil.dev]
-    resources: [cildatasets, ciltrainingruns]
+    resources: [cildatasets, ciltrainingruns, cilloops]
     verbs: {{ toJson $verbs }}
 {{- end }}

@@ -2,22 +2,21 @@
 
 from datetime import datetime
 
-from cil_operator.owner import EVENT, Manifest, Owner
+from cil_operator.owner import EVENT, Manifest
 from cil_runtime.api.status import Cause
 
 
-def build_event(owner: Owner, cause: Cause, now: datetime, *, warning: bool) -> Manifest:
-    resource = owner.resource
+def build_event(resource: Manifest, cause: Cause, now: datetime, *, warning: bool) -> Manifest:
+    metadata = resource["metadata"]
+    stem = metadata["name"][:40].rstrip("-.")
     return {
         "apiVersion": EVENT.api_version,
         "kind": EVENT.kind,
-        "metadata": {"generateName": f"{owner.name}.", "namespace": owner.namespace},
+        "metadata": {"generateName": f"{stem}.", "namespace": metadata["namespace"]},
         "involvedObject": {
-            "apiVersion": resource.api_version,
-            "kind": resource.kind,
-            "namespace": owner.namespace,
-            "name": resource.metadata.name,
-            "uid": owner.uid,
+            "apiVersion": resource["apiVersion"],
+            "kind": resource["kind"],
+            **{field: metadata[field] for field in ("namespace", "name", "uid")},
         },
         "type": "Warning" if warning else "Normal",
         "reason": cause.reason,
