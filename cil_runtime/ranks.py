@@ -35,8 +35,15 @@ class Ranks:
             dist.all_reduce(values)
         return values
 
+    def broadcast(self, values: Tensor) -> None:
+        """Give every rank the values of rank 0, in place."""
+        if self._store is not None:
+            dist.broadcast(values, src=0)
+
     def total(self, values: Mapping[str, float]) -> dict[str, float]:
         """Add up named numbers. Every rank gives the same names in the same order."""
+        if self._store is None:
+            return dict(values)
         summed = self.sum(torch.tensor(list(values.values()), dtype=torch.float64))
         return dict(zip(values, summed.tolist(), strict=True))
 
@@ -56,14 +63,14 @@ class Ranks:
             failed[self.rank], error = 1, own
         if self.sum(failed).any():
             text = json.dumps([error.reason, error.message]) if error else ""
-            reason, message = json.loads(self._broadcast(text, source=int(failed.argmax())))
+            reason, message = json.loads(self._share_text(text, source=int(failed.argmax())))
             raise CilError(Reason(reason), message) from error
 
     def lead(self, action: Callable[[], str]) -> str:
         """Run `action` on rank 0 alone, and give every rank its answer or its `CilError`."""
         with self.together():
             answer = "" if self.rank else action()
-        return answer if self._store is None else self._broadcast(answer, source=0)
+        return answer if self._store is None else self._share_text(answer, source=0)
 
     def share_out(self, count: int, work: Callable[[int], None]) -> None:
         """Call `work` on each of `range(count)`, on whichever rank is free first.
@@ -85,7 +92,7 @@ class Ranks:
                 self._store.add(key, count)
                 raise
 
-    def _broadcast(self, text: str, source: int) -> str:
+    def _share_text(self, text: str, source: int) -> str:
         own = text.encode() if self.rank == source else b""
         data = bytearray(own.ljust(int(self.sum(torch.tensor([len(own)])))))
         dist.broadcast(torch.frombuffer(data, dtype=torch.uint8), src=source)

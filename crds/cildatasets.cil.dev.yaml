@@ -183,6 +183,18 @@ spec:
                 x-kubernetes-validations:
                 - rule: self == oldSelf
                   message: 'can''t be changed: it decides what is stored. Make a new resource instead'
+              discount:
+                type: number
+                exclusiveMaximum: true
+                exclusiveMinimum: true
+                description: 'Makes a score a whole return: discounted by this for each decision, and
+                  ended by the critic of spec.policy. Unset, a score is the plain sum of the branch''s
+                  rewards.'
+                minimum: 0
+                maximum: 1
+                x-kubernetes-validations:
+                - rule: self == oldSelf
+                  message: 'can''t be changed: it decides what is stored. Make a new resource instead'
               suspend:
                 type: boolean
                 default: false
@@ -549,6 +561,8 @@ spec:
             - rule: '!has(self.workers.maxReplicas) || !has(self.pod.serviceAccountName) || self.pod.serviceAccountName.matches(''^[a-z].{0,49}$'')'
               message: with workers.maxReplicas, pod.serviceAccountName must start with a letter and have
                 at most 50 characters
+            - rule: has(self.discount) == has(oldSelf.discount)
+              message: 'discount can''t be changed: it decides what is stored. Make a new resource instead'
             - rule: has(self.policy) == has(oldSelf.policy)
               message: 'policy can''t be changed: it decides what is stored. Make a new resource instead'
           status:

@@ -4,7 +4,6 @@ from collections.abc import Iterable
 
 import numpy as np
 from numpy.typing import NDArray
-from torch import Tensor
 
 from cil_runtime.api.results import Evaluation
 from cil_runtime.branching.player import ScenePlayer
@@ -16,41 +15,40 @@ from cil_runtime.ranks import Ranks
 from cil_runtime.runs.record import open_run
 from cil_runtime.simulators.check import random_action
 from cil_runtime.simulators.registry import create_simulator
-from cil_runtime.spaces import Action, Observation
+from cil_runtime.spaces import Action, Actions, Observation
 
 _CALIBRATION_SCENES = 200
 
 
-class Forgetful(Policy):
-    """The same weights, with the GRU reset at every step."""
-
-    def act(
-        self, task: str, observation: Observation, state: Tensor, rng: object = None
-    ) -> tuple[Action, Tensor]:
-        return super().act(task, observation, self.initial_state())
-
-
-class Random(Policy):
-    """Uniform over all actions."""
+class Control(Policy):
+    """A copy of a policy, for a subclass to change how it acts."""
 
     def __init__(self, policy: Policy) -> None:
-        super().__init__(policy.model)
+        super().__init__(policy.config, policy.network.state_dict())
         self._rng = np.random.default_rng(0)
 
-    def act(
-        self, task: str, observation: Observation, state: Tensor, rng: object = None
-    ) -> tuple[Action, Tensor]:
-        return random_action(self.model.config.action_spec, self._rng), state
+
+class Forgetful(Control):
+    """The same weights, with the GRU reset at every step."""
+
+    def act_batch(self, task, seen, state, rngs=None):
+        return super().act_batch(task, seen, self.initial_state(len(seen.mask)))
 
 
-class Still(Policy):
+class Random(Control):
+    """Uniform over all actions."""
+
+    def act_batch(self, task, seen, state, rngs=None):
+        spec = self.config.action_spec
+        return Actions.of([random_action(spec, self._rng) for _ in seen.mask]), state
+
+
+class Still(Control):
     """All coordinates zero, which beats random actions wherever control has a cost."""
 
-    def act(
-        self, task: str, observation: Observation, state: Tensor, rng: object = None
-    ) -> tuple[Action, Tensor]:
-        zeros = np.zeros(self.model.config.action_spec.max_coordinates, np.float32)
-        return Action(0, 0, zeros), state
+    def act_batch(self, task, seen, state, rngs=None):
+        zeros = np.zeros(self.config.action_spec.max_coordinates, np.float32)
+        return Actions.of([Action(0, 0, zeros)] * len(seen.mask)), state
 
 
 def measure(dataset_uri: str, run_uri: str) -> dict[str, float]:
@@ -72,11 +70,11 @@ def measure(dataset_uri: str, run_uri: str) -> dict[str, float]:
 
     players = {"policy": policy, "random": Random(policy)}
     if simulator.success_reward is None:
-        players["zero action"] = Still(policy.model)
+        players["zero action"] = Still(policy)
         return {f"return, {name}": play(player).mean_return for name, player in players.items()}
-    players["GRU reset"] = Forgetful(policy.model)
+    players["GRU reset"] = Forgetful(policy)
     figures = {f"success, {name}": 100 * (play(p).success_rate or 0) for name, p in players.items()}
-    if count := policy.model.config.settings.quantiles:
+    if count := policy.config.settings.quantiles:
         # The scenes that the dataset would get next if it grew.
         unseen = range(manifest.scene_count, manifest.scene_count + _CALIBRATION_SCENES)
         player = ScenePlayer(simulator, recipe)

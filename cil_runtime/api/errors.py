@@ -20,6 +20,7 @@ class Reason(StrEnum):
     DAMAGED_DATA = "DamagedData"
     NOT_REPRODUCIBLE = "NotReproducible"
     SIMULATOR_FAILED = "SimulatorFailed"
+    NETWORK_FAILED = "NetworkFailed"
     NON_FINITE_LOSS = "NonFiniteLoss"
     STORAGE_UNAVAILABLE = "StorageUnavailable"
     CONCURRENT_WRITER = "ConcurrentWriter"

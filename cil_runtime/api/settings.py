@@ -59,6 +59,9 @@ class DatasetSettings(Struct):
     """Further decisions played after a candidate, whose rewards add to its score."""
     candidates: CandidateMix = CandidateMix()
     """The relative share of each type of candidate."""
+    discount: float | None = Field(default=None, gt=0, lt=1)
+    """Makes a score a whole return: discounted by this for each decision, and ended by the critic
+    of spec.policy. Unset, a score is the plain sum of the branch's rewards."""
 
 
 class SamplerSettings(Struct):
@@ -83,8 +86,17 @@ class SelectionSettings(Struct):
     """Rows kept with a negative advantage. Unset, it follows from k."""
 
 
+class EncoderSettings(Struct):
+    """Your own encoder for the default network."""
+
+    name: str = Field(min_length=1, max_length=253)
+    """An entry point of the group cil.encoders, or an import path `module:Class`."""
+    options: dict[str, Any] = {}
+    """The encoder's own settings."""
+
+
 class ModelSettings(Struct):
-    """The network's shape."""
+    """The default network's shape, or another network."""
 
     hidden: int = Field(default=96, ge=4, le=8192)
     """The width of the encoders and the GRU."""
@@ -96,12 +108,33 @@ class ModelSettings(Struct):
     """An odd number of value quantiles, or 0 for none."""
     conditioned_critic: bool = False
     """Shift the critic by the trunk's noise, through a learned slope."""
+    encoder: EncoderSettings | None = None
+    """Your own encoder, in front of the default network's memory and heads."""
+    name: str | None = Field(default=None, min_length=1, max_length=253)
+    """A whole network: mlp, an entry point of the group cil.networks, or an import path."""
+    options: dict[str, Any] | None = None
+    """The named network's own settings."""
 
     rules = (
         Rule(
             "quantiles must be odd, or 0",
             cel="self.quantiles == 0 || self.quantiles % 2 == 1",
             holds=lambda self: self.quantiles == 0 or self.quantiles % 2 == 1,
+        ),
+        Rule(
+            "options needs name",
+            cel="has(self.name) || !has(self.options)",
+            holds=lambda self: self.name is not None or self.options is None,
+        ),
+        Rule(
+            "a network given by name takes only options; the other fields shape the default one",
+            cel="!has(self.name) || (!has(self.encoder) && self.hidden == 96 && self.layers == 1 "
+            "&& self.beta == 'meanConcentration' && self.quantiles == 0 "
+            "&& !self.conditionedCritic)",
+            holds=lambda self: (
+                self.name is None
+                or self.model_dump(exclude_defaults=True).keys() <= {"name", "options"}
+            ),
         ),
     )
 
@@ -143,12 +176,16 @@ class TrainingSettings(Struct):
     """AdamW's weight decay."""
     max_gradient_norm: float = Field(default=1.0, gt=0, le=1e6)
     """Gradients are scaled down to this norm."""
+    gradient_accumulation: int | None = Field(default=None, ge=1, le=4096)
+    """Windows whose gradients are added up for one step. Unset, 1."""
+    precision: Literal["float32", "bfloat16"] | None = None
+    """What the forward pass of training computes in. Weights stay float32. Unset, float32."""
     sampler: SamplerSettings = SamplerSettings()
     """How frames are dealt into steps."""
     selection: SelectionSettings = SelectionSettings()
     """Which rows of each group reach the loss."""
     model: ModelSettings = ModelSettings()
-    """The network's shape."""
+    """The default network's shape, or another network."""
     validation: ValidationSettings = ValidationSettings()
     """How a checkpoint is chosen."""
     evaluation: EvaluationSettings = EvaluationSettings()

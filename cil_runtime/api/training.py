@@ -36,6 +36,8 @@ class TrainingWorkers(Struct):
     """Each pod's resources. With GPUs, training uses CUDA and NCCL."""
     cache_megabytes: int = Field(default=256, ge=1, le=1_000_000)
     """The memory that each rank may spend on decoded scenes, in millions of bytes."""
+    compile: bool | None = None
+    """Train through torch.compile, which needs a C++ compiler in the image."""
 
     @property
     def gpus_per_pod(self) -> int:

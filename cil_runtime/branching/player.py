@@ -20,7 +20,7 @@ from cil_runtime.formats.recipes import DatasetRecipe
 from cil_runtime.simulators import contract
 from cil_runtime.simulators.contract import require, stack_actions, stack_observations
 from cil_runtime.simulators.protocol import Simulator
-from cil_runtime.simulators.seeds import scene_seed
+from cil_runtime.simulators.seeds import scene_seed, scenes_named
 from cil_runtime.spaces import Action, Observation
 
 if TYPE_CHECKING:
@@ -56,7 +56,11 @@ class _Frame(NamedTuple):
 
 
 class ScenePlayer:
-    """Makes and replays the scenes of one recipe on one live simulator."""
+    """Makes and replays the scenes of one recipe on one live simulator, a branch at a time.
+
+    It plays the recipes that have neither a policy nor a discount, and the first release's
+    policies.
+    """
 
     def __init__(
         self, simulator: Simulator, recipe: DatasetRecipe, policy: "Policy | None" = None
@@ -68,6 +72,9 @@ class ScenePlayer:
         self._policy = policy
         self._counts = apportion(recipe.candidates, recipe.k - 1, policy is not None)
 
+    def play_many(self, task: str, indices: range) -> list[Scene]:
+        return [self.play(task, index) for index in indices]
+
     def play(self, task: str, index: int) -> Scene:
         """The trunk ends at success, at termination, or after `maxFramesPerScene` frames."""
         seed = scene_seed("train", self._recipe.seed, task, index)
@@ -76,7 +83,7 @@ class ScenePlayer:
         driver = self._driver(task)
         frames: list[_Frame] = []
         steps = 0
-        with _naming_scene(task, index):
+        with naming_scenes(task, [index]):
             proposer = Proposer(self._simulator, self._recipe.candidates.spread, rng)
             observation = self._simulator.reset(task, seed)
             require(contract.observation_faults(observation, self._simulator.schema))
@@ -96,7 +103,7 @@ class ScenePlayer:
 
     def replay(self, scene: Scene, frame: int, order: Sequence[int]) -> Branches:
         """Simulate a stored group again, its rows in `order`. The result is in stored order."""
-        with _naming_scene(scene.task, scene.index):
+        with naming_scenes(scene.task, [scene.index]):
             self._simulator.reset(scene.task, scene.seed)
             driver = self._driver(scene.task)
             if driver:
@@ -196,14 +203,16 @@ class ScenePlayer:
 
 
 @contextmanager
-def _naming_scene(task: str, index: int) -> Iterator[None]:
+def naming_scenes(task: str, indices: Sequence[int]) -> Iterator[None]:
     try:
         yield
     except Exception as error:
+        if isinstance(error, CilError) and error.reason is Reason.NETWORK_FAILED:
+            raise
         # A simulator's own CilError already says whether it is the user's settings that are wrong.
         reason = error.reason if isinstance(error, CilError) else Reason.SIMULATOR_FAILED
         raise CilError(
             reason,
-            f"the simulator failed in task {task!r}, scene {index}: "
+            f"the simulator failed in task {task!r}, {scenes_named(indices)}: "
             f"{type(error).__name__}: {error}",
         ) from error

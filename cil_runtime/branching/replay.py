@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.api.location import Location
 from cil_runtime.branching.start import start_player
-from cil_runtime.datasets import Dataset, DatasetManifest, Scene, Shard
+from cil_runtime.datasets import Dataset, DatasetManifest, Shard
 from cil_runtime.datasets.digests import branch_arrays
 from cil_runtime.datasets.scene import Branches
 from cil_runtime.datasets.shards import current_platform
@@ -24,7 +24,7 @@ def replay_groups(dataset: Dataset, count: int, policy: Location | None) -> Iter
     Groups are spread evenly over the tasks, and their candidates are played in a shuffled order.
     """
     identity = dataset.manifest.identity
-    player, here = start_player(identity.recipe, policy)
+    player, here = start_player(identity.recipe, policy, identity)
     if changed := differences(identity, here):
         raise CilError(
             Reason.FINGERPRINT_MISMATCH,
@@ -36,7 +36,7 @@ def replay_groups(dataset: Dataset, count: int, policy: Location | None) -> Iter
         groups = [(s, frame) for s in dataset.read_shard(shard) for frame in range(s.frames)]
         for scene, frame in map(groups.__getitem__, positions):
             order = rng.sample(range(identity.recipe.k), identity.recipe.k)
-            unlike = _unlike(_group(scene, frame), player.replay(scene, frame, order))
+            unlike = _unlike(scene.branches[frame], player.replay(scene, frame, order))
             if not unlike:
                 yield None
                 continue
@@ -65,18 +65,6 @@ def _choose(
             inside = chosen[np.searchsorted(chosen, end - size) : np.searchsorted(chosen, end)]
             if len(inside):
                 yield shard, (inside - (end - size)).tolist()
-
-
-def _group(scene: Scene, frame: int) -> Branches:
-    whole = scene.branches
-    return Branches(
-        reward=whole.reward[frame],
-        score=whole.score[frame],
-        success=None if whole.success is None else whole.success[frame],
-        terminated=whole.terminated[frame],
-        next_observation=whole.next_observation[frame],
-        next_expert=whole.next_expert and whole.next_expert[frame],
-    )
 
 
 def _unlike(stored: Branches, replayed: Branches) -> list[str]:

@@ -58,7 +58,9 @@ def scores_of(group: Sequence[Branch]) -> NDArray[np.float64]:
     return group_scores(totals, np.array(success)) if len(set(success)) > 1 else totals
 
 
-def group_scores(totals: NDArray[np.float64], success: NDArray[np.bool_]) -> NDArray[np.float64]:
+def group_scores(
+    totals: NDArray[np.float64], success: NDArray[np.bool_], size: float | None = None
+) -> NDArray[np.float64]:
     """The totals, with all successes raised alike if that is needed to beat every failure.
 
     A shaped reward can pay more for hovering near the goal than for a detour that reaches it.
@@ -68,5 +70,5 @@ def group_scores(totals: NDArray[np.float64], success: NDArray[np.bool_]) -> NDA
     shortfall = totals[~success].max() - totals[success].min()
     if shortfall < 0:
         return totals
-    margin = _SUCCESS_MARGIN * max(1.0, np.abs(totals).max())
+    margin = _SUCCESS_MARGIN * (size or max(1.0, np.abs(totals).max()))
     return np.asarray(totals + success * (shortfall + margin))

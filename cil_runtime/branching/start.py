@@ -2,7 +2,9 @@
 
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.api.location import Location
-from cil_runtime.branching.player import GENERATOR_VERSION, ScenePlayer
+from cil_runtime.branching import lanes, player
+from cil_runtime.branching.lanes import LanePlayer, lanes_for
+from cil_runtime.branching.player import ScenePlayer
 from cil_runtime.datasets.manifest import DatasetIdentity
 from cil_runtime.formats.recipes import DatasetRecipe
 from cil_runtime.simulators.contract import declaration_faults
@@ -10,9 +12,12 @@ from cil_runtime.simulators.registry import create_simulator
 
 
 def start_player(
-    recipe: DatasetRecipe, policy_at: Location | None
-) -> tuple[ScenePlayer, DatasetIdentity]:
-    """A player in this process, and the identity of the scenes that it would make."""
+    recipe: DatasetRecipe, policy_at: Location | None, begun: DatasetIdentity | None = None
+) -> tuple[ScenePlayer | LanePlayer, DatasetIdentity]:
+    """A player in this process, and the identity of the scenes that it would make.
+
+    A dataset that has been `begun` goes on being played in the way that it was.
+    """
     policy = None
     if policy_at is not None:
         # Only a policy is worth the seconds and the memory that importing torch takes.
@@ -37,12 +42,20 @@ def start_player(
         raise CilError(Reason.SIMULATOR_FAILED, f"the simulator {settings.name} is unfit: {faults}")
     if policy is not None:
         policy.check(simulator.schema, simulator.action_spec, recipe.tasks)
+    count = None
+    if begun and begun.recipe.discount == recipe.discount:
+        count = begun.lanes
+    elif recipe.discount or (policy and not policy.acts_alone):
+        count = lanes_for(simulator, recipe.k)
     identity = DatasetIdentity(
         recipe=recipe,
-        generator_version=GENERATOR_VERSION,
+        generator_version=(lanes if count else player).GENERATOR_VERSION,
         simulator_version=simulator.version,
         policy_digest=policy.weights_digest if policy else None,
         observation_schema=simulator.schema,
         action_spec=simulator.action_spec,
+        lanes=count,
     )
+    if count:
+        return LanePlayer(simulator, recipe, policy, count), identity
     return ScenePlayer(simulator, recipe, policy), identity

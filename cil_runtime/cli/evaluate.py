@@ -84,7 +84,7 @@ def _simulators(
             suites = factory.suites(dataset.simulator.options)
             names = [task for name in names for task in suites.get(name, [name])]
     for name in names:
-        policy.model.config.task_index(name)
+        policy.config.task_index(name)
         policy.provenance.dataset_of(name)
     return start_simulators(datasets, only=names)
 

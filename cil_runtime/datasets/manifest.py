@@ -7,9 +7,10 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 from cil_runtime.api.base import Struct
 from cil_runtime.formats.documents import Document, parse_document
 from cil_runtime.formats.recipes import DatasetRecipe
+from cil_runtime.formats.versions import added_in
 from cil_runtime.spaces import ActionSpec, ObservationSchema
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 CURRENT_KEY = "manifest.json"
 VERSIONS_FOLDER = "manifests"
 SHARDS_FOLDER = "shards"
@@ -32,6 +33,8 @@ class DatasetIdentity(Struct):
     """The weights of the policy that drove the trunk."""
     observation_schema: ObservationSchema
     action_spec: ActionSpec
+    lanes: PositiveInt | None = added_in(2)
+    """How many scenes go through the policy and the simulator together, in generator version 2."""
 
 
 class Shard(Struct):

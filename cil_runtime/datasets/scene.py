@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cil_runtime.spaces import Actions, Observations
+from cil_runtime.spaces.arrays import Columns
 
 
 class CandidateType(IntEnum):
@@ -22,7 +23,7 @@ class CandidateType(IntEnum):
 
 
 @dataclass(frozen=True)
-class Branches:
+class Branches(Columns):
     """What came of candidates: `[T, K]` in a scene, `[K]` for one group.
 
     `reward`, `terminated` and the next observation belong to the candidate's own decision; `score`
@@ -63,6 +64,8 @@ class Scene:
     is_oracle: NDArray[np.bool_]
     action: Actions
     branches: Branches
+    discount: float | None = None
+    """The recipe's, which says what the scores are."""
 
     @property
     def frames(self) -> int:

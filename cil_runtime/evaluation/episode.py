@@ -1,4 +1,4 @@
-"""One closed-loop episode, as both the evaluation and the report's films play it."""
+"""One closed-loop episode, step by step, for the report's films."""
 
 from collections.abc import Callable, Iterator
 from typing import NamedTuple

@@ -11,15 +11,15 @@ from numpy.typing import NDArray
 
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.api.results import Evaluation, Score
-from cil_runtime.evaluation.episode import Player, expert_player, play_episode, policy_player
 from cil_runtime.evaluation.intervals import wilson_interval
+from cil_runtime.evaluation.together import batch_of, expert_success, play_policy
 from cil_runtime.formats.provenance import PinnedDataset
 from cil_runtime.formats.recipes import EvaluationRecipe
 from cil_runtime.model import Policy
 from cil_runtime.ranks import Ranks
 from cil_runtime.simulators.protocol import Simulator
 from cil_runtime.simulators.registry import create_simulator
-from cil_runtime.simulators.seeds import Split, scene_seed
+from cil_runtime.simulators.seeds import Split, scene_seed, scenes_named
 
 log = logging.getLogger(__name__)
 
@@ -94,56 +94,44 @@ def play_episodes(
     for task, simulator in simulators.items():
         policy.check(simulator.schema, simulator.action_spec, [task])
     tasks, each = tuple(simulators), settings.episodes_per_task
-    table = torch.zeros(len(tasks) * each, 4, dtype=torch.float64)
+    table = torch.zeros(len(tasks), each, 4, dtype=torch.float64)
+    parts = []
+    for number, task in enumerate(tasks):
+        width = batch_of(simulators[task], policy)[1]
+        parts += [(number, range(at, min(at + width, each))) for at in range(0, each, width)]
 
-    def play(number: int) -> None:
-        progress(number, len(table))
-        task, index = tasks[number // each], number % each
-        scene = _Scene(simulators[task], task, scene_seed(split, settings.seed, task, index))
-        try:
-            outcome = scene.compare(policy, settings.max_steps, with_expert=split == "test")
-        except CilError:
-            raise
-        except Exception as error:
-            raise CilError(
-                Reason.SIMULATOR_FAILED,
-                f"task {task}, {split} scene {index}: {type(error).__name__}: {error}",
-            ) from error
-        table[number] = torch.tensor(outcome, dtype=torch.float64)
+    def play(part: int) -> None:
+        number, indices = parts[part]
+        progress(number * each + indices.start, len(tasks) * each)
+        outcomes = play_part(
+            policy, simulators[tasks[number]], tasks[number], indices, settings, split
+        )
+        table[number, indices.start : indices.stop] = torch.from_numpy(outcomes)
 
-    ranks.share_out(len(table), play)
-    columns = ranks.sum(table).numpy().T.reshape(4, len(tasks), each)
-    return Episodes(tasks, *columns)
+    ranks.share_out(len(parts), play)
+    return Episodes(tasks, *np.moveaxis(ranks.sum(table).numpy(), -1, 0))
 
 
-@dataclass(frozen=True)
-class _Scene:
-    simulator: Simulator
-    task: str
-    seed: int
-
-    def compare(
-        self, policy: Policy, max_steps: int | None, *, with_expert: bool
-    ) -> tuple[float, float, float, float]:
-        """The policy's return, steps and success, and the expert's success."""
-        limit = max_steps or self.simulator.max_steps
-        total, steps, success = self._play(policy_player(policy, self.task), limit)
-        expert = math.nan
-        if with_expert and not math.isnan(success):
-            expert = self._play(expert_player(self.simulator), limit)[2]
-        return total, steps, success, expert
-
-    def _play(self, player: Player, limit: int) -> tuple[float, int, float]:
-        simulator, total, last = self.simulator, 0.0, None
-        for last in play_episode(simulator, self.task, self.seed, player, limit):
-            seen = last.outcome.observation
-            total += last.outcome.reward
-            if not math.isfinite(total + seen.features.sum() + seen.bodies.sum()):
-                raise ValueError("the simulator gave a reward or an observation that isn't finite")
-        if last is None:
-            return total, 0, math.nan
-        if last.success:
-            # As in a branch's score. Otherwise a failure would go on to collect more.
-            decisions_left = math.ceil((limit - last.steps) / min(simulator.action_spec.durations))
-            total += decisions_left * (simulator.success_reward or 0.0)
-        return total, last.steps, math.nan if last.success is None else float(last.success)
+def play_part(
+    policy: Policy,
+    simulator: Simulator,
+    task: str,
+    indices: range,
+    settings: EvaluationRecipe,
+    split: Split,
+) -> NDArray[np.float64]:
+    """`[N, 4]`: the policy's return, steps and success, and on test scenes the expert's success."""
+    seeds = [scene_seed(split, settings.seed, task, index) for index in indices]
+    limit, expert = settings.max_steps or simulator.max_steps, [math.nan] * len(seeds)
+    try:
+        played = play_policy(policy, simulator, task, seeds, limit)
+        if split == "test" and simulator.success_reward is not None:
+            expert = [expert_success(simulator, task, seed, limit) for seed in seeds]
+    except CilError:
+        raise
+    except Exception as error:
+        raise CilError(
+            Reason.SIMULATOR_FAILED,
+            f"task {task}, {split} {scenes_named(indices)}: {type(error).__name__}: {error}",
+        ) from error
+    return np.column_stack([*played, expert])

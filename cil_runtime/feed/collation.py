@@ -1,227 +1,251 @@
-"""Collates a window of each lane into the tensors of one step, without the rows that are dropped.
+"""Collates the lanes into batches, many windows at a time: one alone would be mostly overhead.
 
-`T` is the window and `B` the lanes. A *slot* is a frame's place `t * B + b` in the flat window.
+Only real frames are laid out, so padding costs nothing.
 """
 
+import itertools
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from operator import attrgetter
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from torch.utils._pytree import tree_map_only
 
-from cil_runtime.datasets.scene import Scene
-from cil_runtime.feed.weighting import add_counters, weigh_rows
+from cil_runtime.feed.rows import Excerpt, Imitated, Integers, Rows, Scored, gather, rows_of
+from cil_runtime.feed.weighting import SELECTION_SUMS
 from cil_runtime.formats.recipes import TrainingRecipe
+from cil_runtime.model.batch import ActionBatch, Batch, Counts, ObservationBatch, Scores, Targets
 from cil_runtime.model.config import ModelConfig
-from cil_runtime.model.encoder import Inputs
-from cil_runtime.model.heads import ActionTensors
-
-STREAMS = ("actor", "critic", "branch")
+from cil_runtime.spaces import Actions, Observations
+from cil_runtime.spaces.arrays import Columns
 
 
 class Segment(NamedTuple):
-    """Frames `start` to `stop` of a scene. `streams [stop - start, 3]` masks their losses."""
+    """What a lane plays of one scene, from position `start` in that scene on."""
 
-    scene: Scene
+    excerpt: Excerpt
     start: int
-    stop: int
-    streams: NDArray[np.bool_] | None = None
 
 
-class Targets(NamedTuple):
-    """Actions to imitate, each at a `row` of the network's output. A frame's weights sum to 1."""
+class Window(NamedTuple):
+    """One window's batch, with what the sampler and the selection did to make it."""
 
-    row: Tensor
-    action: ActionTensors
-    weight: Tensor
-
-
-class Scores(NamedTuple):
-    """Every normalised score of the groups, dropped rows too. A frame's weights sum to 1."""
-
-    slot: Tensor
-    score: Tensor
-    weight: Tensor
-
-
-class Batch(NamedTuple):
-    """One step's work on one rank. `counts` has the valid frames of each of the loss's terms."""
-
-    trunk: Inputs
-    reset_before: Tensor
-    condition: Tensor
-    branches: Inputs
-    parent: Tensor
-    actor: Targets
-    branch: Targets
-    critic: Scores
-    counts: Tensor
+    batch: Batch
+    lanes: Tensor | None
+    """The lanes that the batch holds, if some have nothing to play."""
     frames: int
+    scene_starts: int
+    scene_ends: int
     selection: dict[str, float]
-
-    def to(self, device: torch.device | str) -> "Batch":
-        if torch.device(device).type == "cpu":
-            return self
-        moved: Batch = tree_map_only(Tensor, lambda tensor: tensor.to(device), self)
-        return moved
-
-
-def scene_streams(scene: Scene) -> NDArray[np.bool_]:
-    """Which of `STREAMS` each frame has something to teach, `[T, 3]`."""
-    branches = scene.branches
-    differ = np.ptp(branches.score, axis=1) > 0
-    clonable = ~branches.terminated.all(axis=1) & (branches.next_expert is not None)
-    return np.stack([differ, np.ones_like(differ), clonable], axis=1)
-
-
-class _Groups:
-    """The window's frames whose groups have one shape, so that they stack into `[F, K]`."""
-
-    def __init__(self) -> None:
-        self.segments: list[Segment] = []
-        self.slots: list[int] = []
-
-    def take(self, path: str) -> NDArray[Any]:
-        of = attrgetter(path)
-        return np.concatenate([of(each.scene)[each.start : each.stop] for each in self.segments])
-
-    def actions(self, path: str, chosen_FK: NDArray[np.bool_]) -> Iterator[NDArray[Any]]:
-        return (self.take(f"{path}.{part}")[chosen_FK] for part in ActionTensors._fields)
-
-    def streams(self) -> NDArray[np.bool_]:
-        return np.concatenate(
-            [
-                np.ones((stop - start, len(STREAMS)), bool) if streams is None else streams
-                for _, start, stop, streams in self.segments
-            ]
-        )
-
-
-class _Table:
-    """Columns that grow by blocks of rows. The first block is empty, and fixes types and shapes."""
-
-    def __init__(self, *empty: NDArray[Any]) -> None:
-        self._blocks = [empty]
-
-    def add(self, *columns: NDArray[Any]) -> None:
-        self._blocks.append(columns)
-
-    def tensors(self) -> list[Tensor]:
-        return [
-            torch.from_numpy(np.concatenate(column, dtype=column[0].dtype))
-            for column in zip(*self._blocks, strict=True)
-        ]
-
-
-class _Collator:
-    def __init__(self, shape: tuple[int, int], config: ModelConfig, recipe: TrainingRecipe) -> None:
-        self._config, self._recipe, self._shape = config, recipe, shape
-        schema, slots = config.observation_schema, shape[0] * shape[1]
-        self._trunk = (
-            np.zeros((slots, len(schema.features)), np.float32),
-            np.zeros((slots, schema.max_bodies, len(schema.body_features)), np.float32),
-            np.zeros((slots, schema.max_bodies), bool),
-            np.zeros(slots, np.int64),
-        )
-        self._reset = np.ones(slots, bool)
-        self._condition = np.zeros(slots, np.float32)
-        self._groups: dict[tuple[int, bool], _Groups] = defaultdict(_Groups)
-        index, real = np.zeros(0, np.int64), np.zeros(0, np.float32)
-        action = (index, index, np.zeros((0, config.action_spec.max_coordinates), np.float32))
-        self._actor = _Table(index, real, *action)
-        self._branch = _Table(index, real, *action, *(array[:0] for array in self._trunk))
-        self._critic = _Table(index, real, real)
-        self._counts = np.zeros(3, np.float32)
-        self._counters: dict[str, float] = {}
-
-    def place(self, segment: Segment, time: int, lane: int) -> None:
-        scene, start, stop, _ = segment
-        lanes = self._shape[1]
-        slots = slice(time * lanes + lane, (time + stop - start) * lanes, lanes)
-        features, bodies, mask, task = self._trunk
-        seen = scene.observation
-        features[slots], bodies[slots] = seen.features[start:stop], seen.bodies[start:stop]
-        mask[slots], task[slots] = seen.mask[start:stop], self._config.task_index(scene.task)
-        self._condition[slots] = scene.trunk_noise
-        self._reset[slots] = False
-        self._reset[slots.start] = start == 0
-        groups = self._groups[scene.is_oracle.shape[1], scene.branches.next_expert is not None]
-        groups.segments.append(segment)
-        groups.slots.extend(range(slots.start, slots.stop, lanes))
-
-    def _add_rows(self, groups: _Groups, has_expert: bool) -> None:
-        moments = self._config.normalisation.score
-        score_FK = groups.take("branches.score")
-        slot_FK = np.broadcast_to(np.array(groups.slots)[:, None], score_FK.shape)
-        actor_F1, critic_F1, branch_F1 = groups.streams().T[..., None]
-        kept_FK, weight_FK, counters = weigh_rows(
-            score_FK, groups.take("is_oracle"), groups.take("candidate_type"), self._recipe
-        )
-        self._counters = add_counters(self._counters, counters)
-
-        rows = actor_F1 & (weight_FK > 0)
-        self._actor.add(slot_FK[rows], weight_FK[rows], *groups.actions("action", rows))
-        self._counts[0] += actor_F1.sum()
-        if has_expert:
-            rows = branch_F1 & kept_FK & ~groups.take("branches.terminated")
-            siblings_F = rows.sum(1)
-            seen = (groups.take(f"branches.next_observation.{part}") for part in Inputs._fields[:3])
-            self._branch.add(
-                slot_FK[rows],
-                1 / siblings_F.repeat(siblings_F),
-                *groups.actions("branches.next_expert", rows),
-                *(array[rows] for array in seen),
-                self._trunk[3][slot_FK[rows]],
-            )
-            self._counts[1] += np.count_nonzero(siblings_F)
-        if self._recipe.objective == "counterfactual":
-            rows = np.broadcast_to(critic_F1, score_FK.shape)
-            scores = (score_FK[rows] - moments.mean[0]) / moments.scale[0]
-            self._critic.add(slot_FK[rows], scores, np.full(len(scores), 1 / rows.shape[1]))
-            self._counts[2] += critic_F1.sum()
-
-    def finish(self) -> Batch:
-        for (_, has_expert), groups in self._groups.items():
-            self._add_rows(groups, has_expert)
-
-        def window(array: NDArray[Any]) -> Tensor:
-            return torch.from_numpy(array.reshape(*self._shape, *array.shape[1:]))
-
-        slot, weight, *action = self._actor.tensors()
-        parent, branch_weight, kind, duration, coordinates, *seen = self._branch.tensors()
-        branch_row = len(self._reset) + torch.arange(len(parent))
-        quantile_count = self._counts[2] if self._config.settings.quantiles else 0
-        return Batch(
-            trunk=Inputs(*map(window, self._trunk)),
-            reset_before=window(self._reset),
-            condition=window(self._condition),
-            branches=Inputs(*seen),
-            parent=parent,
-            actor=Targets(slot, ActionTensors(*action), weight),
-            branch=Targets(branch_row, ActionTensors(kind, duration, coordinates), branch_weight),
-            critic=Scores(*self._critic.tensors()),
-            counts=torch.tensor([*self._counts, quantile_count], dtype=torch.float32),
-            frames=sum(len(groups.slots) for groups in self._groups.values()),
-            selection=self._counters,
-        )
 
 
 def collate(
-    lanes: Sequence[Sequence[Segment]], window: int, config: ModelConfig, recipe: TrainingRecipe
-) -> Batch:
-    """Each lane is its consecutive segments, and what they leave of the window is masked padding.
+    lanes: Sequence[Sequence[Segment]],
+    windows: int,
+    config: ModelConfig,
+    recipe: TrainingRecipe,
+    lookahead: int = 0,
+) -> list[Window]:
+    """Each lane is its consecutive segments, which may differ in `k`. Blanks fill up `windows`."""
+    filled: list[Window] = []
+    if any(lanes):
+        filled = list(_Block(lanes, config, recipe, lookahead).windows())
+    if len(filled) < windows:
+        filled += [_blank(config, lookahead)] * (windows - len(filled))
+    return filled
 
-    A segment that starts its scene resets the lane. Scenes may differ in `k`.
-    """
-    collator = _Collator((window, len(lanes)), config, recipe)
-    for lane, segments in enumerate(lanes):
-        time = 0
-        for segment in segments:
-            collator.place(segment, time, lane)
-            time += segment.stop - segment.start
-    return collator.finish()
+
+class _Block:
+    """Tables of frames, targets and scores, each sorted so that a window is one slice of it."""
+
+    def __init__(
+        self,
+        lanes: Sequence[Sequence[Segment]],
+        config: ModelConfig,
+        recipe: TrainingRecipe,
+        lookahead: int,
+    ) -> None:
+        self._lanes = len(lanes)
+        segments = list(itertools.chain(*lanes))
+        excerpts = [segment.excerpt for segment in segments]
+        sizes = np.array([len(each.frames) for each in excerpts])
+        loads = [sum(len(each.excerpt.frames) for each in lane) for lane in lanes]
+        position = _counting(np.array(loads))
+        order = np.argsort(position, kind="stable")
+
+        def spread(of_segments: Sequence[Any]) -> NDArray[Any]:
+            return np.repeat(of_segments, sizes)[order]
+
+        self._window, self._time = np.divmod(position[order], recipe.sampler.window)
+        self._lane = np.repeat(np.arange(len(lanes)), loads)[order]
+        in_scene = spread([segment.start for segment in segments]) + _counting(sizes)[order]
+        self._starts = in_scene == 0
+        self._ends = in_scene == spread([each.scene.frames - 1 for each in excerpts])
+        self._noise = spread([each.scene.trunk_noise for each in excerpts]).astype(np.float32)
+        task = spread([config.task_index(each.scene.task) for each in excerpts])
+
+        rows = _weighed(excerpts, np.argsort(order), recipe, config)
+        self._tallies = rows.tallies
+        self._frame_bounds = self._bounds(np.arange(len(order)))
+        self._label_bounds = self._bounds(rows.labels.frame)
+        self._candidate_bounds = self._bounds(rows.candidates.frame)
+        self._score_bounds = self._bounds(rows.scores.frame)
+        row_of_frame = _counting(np.diff(self._frame_bounds))
+        self._parent = row_of_frame[rows.labels.frame]
+        self._scores = replace(rows.scores, frame=row_of_frame[rows.scores.frame])
+
+        # In each window the frames come before the outcomes, and candidates before labels.
+        of_row = np.concatenate([np.arange(len(order)), rows.labels.frame])
+        by_window = np.argsort(self._window[of_row], kind="stable")
+        seen = Observations.join([gather(excerpts, "observation")[order], rows.outcomes])
+        self._seen = config.normalisation.apply(seen[by_window])
+        self._task = task[of_row][by_window]
+        row_of = np.empty_like(by_window)
+        row_of[by_window] = _counting(np.diff(self._frame_bounds) + np.diff(self._label_bounds))
+
+        targets = Imitated.join([rows.candidates, rows.labels])
+        by_window = np.argsort(self._window[targets.frame], kind="stable")
+        self._targets = targets[by_window]
+        self._row = np.concatenate([row_of[rows.candidates.frame], row_of[len(order) :]])[by_window]
+        following, known = _following(excerpts, lookahead)
+        self._following = following[order[self._targets.frame]]
+        on_trunk = by_window < len(rows.candidates.frame)
+        self._known = known[order[self._targets.frame]] & on_trunk[:, None]
+
+    def _bounds(self, frame: Integers) -> list[int]:
+        starts = np.searchsorted(self._window[frame], np.arange(self._window[-1] + 2))
+        return list(starts.tolist())
+
+    def windows(self) -> Iterator[Window]:
+        each_frame = np.column_stack([self._starts, self._ends, self._tallies])
+        sums = np.add.reduceat(each_frame, self._frame_bounds[:-1]).tolist()
+        for number, (starts, ends, *tallies) in enumerate(sums):
+            frames = _span(number, self._frame_bounds)
+            lane, time = self._lane[frames], self._time[frames]
+            # A lane that plays in this window does so at its first step.
+            playing = lane[time == 0]
+            slot = time * len(playing) + np.searchsorted(playing, lane)
+            reset = np.ones((time[-1] + 1, len(playing)), bool)
+            reset.flat[slot] = self._starts[frames]
+            yield Window(
+                self._batch(number, slot, reset, Counts(*map(int, tallies[:3]))),
+                lanes=torch.from_numpy(playing) if len(playing) < self._lanes else None,
+                frames=len(lane),
+                scene_starts=int(starts),
+                scene_ends=int(ends),
+                selection=dict(zip(SELECTION_SUMS, tallies[3:], strict=True)),
+            )
+
+    def _batch(
+        self, number: int, slot: Integers, reset: NDArray[np.bool_], counts: Counts
+    ) -> Batch:
+        tensor = torch.from_numpy
+        rows = _span(number, self._frame_bounds, self._label_bounds)
+        targets = _span(number, self._candidate_bounds, self._label_bounds)
+        features, bodies, mask = _tensors(self._seen, rows)
+        _, weight, *action = _tensors(self._targets, targets)
+        score_row, score_weight, score = _tensors(self._scores, _span(number, self._score_bounds))
+        return Batch(
+            # A copy is aligned alike wherever its block began, and BLAS may round by alignment.
+            ObservationBatch(features.clone(), bodies.clone(), mask, tensor(self._task[rows])),
+            frames=len(slot),
+            parent=tensor(self._parent[_span(number, self._label_bounds)]),
+            targets=Targets(
+                tensor(self._row[targets]),
+                ActionBatch(*action),
+                weight,
+                ActionBatch(*_tensors(self._following, targets)),
+                tensor(self._known[targets]),
+            ),
+            candidates=self._candidate_bounds[number + 1] - self._candidate_bounds[number],
+            scores=Scores(score_row, score, score_weight),
+            counts=counts,
+            trunk_noise=tensor(self._noise[_span(number, self._frame_bounds)]),
+            slot=tensor(slot),
+            reset_before=tensor(reset),
+        )
+
+
+def _weighed(
+    excerpts: Sequence[Excerpt], number: Integers, recipe: TrainingRecipe, config: ModelConfig
+) -> Rows:
+    """The rows of all the excerpts, in the order of the frames' numbers."""
+    alike = defaultdict(list)
+    ends = np.cumsum([len(each.frames) for each in excerpts])
+    for excerpt, numbers in zip(excerpts, np.split(number, ends[:-1]), strict=True):
+        alike[excerpt.shape].append((excerpt, numbers))
+    numbered = [np.concatenate([numbers for _, numbers in group]) for group in alike.values()]
+    parts = [
+        rows_of([excerpt for excerpt, _ in group], numbers, recipe, config.normalisation.score)
+        for group, numbers in zip(alike.values(), numbered, strict=True)
+    ]
+    candidates = Imitated.join([part.candidates for part in parts])
+    labels = Imitated.join([part.labels for part in parts])
+    scores = Scored.join([part.scores for part in parts])
+    by_frame = np.argsort(labels.frame, kind="stable")
+    return Rows(
+        candidates[np.argsort(candidates.frame, kind="stable")],
+        labels[by_frame],
+        Observations.join([part.outcomes for part in parts])[by_frame],
+        scores[np.argsort(scores.frame, kind="stable")],
+        np.concatenate([part.tallies for part in parts])[np.argsort(np.concatenate(numbered))],
+    )
+
+
+def _following(excerpts: Sequence[Excerpt], count: int) -> tuple[Actions, NDArray[np.bool_]]:
+    """The oracle's actions `[F, count]` after each frame, and which of them the scene has."""
+    actions, known = [], []
+    for scene, frames, _ in excerpts:
+        later = frames[:, None] + np.arange(1, count + 1)
+        frame = np.minimum(later, scene.frames - 1)
+        actions.append(scene.action[frame, scene.is_oracle.argmax(1)[frame]])
+        known.append(later < scene.frames)
+    return Actions.join(actions), np.concatenate(known)
+
+
+def _blank(config: ModelConfig, lookahead: int) -> Window:
+    """One frame of zeros that teaches nothing, for a rank that must still take part in the step."""
+    schema, width = config.observation_schema, config.action_spec.max_coordinates
+    index, real = torch.zeros(0, dtype=torch.int64), torch.zeros(0)
+    later, zero = index.view(0, lookahead), torch.zeros(1, dtype=torch.int64)
+    batch = Batch(
+        ObservationBatch(
+            torch.zeros(1, len(schema.features)),
+            torch.zeros(1, schema.max_bodies, len(schema.body_features)),
+            torch.zeros(1, schema.max_bodies, dtype=torch.bool),
+            zero,
+        ),
+        frames=1,
+        parent=index,
+        targets=Targets(
+            index,
+            ActionBatch(index, index, real.view(0, width)),
+            real,
+            ActionBatch(later, later, real.view(0, lookahead, width)),
+            later.bool(),
+        ),
+        candidates=0,
+        scores=Scores(index, real, real),
+        counts=Counts(0, 0, 0),
+        trunk_noise=torch.zeros(1),
+        slot=zero,
+        reset_before=torch.ones(1, 1, dtype=torch.bool),
+    )
+    return Window(batch, zero, 0, 0, 0, dict.fromkeys(SELECTION_SUMS, 0.0))
+
+
+def _counting(sizes: Integers) -> Integers:
+    """0, 1, 2 and so on, starting again for each of `sizes`."""
+    return np.asarray(np.arange(sizes.sum()) - np.repeat(sizes.cumsum() - sizes, sizes))
+
+
+def _span(number: int, *bounds: list[int]) -> slice:
+    """A window's part of a table that holds the rows of all of `bounds`."""
+    return slice(sum(each[number] for each in bounds), sum(each[number + 1] for each in bounds))
+
+
+def _tensors(columns: Columns, rows: slice) -> list[Tensor]:
+    return [torch.from_numpy(column[rows]) for column in vars(columns).values()]

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.datasets import Dataset, Scene
 from cil_runtime.formats.fingerprints import differences
-from cil_runtime.formats.recipes import SamplerRecipe
+from cil_runtime.formats.recipes import SamplerRecipe, TrainingRecipe
 from cil_runtime.sampling import plan_lanes
 
 # The order of play keeps this many consecutive scenes close together. It isn't the shard size,
@@ -25,6 +25,15 @@ class Corpus:
         _require_same_spaces(datasets)
         identity = datasets[0].manifest.identity
         self.schema, self.action_spec = identity.observation_schema, identity.action_spec
+        recipes = [dataset.manifest.identity.recipe for dataset in datasets]
+        discounts = {recipe.discount for recipe in recipes}
+        self.discount = discounts.pop() if len(discounts) == 1 else None
+        """The one that all the datasets' scores have, if there is one."""
+        schema = self.schema
+        numbers = len(schema.features) + schema.max_bodies * len(schema.body_features)
+        numbers += self.action_spec.max_coordinates
+        self.frame_bytes = 4 * max(numbers, 1) * (1 + max(recipe.k for recipe in recipes))
+        """Roughly, a frame with its group."""
         self._shards = [
             (source, dataset, shard)
             for source, dataset in enumerate(datasets)
@@ -50,8 +59,12 @@ class Corpus:
         self.held_back = scaled + share.numerator >= share.denominator
 
     def windows_in(self, included: NDArray[np.bool_], sampler: SamplerRecipe) -> int:
-        """The steps that one pass over some of the scenes takes, in any epoch."""
+        """The windows that one pass over some of the scenes takes, in any epoch."""
         return math.ceil(plan_lanes(self.frames * included, sampler.lanes).length / sampler.window)
+
+    def steps_per_epoch(self, recipe: TrainingRecipe) -> int:
+        windows = self.windows_in(~self.held_back, recipe.sampler)
+        return math.ceil(windows / recipe.gradient_accumulation)
 
     def fetch(self, shard_number: int) -> bytes:
         _, dataset, shard = self._shards[shard_number]

@@ -12,16 +12,21 @@ from cil_runtime.selection import select_rows
 
 # The oracle's votes for each other row. Where scores are level, it has 3/8 of the weight.
 _ORACLE_VOTES = 0.6
-# Scores that deviate by less than this differ only by rounding.
+# Scores that deviate by less than this share of all scores' deviation differ only by rounding.
 _TIED = 1e-6
+
+SELECTION_SUMS = (
+    *("groups", "kept", "dropped", "positive", "negative", "zero"),
+    *("cross_sign_fallback", "zero_fallback", "advantage_kept", "advantage_dropped"),
+)
 
 
 class Weighting(NamedTuple):
-    """`kept [F, K]`, the actor's `weight [F, K]`, and the selection's counters."""
+    """`kept [F, K]`, the actor's `weight [F, K]`, and each group's `SELECTION_SUMS`."""
 
     kept: NDArray[np.bool_]
     weight: NDArray[np.float64]
-    counters: dict[str, float]
+    sums: NDArray[np.float64]
 
 
 def quotas(settings: SelectionRecipe, k: int) -> tuple[int, int]:
@@ -42,60 +47,71 @@ def weigh_rows(
     oracle_FK: NDArray[np.bool_],
     type_FK: NDArray[np.int8],
     recipe: TrainingRecipe,
+    *,
+    score_scale: float = 1.0,
+    favour_oracle: bool = True,
 ) -> Weighting:
     """Select from `F` whole groups of `K`."""
+    frames, k = score_FK.shape
+    kept_FK = np.ones_like(oracle_FK)
     if recipe.objective == "cloning":
-        return Weighting(np.ones_like(oracle_FK), oracle_FK.astype(np.float64), {})
-    k = score_FK.shape[1]
+        nothing = np.zeros((frames, len(SELECTION_SUMS)))
+        return Weighting(kept_FK, oracle_FK.astype(np.float64), nothing)
     # Measured from the oracle, so that a tie is exactly zero however the mean rounds.
     gain_FK = score_FK - score_FK[oracle_FK][:, None]
     advantage_FK = gain_FK - gain_FK.sum(1, keepdims=True) / (k - 1)
-    if recipe.selection.enabled:
-        kept_FK, counters = _select(advantage_FK, oracle_FK, recipe.selection)
-    else:
-        kept_FK, counters = np.ones_like(oracle_FK), _count_all(advantage_FK, oracle_FK)
+    limits = quotas(recipe.selection, k) if recipe.selection.enabled else None
+    if limits:
+        kept_FK = _select(advantage_FK, oracle_FK, *limits)
     # A uniform draw that happens to score well says little about the actions around it.
     imitated_FK = kept_FK & (type_FK != CandidateType.RANDOM)
-    weight_FK = _imitation_weights(gain_FK, oracle_FK, imitated_FK)
-    return Weighting(kept_FK, weight_FK, counters)
+    weight_FK = _imitation_weights(
+        gain_FK, oracle_FK, imitated_FK, _TIED * score_scale, _ORACLE_VOTES * favour_oracle
+    )
+    return Weighting(kept_FK, weight_FK, _sums(advantage_FK, oracle_FK, kept_FK, limits))
 
 
 def _select(
-    advantage_FK: NDArray[np.float64], oracle_FK: NDArray[np.bool_], settings: SelectionRecipe
-) -> tuple[NDArray[np.bool_], dict[str, float]]:
+    advantage_FK: NDArray[np.float64], oracle_FK: NDArray[np.bool_], positive: int, negative: int
+) -> NDArray[np.bool_]:
     frames, k = oracle_FK.shape
-    positive, negative = quotas(settings, k)
     selection = select_rows(
         torch.from_numpy(advantage_FK.ravel()),
-        torch.arange(frames).repeat_interleave(k),
+        torch.from_numpy(np.arange(frames).repeat(k)),
         torch.from_numpy(oracle_FK.ravel()),
         positive=positive,
         negative=negative,
     )
     kept_FK = np.zeros_like(oracle_FK)
     kept_FK.flat[selection.rows.numpy()] = True
-    return kept_FK, selection.counters
+    return kept_FK
 
 
-def _count_all(advantage_FK: NDArray[np.float64], oracle_FK: NDArray[np.bool_]) -> dict[str, float]:
-    """The counters of keeping every row, which has no quotas and so no fallbacks."""
-    signs = np.sign(advantage_FK[~oracle_FK]).astype(np.int64)
-    negative, zero, positive = np.bincount(signs + 1, minlength=3).tolist()
-    return {
-        "groups": len(oracle_FK),
-        "oracle": len(oracle_FK),
-        "kept": oracle_FK.size,
-        "dropped": 0,
-        "positive": positive,
-        "negative": negative,
-        "zero": zero,
-        "mean_abs_advantage_kept": float(np.abs(advantage_FK).mean()),
-        "mean_abs_advantage_dropped": 0,
-    }
+def _sums(
+    advantage_FK: NDArray[np.float64],
+    oracle_FK: NDArray[np.bool_],
+    kept_FK: NDArray[np.bool_],
+    limits: tuple[int, int] | None,
+) -> NDArray[np.float64]:
+    """Keeping every row has no quotas, and so no fallbacks."""
+    sign_FK, size_FK = np.sign(advantage_FK), np.abs(advantage_FK)
+    kept = kept_FK.sum(1)
+    positive, negative = (((sign_FK == sign) & kept_FK & ~oracle_FK).sum(1) for sign in (1, -1))
+    zero = kept - 1 - positive - negative
+    fallbacks = [0 * kept, 0 * kept]
+    if limits:
+        fallbacks = [(positive - limits[0]).clip(0) + (negative - limits[1]).clip(0), zero]
+    rows = [np.ones(len(kept)), kept, kept_FK.shape[1] - kept, positive, negative, zero]
+    advantages = [(size_FK * among).sum(1) for among in (kept_FK, ~kept_FK)]
+    return np.column_stack([*rows, *fallbacks, *advantages])
 
 
 def _imitation_weights(
-    gain_FK: NDArray[np.float64], oracle_FK: NDArray[np.bool_], imitated_FK: NDArray[np.bool_]
+    gain_FK: NDArray[np.float64],
+    oracle_FK: NDArray[np.bool_],
+    imitated_FK: NDArray[np.bool_],
+    tied: float,
+    oracle_votes: float,
 ) -> NDArray[np.float64]:
     """A softmax of the scores in units of the group's deviation, which leans toward the oracle.
 
@@ -103,20 +119,8 @@ def _imitation_weights(
     counted as one row would be outvoted by that noise, and a good teacher's precision lost.
     """
     deviation_F1 = gain_FK.std(1, keepdims=True)
-    imitated_FK = oracle_FK | (imitated_FK & (deviation_F1 > _TIED))
+    imitated_FK = oracle_FK | (imitated_FK & (deviation_F1 > tied))
     rivals_F1 = imitated_FK.sum(1, keepdims=True) - 1
-    votes_FK = np.where(oracle_FK, np.maximum(_ORACLE_VOTES * rivals_F1, 1), imitated_FK)
-    weight_FK = votes_FK * np.exp(gain_FK / np.maximum(deviation_F1, _TIED))
+    votes_FK = np.where(oracle_FK, np.maximum(oracle_votes * rivals_F1, 1), imitated_FK)
+    weight_FK = votes_FK * np.exp(gain_FK / np.maximum(deviation_F1, tied))
     return np.asarray(weight_FK / weight_FK.sum(1, keepdims=True))
-
-
-def add_counters(first: dict[str, float], second: dict[str, float]) -> dict[str, float]:
-    """The counters of two selections taken together."""
-    if not first:
-        return second
-    total = {name: first[name] + second[name] for name in first}
-    for rows in ("kept", "dropped"):
-        mean = f"mean_abs_advantage_{rows}"
-        both = first[mean] * first[rows] + second[mean] * second[rows]
-        total[mean] = both / max(total[rows], 1)
-    return total

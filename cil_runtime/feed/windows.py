@@ -1,38 +1,38 @@
-"""Turns the global lane plan into this rank's batches, ahead of the steps that use them."""
+"""Turns the global lane plan into this rank's windows."""
 
-import itertools
-import time
-from collections import deque
-from collections.abc import Generator, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
-from dataclasses import dataclass, replace
+import math
+from collections.abc import Generator
+from contextlib import closing
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cil_runtime.datasets.scene import Scene
 from cil_runtime.feed.cache import SceneCache
-from cil_runtime.feed.collation import STREAMS, Batch, Segment, collate, scene_streams
+from cil_runtime.feed.collation import Segment, Window, collate
 from cil_runtime.feed.corpus import Corpus
+from cil_runtime.feed.rows import STREAMS, Excerpt, scene_streams
 from cil_runtime.formats.recipes import TrainingRecipe
 from cil_runtime.model import ModelConfig
+from cil_runtime.model.plugins import NetworkModule
 from cil_runtime.sampling import LanePlan, balance_units, plan_lanes
 
-_BATCHES_AHEAD = 8
+# A block is the windows that are collated together. It is bounded in both of these.
+_BLOCK_WINDOWS = 64
+_BLOCK_BYTES = 4 << 20
 
 
-@dataclass(frozen=True)
-class Window:
-    """One step's batch, with what the sampler did to make it."""
+class Needs(NamedTuple):
+    """What a network asks of the order and the content of its batches."""
 
-    batch: Batch
-    scene_starts: int
-    scene_ends: int
-    padding: int
-    imbalance: float
-    waited: float = 0.0
-    """Seconds from when it was asked for until it was ready."""
+    in_order: bool = True
+    """Without it, each scene's frames are shuffled, so that a batch is more varied."""
+    lookahead: int = 0
+
+    @classmethod
+    def of(cls, network: NetworkModule) -> "Needs":
+        return cls(bool(network.initial_state(1)), getattr(network, "lookahead", 0))
 
 
 class Feed:
@@ -45,33 +45,42 @@ class Feed:
         config: ModelConfig,
         recipe: TrainingRecipe,
         lanes: range,
+        needs: Needs,
     ) -> None:
-        self._corpus = corpus
-        self._cache = cache
-        self._config = config
-        self._recipe = recipe
-        self._lanes = lanes
+        self._corpus, self._cache = corpus, cache
+        self._config, self._recipe = config, recipe
+        self._lanes, self._needs = lanes, needs
         self._size = recipe.sampler.window
-        self.steps_per_epoch = corpus.windows_in(~corpus.held_back, recipe.sampler)
+        self.slots = len(lanes) * self._size
+        """The frames that one of this rank's windows has room for."""
+        fitting = _BLOCK_BYTES // (max(self.slots, 1) * corpus.frame_bytes)
+        self._block = min(max(fitting, 1), _BLOCK_WINDOWS)
+
+        plan = self._plan(~corpus.held_back, epoch=0)
+        self.imbalance = float(plan.length * recipe.sampler.lanes / plan.frame_bounds[-1])
+        """The longest lane over the mean one."""
+        self._epoch_windows = math.ceil(plan.length / self._size)
+        self.steps_per_epoch = corpus.steps_per_epoch(recipe)
         self.validation_windows = corpus.windows_in(corpus.held_back, recipe.sampler)
 
-    def training(self, start: int, stop: int) -> Generator[Window]:
-        """The windows of steps `start` to `stop`, counted over all epochs."""
+    def windows_of(self, step: int) -> int:
+        """How many windows a step takes. An epoch's last step may be short of some."""
+        each = self._recipe.gradient_accumulation
+        return min(each, self._epoch_windows - step % self.steps_per_epoch * each)
+
+    def training(self, start: int, stop: int) -> Generator[list[Window]]:
+        """The windows of steps `start` to `stop`, counted over all epochs, in blocks."""
+        each = self._recipe.gradient_accumulation
         while start < stop:
             epoch, first = divmod(start, self.steps_per_epoch)
             count = min(self.steps_per_epoch - first, stop - start)
-            plan = self._plan(~self._corpus.held_back, epoch)
-            with closing(self._windows(plan, first)) as windows:
-                yield from itertools.islice(windows, count)
+            windows = range(first * each, min((first + count) * each, self._epoch_windows))
+            yield from self._blocks(~self._corpus.held_back, epoch, windows)
             start += count
 
-    def validation(self) -> Generator[Window]:
+    def validation(self) -> Generator[list[Window]]:
         """Every frame of the held-back scenes, once, in equally many windows on each rank."""
-        return self._windows(self._plan(self._corpus.held_back, epoch=0), first=0)
-
-    def empty(self) -> Batch:
-        """A batch of nothing but padding."""
-        return self._collate([[] for _ in self._lanes])
+        return self._blocks(self._corpus.held_back, 0, range(self.validation_windows))
 
     def _plan(self, included: NDArray[np.bool_], epoch: int) -> LanePlan:
         return plan_lanes(
@@ -82,50 +91,44 @@ class Feed:
             chunks=self._corpus.chunk_of,
         )
 
-    def _windows(self, plan: LanePlan, first: int) -> Generator[Window]:
-        loads = np.diff(plan.frame_bounds[plan.lane_bounds])
-        spans = [plan.windows(lane, self._size, first) for lane in self._lanes]
-        playing: dict[int, tuple[Scene, NDArray[np.bool_] | None]] = {}
-        with closing(self._cache.stream(self._order_of_use(plan, first))) as scenes:
-            for _ in range(first * self._size, plan.length, self._size):
+    def _blocks(
+        self, included: NDArray[np.bool_], epoch: int, windows: range
+    ) -> Generator[list[Window]]:
+        plan, size = self._plan(included, epoch), self._block * self._size
+        first = windows.start // self._block
+        spans = [plan.windows(lane, size, first) for lane in self._lanes]
+        playing: dict[int, Excerpt] = {}
+        with closing(self._cache.stream(self._order_of_use(plan, size, first))) as scenes:
+            for begin in range(first * self._block, windows.stop, self._block):
                 lanes: list[list[Segment]] = [[] for _ in spans]
                 for slot, lane in enumerate(lanes):
-                    for _number, start, stop in next(spans[slot]):
+                    for number, start, stop in next(spans[slot]):
                         if start == 0 or slot not in playing:
-                            scene = next(scenes)
-                            playing[slot] = scene, self._balance(scene)
-                        scene, masks = playing[slot]
-                        streams = None if masks is None else masks[start:stop]
-                        lane.append(Segment(scene, start, stop, streams))
-                batch = self._collate(lanes)
-                segments = list(itertools.chain(*lanes))
-                yield Window(
-                    batch,
-                    scene_starts=sum(segment.start == 0 for segment in segments),
-                    scene_ends=sum(segment.stop == segment.scene.frames for segment in segments),
-                    padding=len(lanes) * self._size - batch.frames,
-                    imbalance=float(plan.length / loads.mean()),
-                )
+                            playing[slot] = self._whole(next(scenes), number, epoch)
+                        scene, frames, streams = playing[slot]
+                        lane.append(Segment(Excerpt(scene, frames[start:stop], streams), start))
+                count = min(self._block, windows.stop - begin)
+                block = collate(lanes, count, self._config, self._recipe, self._needs.lookahead)
+                yield block[max(windows.start - begin, 0) : count]
 
-    def _order_of_use(self, plan: LanePlan, first: int) -> list[int]:
-        """This rank's scenes from window `first` on, by the window that opens each and by lane."""
+    def _order_of_use(self, plan: LanePlan, size: int, first: int) -> list[int]:
+        """This rank's scenes from block `first` on, by the block that opens each and by lane."""
         scenes, opened = [np.empty(0, np.int64)], [np.empty(0, np.int64)]
         for lane in self._lanes:
             starts = plan.starts_of(lane)
-            unfinished = starts[1:] > first * self._size
+            unfinished = starts[1:] > first * size
             scenes.append(plan.scenes_of(lane)[unfinished])
-            opened.append(np.maximum(starts[:-1][unfinished] // self._size, first))
+            opened.append(np.maximum(starts[:-1][unfinished] // size, first))
         order = np.argsort(np.concatenate(opened), kind="stable")
         return list(np.concatenate(scenes)[order].tolist())
 
-    def _collate(self, lanes: list[list[Segment]]) -> Batch:
-        # A rank without lanes still takes part in every step, with one lane of padding.
-        return collate(lanes or [[]], self._size, self._config, self._recipe)
-
-    def _balance(self, scene: Scene) -> NDArray[np.bool_] | None:
-        if not self._recipe.sampler.balance_objectives:
-            return None
-        return balanced_streams(scene, cloning=self._recipe.objective == "cloning")
+    def _whole(self, scene: Scene, number: int, epoch: int) -> Excerpt:
+        frames, streams = np.arange(scene.frames), None
+        if not self._needs.in_order:
+            np.random.default_rng([self._recipe.seed, epoch, number]).shuffle(frames)
+        if self._recipe.sampler.balance_objectives:
+            streams = balanced_streams(scene, cloning=self._recipe.objective == "cloning")
+        return Excerpt(scene, frames, streams)
 
 
 def balanced_streams(scene: Scene, *, cloning: bool) -> NDArray[np.bool_]:
@@ -144,25 +147,3 @@ def balanced_streams(scene: Scene, *, cloning: bool) -> NDArray[np.bool_]:
     masks = np.zeros(present.shape, dtype=np.bool_)
     masks.flat[balance_units(units, streams, anchor="actor")] = True
     return masks
-
-
-@contextmanager
-def prefetched(windows: Generator[Window]) -> Iterator[Iterator[Window]]:
-    """Make windows on another thread. An error there is raised when its window is due."""
-    pool = ThreadPoolExecutor(1, thread_name_prefix="feed")
-
-    def take() -> Iterator[Window]:
-        pending = deque(pool.submit(next, windows, None) for _ in range(_BATCHES_AHEAD))
-        while True:
-            asked = time.perf_counter()
-            if (window := pending.popleft().result()) is None:
-                return
-            waited = time.perf_counter() - asked
-            pending.append(pool.submit(next, windows, None))
-            yield replace(window, waited=waited)
-
-    try:
-        yield take()
-    finally:
-        pool.shutdown(cancel_futures=True)
-        windows.close()

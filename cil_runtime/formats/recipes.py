@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from pydantic import PositiveInt
 
-from cil_runtime.formats.versions import Stored
+from cil_runtime.formats.versions import Stored, added_in
 
 
 class SimulatorRecipe(Stored):
@@ -35,6 +35,7 @@ class DatasetRecipe(Stored):
     trunk_noise: float = 0.15
     continuation: int = 4
     candidates: CandidatesRecipe = CandidatesRecipe()
+    discount: float | None = added_in(2)
 
 
 class SamplerRecipe(Stored):
@@ -49,12 +50,20 @@ class SelectionRecipe(Stored):
     negative: int | None = None
 
 
+class EncoderRecipe(Stored):
+    name: str
+    options: dict[str, Any] = {}
+
+
 class ModelRecipe(Stored):
     hidden: PositiveInt = 96
     layers: PositiveInt = 1
     beta: Literal["meanConcentration", "alphaBeta"] = "meanConcentration"
     quantiles: int = 0
     conditioned_critic: bool = False
+    encoder: EncoderRecipe | None = added_in(2)
+    name: str | None = added_in(2)
+    options: dict[str, Any] | None = added_in(2)
 
 
 class ValidationRecipe(Stored):
@@ -83,3 +92,5 @@ class TrainingRecipe(Stored):
     model: ModelRecipe = ModelRecipe()
     validation: ValidationRecipe = ValidationRecipe()
     evaluation: EvaluationRecipe = EvaluationRecipe()
+    precision: Literal["float32", "bfloat16"] = added_in(2, "float32")
+    gradient_accumulation: PositiveInt = added_in(2, 1)

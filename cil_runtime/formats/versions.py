@@ -15,7 +15,9 @@ class Stored(Struct):
     @classmethod
     def of(cls, settings: BaseModel) -> Self:
         """The fields that this type stores, taken from a spec or a result that has them all."""
-        return cls.model_validate(settings.model_dump(include=set(cls.model_fields)))
+        return cls.model_validate(
+            settings.model_dump(include=set(cls.model_fields), exclude_none=True)
+        )
 
 
 @dataclass(frozen=True)

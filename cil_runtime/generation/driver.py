@@ -14,6 +14,7 @@ from cil_runtime.api.errors import CilError
 from cil_runtime.api.location import Location
 from cil_runtime.api.results import DatasetResult
 from cil_runtime.datasets.manifest import CURRENT_KEY, DatasetManifest, Shard, version_key
+from cil_runtime.datasets.reader import parse_current, read_current
 from cil_runtime.datasets.shards import check_shards
 from cil_runtime.formats.recipes import DatasetRecipe
 from cil_runtime.generation.cluster import capacity_for, cluster_address, connect
@@ -49,6 +50,8 @@ def generate(job: DatasetJob, reporter: Reporter, forks: ForkedPool | None = Non
     settings = worker_settings(job)
     store = open_store(settings.storage)
     store.check_access()
+    if (settings.policy or settings.recipe.discount) and (found := read_current(store)):
+        settings = dataclasses.replace(settings, begun=parse_current(store, found.data).identity)
     with ExitStack() as stack:
         pool: WorkerPool | ForkedPool | None = None
         if forks:

@@ -107,7 +107,8 @@ class WorkerPool:
 
     def _feed(self, slot: Slot, units: Iterator[Unit]) -> None:
         while slot.has_room and (assignment := slot.open_assignment or self._assign(slot, units)):
-            slot.advance(assignment, self._seconds_per_scene.get(assignment.unit.task))
+            lanes = (self.identity and self.identity.lanes) or 1
+            slot.advance(assignment, self._seconds_per_scene.get(assignment.unit.task), lanes)
         if slot.assignments and not slot.calls:
             slot.flush()
 

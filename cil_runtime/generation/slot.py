@@ -11,6 +11,7 @@ from typing import Any, Literal, NamedTuple
 
 from cil_runtime.generation.plan import Unit
 from cil_runtime.generation.worker import SLACK_SECONDS, WorkerSettings
+from cil_runtime.simulators.seeds import scenes_named
 
 _SLICE_SECONDS = 1.0
 # A slice that takes this many times too long is played again by another worker.
@@ -42,6 +43,7 @@ class Call(NamedTuple):
     assignment: Assignment | None = None
     scenes: range = range(0)
     expected_seconds: float | None = None
+    lanes: int = 1
 
     @property
     def is_brief(self) -> bool:
@@ -74,14 +76,18 @@ class Slot:
         alone = assignment.scene_by_scene or self.assignments[0].scene_by_scene
         return not alone and len(self.assignments) < _MOST_UNITS
 
-    def advance(self, assignment: Assignment, pace: float | None) -> None:
-        """Send the assignment's next call. `pace` is the seconds that its task's scenes take."""
+    def advance(self, assignment: Assignment, pace: float | None, lanes: int = 1) -> None:
+        """Send the assignment's next call.
+
+        `pace` is the seconds that a scene of its task takes, and `lanes` are played at once.
+        """
         unit = assignment.unit
         pace = None if assignment.scene_by_scene else pace
-        count = max(1, int(_SLICE_SECONDS / pace)) if pace else 1
+        lanes = 1 if assignment.scene_by_scene else lanes
+        count = lanes * (max(1, int(_SLICE_SECONDS / pace / lanes)) if pace else 1)
         scenes = unit.indices[assignment.sent : assignment.sent + count]
         assignment.sent += len(scenes)
-        call = Call("play", None, assignment, scenes, pace * len(scenes) if pace else None)
+        call = Call("play", None, assignment, scenes, pace * len(scenes) if pace else None, lanes)
         if not scenes:
             assignment.closed = True
             self._send(Call("write", self.actor.write.remote(unit), assignment))
@@ -101,6 +107,7 @@ class Slot:
             return float("inf")
         if call.name != "play":
             return scene_timeout + SLACK_SECONDS
+        scene_timeout *= min(call.lanes, len(call.scenes))
         if call.expected_seconds is None:
             return scene_timeout
         late = _LATE_FACTOR * max(call.expected_seconds, _SLICE_SECONDS)
@@ -113,14 +120,10 @@ class Slot:
             return "while starting"
         unit = call.assignment.unit
         if call.name == "write":
-            return f"while writing task {unit.task!r}, {_scenes(unit.indices)}"
-        return f"in task {unit.task!r}, {_scenes(call.scenes)}"
+            return f"while writing task {unit.task!r}, {scenes_named(unit.indices)}"
+        return f"in task {unit.task!r}, {scenes_named(call.scenes)}"
 
     def _send(self, call: Call) -> None:
         if not self.calls:
             self.since = time.monotonic()
         self.calls.append(call)
-
-
-def _scenes(indices: range) -> str:
-    return f"scene {indices[0]}" if len(indices) == 1 else f"scenes {indices[0]} to {indices[-1]}"

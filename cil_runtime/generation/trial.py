@@ -39,7 +39,7 @@ def identify(settings: WorkerSettings, scene_timeout: float) -> DatasetIdentity:
 
 def _answer(settings: WorkerSettings, pipe: Connection) -> None:
     try:
-        pipe.send(start_player(settings.recipe, settings.policy)[1])
+        pipe.send(start_player(settings.recipe, settings.policy, settings.begun)[1])
     except CilError as error:
         pipe.send(error)
     except Exception as error:

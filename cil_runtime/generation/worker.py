@@ -28,6 +28,8 @@ class WorkerSettings:
     storage: Location
     policy: Location | None = None
     origin: Origin | None = None
+    begun: DatasetIdentity | None = None
+    """Of the dataset that is already there."""
 
 
 class Answer(NamedTuple):
@@ -54,7 +56,7 @@ class Worker:
         self._store = open_store(settings.storage)
         self._store.check_access()
         self._uploader = Uploader(self._store)
-        self._player, identity = start_player(settings.recipe, settings.policy)
+        self._player, identity = start_player(settings.recipe, settings.policy, settings.begun)
         self._with_policy = settings.policy is not None
         self._scenes: list[Scene] = []
         self._sees_dataset = self._unfinished = False
@@ -98,7 +100,7 @@ class Worker:
         if self._unfinished:
             raise RuntimeError("this worker's simulator has failed before")
         began, self._unfinished = time.monotonic(), True
-        self._scenes += [self._player.play(task, index) for index in indices]
+        self._scenes += self._player.play_many(task, indices)
         self._unfinished = False
         return (time.monotonic() - began) / len(indices)
 

@@ -1,11 +1,19 @@
 """Everything needed to build a network, apart from its weights."""
 
+import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field, PositiveFloat
 
 from cil_runtime.api.base import Struct
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.formats.recipes import ModelRecipe
-from cil_runtime.spaces import ActionSpec, ObservationSchema
+from cil_runtime.formats.versions import added_in
+from cil_runtime.spaces import ActionSpec, Observations, ObservationSchema
+
+# A feature that barely moved in training can be hundreds of deviations out in a new scene.
+MAX_DEVIATIONS = 8.0
+BLIND = 1e30
+"""The scale of a column that never varied. Nothing was learned about it, so it is read as 0."""
 
 
 class Moments(Struct):
@@ -14,6 +22,13 @@ class Moments(Struct):
     mean: tuple[float, ...]
     scale: tuple[PositiveFloat, ...]
 
+    def apply(self, values: NDArray[np.float32]) -> NDArray[np.float32]:
+        centred = values - np.array(self.mean, np.float32)
+        scale = np.array(self.scale, np.float32)
+        # Dividing by BLIND would leave subnormal numbers, which slow a CPU down.
+        centred /= np.where(scale == np.float32(BLIND), np.inf, scale)
+        return np.minimum(np.maximum(centred, -MAX_DEVIATIONS, out=centred), MAX_DEVIATIONS)
+
 
 class Normalisation(Struct):
     """What brings the inputs, and the critic's target, to about unit size."""
@@ -21,6 +36,12 @@ class Normalisation(Struct):
     features: Moments
     bodies: Moments
     score: Moments
+
+    def apply(self, seen: Observations) -> Observations:
+        bodies = seen.bodies
+        if bodies.size:
+            bodies = np.where(seen.mask[..., None], self.bodies.apply(bodies), 0)
+        return Observations(self.features.apply(seen.features), bodies, seen.mask)
 
 
 class ModelConfig(Struct):
@@ -31,6 +52,8 @@ class ModelConfig(Struct):
     action_spec: ActionSpec
     tasks: tuple[str, ...] = Field(min_length=1)
     normalisation: Normalisation
+    discount: float | None = added_in(2)
+    """That of the returns that the critic learned. Unset, it learned no whole returns."""
 
     def require_spaces(self, schema: ObservationSchema, action_spec: ActionSpec) -> None:
         """Refuse observations or actions that mean something else than they did in training."""

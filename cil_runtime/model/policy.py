@@ -1,34 +1,44 @@
-"""A trained network, frozen, that acts on a simulator's observations one at a time."""
+"""A trained network, frozen, that acts on a simulator's observations."""
 
-import copy
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Self
 
 import numpy as np
-import safetensors.torch
 import torch
+from numpy.random import Generator
 from numpy.typing import NDArray
 from torch import Tensor
 
-from cil_runtime.api.base import Struct, digest_of
+from cil_runtime.api.base import digest_of
+from cil_runtime.formats.documents import Document
 from cil_runtime.formats.provenance import Provenance
+from cil_runtime.model import weights_file
+from cil_runtime.model.batch import ObservationBatch
 from cil_runtime.model.config import ModelConfig
-from cil_runtime.model.encoder import Inputs
-from cil_runtime.model.heads import HALF_RANGE
-from cil_runtime.model.network import ActorCritic
+from cil_runtime.model.plugins import blaming_network, build_network, load_weights
+from cil_runtime.model.protocol import State
+from cil_runtime.simulators.contract import actions_are_sound
 from cil_runtime.simulators.protocol import Simulator
 from cil_runtime.simulators.registry import create_simulator
-from cil_runtime.spaces import Action, ActionSpec, Observation, ObservationSchema
-from cil_runtime.storage import checksum
+from cil_runtime.spaces import (
+    Action,
+    Actions,
+    ActionSpec,
+    Observation,
+    Observations,
+    ObservationSchema,
+)
+from cil_runtime.storage import file_checksum
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+_FIRST_RELEASE = "0.1.0"
 
 
-class PolicyManifest(Struct):
+class PolicyManifest(Document):
     """What a policy is, and where it came from."""
 
-    format_version: int
     config: ModelConfig
     schema_digest: str
     action_spec_digest: str
@@ -37,11 +47,15 @@ class PolicyManifest(Struct):
     provenance: Provenance
 
     @classmethod
-    def of(cls, config: ModelConfig, weights_checksum: str, provenance: Provenance) -> Self:
-        # The other settings show in the weights' shapes.
-        meaning = [config.normalisation.to_json(), config.tasks, config.settings.beta]
+    def describing(cls, config: ModelConfig, weights_checksum: str, provenance: Provenance) -> Self:
+        settings = config.settings
+        # The default network's other settings show in the weights' shapes. A plug-in's may not.
+        meaning: list[object] = [config.normalisation.to_json(), config.tasks, settings.beta]
+        if settings.name or settings.encoder:
+            meaning.append(settings.to_json())
+        if config.discount:
+            meaning.append(config.discount)
         return cls(
-            format_version=FORMAT_VERSION,
             config=config,
             schema_digest=config.observation_schema.digest,
             action_spec_digest=config.action_spec.digest,
@@ -54,91 +68,123 @@ class PolicyManifest(Struct):
 class Policy:
     """Holds no episode of its own: the caller keeps the state, so it can branch from any."""
 
-    def __init__(self, model: ActorCritic, provenance: Provenance | None = None) -> None:
-        """The model is copied."""
-        self.model = copy.deepcopy(model).cpu().eval().requires_grad_(False)
+    def __init__(
+        self,
+        config: ModelConfig,
+        weights: Mapping[str, Tensor],
+        provenance: Provenance | None = None,
+    ) -> None:
+        """The weights are copied."""
+        self.config, self.tasks = config, config.tasks
         self.provenance = provenance or Provenance()
-        self.tasks = model.config.tasks
-
-    def serialise_weights(self) -> bytes:
-        return safetensors.torch.save(self.model.state_dict())
+        with _own_torch_generator():
+            self.network = build_network(config)
+        load_weights(self.network, weights)
+        self.network.eval()
+        self.network.requires_grad_(False)
+        counts = np.array([len(kind.coordinates) for kind in config.action_spec.kinds])
+        self._used = np.arange(config.action_spec.max_coordinates) < counts[:, None]
 
     @cached_property
     def manifest(self) -> PolicyManifest:
-        weights_checksum = checksum(self.serialise_weights())
-        return PolicyManifest.of(self.model.config, weights_checksum, self.provenance)
+        with weights_file.written(self.network.state_dict()) as path:
+            return PolicyManifest.describing(self.config, file_checksum(path), self.provenance)
 
     @property
     def weights_digest(self) -> str:
         """Identifies the weights, with the normalisation and task order that give them meaning."""
         return self.manifest.weights_digest
 
+    @property
+    def acts_alone(self) -> bool:
+        """Whether it is played one observation at a time, as the first release played its own.
+
+        A batch rounds differently, and the datasets and results of such a policy must still repeat.
+        """
+        return self.provenance.cil_version == _FIRST_RELEASE
+
     def check(
         self, schema: ObservationSchema, action_spec: ActionSpec, tasks: Iterable[str] = ()
     ) -> None:
         """Refuse a simulator or a task that this policy wasn't trained for."""
-        self.model.config.require_spaces(schema, action_spec)
+        self.config.require_spaces(schema, action_spec)
         for task in tasks:
-            self.model.config.task_index(task)
+            self.config.task_index(task)
 
     def create_simulator(self, task: str) -> Simulator:
         """Start the simulator that the policy learned `task` on."""
-        self.model.config.task_index(task)
+        self.config.task_index(task)
         dataset = self.provenance.dataset_of(task)
         settings = dataset.simulator
         simulator = create_simulator(settings.name, settings.options, dataset.tasks)
         self.check(simulator.schema, simulator.action_spec)
         return simulator
 
-    def initial_state(self) -> Tensor:
-        return self.model.initial_state(1)
+    def initial_state(self, n: int = 1) -> State:
+        with blaming_network("in initial_state"):
+            return self.network.initial_state(n)
 
-    @torch.inference_mode()
     def act(
-        self,
-        task: str,
-        observation: Observation,
-        state: Tensor,
-        rng: np.random.Generator | None = None,
-    ) -> tuple[Action, Tensor]:
+        self, task: str, observation: Observation, state: State, rng: Generator | None = None
+    ) -> tuple[Action, State]:
         """The most likely action, or one drawn with `rng`, and the state for the next decision."""
-        summary, state = self.model.step(self._inputs(task, observation), state)
-        actions = self.model.actor(summary)
-        kind = _choose(actions.kind_logits.numpy()[0], rng)
-        duration = _choose(actions.duration_logits.numpy()[0], rng)
-        alpha, beta = actions.alpha.numpy()[0, kind], actions.beta.numpy()[0, kind]
-        unit = (alpha - 1) / (alpha + beta - 2) if rng is None else rng.beta(alpha, beta)
-        coordinates = ((unit - 0.5) / HALF_RANGE).clip(-1, 1) * actions.used.numpy()[kind]
-        return Action(kind, duration, coordinates.astype(np.float32)), state
+        seen = Observations.of([observation], self.config.observation_schema)
+        actions, state = self.act_batch(task, seen, state, None if rng is None else [rng])
+        return actions.one(0), state
 
     @torch.inference_mode()
+    def act_batch(
+        self, task: str, seen: Observations, state: State, rngs: Sequence[Generator] | None = None
+    ) -> tuple[Actions, State]:
+        """Like `act`, for `N` episodes at once."""
+        inputs = self._inputs(task, seen)
+        with _own_torch_generator(), blaming_network("in act"):
+            chosen, state = self.network.act(inputs, state, rngs)
+            kind, coordinates = chosen.kind.numpy(), chosen.coordinates.float().numpy()
+            if coordinates.shape != (len(inputs.task), self._used.shape[1]):
+                raise ValueError(f"its coordinates have the shape {coordinates.shape}, not [N, C]")
+            bounded = np.minimum(np.maximum(coordinates, -1), 1) * self._used[kind]
+            actions = Actions(kind, chosen.duration.numpy(), bounded)
+            if not actions_are_sound(actions, self.config.action_spec):
+                raise ValueError("it gave NaN, or a kind or a duration that isn't a valid index")
+        return actions, state
+
     def value(
-        self, task: str, observation: Observation, state: Tensor, trunk_noise: float | None = None
+        self, task: str, observation: Observation, state: State, trunk_noise: float | None = None
     ) -> tuple[float, NDArray[np.float32]]:
         """The expected score of a group tried here, and its `Q` quantiles at `(i + 0.5) / Q`."""
-        if trunk_noise is None and self.model.config.settings.conditioned_critic:
+        if trunk_noise is None and self.config.settings.conditioned_critic:
             raise ValueError("this critic is conditioned on trunk_noise: give a dataset's value")
-        summary, _ = self.model.step(self._inputs(task, observation), state)
-        score = self.model.config.normalisation.score
-        values = self.model.critic(summary, torch.tensor([trunk_noise or 0.0])).numpy()[0]
-        values = values * score.scale[0] + score.mean[0]
+        seen = Observations.of([observation], self.config.observation_schema)
+        [values] = self.value_batch(task, seen, state, trunk_noise or 0.0)
         return float(values[0]), np.sort(values[1:])
 
-    def _inputs(self, task: str, observation: Observation) -> Inputs:
-        config = self.model.config
-        schema, count = config.observation_schema, len(observation.bodies)
-        bodies = np.zeros((1, schema.max_bodies, len(schema.body_features)), np.float32)
-        if count:
-            bodies[0, :count] = observation.bodies
-        arrays = (
-            np.array([observation.features], np.float32),
-            bodies,
-            np.arange(schema.max_bodies)[None] < count,
-            np.array([config.task_index(task)]),
-        )
-        return Inputs(*map(torch.from_numpy, arrays))
+    @torch.inference_mode()
+    def value_batch(
+        self, task: str, seen: Observations, state: State, trunk_noise: float = 0.0
+    ) -> NDArray[np.float32]:
+        """`[N, 1 + Q]`: each row's value, and then its quantiles."""
+        critic = getattr(self.network, "values", None)
+        if critic is None:
+            raise ValueError("this policy's network has no critic: it lacks the method `values`")
+        inputs, score = self._inputs(task, seen), self.config.normalisation.score
+        with blaming_network("in values"):
+            values = critic(inputs, state, torch.full(inputs.task.shape, trunk_noise)).numpy()
+        return np.asarray(values * score.scale[0] + score.mean[0])
+
+    def _inputs(self, task: str, seen: Observations) -> ObservationBatch:
+        seen = self.config.normalisation.apply(seen)
+        tasks = np.full(len(seen.features), self.config.task_index(task))
+        return ObservationBatch(*map(torch.from_numpy, (*vars(seen).values(), tasks)))
 
 
-def _choose(logits: NDArray[np.float32], rng: np.random.Generator | None) -> int:
-    """The largest logit, which with Gumbel noise added is a draw from their softmax."""
-    return int((logits if rng is None else logits + rng.gumbel(size=len(logits))).argmax())
+@contextmanager
+def _own_torch_generator() -> Iterator[None]:
+    """A network that uses torch's generator gets the same draws, and the caller's stay put."""
+    generator = torch.default_generator
+    before = generator.get_state()
+    generator.manual_seed(0)
+    try:
+        yield
+    finally:
+        generator.set_state(before)

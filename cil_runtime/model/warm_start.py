@@ -4,45 +4,67 @@ import torch
 from torch import Tensor
 
 from cil_runtime.api.errors import CilError, Reason
-from cil_runtime.model.config import ModelConfig, Moments
-from cil_runtime.model.encoder import MAX_DEVIATIONS
-from cil_runtime.model.network import ActorCritic
-
-# Each input, and the layer that reads it.
-_READERS = {"features": "encoder.features", "bodies": "encoder.bodies.body"}
+from cil_runtime.formats.fingerprints import differences
+from cil_runtime.model.config import BLIND, MAX_DEVIATIONS, ModelConfig, Moments, Normalisation
+from cil_runtime.model.plugins import NetworkModule, build_network
+from cil_runtime.model.policy import Policy
 
 
-def warm_start(config: ModelConfig, earlier: ActorCritic) -> ActorCritic:
-    """A network for `config` with `earlier`'s weights and the normalisation that they assume.
+def warm_start(config: ModelConfig, earlier: Policy) -> tuple[ModelConfig, NetworkModule]:
+    """A network for `config` with `earlier`'s weights, and the normalisation that they assume.
 
     Tasks are matched by name, and new ones start afresh.
     """
     before = earlier.config
     before.require_spaces(config.observation_schema, config.action_spec)
-    if before.settings != config.settings:
+    if differences(before.settings, config.settings):
         raise CilError(
             Reason.INVALID_SETTINGS,
             f"spec.model must match the policy that the run starts from, which has "
             f"{before.settings.to_json()}",
         )
-    weights, widened = earlier.state_dict(), {}
-    for part, layer in _READERS.items():
-        if f"{layer}.weight" in weights:
-            old, new = (getattr(each.normalisation, part) for each in (before, config))
-            widened[part], shift = _widen(old, new)
-            weights[f"{layer}.bias"] = weights[f"{layer}.bias"] - weights[f"{layer}.weight"] @ shift
-    normalisation = before.normalisation.model_copy(update=widened)
-    model = ActorCritic(config.model_copy(update={"normalisation": normalisation}))
-    embeddings = model.encoder.task.weight.detach().clone()
-    for index, task in enumerate(config.tasks):
-        if task in before.tasks:
-            embeddings[index] = weights["encoder.task.weight"][before.task_index(task)]
-    model.load_state_dict(weights | {"encoder.task.weight": embeddings})
-    return model
+    weights, normalisation = _renormalised(earlier, config.normalisation)
+    config = config.model_copy(update={"normalisation": normalisation})
+    network = build_network(config)
+    if before.tasks != config.tasks and not hasattr(network, "task_weights"):
+        raise CilError(
+            Reason.INVALID_SETTINGS,
+            f"spec.initFrom: that policy has the tasks {', '.join(before.tasks)}. To be given "
+            "others, its network must name in `task_weights` the weights with a row for each task",
+        )
+    for name in getattr(network, "task_weights", ()):
+        rows = network.state_dict()[name].clone()
+        for index, task in enumerate(config.tasks):
+            if task in before.tasks:
+                rows[index] = weights[name][before.task_index(task)]
+        weights[name] = rows
+    network.load_state_dict(weights)
+    return config, network
+
+
+def _renormalised(earlier: Policy, new: Normalisation) -> tuple[dict[str, Tensor], Normalisation]:
+    """A normalisation that suits the new data, and the weights that act as before under it."""
+    old, weights, moments = earlier.config.normalisation, earlier.network.state_dict(), {}
+    declared = getattr(earlier.network, "outer_layers", {})
+
+    def layers(part: str) -> list[tuple[str, str]]:
+        names = [(f"{layer}.weight", f"{layer}.bias") for layer in declared.get(part, ())]
+        return [(weight, bias) for weight, bias in names if bias in weights]
+
+    for part in ("features", "bodies"):
+        moments[part], shift = _widen(getattr(old, part), getattr(new, part))
+        for weight, bias in layers(part):
+            weights[bias] = weights[bias] - weights[weight] @ shift
+    # Returns grow from round to round, often by orders of magnitude.
+    ratio = old.score.scale[0] / new.score.scale[0]
+    offset = (old.score.mean[0] - new.score.mean[0]) / new.score.scale[0]
+    for weight, bias in layers("score"):
+        weights[weight], weights[bias] = weights[weight] * ratio, weights[bias] * ratio + offset
+    return weights, Normalisation(**moments, score=new.score)
 
 
 def _widen(old: Moments, new: Moments) -> tuple[Moments, Tensor]:
-    """The old moments, but the new ones for columns that the old would clamp, and so blind.
+    """The old moments, but the new ones for columns that the old would clamp or hide.
 
     Such a column hardly varied before: the position of an object that no earlier task had, say.
     Also returned is where each old mean now falls, for the next layer's bias to make up for.
@@ -51,5 +73,6 @@ def _widen(old: Moments, new: Moments) -> tuple[Moments, Tensor]:
         [old.mean, old.scale, new.mean, new.scale], dtype=torch.float64
     )
     clamped = (new_mean - old_mean).abs() + 2 * new_scale > MAX_DEVIATIONS * old_scale
-    mean, scale = new_mean.where(clamped, old_mean), new_scale.where(clamped, old_scale)
+    changed = (clamped | (old_scale == BLIND)) & (new_scale != BLIND)
+    mean, scale = new_mean.where(changed, old_mean), new_scale.where(changed, old_scale)
     return Moments(mean=mean.tolist(), scale=scale.tolist()), ((old_mean - mean) / scale).float()

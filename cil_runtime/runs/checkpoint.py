@@ -1,20 +1,21 @@
 """A checkpoint as one safetensors file, which means the same on any number of ranks."""
 
-import json
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Self
 
-import safetensors.torch
 import torch
 from torch import Tensor
 
 from cil_runtime.formats.documents import Document, parse_document
-from cil_runtime.model import ActorCritic, ModelConfig
+from cil_runtime.model import ModelConfig, State, weights_file
 from cil_runtime.runs.curves import Point
 from cil_runtime.runs.record import StoredCheckpoint
 from cil_runtime.storage import Store
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class Header(Document):
@@ -35,50 +36,46 @@ class Checkpoint:
     weights: dict[str, Tensor]
     optimiser: dict[str, Tensor]
     """Named `parameter/moment`; empty before the first step."""
-    recurrent_state: Tensor
-    """`[layers, lanes, hidden]`, over the lanes of all ranks."""
-    random_state: Tensor
+    state: State
+    """The network's state in the lanes of all ranks."""
 
-    def build_model(self) -> ActorCritic:
-        model = ActorCritic(self.header.config)
-        model.load_state_dict(self.weights)
-        return model
-
-    def encode(self) -> bytes:
-        tensors = {
-            **{f"model/{name}": tensor for name, tensor in self.weights.items()},
-            **{f"optimiser/{name}": tensor for name, tensor in self.optimiser.items()},
-            "recurrent_state": self.recurrent_state,
-            "random_state": self.random_state,
-        }
-        copies = {
-            name: tensor.to("cpu", copy=True).contiguous() for name, tensor in tensors.items()
-        }
-        return safetensors.torch.save(copies, {"cil": self.header.model_dump_json()})
+    def written(self) -> AbstractContextManager[Path]:
+        """A temporary file that holds it."""
+        tensors = {f"model/{name}": tensor for name, tensor in self.weights.items()}
+        tensors |= {f"optimiser/{name}": tensor for name, tensor in self.optimiser.items()}
+        if self.header.format_version == 1:
+            tensors["recurrent_state"] = self.state["memory"].transpose(0, 1)
+            # Only the first release reads this, since each step seeds its own generators.
+            tensors["random_state"] = torch.Generator().get_state()
+        else:
+            tensors |= {f"state/{name}": tensor for name, tensor in self.state.items()}
+        return weights_file.written(tensors, {"cil": self.header.model_dump_json()})
 
     @classmethod
     def read(cls, store: Store, stored: StoredCheckpoint) -> Self:
-        data = store.read_checked(stored.key, stored.checksum)
-        # safetensors offers metadata only for files on disk. The format opens with a JSON's length.
-        metadata = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])["__metadata__"]
-        url = store.url(stored.key)
-        header = parse_document(Header, metadata["cil"].encode(), url, newest=FORMAT_VERSION)
-        tensors = safetensors.torch.load(data)
+        with _opened(store, stored) as (header, path):
+            if header.format_version == 1:
+                [memory] = weights_file.read_tensors(path, "recurrent_state").values()
+                state = {"memory": memory.transpose(0, 1)}
+            else:
+                state = weights_file.read_tensors(path, "state/")
+            weights = weights_file.read_tensors(path, "model/")
+            return cls(header, weights, weights_file.read_tensors(path, "optimiser/"), state)
 
-        def under(prefix: str) -> dict[str, Tensor]:
-            return {k.removeprefix(prefix): v for k, v in tensors.items() if k.startswith(prefix)}
 
-        return cls(
-            header,
-            under("model/"),
-            under("optimiser/"),
-            tensors["recurrent_state"],
-            tensors["random_state"],
-        )
+def read_header(store: Store, stored: StoredCheckpoint) -> Header:
+    """This checks the whole file."""
+    with _opened(store, stored) as (header, _):
+        return header
 
-    @classmethod
-    def initial(cls, model: ActorCritic, lanes: int) -> Self:
-        header = Header(config=model.config, step=0)
-        return cls(
-            header, model.state_dict(), {}, model.initial_state(lanes), torch.get_rng_state()
-        )
+
+def read_weights(store: Store, stored: StoredCheckpoint) -> tuple[ModelConfig, dict[str, Tensor]]:
+    with _opened(store, stored) as (header, path):
+        return header.config, weights_file.read_tensors(path, "model/")
+
+
+@contextmanager
+def _opened(store: Store, stored: StoredCheckpoint) -> Iterator[tuple[Header, Path]]:
+    with store.open_checked(stored.key, stored.checksum) as path:
+        text = weights_file.read_metadata(path)["cil"].encode()
+        yield parse_document(Header, text, store.url(stored.key), newest=FORMAT_VERSION), path

@@ -17,7 +17,7 @@ from cil_runtime.formats.results import StoredResult
 from cil_runtime.runs.curves import read_curves
 from cil_runtime.storage import Store, open_store
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 RECORD_KEY = "run.json"
 
 # The one-sided 95% point of the normal distribution.
@@ -97,6 +97,11 @@ class RunRecord(Document):
         )
 
     @property
+    def chosen_checkpoint(self) -> StoredCheckpoint:
+        step = self.chosen_step
+        return next(each for each in self.checkpoints if each.step == step)
+
+    @property
     def chosen_step(self) -> int:
         """The latest validated step that isn't clearly worse than the best.
 
@@ -133,7 +138,8 @@ class Run:
         problems = []
         for checkpoint in self.record.checkpoints:
             try:
-                self.store.read_checked(checkpoint.key, checkpoint.checksum)
+                with self.store.open_checked(checkpoint.key, checkpoint.checksum):
+                    pass
             except CilError as error:
                 problems.append(_damage_of(error))
         try:

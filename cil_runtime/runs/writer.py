@@ -2,12 +2,13 @@
 
 import logging
 import re
+from collections.abc import Callable
 from typing import Any
 
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.formats.results import StoredResult
 from cil_runtime.model.store import FOLDER as POLICY_FOLDER
-from cil_runtime.runs.checkpoint import Checkpoint
+from cil_runtime.runs.checkpoint import Checkpoint, Header, read_header
 from cil_runtime.runs.curves import FOLDER as CURVES_FOLDER
 from cil_runtime.runs.curves import Point, Stage, drop_curves_after, write_curves
 from cil_runtime.runs.record import (
@@ -17,7 +18,7 @@ from cil_runtime.runs.record import (
     Validation,
     parse_record,
 )
-from cil_runtime.storage import Store, checksum
+from cil_runtime.storage import Store, file_checksum
 
 log = logging.getLogger(__name__)
 
@@ -52,12 +53,13 @@ class RunWriter:
 
     def save(self, record: RunRecord, checkpoint: Checkpoint, result: StoredResult) -> RunRecord:
         """Write the file, point at it, publish its curves, and only then delete older ones."""
-        data, step = checkpoint.encode(), checkpoint.header.step
-        digest = checksum(data)
-        # With the hash in the name, a writer that is about to lose can't replace the winner's file.
-        key = f"{_FOLDER}/step-{step:09d}-{digest.removeprefix('sha256:')[:12]}.safetensors"
-        self._store.write(key, data)
-        stored = StoredCheckpoint(step=step, key=key, size=len(data), checksum=digest)
+        step = checkpoint.header.step
+        with checkpoint.written() as path:
+            digest, size = file_checksum(path), path.stat().st_size
+            # With the hash in the name, a writer about to lose can't replace the winner's file.
+            key = f"{_FOLDER}/step-{step:09d}-{digest.removeprefix('sha256:')[:12]}.safetensors"
+            self._store.write_file(key, path)
+        stored = StoredCheckpoint(step=step, key=key, size=size, checksum=digest)
         record = self._switch(record, checkpoints=(*record.checkpoints, stored), result=result)
         write_curves(self._store, checkpoint.header.points, "training")
         self._delete_unlisted(record)
@@ -85,32 +87,40 @@ class RunWriter:
         return record
 
     def recover(self, record: RunRecord) -> RunRecord:
-        """Go back to the latest checkpoint that is whole, and end the curves at its step.
-
-        Earlier ones that are damaged are forgotten too, so that none of them is chosen at the end.
-        """
-        whole, damage = [], None
-        for stored in record.checkpoints:
-            try:
-                latest = Checkpoint.read(self._store, stored).header
-                whole.append(stored)
-            except CilError as error:
-                if error.reason is not Reason.DAMAGED_DATA:
-                    raise
-                log.warning("%s; going on without that checkpoint", damage := error)
-        if damage:
-            if not whole:
-                raise damage
-            went_back = whole[-1] != record.checkpoints[-1]
+        """Go back to the latest checkpoint that is whole, and end the curves at its step."""
+        whole, latest = self._drop_damaged(record, lambda left: left.checkpoints[-1])
+        if whole.checkpoints != record.checkpoints:
             record = self._switch(
-                record,
-                checkpoints=tuple(whole),
+                whole,
                 validations=tuple(each for each in record.validations if each.step <= latest.step),
-                result=StoredResult(step=latest.step) if went_back else record.result,
+                result=StoredResult(step=latest.step),
             )
         drop_curves_after(self._store, latest.step)
         write_curves(self._store, latest.points, "training")
         return record
+
+    def choose(self, record: RunRecord) -> RunRecord:
+        """Make sure that the chosen checkpoint is a whole one."""
+        whole, _ = self._drop_damaged(record, lambda left: left.chosen_checkpoint)
+        return record if whole.checkpoints == record.checkpoints else self._switch(whole)
+
+    def _drop_damaged(
+        self, record: RunRecord, pick: Callable[[RunRecord], StoredCheckpoint]
+    ) -> tuple[RunRecord, Header]:
+        """Forget checkpoints until the one that is picked is whole. No others are read."""
+        first_damage = None
+        while True:
+            stored = pick(record)
+            try:
+                return record, read_header(self._store, stored)
+            except CilError as error:
+                if error.reason is not Reason.DAMAGED_DATA:
+                    raise
+                first_damage = first_damage or error
+                if not (left := tuple(each for each in record.checkpoints if each != stored)):
+                    raise first_damage from None
+                log.warning("%s; going on without that checkpoint", error)
+                record = record.model_copy(update={"checkpoints": left})
 
     def _write_point(self, step: int, values: dict[str, float | None], stage: Stage) -> None:
         if known := {tag: value for tag, value in values.items() if value is not None}:

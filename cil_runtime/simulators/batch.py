@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 from cil_runtime.simulators import contract
 from cil_runtime.simulators.protocol import Simulator
 from cil_runtime.spaces import Action, Actions, Observation, Observations
+from cil_runtime.spaces.arrays import Columns
 
 
 @dataclass(frozen=True)
-class Outcomes:
+class Outcomes(Columns):
     """The end of one decision in each row `[N]`. The values of inactive rows mean nothing."""
 
     observation: Observations
@@ -46,6 +47,23 @@ class OffersBatch(Protocol):
 
     def batch(self) -> BatchSimulator | None:
         """Its batched form, or None if these options have none."""
+
+
+def native_batch(simulator: Simulator) -> BatchSimulator | None:
+    """The simulator's batch, if that does more than loop over it."""
+    batch = simulator.batch() if isinstance(simulator, OffersBatch) else None
+    return None if isinstance(batch, LoopedBatch) else batch
+
+
+def checked_step(batch: BatchSimulator, actions: Actions, active: NDArray[np.bool_]) -> Outcomes:
+    """Each inactive row gets an active one's values, so that all are fit for a policy."""
+    outcomes = batch.step(actions, active)[
+        np.where(active, np.arange(len(active)), active.argmax())
+    ]
+    seen = outcomes.observation
+    if not np.isfinite(outcomes.reward.sum() + seen.features.sum() + seen.bodies.sum()):
+        raise ValueError("the simulator gave a reward or an observation that isn't finite")
+    return outcomes
 
 
 class LoopedBatch:

@@ -26,20 +26,22 @@ def without_defaults(model: type[BaseModel], options: Mapping[str, Any]) -> Mapp
     return parsed.model_dump(mode="json", by_alias=True, exclude_defaults=True)
 
 
-def parse_options(model: type[OptionsT], options: Mapping[str, Any]) -> OptionsT:
-    """`spec.simulator.options` as an instance of `model`."""
+def parse_options(
+    model: type[OptionsT], options: Mapping[str, Any], of: str = "simulator"
+) -> OptionsT:
+    """The options `of` a spec's simulator, or of its model, as an instance of `model`."""
     try:
         return model.model_validate(options)
     except ValidationError as error:
-        problems = "; ".join(_describe(problem, model) for problem in error.errors())
+        problems = "; ".join(_describe(problem, model, of) for problem in error.errors())
         raise CilError(Reason.INVALID_SETTINGS, problems) from None
 
 
-def _describe(problem: ErrorDetails, model: type[BaseModel]) -> str:
+def _describe(problem: ErrorDetails, model: type[BaseModel], of: str) -> str:
     if problem["type"] == "extra_forbidden":
         hint = suggestion(str(problem["loc"][-1]), _field_names(model))
         problem = {**problem, "msg": f"unknown option{hint}"}
-    return describe({**problem, "loc": ("spec", "simulator", "options", *problem["loc"])})
+    return describe({**problem, "loc": ("spec", of, "options", *problem["loc"])})
 
 
 def _field_names(model: type[BaseModel]) -> list[str]:

@@ -43,7 +43,7 @@ def load_simulator(name: str) -> SimulatorFactory:
         return _registered[name]
     path = _import_path(name)
     try:
-        factory = pkgutil.resolve_name(path)
+        factory = resolve_path(path)
     except (AttributeError, ImportError, ValueError) as error:
         raise CilError(
             Reason.INVALID_SETTINGS,
@@ -97,13 +97,18 @@ def canonical_options(name: str, options: Mapping[str, Any]) -> dict[str, Any]:
     return dict(options)
 
 
+def resolve_path(path: str) -> Any:
+    """What `module:name` stands for. The module may lie in the working directory."""
+    # Last on the path, so that a file here never stands in for an installed module.
+    if os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())
+    return pkgutil.resolve_name(path)
+
+
 def _import_path(name: str) -> str:
     if name in _BUILT_IN:
         return _BUILT_IN[name]
     if ":" in name:
-        # Last on the path, so that a file here never stands in for an installed module.
-        if os.getcwd() not in sys.path:
-            sys.path.append(os.getcwd())
         return name
     plug_ins = {entry.name: entry.value for entry in entry_points(group=ENTRY_POINT_GROUP)}
     if name in plug_ins:

@@ -1,6 +1,7 @@
 """Scene seeds: a stable hash, in a separate range for each split."""
 
 import hashlib
+from collections.abc import Sequence
 from typing import Literal, get_args
 
 Split = Literal["train", "validation", "test"]
@@ -15,3 +16,8 @@ def scene_seed(split: Split, seed: int, task: str, index: int) -> int:
     digest = hashlib.sha256(f"{split}/{seed}/{index}/{task}".encode()).digest()
     hashed = int.from_bytes(digest[:8], "big") >> (64 - _HASH_BITS)
     return _SPLITS.index(split) << _HASH_BITS | hashed
+
+
+def scenes_named(indices: Sequence[int]) -> str:
+    """How a message refers to consecutive scenes."""
+    return f"scene {indices[0]}" if len(indices) == 1 else f"scenes {indices[0]} to {indices[-1]}"

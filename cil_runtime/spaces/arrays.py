@@ -12,21 +12,31 @@ from cil_runtime.spaces.values import Action, Observation
 
 
 class Columns:
-    """A dataclass of arrays or tensors that are indexed, changed and joined together."""
+    """A dataclass of arrays or tensors that are indexed, changed and joined together.
+
+    For indexing and joining, a field may also be None, or `Columns` itself.
+    """
 
     def map(self, change: Callable[[Any], Any]) -> Self:
         return type(self)(*map(change, vars(self).values()))
 
     def __getitem__(self, index: Any) -> Self:
-        return type(self)(*[column[index] for column in vars(self).values()])
+        return type(self)(*[None if each is None else each[index] for each in vars(self).values()])
 
     @classmethod
     def join(cls, parts: Sequence[Self], how: Callable[[Any], Any] = np.concatenate) -> Self:
-        return cls(*map(how, zip(*[vars(part).values() for part in parts], strict=True)))
+        columns = zip(*[vars(part).values() for part in parts], strict=True)
+        return cls(*(_joined(each, how) for each in columns))
 
     @classmethod
     def stack(cls, parts: Sequence[Self]) -> Self:
         return cls.join(parts, np.stack)
+
+
+def _joined(parts: Sequence[Any], how: Callable[[Any], Any]) -> Any:
+    if isinstance(parts[0], Columns):
+        return parts[0].join(parts, how)
+    return None if parts[0] is None else how(parts)
 
 
 @dataclass(frozen=True)

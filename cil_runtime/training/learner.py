@@ -1,123 +1,210 @@
 """One rank's network and optimiser, and the step that all ranks take together."""
 
+import hashlib
 import math
+import random
 from collections import defaultdict
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _BatchNorm
 from torch.nn.parallel import DistributedDataParallel
 
 from cil_runtime.api.errors import CilError, Reason
-from cil_runtime.feed.collation import Batch
+from cil_runtime.feed.collation import Window
 from cil_runtime.formats.recipes import TrainingRecipe
+from cil_runtime.model import Batch, State, SumAndCount, build_network
+from cil_runtime.model.plugins import NetworkModule, blaming_network, load_weights
 from cil_runtime.ranks import Ranks
 from cil_runtime.runs.checkpoint import Checkpoint, Header
 from cil_runtime.runs.curves import Point
-from cil_runtime.training.loss import TERMS, compute_loss, total_loss
+from cil_runtime.training.optimiser import AdamW
+from cil_runtime.training.terms import term_totals
+
+Terms = Mapping[str, SumAndCount]
 
 
 class Update(NamedTuple):
-    """One step. `totals` are summed over ranks: the caller's own, and `loss_terms`."""
+    """One step. `totals` are summed over ranks: the caller's own, and `term_totals`."""
 
     totals: dict[str, float]
     gradient_norm: float
     learning_rate: float
 
 
-def loss_terms(sums: Tensor, counts: Tensor) -> dict[str, float]:
-    """Each term's sum and valid count, in a form that adds up over ranks and steps."""
-    return {
-        f"{part}.{term}": value
-        for part, values in (("sum", sums), ("count", counts))
-        for term, value in zip(TERMS, values.tolist(), strict=True)
-    }
+def seed_generators(*parts: object) -> None:
+    """Seed every global generator that a network might draw from."""
+    seed = int.from_bytes(hashlib.sha256(repr(parts).encode()).digest()[:4])
+    torch.default_generator.manual_seed(seed)
+    if torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
+        torch.cuda.manual_seed(seed)
+    np.random.seed(seed)
+    random.seed(seed)
 
 
-def mean_loss(totals: Mapping[str, float]) -> float:
-    """The loss that added-up `loss_terms` amount to."""
-    return float(total_loss(_by_term(totals, "sum"), _by_term(totals, "count")))
+@contextmanager
+def evaluating(modules: Sequence[nn.Module]) -> Iterator[None]:
+    """Afterwards each layer has its own mode again, since a frozen one may never have trained."""
+    modes = {layer: layer.training for module in modules for layer in module.modules()}
+    for module in modules:
+        module.eval()
+    try:
+        yield
+    finally:
+        for layer, training in modes.items():
+            layer.training = training
 
 
-def _by_term(totals: Mapping[str, float], part: str) -> Tensor:
-    return torch.tensor([totals[f"{part}.{term}"] for term in TERMS])
+class _Losses(nn.Module):
+    """DDP and torch.compile wrap only `forward`, which a network needn't have."""
+
+    def __init__(self, network: NetworkModule) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, batch: Batch, state: State) -> tuple[Terms, State]:
+        with blaming_network("in losses"):
+            terms, state = self.network.losses(batch, state)
+        # A network may find nothing to learn in a batch, yet its rank must join the reduction.
+        if torch.is_grad_enabled() and not any(term.sum.requires_grad for term in terms.values()):
+            zero = 0 * next(each for each in self.parameters() if each.requires_grad).sum()
+            terms = {name: term._replace(sum=term.sum + zero) for name, term in terms.items()}
+        return terms, {name: tensor.detach() for name, tensor in state.items()}
 
 
 class Learner:
-    """Carries on from a checkpoint, with the recurrent state of this rank's lanes."""
+    """Carries on from a checkpoint, with the network's state in this rank's lanes."""
 
     def __init__(
         self, checkpoint: Checkpoint, recipe: TrainingRecipe, total_steps: int, ranks: Ranks
     ) -> None:
-        self._recipe = recipe
-        self._total_steps = total_steps
-        self._ranks = ranks
+        self._recipe, self._total_steps, self._ranks = recipe, total_steps, ranks
         self._lanes = list(ranks.share_of(recipe.sampler.lanes))
-        self.step = checkpoint.header.step
-        self.model = checkpoint.build_model().to(ranks.device)
-        self._parameters = dict(self.model.named_parameters())
-        self._optimiser = torch.optim.AdamW(
-            self._parameters.values(), weight_decay=recipe.weight_decay, fused=True
-        )
-        self._load_optimiser(checkpoint.optimiser)
+        self.step, self.config = checkpoint.header.step, checkpoint.header.config
+        self.network = build_network(self.config)
+        load_weights(self.network, checkpoint.weights)
+        self.network.to(ranks.device)
+        self._optimiser = AdamW(self.network, checkpoint.optimiser, recipe.weight_decay)
         self._state = self.initial_state()
-        self._state[:, : len(self._lanes)] = checkpoint.recurrent_state[:, self._lanes]
-        self._module: nn.Module = self.model
-        torch.set_rng_state(checkpoint.random_state)
+        if self._lanes:
+            self._state = {k: v[self._lanes].to(ranks.device) for k, v in checkpoint.state.items()}
+        self._batch_norms = [m for m in self.network.modules() if isinstance(m, _BatchNorm)]
+        self._bare = _Losses(self.network)
+        self._wrapped: Any = self._bare
+        self._ddp: DistributedDataParallel | None = None
 
-    def initial_state(self) -> Tensor:
-        return self.model.initial_state(max(len(self._lanes), 1))
+    def initial_state(self) -> State:
+        state = self.network.initial_state(max(len(self._lanes), 1))
+        return {name: tensor.to(self._ranks.device) for name, tensor in state.items()}
 
-    def distribute(self, empty: Batch) -> None:
-        """Wrap the network for DDP, and run it once on a batch of padding.
-
-        DDP lays its buckets out anew after the first pass, which changes the order of additions.
-        If that pass were a real step, a resumed run would round differently from an unbroken one.
-        """
+    def distribute(self, *, compiled: bool = False) -> None:
+        """Wrap the network for DDP. All ranks call this together."""
         if self._ranks.size > 1:
-            self._module = DistributedDataParallel(self.model, forward_sync_buffers=False)
-            loss = compute_loss(self._module, empty.to(self._ranks.device), self._state)
-            torch.autograd.backward(loss.sums.sum())
+            # Looking for unused parameters also stops DDP from laying its buckets out anew after
+            # the first pass, which would make a resumed run round differently.
+            self._wrapped = self._ddp = DistributedDataParallel(
+                self._bare,
+                find_unused_parameters=True,
+                forward_sync_buffers=bool(self._stored_buffers()),
+            )
+        if compiled:
+            self._wrapped = torch.compile(self._wrapped, dynamic=True)
 
-    def update(self, batch: Batch, tallies: Mapping[str, float]) -> Update:
-        """Take one step. `tallies` ride along with the one reduction that the loss needs."""
-        ranks = self._ranks
-        loss = compute_loss(self._module, batch.to(ranks.device), self._state)
-        totals = ranks.total({**tallies, **loss_terms(loss.sums, batch.counts)})
-        # DDP averages over ranks, where the counts have already divided by them.
-        objective = total_loss(loss.sums, _by_term(totals, "count").to(ranks.device)) * ranks.size
-        self._optimiser.zero_grad()
-        torch.autograd.backward(objective)
-        limit = self._recipe.max_gradient_norm
-        norm = float(nn.utils.clip_grad_norm_(self._parameters.values(), limit, foreach=True))
-        losses = {f"the {term} loss": totals[f"sum.{term}"] for term in TERMS}
-        self.require_finite(losses | {"the gradient's norm": norm})
+    def seed(self, purpose: str) -> None:
+        """Dropout and noise then differ between ranks, and repeat after a resume."""
+        seed_generators(purpose, self._recipe.seed, self.step, self._ranks.rank)
+
+    def update(self, windows: Sequence[Window], tallies: Mapping[str, float]) -> Update:
+        """Take one step. `tallies` ride along with the reduction that the loss needs anyway."""
+        self.seed("training")
+        totals: dict[str, float] = defaultdict(float)
+        shares = self._shares(windows)
+        for number, (window, share) in enumerate(zip(windows, shares, strict=True), start=1):
+            last = number == len(windows)
+            with self._ddp.no_sync() if self._ddp and not last else nullcontext():
+                for name, value in self._accumulate(window, share, tallies if last else {}).items():
+                    totals[name] += value
+        norm = self._optimiser.gradient_norm()
+        sums = {f"the {k[4:]} loss": v for k, v in totals.items() if k.startswith("sum.")}
+        self.require_finite(sums | {"the gradient's norm": norm})
 
         decay = (1 + math.cos(math.pi * self.step / self._total_steps)) / 2
         rate = self._recipe.learning_rate * decay
-        self._optimiser.param_groups[0]["lr"] = rate
-        self._optimiser.step()
-        self._state = loss.state
+        self._optimiser.step(rate, max(norm / self._recipe.max_gradient_norm, 1))
         self.step += 1
         return Update(totals, norm, rate)
 
+    def _shares(self, windows: Sequence[Window]) -> list[float]:
+        """Each window's part of the step's frames."""
+        if len(windows) == 1:
+            return [1.0]
+        frames = self._ranks.sum(torch.tensor([each.frames for each in windows]))
+        return list((frames / frames.sum()).tolist())
+
+    def _accumulate(
+        self, window: Window, share: float, tallies: Mapping[str, float]
+    ) -> dict[str, float]:
+        # One row has no statistics of its own.
+        with evaluating(self._batch_norms) if window.batch.frames < 2 else nullcontext():
+            terms, self._state = self._losses(self._wrapped, window, self._state)
+        totals = self._ranks.total({**tallies, **term_totals(terms)})
+        # DDP averages over ranks, where the counts have already divided by them.
+        share *= self._ranks.size
+        learning = {name: term for name, term in terms.items() if term.sum.requires_grad}
+        factors = [share * t.weight / max(totals[f"count.{n}"], 1) for n, t in learning.items()]
+        sums = [term.sum for term in learning.values()]
+        # Under DDP an error here is most likely a lost rank, which another attempt may mend.
+        with nullcontext() if self._ddp else blaming_network("in the backward pass"):
+            torch.autograd.backward(sums, list(map(torch.full_like, sums, factors)))
+        return totals
+
+    def measure(self, window: Window, state: State) -> tuple[dict[str, float], State]:
+        """A window's `term_totals` on this rank, and the state after it."""
+        with torch.no_grad():
+            terms, state = self._losses(self._bare, window, state)
+        return term_totals(terms), state
+
+    def _losses(self, module: nn.Module, window: Window, state: State) -> tuple[Terms, State]:
+        lanes = window.lanes
+        given = state if lanes is None else {name: rows[lanes] for name, rows in state.items()}
+        with self._precision():
+            terms, after = module(window.batch, given)
+        if lanes is not None:
+            after = {
+                name: rows.index_copy(0, lanes, after[name].to(rows.dtype))
+                for name, rows in state.items()
+            }
+        return terms, after
+
+    def _precision(self) -> AbstractContextManager[Any]:
+        if self._recipe.precision == "float32":
+            return nullcontext()
+        return torch.autocast(self._ranks.device.type, torch.bfloat16)
+
     def checkpoint(self, points: tuple[Point, ...]) -> Checkpoint:
-        """Gather every rank's lanes. The tensors are live, so it must be encoded at once."""
-        state = self.model.initial_state(self._recipe.sampler.lanes).cpu()
-        state[:, self._lanes] = self._state[:, : len(self._lanes)].cpu()
-        moments = {
-            f"{name}/{moment}": value
-            for name, parameter in self._parameters.items()
-            for moment, value in self._optimiser.state[parameter].items()
-        }
-        return Checkpoint(
-            Header(config=self.model.config, step=self.step, points=points),
-            self.model.state_dict(),
-            moments,
-            self._ranks.sum(state),
-            torch.get_rng_state(),
-        )
+        """Gather every rank's lanes. The tensors are live, so it must be written at once."""
+        # Every rank goes on, and validates, with the buffers that are stored: rank 0's.
+        for buffer in self._stored_buffers():
+            self._ranks.broadcast(buffer)
+        state = {}
+        for name, own in self._state.items():
+            whole = torch.zeros(self._recipe.sampler.lanes, *own.shape[1:], dtype=own.dtype)
+            whole[self._lanes] = own[: len(self._lanes)].cpu()
+            state[name] = self._ranks.sum(whole)
+        header = Header(config=self.config, step=self.step, points=points)
+        return Checkpoint(header, self.network.state_dict(), dict(self._optimiser.moments), state)
+
+    def drop_moments(self) -> None:
+        """After the last step, so that the exported policy fits in their place."""
+        self._optimiser = AdamW(self.network, {}, self._recipe.weight_decay)
+
+    def _stored_buffers(self) -> list[Tensor]:
+        stored = self.network.state_dict()
+        return [buffer for name, buffer in self.network.named_buffers() if name in stored]
 
     def require_finite(self, values: Mapping[str, float]) -> None:
         """Every rank gives the same numbers, so all stop here together."""
@@ -128,11 +215,3 @@ class Learner:
                     f"{name} is {value} after step {self.step}. The last good checkpoint is kept; "
                     "try a lower spec.learningRate or spec.weightDecay, in a new run",
                 )
-
-    def _load_optimiser(self, moments: Mapping[str, Tensor]) -> None:
-        numbers = {name: number for number, name in enumerate(self._parameters)}
-        state: dict[int, dict[str, Tensor]] = defaultdict(dict)
-        for key, value in moments.items():
-            name, _, moment = key.rpartition("/")
-            state[numbers[name]][moment] = value.clone()
-        self._optimiser.load_state_dict(self._optimiser.state_dict() | {"state": state})

@@ -1,13 +1,14 @@
 """Turns steps into the report's counters and gauges, and into points of the run's curves."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 
-from cil_runtime.feed.windows import Window
+from cil_runtime.feed.collation import Window
 from cil_runtime.messages.metrics import COUNTER_KEYS
 from cil_runtime.reporting.reporter import Reporter
 from cil_runtime.runs.curves import Point
-from cil_runtime.training.learner import Update, mean_loss
-from cil_runtime.training.loss import TERMS
+from cil_runtime.training.learner import Update
+from cil_runtime.training.terms import mean_loss, term_means
 
 STEPS_PER_POINT = 10
 
@@ -16,24 +17,29 @@ _SELECTION = {
     "dropped": "selection_rows_dropped",
     "cross_sign_fallback": "selection_fallbacks.cross_sign",
     "zero_fallback": "selection_fallbacks.zero",
-} | {name: f"selection_rows_kept.{name}" for name in ("oracle", "positive", "negative", "zero")}
-_OBJECTIVES = {"actor": "actor", "critic": "critic", "branch": "branch_cloning"}
+} | {name: f"selection_rows_kept.{name}" for name in ("positive", "negative", "zero")}
 
 
-def tally(window: Window, *, seconds: float) -> dict[str, float]:
+def tally(windows: Sequence[Window], slots: int) -> dict[str, float]:
     """This rank's part of one step, under the same names on every rank."""
-    selection = defaultdict(float, window.batch.selection)
-    tallies = {
-        "sampler_scenes": window.scene_ends,
-        "sampler_resets": window.scene_starts,
-        "sampler_frames": window.batch.frames,
-        "sampler_padding_frames": window.padding,
-        "sampler_wait_seconds": window.waited,
-        "training_step_seconds": seconds,
-    } | {counter: selection[name] for name, counter in _SELECTION.items()}
-    for rows in ("kept", "dropped"):
-        tallies[f"rows.{rows}"] = selection[rows]
-        tallies[f"advantage.{rows}"] = selection[rows] * selection[f"mean_abs_advantage_{rows}"]
+    tallies: dict[str, float] = defaultdict(float)
+    for window in windows:
+        selection, counts = window.selection, window.batch.counts
+        own = {
+            "sampler_scenes": window.scene_ends,
+            "sampler_resets": window.scene_starts,
+            "sampler_frames": window.frames,
+            "sampler_padding_frames": slots - window.frames,
+            "sampler_units.actor": counts.actor,
+            "sampler_units.critic": counts.critic,
+            "sampler_units.branch_cloning": counts.branch,
+            "selection_rows_kept.oracle": selection["groups"],
+        } | {counter: selection[name] for name, counter in _SELECTION.items()}
+        for rows in ("kept", "dropped"):
+            own[f"rows.{rows}"] = selection[rows]
+            own[f"advantage.{rows}"] = selection[f"advantage_{rows}"]
+        for name, value in own.items():
+            tallies[name] += value
     return tallies
 
 
@@ -46,17 +52,15 @@ class Meter:
         self._points: list[Point] = []
         self.loss: float | None = None
 
-    def add(self, step: int, window: Window, update: Update) -> None:
+    def add(self, step: int, update: Update) -> None:
         totals = update.totals
         self._reporter.count(
             {name: value for name, value in totals.items() if name in COUNTER_KEYS}
-            | {f"sampler_units.{name}": totals[f"count.{t}"] for t, name in _OBJECTIVES.items()}
             | {"training_steps": 1}
         )
         own = {"steps": 1, "gradient_norm": update.gradient_norm, "rate": update.learning_rate}
         for name, value in (totals | own).items():
             self._recent[name] += value
-        self._reporter.gauge({"sampler_imbalance_ratio": window.imbalance})
         if step % STEPS_PER_POINT == 0:
             self._close_point(step)
 
@@ -83,7 +87,5 @@ class Meter:
 
         values = {name.replace("_", "/", 1).replace(".", "_"): v for name, v in gauges.items()}
         values["training/learning_rate"] = recent["rate"] / recent["steps"]
-        for term in TERMS:
-            if recent[f"count.{term}"]:
-                values[f"loss/{term}"] = recent[f"sum.{term}"] / recent[f"count.{term}"]
+        values |= {f"loss/{term}": mean for term, mean in term_means(recent)}
         self._points.append(Point(step=step, values=values))

@@ -5,7 +5,6 @@ import logging
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-import torch
 
 from cil_runtime import __version__
 from cil_runtime.api.errors import CilError, Reason
@@ -19,12 +18,14 @@ from cil_runtime.formats.provenance import PinnedDataset
 from cil_runtime.formats.recipes import TrainingRecipe
 from cil_runtime.formats.results import StoredResult
 from cil_runtime.messages.job import TrainingJob
-from cil_runtime.model import ActorCritic, ModelConfig, load_policy, warm_start
+from cil_runtime.model import ModelConfig, build_network, load_policy, warm_start
 from cil_runtime.reporting.reporter import Reporter
-from cil_runtime.runs.checkpoint import Checkpoint
+from cil_runtime.runs.checkpoint import Checkpoint, Header
 from cil_runtime.runs.record import RunIdentity, RunRecord
 from cil_runtime.runs.writer import RunWriter
 from cil_runtime.storage import Store
+from cil_runtime.training.learner import seed_generators
+from cil_runtime.training.probe import probe_network
 
 log = logging.getLogger(__name__)
 
@@ -49,17 +50,22 @@ def create_run(job: TrainingJob, store: Store, writer: RunWriter, reporter: Repo
         action_spec=corpus.action_spec,
         tasks=corpus.tasks,
         normalisation=fit_normalisation(_sample(corpus, reporter)),
+        discount=corpus.discount if spec.objective == "counterfactual" else None,
     )
-    torch.manual_seed(spec.seed)
-    model = warm_start(config, earlier.model) if earlier else ActorCritic(config)
+    seed_generators("weights", spec.seed)
+    config, network = warm_start(config, earlier) if earlier else (config, build_network(config))
+    weights = network.state_dict()
+    if spec.model.name or spec.model.encoder:
+        probe_network(config, weights, spec, next(_sample(corpus, reporter)))
     record = RunRecord(
         cil_version=__version__,
         recipe=spec,
         datasets=tuple(map(_pin, datasets)),
         init_from=earlier.weights_digest if earlier else None,
-        total_steps=spec.epochs * corpus.windows_in(~corpus.held_back, spec.sampler),
+        total_steps=spec.epochs * corpus.steps_per_epoch(spec),
     )
-    checkpoint = Checkpoint.initial(model, spec.sampler.lanes)
+    state = network.initial_state(spec.sampler.lanes)
+    checkpoint = Checkpoint(Header(config=config, step=0), weights, {}, state)
     return writer.save(record, checkpoint, StoredResult(step=0, epoch=0))
 
 

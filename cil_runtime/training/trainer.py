@@ -1,5 +1,6 @@
 """The course of a run: steps between checkpoints, validation, then export and evaluation."""
 
+import itertools
 import logging
 import time
 from collections.abc import Callable
@@ -7,14 +8,15 @@ from functools import partial
 from threading import Event
 
 from cil_runtime.api.errors import CilError, Reason
-from cil_runtime.api.results import TrainingResult
+from cil_runtime.api.results import Score, TrainingResult
 from cil_runtime.evaluation.scenes import play_episodes, start_simulators
 from cil_runtime.feed.cache import SceneCache
 from cil_runtime.feed.corpus import Corpus
-from cil_runtime.feed.windows import Feed, prefetched
+from cil_runtime.feed.prefetch import prefetched
+from cil_runtime.feed.windows import Feed, Needs
 from cil_runtime.formats.results import StoredResult
 from cil_runtime.messages.job import TrainingJob
-from cil_runtime.model import ActorCritic, Policy, save_policy
+from cil_runtime.model import Policy, save_policy
 from cil_runtime.model.store import FOLDER as POLICY_FOLDER
 from cil_runtime.ranks import Ranks
 from cil_runtime.reporting.reporter import Reporter
@@ -22,6 +24,7 @@ from cil_runtime.runs.checkpoint import Checkpoint
 from cil_runtime.runs.record import RunRecord
 from cil_runtime.runs.writer import RunWriter
 from cil_runtime.storage import Store, open_store
+from cil_runtime.training.export import chosen_policy, ensure_exported
 from cil_runtime.training.learner import Learner
 from cil_runtime.training.meter import Meter, tally
 from cil_runtime.training.start import create_run, open_pinned, require_same_run
@@ -43,7 +46,10 @@ def train(job: TrainingJob, reporter: Reporter, ranks: Ranks, stop: Event) -> Tr
         if record is None:
             return create_run(job, store, writer, reporter)
         require_same_run(job, store, record)
-        return record if record.finished else writer.recover(record)
+        if not record.finished:
+            return writer.recover(record)
+        ensure_exported(store, record)
+        return record
 
     record = _lead(ranks, open_or_create)
     reporter.gauge({"training_committed_steps": record.checkpoints[-1].step})
@@ -58,7 +64,20 @@ def train(job: TrainingJob, reporter: Reporter, ranks: Ranks, stop: Event) -> Tr
         }
         reporter.gauge({name: rate for name, rate in rates.items() if rate is not None})
     # The run may have been moved since it finished.
-    return TrainingResult(**record.result.model_dump(), policy_uri=store.url(POLICY_FOLDER))
+    return TrainingResult(
+        **record.result.model_dump(),
+        validation=_validation_score(record),
+        policy_uri=store.url(POLICY_FOLDER),
+    )
+
+
+def _validation_score(record: RunRecord) -> Score | None:
+    for each in record.validations:
+        if each.step == record.chosen_step and each.mean_return is not None:
+            return Score(
+                episodes=each.episodes, mean_return=each.mean_return, success_rate=each.success_rate
+            )
+    return None
 
 
 def _lead(ranks: Ranks, change: Callable[[], RunRecord]) -> RunRecord:
@@ -94,7 +113,8 @@ class _Attempt:
         self._learner = Learner(checkpoint, record.recipe, record.total_steps, ranks)
         cache = SceneCache(corpus, spec.workers.cache_megabytes * 10**6)
         lanes = ranks.share_of(spec.sampler.lanes)
-        self._feed = Feed(corpus, cache, checkpoint.header.config, record.recipe, lanes)
+        needs = Needs.of(self._learner.network)
+        self._feed = Feed(corpus, cache, self._learner.config, record.recipe, lanes, needs)
 
     def run(self) -> RunRecord:
         learner, total = self._learner, self._record.total_steps
@@ -102,24 +122,32 @@ class _Attempt:
         self._log("training from step %d of %d on %s", learner.step, total, where)
         self._reporter.gauge({"training_checkpoint_timestamp_seconds": time.time()})
         self._reporter.result(self._result())
-        learner.distribute(self._feed.empty())
+        self._reporter.gauge({"sampler_imbalance_ratio": self._feed.imbalance})
+        learner.distribute(compiled=bool(self._spec.workers.compile))
         validated = {validation.step for validation in self._record.validations}
         for step in check_steps(total, self._spec.validation.checks):
             if step not in validated:
                 self._train_until(step)
                 self._validate()
+        learner.drop_moments()
         return self._finish()
 
     def _train_until(self, last: int) -> None:
         learner, reporter = self._learner, self._reporter
         reporter.progress("training", learner.step, self._record.total_steps)
-        with prefetched(self._feed.training(learner.step, last)) as windows:
+        feed = self._feed
+        with prefetched(feed.training(learner.step, last), self._ranks.device) as ahead:
             counted = time.perf_counter()
-            for window in windows:
+            for step in range(learner.step, last):
+                windows = list(itertools.islice(ahead, feed.windows_of(step)))
                 arrived = time.perf_counter()
-                tallies = tally(window, seconds=arrived - counted)
-                update = learner.update(window.batch, tallies | {"stop": self._stop.is_set()})
-                self._meter.add(learner.step, window, update)
+                tallies = tally(windows, feed.slots) | {
+                    "sampler_wait_seconds": ahead.take_waited(),
+                    "training_step_seconds": arrived - counted,
+                    "stop": self._stop.is_set(),
+                }
+                update = learner.update(windows, tallies)
+                self._meter.add(learner.step, update)
                 stopping = update.totals["stop"] > 0
                 due = learner.step % self._spec.checkpoints.every_steps == 0
                 if stopping or due or learner.step == last:
@@ -146,7 +174,7 @@ class _Attempt:
         validation = held_back_loss(learner, self._feed, self._ranks, progress)
         if count := min(spec.validation.episodes_per_task, spec.evaluation.episodes_per_task):
             episodes = play_episodes(
-                Policy(learner.model),
+                Policy(learner.config, learner.network.state_dict(), self._record.provenance),
                 self._simulators,
                 spec.evaluation.model_copy(update={"episodes_per_task": count}),
                 split="validation",
@@ -157,9 +185,10 @@ class _Attempt:
         self._commit(lambda: self._writer.validated(self._record, validation))
 
     def _finish(self) -> RunRecord:
+        self._commit(lambda: self._writer.choose(self._record))
         record, settings = self._record, self._record.recipe.evaluation
         with self._ranks.together():
-            policy = Policy(self._chosen_model(), record.provenance)
+            policy = chosen_policy(self._store, record)
             if self._ranks.rank == 0:
                 save_policy(policy, self._store)
         self._log("exported the checkpoint of step %s", record.chosen_step)
@@ -180,10 +209,6 @@ class _Attempt:
         self._commit(lambda: self._writer.finish(record, result, self._owner))
         self._reporter.progress("finished", record.total_steps, record.total_steps)
         return self._record
-
-    def _chosen_model(self) -> ActorCritic:
-        by_step = {stored.step: stored for stored in self._record.checkpoints}
-        return Checkpoint.read(self._store, by_step[self._record.chosen_step]).build_model()
 
     def _result(self) -> TrainingResult:
         step, loss = self._learner.step, self._meter.loss

@@ -3,14 +3,13 @@
 from collections import defaultdict
 from collections.abc import Callable
 
-import torch
-
 from cil_runtime.evaluation.scenes import Episodes
-from cil_runtime.feed.windows import Feed, prefetched
+from cil_runtime.feed.prefetch import prefetched
+from cil_runtime.feed.windows import Feed
 from cil_runtime.ranks import Ranks
 from cil_runtime.runs.record import Validation
-from cil_runtime.training.learner import Learner, loss_terms, mean_loss
-from cil_runtime.training.loss import compute_loss
+from cil_runtime.training.learner import Learner, evaluating
+from cil_runtime.training.terms import mean_loss
 
 
 def check_steps(total_steps: int, checks: int) -> list[int]:
@@ -18,20 +17,19 @@ def check_steps(total_steps: int, checks: int) -> list[int]:
     return sorted({-(-total_steps * check // checks) for check in range(1, checks + 1)})
 
 
-@torch.no_grad()
 def held_back_loss(
     learner: Learner, feed: Feed, ranks: Ranks, progress: Callable[[int, int], None]
 ) -> Validation:
     """The training loss over the stored scenes that are held back, counting each frame once."""
     totals: dict[str, float] = defaultdict(float)
     state = learner.initial_state()
-    with prefetched(feed.validation()) as windows:
+    learner.seed("validation")
+    with evaluating([learner.network]), prefetched(feed.validation(), ranks.device) as windows:
         for done, window in enumerate(windows):
             with ranks.together():
                 progress(done, feed.validation_windows)
-            sums, state = compute_loss(learner.model, window.batch.to(ranks.device), state)
-            own = {"frames": window.batch.frames, **loss_terms(sums, window.batch.counts)}
-            for name, value in ranks.total(own).items():
+                terms, state = learner.measure(window, state)
+            for name, value in ranks.total({"frames": window.frames, **terms}).items():
                 totals[name] += value
     frames = int(totals["frames"])
     if frames:

@@ -59,4 +59,7 @@ def test_every_setting_is_stored_and_a_specs_default_is_what_absence_means():
     assert set(DatasetRecipe.model_fields) == set(DatasetSettings.model_fields)
     assert TrainingRecipe.of(TrainingSettings()) == TrainingRecipe()
     assert set(TrainingRecipe.model_fields) == set(TrainingSettings.model_fields)
-    assert set(StoredResult.model_fields) == set(TrainingResult.model_fields) - {"policy_uri"}
+    assert set(StoredResult.model_fields) == set(TrainingResult.model_fields) - {
+        "policy_uri",
+        "validation",
+    }

@@ -15,10 +15,9 @@ from cil_runtime.branching.player import ScenePlayer
 from cil_runtime.branching.scoring import group_scores, play_branch
 from cil_runtime.datasets.scene import CandidateType
 from cil_runtime.formats.recipes import CandidatesRecipe, DatasetRecipe
-from cil_runtime.model import Policy
 from cil_runtime.simulators.protocol import Outcome
 from cil_runtime.spaces import Action, ActionKind, ActionSpec, Observation, ObservationSchema
-from tests.harness.networks import toy, toy_network
+from tests.harness.networks import toy, toy_policy
 from tests.simulators import faulty
 
 EVERY_TYPE = {"nearMiss": 2, "wrongChoice": 1, "random": 1, "noOp": 1, "policy": 2}
@@ -157,7 +156,7 @@ def test_any_mix_fills_the_group(weights, rows, has_policy):
 
 
 def test_a_policy_drives_the_trunk_and_every_type_is_proposed():
-    policy = Policy(toy_network())
+    policy = toy_policy()
     scene = player(
         toy(), policy, trunk_noise=0, max_frames_per_scene=3, candidates=EVERY_TYPE
     ).play("sort-objects", 0)
@@ -172,7 +171,7 @@ def test_a_policy_drives_the_trunk_and_every_type_is_proposed():
 
 @pytest.mark.parametrize("driven", [False, True])
 def test_a_scene_ignores_what_came_before_and_replays_in_any_order(driven):
-    policy = Policy(toy_network()) if driven else None
+    policy = toy_policy() if driven else None
     used, fresh, replayer = (
         player(toy(), policy, max_frames_per_scene=3, candidates=EVERY_TYPE) for _ in range(3)
     )

@@ -2,12 +2,15 @@
 
 from functools import cache
 
+import numpy as np
 import torch
 
 from cil_runtime.branching.player import ScenePlayer
+from cil_runtime.feed.collation import Segment, collate
 from cil_runtime.feed.normalisation import fit_normalisation
-from cil_runtime.formats.recipes import DatasetRecipe, ModelRecipe
-from cil_runtime.model import ActorCritic, ModelConfig
+from cil_runtime.feed.rows import Excerpt
+from cil_runtime.formats.recipes import DatasetRecipe, ModelRecipe, TrainingRecipe
+from cil_runtime.model import ModelConfig, Policy, build_network
 from cil_runtime.simulators.registry import create_simulator
 
 TASKS = ("push-to-goal", "sort-objects")
@@ -24,17 +27,35 @@ def toy_scenes(k=8):
     return [player.play(task, index) for task in TASKS for index in range(2)]
 
 
-def toy_network(seed=0, **settings):
-    """An untrained network whose heads, unlike a fresh one's, clearly depend on its inputs."""
+def toy_config(**settings):
     simulator = toy()
-    config = ModelConfig(
-        settings=ModelRecipe(**{"hidden": 16, **settings}),
+    return ModelConfig(
+        settings=ModelRecipe(**settings if "name" in settings else {"hidden": 16, **settings}),
         observation_schema=simulator.schema,
         action_spec=simulator.action_spec,
         tasks=TASKS,
         normalisation=fit_normalisation(toy_scenes()),
     )
+
+
+def toy_network(seed=0, **settings):
+    """An untrained network whose heads, unlike a fresh one's, clearly depend on its inputs."""
     torch.manual_seed(seed)
-    model = ActorCritic(config)
-    torch.nn.init.normal_(model.actor.output.weight)
-    return model
+    network = build_network(toy_config(**settings))
+    torch.nn.init.normal_(network.actor.output.weight)
+    return network
+
+
+def toy_policy(seed=0, provenance=None, **settings):
+    return Policy(toy_config(**settings), toy_network(seed, **settings).state_dict(), provenance)
+
+
+def segment(scene, start=0, stop=None, streams=None):
+    return Segment(Excerpt(scene, np.arange(scene.frames)[start:stop], streams), start)
+
+
+def window_of(lanes, config, lookahead=0, **recipe):
+    """One window that holds all of the lanes' segments."""
+    recipe = TrainingRecipe(sampler={"window": 1000}, **recipe)
+    [window] = collate(lanes, 1, config, recipe, lookahead)
+    return window

@@ -1,5 +1,10 @@
 """The guarantees of the set encoder, the recurrence and the heads."""
 
+import ast
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
 import pytest
 import torch
 from hypothesis import given, settings
@@ -7,109 +12,163 @@ from hypothesis import strategies as st
 from torch.distributions import Beta, Categorical
 
 from cil_runtime.api.errors import CilError
-from cil_runtime.model import warm_start
-from cil_runtime.model.config import Moments
-from cil_runtime.model.encoder import Inputs
-from cil_runtime.model.heads import MAX_CONCENTRATION, ActionTensors
-from cil_runtime.model.recurrence import GRULayer
-from tests.harness.networks import toy_network
+from cil_runtime.model import ActionBatch, ObservationBatch, Policy, warm_start
+from cil_runtime.model.config import BLIND, Moments
+from cil_runtime.model.gru.heads import MAX_CONCENTRATION
+from cil_runtime.model.gru.recurrence import GRULayer
+from cil_runtime.spaces import Observations
+from tests.harness.networks import (
+    segment,
+    toy,
+    toy_config,
+    toy_network,
+    toy_policy,
+    toy_scenes,
+    window_of,
+)
 
 seeds = st.integers(0, 2**31)
 few = settings(max_examples=12)
 
 
-def inputs(model, *shape):
-    schema = model.config.observation_schema
-    return Inputs(
-        torch.randn(*shape, len(schema.features)),
-        torch.randn(*shape, schema.max_bodies, len(schema.body_features)),
-        torch.rand(*shape, schema.max_bodies) < 0.5,
-        torch.randint(2, shape),
+def inputs(rows):
+    schema = toy().schema
+    return ObservationBatch(
+        torch.randn(rows, len(schema.features)),
+        torch.randn(rows, schema.max_bodies, len(schema.body_features)),
+        torch.rand(rows, schema.max_bodies) < 0.5,
+        torch.randint(2, (rows,)),
     )
 
 
-def window(model, steps=5, lanes=3, branches=4):
-    return {
-        "trunk_TB": inputs(model, steps, lanes),
-        "reset_before_TB": torch.rand(steps, lanes) < 0.3,
-        "state_LBH": torch.randn_like(model.initial_state(lanes)),
-        "condition_TB": torch.rand(steps, lanes),
-        "branches_R": inputs(model, branches),
-        "parent_R": torch.randint(steps * lanes, (branches,)),
-    }
+def uneven_batch():
+    """Lanes that begin in a scene's middle, start another, and end early."""
+    first, _, second, third = toy_scenes()
+    lanes = [[segment(second, 1), segment(first)], [segment(third, 0, 2)], [segment(third, 2)]]
+    return window_of(lanes, toy_config()).batch
 
 
 @few
 @given(seeds)
 def test_the_order_of_bodies_does_not_matter(seed):
     model = toy_network(seed)
-    seen = inputs(model, 6)
+    seen = inputs(6)
     order = torch.randperm(seen.mask.shape[1])
-    shuffled = seen._replace(bodies=seen.bodies[:, order], mask=seen.mask[:, order])
+    shuffled = replace(seen, bodies=seen.bodies[:, order], mask=seen.mask[:, order])
     torch.testing.assert_close(model.encoder(shuffled), model.encoder(seen))
 
 
 @few
 @given(seeds)
 def test_masked_slots_reach_neither_output_nor_gradient(seed):
-    model = toy_network(seed)
-    seen = inputs(model, 6)
+    model, seen = toy_network(seed), inputs(6)
     seen.mask[0] = False
-    poisoned = seen.bodies.masked_fill(~seen.mask[..., None], torch.nan).requires_grad_()
-    encoded = model.encoder(seen._replace(bodies=poisoned))
+    other = seen.bodies.masked_fill(~seen.mask[..., None], 7).requires_grad_()
+    encoded = model.encoder(replace(seen, bodies=other))
     encoded.sum().backward()
-    assert encoded.isfinite().all()
     assert torch.equal(encoded, model.encoder(seen))
-    assert all(parameter.grad.isfinite().all() for parameter in model.encoder.parameters())
-    assert not poisoned.grad[~seen.mask].any()
+    assert not other.grad[~seen.mask].any()
+
+
+def test_a_network_is_given_zeros_for_masked_slots():
+    stored = toy_scenes()[0].observation
+    poisoned = np.where(stored.mask[..., None], stored.bodies, np.float32(np.nan))
+    seen = toy_config().normalisation.apply(replace(stored, bodies=poisoned))
+    assert not stored.mask.all() and not seen.bodies[~stored.mask].any()
 
 
 @few
 @given(seeds)
-def test_a_layer_is_torchs_gru_with_lanes_cleared_at_resets(seed):
+def test_a_layer_and_its_gradients_are_torchs_gru_with_lanes_cleared_at_resets(seed):
     torch.manual_seed(seed)
     layer, cell = GRULayer(8), torch.nn.GRUCell(8, 8)
     layer.from_input.weight, layer.from_input.bias = cell.weight_ih, cell.bias_ih
     layer.from_state.weight, layer.from_state.bias = cell.weight_hh, cell.bias_hh
     steps, resets, state = torch.randn(6, 3, 8), torch.rand(6, 3) < 0.3, torch.randn(3, 8)
-    for step, reset, fast in zip(steps, resets, layer(steps, resets, state), strict=True):
-        state = cell(step, state * ~reset[:, None])
-        torch.testing.assert_close(fast, state)
+    off_trunk, parent = torch.randn(5, 8), torch.randint(18, (5,))
+
+    trunk = layer(layer.from_input(steps), resets, state).flatten(0, 1)
+    fast = torch.cat([trunk, layer.branch(layer.from_input(off_trunk), trunk, parent)])
+    states = []
+    for step, reset in zip(steps, resets, strict=True):
+        states.append(state := cell(step, state * ~reset[:, None]))
+    plain = torch.cat([*states, cell(off_trunk, torch.cat(states)[parent])])
+    torch.testing.assert_close(fast, plain)
+    pull = torch.randn_like(plain)
+    found, wanted = (
+        torch.autograd.grad(each, list(cell.parameters()), pull) for each in (fast, plain)
+    )
+    torch.testing.assert_close(found, wanted, atol=1e-4, rtol=1e-4)
 
 
 @few
 @given(seeds, st.integers(1, 3))
 def test_a_window_and_its_branches_match_one_step_at_a_time(seed, layers):
-    model = toy_network(seed, layers=layers)
-    given = window(model)
-    prediction = model(**given)
-    state, summaries, states = given["state_LBH"], [], []
-    for time, reset in enumerate(given["reset_before_TB"]):
-        frame = Inputs(*(part[time] for part in given["trunk_TB"]))
-        summary, state = model.step(frame, state * ~reset[:, None])
-        summaries.append(summary)
-        states.append(state)
-    off_trunk, _ = model.step(given["branches_R"], torch.cat(states, 1)[:, given["parent_R"]])
-    expected = model.actor(torch.cat([*summaries, off_trunk]))
-    torch.testing.assert_close(prediction.actions, expected, atol=1e-4, rtol=1e-4)
-    torch.testing.assert_close(prediction.state, state)
+    model, batch = toy_network(seed, layers=layers), uneven_batch()
+    given = torch.randn(3, layers, 16)
+    summary, _ = model.summarise(batch, {"memory": given})
+    memories, after = list(given), []
+    for row, slot in enumerate(batch.slot.tolist()):
+        memory = memories[slot % 3] * ~batch.reset_before.flatten()[slot]
+        alone, state = model.step(batch.observations[[row]], {"memory": memory[None]})
+        torch.testing.assert_close(summary[row], alone[0], atol=1e-4, rtol=1e-4)
+        after.append(state["memory"][0])
+        memories[slot % 3] = after[-1]
+    outcomes = batch.observations[batch.frames :]
+    off_trunk, _ = model.step(outcomes, {"memory": torch.stack(after)[batch.parent]})
+    torch.testing.assert_close(summary[batch.frames :], off_trunk, atol=1e-4, rtol=1e-4)
 
 
-def test_forward_never_reads_a_value_on_the_host():
-    model = toy_network(quantiles=3, conditioned_critic=True, layers=2)
-    given = torch.utils._pytree.tree_map(lambda tensor: tensor.to("meta"), window(model))
+@pytest.mark.parametrize(
+    "settings", [{"quantiles": 3, "conditioned_critic": True}, {"name": "mlp"}]
+)
+def test_the_loss_never_reads_a_value_on_the_host(settings):
+    def to_meta(value):
+        if isinstance(value, torch.Tensor):
+            return value.to("meta")
+        parts = value if isinstance(value, tuple) else getattr(value, "__dict__", {}).values()
+        return type(value)(*map(to_meta, parts)) if parts else value
+
+    model = toy_network(**settings).to("meta")
+    state = {name: rows.to("meta") for name, rows in model.initial_state(3).items()}
     # Meta tensors have no values, so any attempt to read one raises.
-    assert model.to("meta")(**given).quantiles.shape == (15, 3)
+    assert model.losses(to_meta(uneven_batch()), state)[0]["critic"].sum.is_meta
 
 
 def test_the_condition_shifts_the_critic_linearly_and_never_reaches_the_actor():
-    model = toy_network(quantiles=3, conditioned_critic=True)
-    given = window(model)
-    none, one, two = (model(**given | {"condition_TB": torch.full((5, 3), c)}) for c in (0.0, 1, 2))
-    torch.testing.assert_close(one.actions, none.actions, atol=0, rtol=0)
-    shift = one.value - none.value
+    model, seen, batch = (
+        toy_network(quantiles=3, conditioned_critic=True),
+        inputs(3),
+        uneven_batch(),
+    )
+    state = model.initial_state(3)
+    none, one, two = (model.values(seen, state, torch.full((3,), c)) for c in (0.0, 1, 2))
+    shift = (one - none)[:, :1]
     assert shift.abs().min() > 0
-    torch.testing.assert_close(two.quantiles - one.quantiles, shift[:, None].expand(-1, 3))
+    torch.testing.assert_close(two - one, shift.expand(-1, 4))
+    noisier = replace(batch, trunk_noise=batch.trunk_noise + 1)
+    assert model.losses(noisier, state)[0]["actor"] == model.losses(batch, state)[0]["actor"]
+
+
+def test_nothing_outside_the_default_network_imports_it():
+    package = Path(__file__).parents[2] / "cil_runtime"
+    importers = {
+        path.parent
+        for path in package.rglob("*.py")
+        for node in ast.walk(ast.parse(path.read_text()))
+        if isinstance(node, ast.ImportFrom) and "model.gru" in node.module
+    }
+    assert importers == {package / "model/gru"}
+
+
+def test_a_wide_network_skips_the_slow_initialisation(monkeypatch):
+    widths = []
+    monkeypatch.setattr(
+        torch.nn.init, "orthogonal_", lambda weight, _: widths.append(min(weight.shape))
+    )
+    weight = toy_network(hidden=1025).encoder.fuse.weight
+    assert max(widths) < 100
+    assert weight.norm(dim=1).mean().item() == pytest.approx(1, abs=0.01)
 
 
 @pytest.mark.parametrize("beta", ["meanConcentration", "alphaBeta"])
@@ -122,8 +181,8 @@ def test_betas_have_one_mode_however_extreme_the_input(beta):
 @pytest.mark.parametrize("beta", ["meanConcentration", "alphaBeta"])
 def test_log_prob_counts_only_the_coordinates_of_the_chosen_kind(beta):
     model = toy_network(beta=beta)
-    spec = model.config.action_spec
-    actions = model.actor(torch.randn(2, 32))
+    spec, summary = toy().action_spec, torch.randn(2, 32)
+    actions = model.actor(summary)
     coordinates = torch.linspace(-1, 1, spec.max_coordinates)
     for kind, described in enumerate(spec.kinds):
         used = len(described.coordinates)
@@ -133,8 +192,8 @@ def test_log_prob_counts_only_the_coordinates_of_the_chosen_kind(beta):
             + Categorical(logits=actions.duration_logits[1]).logits[0]
             + betas.log_prob(0.5 + 0.4 * coordinates)[:used].sum()
         )
-        action = ActionTensors(torch.tensor([kind]), torch.tensor([0]), coordinates[None])
-        found = actions.log_prob(torch.tensor([1]), action)[0]
+        action = ActionBatch(torch.tensor([kind]), torch.tensor([0]), coordinates[None])
+        found = -model.actor.surprise(summary, torch.tensor([1]), action)[0]
         torch.testing.assert_close(found, expected, atol=1e-3, rtol=1e-4)
 
 
@@ -145,40 +204,56 @@ def test_the_mean_still_learns_where_the_actor_is_least_sure():
         actor.output.weight.zero_()
         actor.output.bias[logits + coordinates :] = -100
     kind, zero = actor.used.sum(1).argmax()[None], torch.tensor([0])
-    action = ActionTensors(kind, zero, torch.ones(1, actor.used.shape[1]))
-    actor(torch.zeros(1, 32)).log_prob(zero, action).sum().backward()
+    action = ActionBatch(kind, zero, torch.ones(1, actor.used.shape[1]))
+    (-actor.surprise(torch.zeros(1, 32), zero, action)).sum().backward()
     assert actor.output.bias.grad[logits : logits + coordinates].max() > 1
 
 
-def test_a_warm_start_matches_tasks_by_name():
-    earlier = toy_network()
-    model = warm_start(
-        earlier.config.model_copy(update={"tasks": ("sort-objects", "new")}), earlier
+def warmed(earlier, **changes):
+    config, network = warm_start(earlier.config.model_copy(update=changes), earlier)
+    return Policy(config, network.state_dict())
+
+
+def renormalised(policy, **moments):
+    return policy.config.normalisation.model_copy(update=moments)
+
+
+def values(policy, task="sort-objects", first_feature=None):
+    seen = Observations.join([toy_scenes()[2].observation])
+    if first_feature is not None:
+        seen.features[:, 0] = first_feature
+    return policy.value_batch(task, seen, policy.initial_state(len(seen.mask)))
+
+
+@pytest.mark.parametrize("settings", [{}, {"name": "mlp"}])
+def test_a_warm_start_matches_tasks_by_name_and_keeps_its_values_on_a_new_scale(settings):
+    earlier = toy_policy(**settings)
+    larger = renormalised(earlier, score=Moments(mean=(50,), scale=(20,)))
+    later = warmed(earlier, tasks=("sort-objects", "new"), normalisation=larger)
+    assert later.config.normalisation.score == larger.score
+    np.testing.assert_allclose(values(later), values(earlier), atol=1e-3)
+    assert not np.allclose(values(later, "new"), values(earlier), atol=1e-3)
+
+
+@pytest.mark.parametrize("scale", [BLIND, 1e-3])
+def test_a_warm_start_sees_a_feature_that_used_to_be_constant(scale):
+    plain = toy_policy()
+    old = plain.config.normalisation.features
+    still = renormalised(plain, features=Moments(mean=old.mean, scale=(scale, *old.scale[1:])))
+    earlier = Policy(
+        plain.config.model_copy(update={"normalisation": still}), plain.network.state_dict()
     )
-    seen = inputs(earlier, 4)
-    before = earlier.encoder(seen._replace(task=torch.ones(4, dtype=torch.int64)))
-    assert torch.equal(model.encoder(seen._replace(task=torch.zeros_like(seen.task))), before)
-
-
-def test_a_warm_start_sees_a_feature_that_used_to_be_constant():
-    earlier = toy_network()
-    normalisation = earlier.config.normalisation
-    old = normalisation.features
     moved = Moments(mean=(old.mean[0] + 100, *old.mean[1:]), scale=(30, *old.scale[1:]))
-    wider = normalisation.model_copy(update={"features": moved})
-    model = warm_start(earlier.config.model_copy(update={"normalisation": wider}), earlier)
+    later = warmed(earlier, normalisation=renormalised(plain, features=moved))
 
-    def encode(network, value):
-        torch.manual_seed(0)
-        seen = inputs(earlier, 4)
-        seen.features[:, 0] = value
-        return network.encoder(seen)
-
-    torch.testing.assert_close(encode(model, old.mean[0]), encode(earlier, old.mean[0]))
-    assert torch.equal(encode(earlier, 90), encode(earlier, 110))
-    assert not torch.allclose(encode(model, 90), encode(model, 110))
+    usual = old.mean[0]
+    np.testing.assert_allclose(
+        values(later, first_feature=usual), values(earlier, first_feature=usual), atol=1e-3
+    )
+    assert np.array_equal(values(earlier, first_feature=90), values(earlier, first_feature=110))
+    assert not np.allclose(values(later, first_feature=90), values(later, first_feature=110))
 
 
 def test_a_warm_start_needs_the_same_shape():
     with pytest.raises(CilError, match=r"spec.model must match.*'hidden': 16"):
-        warm_start(toy_network(hidden=8).config, toy_network())
+        warm_start(toy_config(hidden=8), toy_policy())

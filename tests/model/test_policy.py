@@ -9,10 +9,10 @@ import pytest
 
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.formats.provenance import Provenance
-from cil_runtime.model import Policy, load_policy, save_policy
+from cil_runtime.model import load_policy, save_policy
 from cil_runtime.spaces import ActionSpec, Observation
 from cil_runtime.storage import open_store
-from tests.harness.networks import toy, toy_network
+from tests.harness.networks import toy, toy_policy
 
 FROZEN = Path(__file__).parent.parent / "fixtures/policy-v1"
 
@@ -29,7 +29,7 @@ def play(policy, rng=None):
 
 @pytest.fixture
 def policy():
-    return Policy(toy_network(quantiles=3, layers=2), Provenance(step=7))
+    return toy_policy(provenance=Provenance(step=7), quantiles=3, layers=2)
 
 
 @pytest.fixture
@@ -47,12 +47,12 @@ def test_the_policy_folder_alone_gives_the_same_actions(policy, folder, tmp_path
 
 
 def test_the_digest_follows_the_weights():
-    first, again, other = (Policy(toy_network(seed)).weights_digest for seed in (0, 0, 1))
+    first, again, other = (toy_policy(seed).weights_digest for seed in (0, 0, 1))
     assert first == again != other
 
 
 def test_sampled_actions_are_seeded_and_valid(policy):
-    kinds = policy.model.config.action_spec.kinds
+    kinds = policy.config.action_spec.kinds
     first, again, other = (play(policy, np.random.default_rng(seed)) for seed in (0, 0, 1))
     assert first == again != other
     for kind, _, *coordinates in first + other:
@@ -101,7 +101,7 @@ def test_a_manifest_that_would_change_the_actions_is_damaged(folder, edit):
 
 def test_a_newer_format_is_refused(folder):
     manifest = json.loads((folder / "policy.json").read_text())
-    (folder / "policy.json").write_text(json.dumps(manifest | {"formatVersion": 2, "more": 1}))
+    (folder / "policy.json").write_text(json.dumps(manifest | {"formatVersion": 3, "more": 1}))
     with pytest.raises(CilError) as refusal:
         load_policy(str(folder))
     assert refusal.value.reason == Reason.UNSUPPORTED_FORMAT

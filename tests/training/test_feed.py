@@ -7,12 +7,15 @@ import pytest
 import torch
 
 from cil_runtime.datasets import open_dataset
+from cil_runtime.feed import windows as windows_module
 from cil_runtime.feed.cache import SceneCache
 from cil_runtime.feed.corpus import Corpus
 from cil_runtime.feed.normalisation import fit_normalisation
-from cil_runtime.feed.windows import Feed, prefetched
+from cil_runtime.feed.prefetch import prefetched
+from cil_runtime.feed.windows import Feed, Needs
 from cil_runtime.formats.recipes import ModelRecipe, TrainingRecipe
 from cil_runtime.model import ModelConfig
+from tests.harness.networks import toy_network
 
 LANES = 5
 
@@ -43,46 +46,66 @@ def feed_of(corpus, uneven):
     )
     recipe = TrainingRecipe(sampler={"lanes": LANES, "window": 3})
 
-    def feed(lanes=range(LANES), capacity=1 << 30):
-        return Feed(corpus, SceneCache(corpus, capacity), config, recipe, lanes)
+    def feed(lanes=range(LANES), capacity=1 << 30, in_order=True):
+        return Feed(corpus, SceneCache(corpus, capacity), config, recipe, lanes, Needs(in_order))
+
+    feed.config = config
 
     return feed
 
 
-def seen(windows):
-    """The observations and resets of all windows, `[T, B, ...]`."""
-    parts = [
-        (window.batch.trunk.features, window.batch.reset_before[..., None]) for window in windows
-    ]
-    return torch.cat([torch.cat(part, dim=-1) for part in parts])
+def seen(blocks, lanes=LANES):
+    """The observations and resets of all windows, `[T, B, ...]`, with zeros for padding."""
+    parts = []
+    with prefetched(blocks, torch.device("cpu")) as windows:
+        for batch, playing, frames, *_ in windows:
+            resets = batch.reset_before.flatten()[batch.slot, None]
+            rows = torch.cat([batch.observations.features[: batch.frames], resets + 1], 1)
+            parts.append(torch.zeros(3, lanes, rows.shape[1]))
+            if frames:
+                laid_out = batch.to_lanes(rows)
+                parts[-1][: len(laid_out), slice(None) if playing is None else playing] = laid_out
+    return torch.cat(parts)
 
 
-def test_a_lane_is_the_same_on_any_rank_from_any_step_with_any_cache(feed_of):
+@pytest.mark.parametrize("in_order", [True, False])
+def test_a_lane_is_the_same_on_any_rank_from_any_step_with_any_cache_or_block(
+    feed_of, monkeypatch, in_order
+):
     steps = 2 * feed_of().steps_per_epoch
-    whole = seen(feed_of().training(0, steps))
-    for start, lanes, capacity in (
-        (0, range(1, LANES, 2), 1 << 30),
-        (1, range(0, LANES, 4), 0),
-        (steps // 2 - 1, range(LANES), 100_000),
-        (steps // 2 + 2, range(3, LANES, 8), 100_000),
+    whole = seen(feed_of(in_order=in_order).training(0, steps))
+    for start, lanes, capacity, block in (
+        (0, range(1, LANES, 2), 1 << 30, 64),
+        (1, range(0, LANES, 4), 0, 2),
+        (steps // 2 - 1, range(LANES), 100_000, 1),
+        (steps // 2 + 2, range(3, LANES, 8), 100_000, 3),
     ):
-        with prefetched(feed_of(lanes, capacity).training(start, steps)) as windows:
-            assert torch.equal(seen(windows), whole[3 * start :, lanes])
+        monkeypatch.setattr(windows_module, "_BLOCK_WINDOWS", block)
+        blocks = feed_of(lanes, capacity, in_order).training(start, steps)
+        assert torch.equal(seen(blocks, len(lanes)), whole[3 * start :, lanes])
     assert not torch.equal(*whole.chunk(2))
 
 
-def test_training_and_validation_split_the_frames_by_scene(feed_of, uneven):
-    def frames(windows):
-        rows = seen(windows)[..., :-1].flatten(0, 1).numpy()
-        return Counter(row.tobytes() for row in rows if row.any())
+@pytest.mark.parametrize("in_order", [True, False])
+def test_training_and_validation_split_the_frames_by_scene(feed_of, uneven, in_order):
+    def frames(blocks):
+        rows = seen(blocks).flatten(0, 1).numpy()
+        return Counter(row[:-1].tobytes() for row in rows if row[-1])
 
     def stored(held_back):
         scenes = [s for s in open_dataset(uneven).scenes() if (s.index % 4 == 3) == held_back]
-        return Counter(row.tobytes() for scene in scenes for row in scene.observation.features)
+        standardised = (feed_of.config.normalisation.apply(scene.observation) for scene in scenes)
+        return Counter(row.tobytes() for each in standardised for row in each.features)
 
-    feed = feed_of()
+    feed = feed_of(in_order=in_order)
     assert frames(feed.training(0, feed.steps_per_epoch)) == stored(held_back=False)
     assert frames(feed.validation()) == stored(held_back=True)
+
+
+def test_frames_are_shuffled_only_for_a_network_without_memory(feed_of):
+    assert Needs.of(toy_network()).in_order and not Needs.of(toy_network(name="mlp")).in_order
+    ordered, shuffled = (seen(feed_of(in_order=each).training(0, 3)) for each in (True, False))
+    assert not torch.equal(ordered, shuffled)
 
 
 @pytest.mark.parametrize(("fraction", "count"), [(0, 0), (0.1, 0), (0.125, 2), (0.4, 6), (0.5, 8)])

@@ -9,13 +9,13 @@ import torch
 
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.datasets import open_dataset
-from cil_runtime.feed.collation import Segment, collate
-from cil_runtime.formats.recipes import TrainingRecipe
+from cil_runtime.feed.prefetch import to_device
 from cil_runtime.messages.report import read_report
+from cil_runtime.model import build_network
 from cil_runtime.reporting.channels import FolderChannel
 from cil_runtime.runs.record import open_run
-from cil_runtime.training.loss import compute_loss
 from tests.harness.datasets import make_dataset
+from tests.harness.networks import segment, window_of
 from tests.harness.training import latest_checkpoint, torchrun, train_here, training_job
 
 pytestmark = pytest.mark.gpu
@@ -31,18 +31,21 @@ def report_in(folder):
 def test_the_forward_pass_never_waits_for_the_gpu_and_agrees_with_the_cpu(uneven, tmp_path):
     job = training_job(tmp_path, uneven, model=EVERY_PART)
     train_here(job)
-    model = latest_checkpoint(job).build_model()
+    checkpoint = latest_checkpoint(job)
+    model = build_network(checkpoint.header.config)
+    model.load_state_dict(checkpoint.weights)
     scenes = list(open_dataset(uneven).scenes())
-    lanes = [[Segment(scene, 0, scene.frames) for scene in scenes[n::4]] for n in range(4)]
-    batch = collate(lanes, 64, model.config, TrainingRecipe.of(job.spec))
-    expected = compute_loss(model, batch, model.initial_state(4))
+    lanes = [[segment(scene) for scene in scenes[n::4]] for n in range(4)]
+    batch, state = window_of(lanes, checkpoint.header.config).batch, model.initial_state(4)
+    expected = model.losses(batch, state)
 
-    model, batch = model.cuda(), batch.to("cuda")
+    model, batch = model.cuda(), to_device(batch, torch.device("cuda"))
+    state = {name: rows.cuda() for name, rows in state.items()}
     torch.cuda.set_sync_debug_mode("error")
     try:
-        found = compute_loss(model, batch, model.initial_state(4))
+        found = model.losses(batch, state)
         with pytest.raises(RuntimeError, match="synchroniz"):
-            found.sums[0].item()
+            found[0]["actor"].sum.item()
     finally:
         torch.cuda.set_sync_debug_mode("default")
     torch.testing.assert_close(found, expected, rtol=1e-3, atol=1e-3, check_device=False)

@@ -40,7 +40,7 @@ def test_a_run_stopped_in_every_stage_ends_like_an_unbroken_one(uneven, tmp_path
     job = training_job(tmp_path / "broken", uneven, **spec)
     assert stopped(job, "training", 1).result.step == 2
     assert stopped(job, "validating", 0).validations == ()
-    assert not stopped(job, "evaluating", 1).finished
+    assert not stopped(job, "evaluating", 0).finished
     result = train_here(job).training
     assert result.weights_digest == unbroken.weights_digest
     assert (result.evaluation, result.loss) == (unbroken.evaluation, unbroken.loss)

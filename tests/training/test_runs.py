@@ -101,6 +101,22 @@ def test_a_run_keeps_the_version_it_pinned_but_is_not_passed_off_as_new(tmp_path
             train_here(job.model_copy(update={"owner": "second", "attempt": attempt}))
 
 
+@pytest.mark.parametrize("lost", ["policy/policy.json", "policy/weights.safetensors"])
+def test_a_lost_policy_is_exported_again_or_else_the_damage_is_named(
+    uneven, finished, tmp_path, lost
+):
+    shutil.copytree(finished, tmp_path, dirs_exist_ok=True)
+    before = contents(tmp_path)
+    (tmp_path / lost).unlink()
+    train_here(training_job(tmp_path, uneven))
+    assert contents(tmp_path) == before
+
+    (tmp_path / lost).unlink()
+    shutil.rmtree(tmp_path / "checkpoints")
+    with pytest.raises(CilError, match=r"can't be exported again: .*step-.* is missing"):
+        train_here(training_job(tmp_path, uneven))
+
+
 def test_a_prefix_that_has_lost_its_record_is_not_taken_for_empty(uneven, finished, tmp_path):
     shutil.copytree(finished, tmp_path, dirs_exist_ok=True)
     (tmp_path / "run.json").unlink()
@@ -147,7 +163,7 @@ def test_init_from_starts_at_the_earlier_weights(uneven, finished, tmp_path):
     job = training_job(tmp_path, uneven, init_from=finished, seed=5, learning_rate=1e-9)
     train_here(job)
     earlier, later = load_policy(str(finished)), load_policy(str(tmp_path))
-    torch.testing.assert_close(later.model.state_dict(), earlier.model.state_dict())
+    torch.testing.assert_close(later.network.state_dict(), earlier.network.state_dict())
     assert open_run(tmp_path).record.init_from == earlier.weights_digest
 
 
@@ -254,7 +270,7 @@ def test_retention_keeps_the_latest_and_the_chosen(uneven, tmp_path):
     assert by_step.keys() == {best.step, last - 2, last - 1, last}
     assert len(list(tmp_path.glob("checkpoints/*"))) == len(by_step)
     chosen = Checkpoint.read(run.store, by_step[best.step])
-    exported = load_policy(str(tmp_path)).model.state_dict()
+    exported = load_policy(str(tmp_path)).network.state_dict()
     torch.testing.assert_close(exported, chosen.weights, rtol=0, atol=0)
 
 
@@ -299,19 +315,20 @@ def test_newer_formats_are_refused(uneven, finished, tmp_path):
     shutil.copytree(finished, tmp_path, dirs_exist_ok=True)
     job = training_job(tmp_path, uneven)
     checkpoint, run = latest_checkpoint(job), open_run(tmp_path)
-    header = checkpoint.header.model_copy(update={"format_version": 2})
-    data = Checkpoint(**vars(checkpoint) | {"header": header}).encode()
+    header = checkpoint.header.model_copy(update={"format_version": 3})
+    with Checkpoint(**vars(checkpoint) | {"header": header}).written() as path:
+        data = path.read_bytes()
     run.store.write("newer", data)
     stored = run.record.checkpoints[-1].model_copy(
         update={"key": "newer", "checksum": checksum(data)}
     )
-    with pytest.raises(CilError, match="newer has format version 2"):
+    with pytest.raises(CilError, match="newer has format version 3"):
         Checkpoint.read(run.store, stored)
 
     record = json.loads((tmp_path / "run.json").read_text())
-    (tmp_path / "run.json").write_text(json.dumps(record | {"formatVersion": 2, "unheardOf": 1}))
+    (tmp_path / "run.json").write_text(json.dumps(record | {"formatVersion": 3, "unheardOf": 1}))
     for use in (lambda: open_run(tmp_path), lambda: train_here(job)):
-        with pytest.raises(CilError, match=r"run\.json has format version 2") as raised:
+        with pytest.raises(CilError, match=r"run\.json has format version 3") as raised:
             use()
         assert raised.value.reason is Reason.UNSUPPORTED_FORMAT
 

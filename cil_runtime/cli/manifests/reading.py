@@ -17,6 +17,7 @@ from cil_runtime.api.resources import (
     CILDataset,
     CILLoop,
 )
+from cil_runtime.api.settings import ModelSettings
 from cil_runtime.cli.manifests.fields import FieldErrors, parse_resource
 from cil_runtime.cli.manifests.syntax import MAX_BYTES, ManifestSyntaxError, parse_documents
 from cil_runtime.loops.rounds import build_round
@@ -110,22 +111,34 @@ def _kind_of(source: str, document: Any) -> type[AnyResource] | None:
 
 
 def _checked(resource: AnyResource) -> AnyResource:
-    """Ask the simulator about what the API server can't know: its options and tasks."""
-    if isinstance(resource, CILLoop):
-        _check_rounds(resource)
-    if isinstance(resource, CILDataset):
-        from cil_runtime.simulators.registry import resolve_tasks
+    """Ask the plug-ins about what the API server can't know: their names, options and tasks."""
+    try:
+        # Standard output is for the result, whatever a plug-in prints as it loads.
+        with redirect_stdout(sys.stderr):
+            if isinstance(resource, CILLoop):
+                _check_rounds(resource)
+            elif isinstance(resource, CILDataset):
+                from cil_runtime.simulators.registry import resolve_tasks
 
-        simulator = resource.spec.simulator
-        try:
-            # Standard output is for the result, whatever a plug-in prints as it loads.
-            with redirect_stdout(sys.stderr):
+                simulator = resource.spec.simulator
                 resolve_tasks(simulator.name, simulator.options, resource.spec.tasks)
-        except CilError as error:
-            if error.reason is not Reason.INVALID_SETTINGS:
-                raise
-            raise FieldErrors(error.message.splitlines()) from None
+            else:
+                _check_model(resource.spec.model)
+    except CilError as error:
+        if error.reason is not Reason.INVALID_SETTINGS:
+            raise
+        raise FieldErrors(error.message.splitlines()) from None
     return resource
+
+
+def _check_model(model: ModelSettings) -> None:
+    """Importing torch takes seconds, which only a network of the user's own is worth."""
+    if model.encoder or model.name not in {None, "gru", "mlp"}:
+        from cil_runtime.model.plugins import load_encoder, load_network
+
+        load_network(model.name or "gru")
+        if model.encoder:
+            load_encoder(model.encoder.name)
 
 
 def _check_rounds(loop: CILLoop) -> None:
@@ -133,11 +146,8 @@ def _check_rounds(loop: CILLoop) -> None:
     try:
         first = build_round(loop, 1)
         build_round(loop, 2)
+        _check_model(first.run.spec.model)
         _checked(first.dataset)
-    except CilError as error:
-        if error.reason is not Reason.INVALID_SETTINGS:
-            raise
-        raise FieldErrors([error.message]) from None
     except FieldErrors as error:
         problems = [problem.replace("spec.", "spec.dataset.", 1) for problem in error.problems]
         raise FieldErrors(problems) from None

@@ -185,6 +185,18 @@ spec:
                     x-kubernetes-validations:
                     - rule: self == oldSelf
                       message: 'can''t be changed: it decides what is stored. Make a new resource instead'
+                  discount:
+                    type: number
+                    exclusiveMaximum: true
+                    exclusiveMinimum: true
+                    description: 'Makes a score a whole return: discounted by this for each decision,
+                      and ended by the critic of spec.policy. Unset, a score is the plain sum of the branch''s
+                      rewards.'
+                    minimum: 0
+                    maximum: 1
+                    x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: 'can''t be changed: it decides what is stored. Make a new resource instead'
                   retries:
                     type: integer
                     maximum: 100
@@ -420,6 +432,9 @@ spec:
                 - rule: has(self.candidates) == has(oldSelf.candidates)
                   message: 'candidates can''t be changed: it decides what is stored. Make a new resource
                     instead'
+                - rule: has(self.discount) == has(oldSelf.discount)
+                  message: 'discount can''t be changed: it decides what is stored. Make a new resource
+                    instead'
                 - rule: has(self.scenesPerTask) == has(oldSelf.scenesPerTask)
                   message: 'scenesPerTask can''t be changed: it decides what is stored. Make a new resource
                     instead'
@@ -475,6 +490,24 @@ spec:
                     exclusiveMinimum: true
                     description: Gradients are scaled down to this norm.
                     minimum: 0
+                    x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: 'can''t be changed: it decides what is stored. Make a new resource instead'
+                  gradientAccumulation:
+                    type: integer
+                    maximum: 4096
+                    minimum: 1
+                    description: Windows whose gradients are added up for one step. Unset, 1.
+                    x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: 'can''t be changed: it decides what is stored. Make a new resource instead'
+                  precision:
+                    enum:
+                    - float32
+                    - bfloat16
+                    type: string
+                    description: What the forward pass of training computes in. Weights stay float32.
+                      Unset, float32.
                     x-kubernetes-validations:
                     - rule: self == oldSelf
                       message: 'can''t be changed: it decides what is stored. Make a new resource instead'
@@ -547,7 +580,32 @@ spec:
                       conditionedCritic:
                         type: boolean
                         description: Shift the critic by the trunk's noise, through a learned slope.
-                    description: The network's shape.
+                      encoder:
+                        type: object
+                        properties:
+                          name:
+                            type: string
+                            minLength: 1
+                            maxLength: 253
+                            description: An entry point of the group cil.encoders, or an import path `module:Class`.
+                          options:
+                            type: object
+                            description: The encoder's own settings.
+                            x-kubernetes-preserve-unknown-fields: true
+                        required:
+                        - name
+                        description: Your own encoder, in front of the default network's memory and heads.
+                      name:
+                        type: string
+                        minLength: 1
+                        maxLength: 253
+                        description: 'A whole network: mlp, an entry point of the group cil.networks,
+                          or an import path.'
+                      options:
+                        type: object
+                        description: The named network's own settings.
+                        x-kubernetes-preserve-unknown-fields: true
+                    description: The default network's shape, or another network.
                     x-kubernetes-validations:
                     - rule: self == oldSelf
                       message: 'can''t be changed: it decides what is stored. Make a new resource instead'
@@ -840,6 +898,9 @@ spec:
                         minimum: 1
                         description: The memory that each rank may spend on decoded scenes, in millions
                           of bytes.
+                      compile:
+                        type: boolean
+                        description: Train through torch.compile, which needs a C++ compiler in the image.
                     description: The ranks that train.
                   backend:
                     enum:
@@ -867,6 +928,12 @@ spec:
                     instead'
                 - rule: has(self.maxGradientNorm) == has(oldSelf.maxGradientNorm)
                   message: 'maxGradientNorm can''t be changed: it decides what is stored. Make a new resource
+                    instead'
+                - rule: has(self.gradientAccumulation) == has(oldSelf.gradientAccumulation)
+                  message: 'gradientAccumulation can''t be changed: it decides what is stored. Make a
+                    new resource instead'
+                - rule: has(self.precision) == has(oldSelf.precision)
+                  message: 'precision can''t be changed: it decides what is stored. Make a new resource
                     instead'
                 - rule: has(self.sampler) == has(oldSelf.sampler)
                   message: 'sampler can''t be changed: it decides what is stored. Make a new resource

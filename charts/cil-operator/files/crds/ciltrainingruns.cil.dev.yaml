@@ -118,6 +118,24 @@ spec:
                 x-kubernetes-validations:
                 - rule: self == oldSelf
                   message: 'can''t be changed: it decides what is stored. Make a new resource instead'
+              gradientAccumulation:
+                type: integer
+                maximum: 4096
+                minimum: 1
+                description: Windows whose gradients are added up for one step. Unset, 1.
+                x-kubernetes-validations:
+                - rule: self == oldSelf
+                  message: 'can''t be changed: it decides what is stored. Make a new resource instead'
+              precision:
+                enum:
+                - float32
+                - bfloat16
+                type: string
+                description: What the forward pass of training computes in. Weights stay float32. Unset,
+                  float32.
+                x-kubernetes-validations:
+                - rule: self == oldSelf
+                  message: 'can''t be changed: it decides what is stored. Make a new resource instead'
               sampler:
                 type: object
                 properties:
@@ -198,10 +216,42 @@ spec:
                     type: boolean
                     default: false
                     description: Shift the critic by the trunk's noise, through a learned slope.
-                description: The network's shape.
+                  encoder:
+                    type: object
+                    properties:
+                      name:
+                        type: string
+                        minLength: 1
+                        maxLength: 253
+                        description: An entry point of the group cil.encoders, or an import path `module:Class`.
+                      options:
+                        type: object
+                        default: {}
+                        description: The encoder's own settings.
+                        x-kubernetes-preserve-unknown-fields: true
+                    required:
+                    - name
+                    description: Your own encoder, in front of the default network's memory and heads.
+                  name:
+                    type: string
+                    minLength: 1
+                    maxLength: 253
+                    description: 'A whole network: mlp, an entry point of the group cil.networks, or an
+                      import path.'
+                  options:
+                    type: object
+                    description: The named network's own settings.
+                    x-kubernetes-preserve-unknown-fields: true
+                description: The default network's shape, or another network.
                 x-kubernetes-validations:
                 - rule: self.quantiles == 0 || self.quantiles % 2 == 1
                   message: quantiles must be odd, or 0
+                - rule: has(self.name) || !has(self.options)
+                  message: options needs name
+                - rule: '!has(self.name) || (!has(self.encoder) && self.hidden == 96 && self.layers ==
+                    1 && self.beta == ''meanConcentration'' && self.quantiles == 0 && !self.conditionedCritic)'
+                  message: a network given by name takes only options; the other fields shape the default
+                    one
                 - rule: self == oldSelf
                   message: 'can''t be changed: it decides what is stored. Make a new resource instead'
                 default:
@@ -644,6 +694,9 @@ spec:
                     default: 256
                     description: The memory that each rank may spend on decoded scenes, in millions of
                       bytes.
+                  compile:
+                    type: boolean
+                    description: Train through torch.compile, which needs a C++ compiler in the image.
                 description: The ranks that train.
                 default: {}
               backend:
@@ -658,6 +711,11 @@ spec:
             - storage
             description: What to learn from, how, and where to store the result.
             x-kubernetes-validations:
+            - rule: has(self.gradientAccumulation) == has(oldSelf.gradientAccumulation)
+              message: 'gradientAccumulation can''t be changed: it decides what is stored. Make a new
+                resource instead'
+            - rule: has(self.precision) == has(oldSelf.precision)
+              message: 'precision can''t be changed: it decides what is stored. Make a new resource instead'
             - rule: has(self.initFrom) == has(oldSelf.initFrom)
               message: 'initFrom can''t be changed: it decides what is stored. Make a new resource instead'
           status:

@@ -1,0 +1,84 @@
+"""Plays several closed-loop episodes side by side, and adds up what each earns."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cil_runtime.model import Policy
+from cil_runtime.simulators.batch import BatchSimulator, LoopedBatch, OffersBatch, checked_step
+from cil_runtime.simulators.contract import stack_observations
+from cil_runtime.simulators.protocol import Simulator
+from cil_runtime.spaces import Actions, Observations
+
+# A policy's last bits depend on the shape of its batch, so the shape is fixed and padded.
+_WIDTH = 10
+
+
+class Played(NamedTuple):
+    """`[N]` each. `success` is NaN without such a signal, or without a player."""
+
+    returns: NDArray[np.float64]
+    steps: NDArray[np.float64]
+    success: NDArray[np.float64]
+
+
+def batch_of(simulator: Simulator, policy: Policy) -> tuple[BatchSimulator | None, int]:
+    """The batch that a policy's episodes are played on, if any, and how many go together."""
+    offered = isinstance(simulator, OffersBatch) and not policy.acts_alone
+    batch = simulator.batch() if offered else None  # type: ignore[attr-defined]
+    return batch, _WIDTH if batch else 1
+
+
+def play_policy(
+    policy: Policy, simulator: Simulator, task: str, seeds: Sequence[int], limit: int
+) -> Played:
+    """At most as many scenes as `batch_of` allows."""
+    batch, width = batch_of(simulator, policy)
+    batch = batch or LoopedBatch(simulator, (task, seeds[0]))
+    state, rows = policy.initial_state(width), np.arange(width) % len(seeds)
+
+    def act(seen: Observations) -> Actions:
+        nonlocal state
+        actions, state = policy.act_batch(task, seen[rows], state)
+        return actions[: len(seeds)]
+
+    return _play(batch, simulator, task, seeds, act, limit)
+
+
+def expert_success(simulator: Simulator, task: str, seed: int, limit: int) -> float:
+    batch = LoopedBatch(simulator, (task, seed))
+    return float(_play(batch, simulator, task, [seed], lambda _: batch.expert(), limit).success[0])
+
+
+def _play(
+    batch: BatchSimulator,
+    simulator: Simulator,
+    task: str,
+    seeds: Sequence[int],
+    player: Callable[[Observations], Actions | None],
+    limit: int,
+) -> Played:
+    """Each until success, termination or `limit` simulator steps."""
+    firsts, states = [], []
+    for seed in seeds:
+        firsts.append(stack_observations([simulator.reset(task, seed)], simulator.schema))
+        states.append(simulator.snapshot())
+    batch.load(task, seeds, states)
+    seen, going = Observations.join(firsts), np.ones(len(seeds), bool)
+    returns, steps, success = np.zeros((3, len(seeds)))
+    while going.any():
+        if (actions := player(seen)) is None:
+            return Played(returns, steps, success * np.nan)
+        outcomes = checked_step(batch, actions, going)
+        seen = outcomes.observation
+        returns += np.where(going, outcomes.reward, 0)
+        steps += going * outcomes.steps
+        success[going & outcomes.success & (steps <= limit)] = 1
+        going = going & ~outcomes.success & ~outcomes.terminated & (steps < limit)
+    if simulator.success_reward is None:
+        return Played(returns, steps, success * np.nan)
+    # As in a branch's score. Otherwise a failure would go on to collect more.
+    decisions_left = np.ceil((limit - steps) / min(simulator.action_spec.durations))
+    return Played(returns + success * decisions_left * simulator.success_reward, steps, success)

@@ -1,0 +1,5 @@
+"""The default network. It is a plug-in like any other, under the name `gru`."""
+
+from cil_runtime.model.gru.network import ActorCritic
+
+__all__ = ["ActorCritic"]

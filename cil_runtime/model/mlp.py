@@ -1,0 +1,132 @@
+"""A network without memory, for states that show everything: the plug-in `mlp`.
+
+Its critic shares nothing with its actor, so it can learn long returns without disturbing it.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.random import Generator
+from pydantic import Field
+from torch import Tensor, nn
+from torch.nn.functional import silu
+
+from cil_runtime.api.base import Struct
+from cil_runtime.model.batch import ActionBatch, Batch, ObservationBatch, SumAndCount
+from cil_runtime.model.protocol import State
+from cil_runtime.simulators.options import parse_options
+from cil_runtime.spaces import ActionSpec, ObservationSchema
+
+# The deviation of a sampled coordinate. Training fits only the mean.
+_SAMPLED_SPREAD = 0.3
+
+
+class MLPOptions(Struct):
+    """`spec.model.options` for mlp."""
+
+    hidden: int = Field(default=128, ge=4, le=8192)
+    """The width of each layer."""
+    layers: int = Field(default=2, ge=1, le=16)
+    """Hidden layers of the actor, and of the critic."""
+
+
+class _Tower(nn.Module):
+    """Each slot for a body has its own weights, so the bodies should come in a fixed order."""
+
+    def __init__(self, schema: ObservationSchema, tasks: int, shape: MLPOptions, out: int) -> None:
+        super().__init__()
+        width, slots = shape.hidden, schema.max_bodies * (len(schema.body_features) + 1)
+        self.features = nn.Linear(len(schema.features), width)
+        self.slots = nn.Linear(slots, width, bias=False) if slots else None
+        self.task = nn.Parameter(torch.randn(tasks, width) * (0.5 if tasks > 1 else 0))
+        self.hidden = nn.ModuleList(nn.Linear(width, width) for _ in range(shape.layers - 1))
+        self.output = nn.Linear(width, out)
+        with torch.no_grad():
+            self.output.weight.mul_(0.1)
+            self.output.bias.zero_()
+
+    def forward(self, seen: ObservationBatch) -> Tensor:
+        values = self.features(seen.features)
+        values = values + (
+            self.task.index_select(0, seen.task) if len(self.task) > 1 else self.task
+        )
+        if self.slots is not None:
+            values = values + self.slots(torch.cat([seen.bodies.flatten(1), seen.mask], 1))
+        for layer in self.hidden:
+            values = layer(silu(values))
+        output: Tensor = self.output(silu(values))
+        return output.float()
+
+
+class MLP(nn.Module):
+    """Coordinates are fitted by squared error, and kinds and durations by cross-entropy."""
+
+    task_weights = ("actor.task", "critic.task")
+    outer_layers = {"features": ("actor.features", "critic.features"), "score": ("critic.output",)}
+    used: Tensor
+
+    def __init__(
+        self,
+        schema: ObservationSchema,
+        action_spec: ActionSpec,
+        tasks: Sequence[str],
+        options: Mapping[str, Any],
+    ) -> None:
+        super().__init__()
+        shape = parse_options(MLPOptions, options, of="model")
+        counts = torch.tensor([len(kind.coordinates) for kind in action_spec.kinds])
+        used = torch.arange(action_spec.max_coordinates) < counts[:, None]
+        self.register_buffer("used", used.float(), persistent=False)
+        self._sizes = [len(action_spec.kinds), len(action_spec.durations), used.numel()]
+        self.actor = _Tower(schema, len(tasks), shape, sum(self._sizes))
+        self.critic = _Tower(schema, len(tasks), shape, 1)
+
+    def initial_state(self, n: int) -> State:
+        return {}
+
+    def losses(self, batch: Batch, state: State) -> tuple[Mapping[str, SumAndCount], State]:
+        row, wanted = batch.targets.row, batch.targets.action
+        kinds, durations, means = self._heads(batch.observations)
+        if kinds.shape[1] > 1:
+            missed = (means[row, wanted.kind] - wanted.coordinates) * self.used[wanted.kind]
+            error = missed.square().sum(1) - kinds.log_softmax(1)[row, wanted.kind]
+        else:
+            error = (means.flatten(1).index_select(0, row) - wanted.coordinates).square().sum(1)
+        if durations.shape[1] > 1:
+            error = error - durations.log_softmax(1)[row, wanted.duration]
+        terms = batch.imitation(error)
+
+        row, score, weight = batch.scores
+        values = self.critic(batch.observations[: batch.frames]).flatten().index_select(0, row)
+        terms["critic"] = SumAndCount(
+            (weight * (values - score).square()).sum(), batch.counts.critic
+        )
+        return terms, state
+
+    def act(
+        self, observations: ObservationBatch, state: State, rngs: Sequence[Generator] | None
+    ) -> tuple[ActionBatch, State]:
+        kinds, durations, means = self._heads(observations)
+        if rngs is not None:
+            # With Gumbel noise added, the largest logit is a draw from their softmax.
+            kinds = kinds + _drawn([rng.gumbel(size=kinds.shape[1]) for rng in rngs])
+            durations = durations + _drawn([rng.gumbel(size=durations.shape[1]) for rng in rngs])
+            means = means + _drawn(
+                [rng.normal(0, _SAMPLED_SPREAD, means.shape[1:]) for rng in rngs]
+            )
+        kind = kinds.argmax(1)
+        return ActionBatch(kind, durations.argmax(1), means[torch.arange(len(kind)), kind]), state
+
+    def values(self, observations: ObservationBatch, state: State, trunk_noise: Tensor) -> Tensor:
+        values: Tensor = self.critic(observations)
+        return values
+
+    def _heads(self, seen: ObservationBatch) -> tuple[Tensor, Tensor, Tensor]:
+        kinds, durations, means = self.actor(seen).split_with_sizes(self._sizes, 1)
+        return kinds, durations, means.unflatten(1, self.used.shape)
+
+
+def _drawn(rows: list[Any]) -> Tensor:
+    return torch.from_numpy(np.array(rows, np.float32))

@@ -1,0 +1,116 @@
+"""Finds a network or an encoder by name, and says where its own code went wrong."""
+
+import traceback
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from importlib.metadata import entry_points
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch import nn
+
+from cil_runtime.api.errors import CilError, Reason, suggestion
+from cil_runtime.model.config import ModelConfig
+from cil_runtime.model.protocol import Network
+from cil_runtime.simulators.registry import resolve_path
+
+NETWORK_GROUP = "cil.networks"
+ENCODER_GROUP = "cil.encoders"
+_NETWORKS = {"gru": "cil_runtime.model.gru:ActorCritic", "mlp": "cil_runtime.model.mlp:MLP"}
+_BUILT_IN = {NETWORK_GROUP: _NETWORKS, ENCODER_GROUP: {}}
+# A message must fit into a status.
+_TRACEBACK_CHARACTERS = 1500
+_OUR_FOLDERS = (str(Path(__file__).parents[1]), str(Path(torch.__file__).parent))
+
+if TYPE_CHECKING:
+
+    class NetworkModule(nn.Module, Network):
+        """What every network is. Python has no way to say "both" but a class."""
+
+else:
+    NetworkModule = nn.Module
+
+
+def build_network(config: ModelConfig) -> NetworkModule:
+    """A network with fresh weights, drawn from torch's generator."""
+    settings = config.settings
+    options = settings.options or {} if settings.name else settings.to_json()
+    factory = load_network(settings.name or "gru")
+    with blaming_network("while it was being built"):
+        network: NetworkModule = factory(
+            config.observation_schema, config.action_spec, config.tasks, dict(options)
+        )
+    return network
+
+
+def load_weights(network: nn.Module, weights: Mapping[str, torch.Tensor]) -> None:
+    try:
+        network.load_state_dict(weights)
+    except RuntimeError as error:
+        raise CilError(
+            Reason.NETWORK_FAILED,
+            f"the stored weights don't fit the network, whose code may have changed: {error}",
+        ) from error
+
+
+def load_network(name: str) -> Any:
+    return _load(name, NETWORK_GROUP, "spec.model.name", ("initial_state", "losses", "act"))
+
+
+def load_encoder(name: str) -> Any:
+    return _load(name, ENCODER_GROUP, "spec.model.encoder.name", ())
+
+
+def _load(name: str, group: str, field: str, methods: tuple[str, ...]) -> Any:
+    path = name if ":" in name else _BUILT_IN[group].get(name) or _entry_point(name, group, field)
+    with blaming_network(f"while {path} was being imported"):
+        try:
+            found = resolve_path(path)
+        except (AttributeError, ModuleNotFoundError) as error:
+            # Anything that is missing deeper down is the plug-in's fault, and needs its traceback.
+            if _plug_in_frames(error):
+                raise
+            raise CilError(
+                Reason.INVALID_SETTINGS, f"{field}: can't load {path!r}: {error}"
+            ) from error
+    # A stored policy names this class, and must not be able to have just anything called.
+    if not (isinstance(found, type) and issubclass(found, nn.Module)):
+        raise CilError(Reason.INVALID_SETTINGS, f"{field}: {path!r} is not a torch.nn.Module class")
+    if missing := [method for method in methods if not hasattr(found, method)]:
+        raise CilError(Reason.INVALID_SETTINGS, f"{field}: {path!r} has no {' or '.join(missing)}")
+    return found
+
+
+def _entry_point(name: str, group: str, field: str) -> str:
+    installed = {entry.name: entry.value for entry in entry_points(group=group)}
+    if name not in installed:
+        hint = suggestion(name, [*_BUILT_IN[group], *installed]) or (
+            f"; give an import path module:Class, or an entry point of the group {group}"
+        )
+        raise CilError(Reason.INVALID_SETTINGS, f"{field}: unknown name {name!r}{hint}")
+    return installed[name]
+
+
+@contextmanager
+def blaming_network(activity: str) -> Iterator[None]:
+    """Turn an exception into a failure that isn't retried, with the plug-in's own traceback."""
+    try:
+        yield
+    # A full or failing GPU may be another matter on the next attempt's node.
+    except (CilError, torch.OutOfMemoryError, torch.AcceleratorError):
+        raise
+    except Exception as error:
+        frames = "".join(traceback.format_list(_plug_in_frames(error)))
+        what = "".join(traceback.format_exception_only(error))[:400]
+        message = f"the network failed {activity}:\n{frames[-_TRACEBACK_CHARACTERS:]}{what}"
+        raise CilError(Reason.NETWORK_FAILED, message.rstrip()) from error
+
+
+def _plug_in_frames(error: Exception) -> list[traceback.FrameSummary]:
+    plumbing = ("contextlib.py", "pkgutil.py", "importlib/__init__.py", ">")
+    return [
+        frame
+        for frame in traceback.extract_tb(error.__traceback__)
+        if not (frame.filename.startswith(_OUR_FOLDERS) or frame.filename.endswith(plumbing))
+    ]

@@ -1,0 +1,58 @@
+"""What a network or an encoder must offer for cil to train and play it."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol
+
+from numpy.random import Generator
+from torch import Tensor
+
+from cil_runtime.model.batch import ActionBatch, Batch, ObservationBatch, SumAndCount
+from cil_runtime.spaces import ActionSpec, ObservationSchema
+
+State = Mapping[str, Tensor]
+"""What a network remembers of each episode: named tensors, batch first. It may be empty."""
+
+
+class Network(Protocol):
+    """A `torch.nn.Module`. The caller keeps the state, so a network never writes into one.
+
+    It may also have:
+
+    - `lookahead`: how many of the following frames' actions each target comes with;
+    - `values(observations, state, trunk_noise)`: `[N, 1 + Q]`, a standardised score and quantiles;
+    - `task_weights`: the names of the weights that have a row for each task;
+    - `outer_layers`: the names of the linear layers that read `features`, of those that read
+      `bodies`, and of those that give the `score`.
+
+    The last two let `initFrom` carry it to other tasks, and to data of another range.
+    """
+
+    def __init__(
+        self,
+        schema: ObservationSchema,
+        action_spec: ActionSpec,
+        tasks: Sequence[str],
+        options: Mapping[str, Any],
+    ) -> None: ...
+
+    def initial_state(self, n: int) -> State:
+        """The state of `n` episodes that have just begun."""
+
+    def losses(self, batch: Batch, state: State) -> tuple[Mapping[str, SumAndCount], State]:
+        """The same named terms for every batch, and the state of each lane after it."""
+
+    def act(
+        self, observations: ObservationBatch, state: State, rngs: Sequence[Generator] | None
+    ) -> tuple[ActionBatch, State]:
+        """The best action in each row, or with `rngs`, one drawn with that row's generator."""
+
+
+class Encoder(Protocol):
+    """A `torch.nn.Module` that takes the place of the default network's own encoder."""
+
+    width: int
+
+    def __init__(self, schema: ObservationSchema, options: Mapping[str, Any]) -> None: ...
+
+    def forward(self, observations: ObservationBatch) -> Tensor:
+        """`[N, width]`"""

@@ -1,0 +1,58 @@
+"""AdamW, whose moments are named tensors that a checkpoint holds as they are."""
+
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor, nn
+from torch.optim.adamw import adamw
+
+
+class AdamW:
+    """`torch.optim.AdamW` does the same, but costs a tenth of a default step in bookkeeping."""
+
+    def __init__(self, network: nn.Module, moments: dict[str, Tensor], weight_decay: float) -> None:
+        self._parameters = dict(network.named_parameters())
+        self._weight_decay = weight_decay
+        self._moments = {
+            key: value.to(self._parameters[key.rpartition("/")[0]].device)
+            for key, value in moments.items()
+        }
+
+    @property
+    def moments(self) -> Mapping[str, Tensor]:
+        """Named `parameter/moment`. A parameter has none until it has had a gradient."""
+        return self._moments
+
+    def gradient_norm(self) -> float:
+        gradients = [each.grad for each in self._parameters.values() if each.grad is not None]
+        return float(nn.utils.get_total_norm(gradients, foreach=True))
+
+    @torch.no_grad()
+    def step(self, learning_rate: float, shrink: float) -> None:
+        """Apply the gradients, divided by `shrink`, and then free them."""
+        learning = {name: each for name, each in self._parameters.items() if each.grad is not None}
+        for name, parameter in learning.items():
+            if f"{name}/step" not in self._moments:
+                self._moments[f"{name}/step"] = torch.zeros((), device=parameter.device)
+                for moment in ("exp_avg", "exp_avg_sq"):
+                    self._moments[f"{name}/{moment}"] = torch.zeros_like(parameter)
+        parameters: list[Tensor] = list(learning.values())
+        adamw(
+            parameters,
+            [each.grad for each in parameters if each.grad is not None],
+            [self._moments[f"{name}/exp_avg"] for name in learning],
+            [self._moments[f"{name}/exp_avg_sq"] for name in learning],
+            [],
+            [self._moments[f"{name}/step"] for name in learning],
+            fused=True,
+            grad_scale=torch.tensor(shrink) if shrink != 1 else None,
+            amsgrad=False,
+            beta1=0.9,
+            beta2=0.999,
+            lr=learning_rate,
+            weight_decay=self._weight_decay,
+            eps=1e-8,
+            maximize=False,
+        )
+        for each in parameters:
+            each.grad = None

@@ -1,0 +1,113 @@
+"""Scenes played side by side, and scores that end with the critic's value."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from cil_runtime.api.errors import CilError
+from cil_runtime.api.location import Location
+from cil_runtime.branching.lanes import LanePlayer
+from cil_runtime.branching.player import ScenePlayer
+from cil_runtime.branching.replay import replay_groups
+from cil_runtime.branching.start import start_player
+from cil_runtime.datasets.digests import scene_arrays
+from cil_runtime.feed.returns import critic_targets
+from cil_runtime.formats.recipes import DatasetRecipe
+from cil_runtime.model import load_policy
+from tests.generation.test_player import EVERY_TYPE, Line, Untaught
+from tests.harness.datasets import make_dataset
+from tests.harness.networks import toy, toy_policy
+from tests.harness.training import train_here, training_job
+from tests.simulators import faulty
+
+HOPPER = {"simulator": {"name": "gymnasium", "options": {"stepsPerDecision": 4}}}
+HOPPER |= {"tasks": ["Hopper-v5"], "continuation": 1, "max_frames_per_scene": 20, "k": 4}
+
+
+def recipe(**settings):
+    return DatasetRecipe(simulator={"name": "test"}, tasks=["walk"], **settings)
+
+
+@pytest.fixture(scope="module")
+def hopper(tmp_path_factory):
+    """A policy whose critic has learned discounted returns."""
+    folder = tmp_path_factory.mktemp("hopper")
+    make_dataset(folder / "data", discount=0.9, **HOPPER)
+    train_here(training_job(folder / "run", folder / "data", model={"name": "mlp"}))
+    return Location(uri=str(folder / "run"))
+
+
+@pytest.mark.parametrize(
+    ("simulator", "task", "policy"),
+    [(Line, "walk", None), (Untaught, "walk", None), (toy, "sort-objects", toy_policy)],
+)
+def test_a_batch_holds_what_one_branch_at_a_time_does(simulator, task, policy):
+    settings = recipe(max_frames_per_scene=7, candidates=EVERY_TYPE), policy and policy()
+    together = LanePlayer(simulator(), *settings, lanes=1).play(task, 3)
+    alone = ScenePlayer(simulator(), *settings).play(task, 3)
+    assert (together.frames, together.simulator_steps > 0) == (alone.frames, True)
+    for (name, found), (_, wanted) in zip(*map(scene_arrays, (together, alone)), strict=True):
+        np.testing.assert_allclose(found, wanted, atol=1e-3, err_msg=name)
+
+
+def test_a_digest_does_not_depend_on_shards_or_growth_and_groups_replay(hopper, tmp_path):
+    settings = {"policy": hopper, "discount": 0.9, **HOPPER}
+    whole = make_dataset(tmp_path / "whole", scenes_per_task=13, scenes_per_shard=13, **settings)
+    make_dataset(tmp_path / "grown", scenes_per_task=4, scenes_per_shard=3, **settings)
+    grown = make_dataset(tmp_path / "grown", scenes_per_task=13, scenes_per_shard=3, **settings)
+    assert grown.manifest.content_digest == whole.manifest.content_digest
+    assert (whole.manifest.identity.lanes, whole.manifest.format_version) == (10, 2)
+    assert len({entry.frames for entry in whole.scene_entries()}) > 1
+    assert list(replay_groups(whole, 12, hopper)) == [None] * 12
+
+
+def test_a_discounted_score_ends_with_the_critics_value(hopper, tmp_path):
+    settings = HOPPER | {"continuation": 0, "discount": 0.9, "scenes_per_task": 1}
+    [scene] = make_dataset(tmp_path, policy=hopper, **settings).scenes()
+    branches, policy = scene.branches, load_policy(hopper)
+    assert branches.terminated.any()
+    for frame in range(scene.frames):
+        value = policy.value_batch(scene.task, branches.next_observation[frame], {})[:, 0]
+        wanted = branches.reward[frame] + 0.9 * value * ~branches.terminated[frame]
+        np.testing.assert_allclose(branches.score[frame], wanted, atol=1e-4)
+
+
+def test_a_critic_that_learned_no_whole_returns_is_not_asked():
+    scores = []
+    for bias in (0, 100):
+        policy = toy_policy()
+        torch.nn.init.constant_(policy.network.critic.output.bias, bias)
+        player = LanePlayer(toy(), recipe(discount=0.9, max_frames_per_scene=1), policy, lanes=1)
+        scores.append(player.play("sort-objects", 0).branches.score)
+    assert np.array_equal(*scores)
+
+
+def test_a_discounted_success_earns_its_reward_for_ever():
+    settings = recipe(discount=0.5, continuation=1, trunk_noise=0)
+    score = LanePlayer(Line(), settings, None, lanes=1).play("walk", 0).branches.score[:, 0]
+    assert score.tolist() == [0.5 + 0.5, 1 + 0.75, 1.5 + 1, 2 + 1.25, 2.5 + 0.5 * 20, 20]
+
+
+def test_the_critics_target_looks_along_the_trunk_of_a_search():
+    settings = recipe(discount=0.5, continuation=0, max_frames_per_scene=3)
+    scene = LanePlayer(Untaught(), settings, None, lanes=1).play("walk", 0)
+    first, second, last = scene.branches.reward[scene.is_oracle]
+    middle = second + 0.9 * 0.5 * last
+    np.testing.assert_allclose(critic_targets(scene)[:, 0], [first + 0.45 * middle, middle, last])
+    assert critic_targets(replace(scene, discount=None)) is scene.branches.score
+
+
+def test_a_dataset_goes_on_in_the_way_that_it_was_begun(hopper):
+    settings = DatasetRecipe(**HOPPER)
+    player, identity = start_player(settings, hopper)
+    assert (type(player), identity.generator_version) == (LanePlayer, 2)
+    older = identity.model_copy(update={"generator_version": 1, "lanes": None})
+    player, found = start_player(settings, hopper, begun=older)
+    assert (type(player), found) == (ScenePlayer, older)
+
+
+def test_a_simulator_that_reuses_its_arrays_is_still_refused():
+    with pytest.raises(CilError, match="overwrote an observation"):
+        LanePlayer(faulty.ReusesBuffer({}), recipe(discount=0.9), None, 1).play("sort-objects", 0)
