@@ -39,16 +39,22 @@ def generated_files() -> Iterator[tuple[Path, str]]:
 
 
 def with_tables(page: str, fields: dict[str, Schema]) -> str:
-    """Fill each `<!-- fields: NAME -->` ... `<!-- end -->` block of a page."""
+    """Fill each `<!-- fields: NAME -->` ... `<!-- end -->` block of a page.
+
+    `NAME, not inside A B` leaves out the fields within A and B.
+    """
 
     def table(match: re.Match[str]) -> str:
         spec = match[1] == "spec"
         header = ["Field", "Type", *(["Default"] if spec else []), "Meaning"]
-        rows = [header, ["---"] * len(header), *field_rows(fields[match[1]], "", defaults=spec)]
+        closed = tuple(f"`{name}." for name in (match[2] or "").split())
+        listed = field_rows(fields[match[1]], "", defaults=spec)
+        rows = [header, ["---"] * len(header), *(r for r in listed if not r[0].startswith(closed))]
         lines = "".join(f"| {' | '.join(row)} |\n" for row in rows)
-        return f"<!-- fields: {match[1]} -->\n{lines}<!-- end -->"
+        return f"{match[0].splitlines()[0]}\n{lines}<!-- end -->"
 
-    return re.sub(r"<!-- fields: (\w+) -->.*?<!-- end -->", table, page, flags=re.DOTALL)
+    block = r"<!-- fields: (\w+)(?:, not inside ([^>]+))? -->.*?<!-- end -->"
+    return re.sub(block, table, page, flags=re.DOTALL)
 
 
 def field_rows(parent: Schema, prefix: str, *, defaults: bool) -> Iterator[list[str]]:

@@ -97,4 +97,4 @@ def test_a_missing_extra_is_named_with_its_command(module, arguments, extra):
 )
 def test_examples_are_valid_and_whole(example):
     steps = in_dependency_order(read_manifests([str(example)]), complete=True)
-    assert steps[-1].manifest.resource.kind == "CILTrainingRun"
+    assert steps[-1].manifest.resource.kind in ("CILTrainingRun", "CILLoop")

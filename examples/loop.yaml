@@ -1,0 +1,10 @@
+apiVersion: cil.dev/v1alpha1
+kind: CILLoop
+metadata: {name: half-cheetah}
+spec:
+  rounds: 15
+  dataset:
+    simulator: {name: gymnasium}
+    tasks: [HalfCheetah-v5]
+  storage:
+    uri: cil-data/half-cheetah
