@@ -6,6 +6,7 @@ from cil_runtime.api.location import Location
 from cil_runtime.storage.folder import FolderStore
 from cil_runtime.storage.store import (
     Conflict,
+    Deleted,
     Entry,
     Missing,
     Store,
@@ -16,6 +17,7 @@ from cil_runtime.storage.store import (
 
 __all__ = [
     "Conflict",
+    "Deleted",
     "Entry",
     "Missing",
     "Store",

@@ -5,6 +5,7 @@ import fcntl
 import io
 import os
 import shutil
+import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -31,6 +32,7 @@ class FolderStore(Store):
     def __init__(self, root: Path) -> None:
         self._root = Path(os.path.abspath(root))
         self.uri = str(self._root)
+        self._swept: set[Path] = set()
 
     def child(self, folder: str) -> Store:
         return FolderStore(self._path(folder))
@@ -46,13 +48,13 @@ class FolderStore(Store):
     def write(self, key: str, data: bytes) -> None:
         path = self._path(key)
         with _classified("write", path):
-            path.parent.mkdir(parents=True, exist_ok=True)
+            self._prepare(path.parent)
             _replace(path, io.BytesIO(data))
 
     def write_file(self, key: str, source: Path) -> None:
         path = self._path(key)
         with _classified("write", path), source.open("rb") as file:
-            path.parent.mkdir(parents=True, exist_ok=True)
+            self._prepare(path.parent)
             _replace(path, file)
 
     @contextmanager
@@ -64,15 +66,12 @@ class FolderStore(Store):
     def write_if(self, key: str, data: bytes, tag: str | None) -> str:
         path = self._path(key)
         with _classified("write", path):
-            path.parent.mkdir(parents=True, exist_ok=True)
+            self._prepare(path.parent)
             # The kernel releases this lock when its holder dies. NFS wants the file writable.
             with path.with_name(f".{path.name}.lock").open("ab") as lock:
                 fcntl.flock(lock, fcntl.LOCK_EX)
-                found = self.read_tagged(key)
-                if (found.tag if found else None) == tag:
+                if self._compare(key, data, tag) is None:
                     _replace(path, io.BytesIO(data))
-                elif found is None or found.data != data:
-                    raise self._conflict(key)
         return checksum(data)
 
     def list(self, folder: str = "") -> Iterator[Entry]:
@@ -87,6 +86,12 @@ class FolderStore(Store):
 
     def _path(self, key: str) -> Path:
         return Path(self.url(key))
+
+    def _prepare(self, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        if folder not in self._swept:
+            self._swept.add(folder)
+            _remove_abandoned_writes(folder)
 
     def _read(self, key: str) -> bytes | None:
         path = self._path(key)
@@ -106,14 +111,25 @@ class FolderStore(Store):
                         yield Entry(path.relative_to(self._root).as_posix(), path.stat().st_size)
 
 
+def _remove_abandoned_writes(folder: Path) -> None:
+    """A live writer holds a lock on its unfinished file, from before the first byte."""
+    for partial in folder.glob(f".{'[0-9a-f]' * 32}.partial"):
+        with suppress(OSError), partial.open("r+b") as file:
+            facts = os.fstat(file.fileno())
+            if facts.st_size or facts.st_mtime < time.time() - 60:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                partial.unlink()
+
+
 def _replace(path: Path, source: BinaryIO) -> None:
     partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
         with partial.open("xb") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
             shutil.copyfileobj(source, file)
             file.flush()
             os.fsync(file.fileno())
-        partial.replace(path)
+            partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
     # Without this a power cut could keep a later file, such as a manifest, and lose this one.

@@ -3,6 +3,7 @@
 import io
 import shutil
 import tempfile
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,7 +14,8 @@ from botocore.exceptions import ClientError
 
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.api.location import Location
-from cil_runtime.storage.s3_connection import Connection, error_code
+from cil_runtime.storage.s3_conditions import SCRATCH_PREFIX, Conditions, locked, probe
+from cil_runtime.storage.s3_connection import Connection, delete_object, error_code
 from cil_runtime.storage.store import Entry, Store, Tagged
 
 if TYPE_CHECKING:
@@ -32,6 +34,8 @@ class S3Store(Store):
         self._bucket = bucket
         self.uri = f"s3://{bucket}/{prefix}".rstrip("/")
         self._prefix = f"{prefix}/" if prefix else ""
+        self._conditions: Conditions | None = None
+        self._probing = threading.Lock()
 
     @classmethod
     def connect(cls, location: Location) -> "S3Store":
@@ -94,7 +98,8 @@ class S3Store(Store):
             yield self._connection.request(f"read {self.url(key)}", get)
 
     def write_if(self, key: str, data: bytes, tag: str | None) -> str:
-        condition: dict[str, Any] = {"IfNoneMatch": "*"} if tag is None else {"IfMatch": tag}
+        conditions = self._probe_once()
+        condition = conditions.arguments(tag)
 
         def put(s3: "S3Client") -> str | None:
             try:
@@ -106,19 +111,28 @@ class S3Store(Store):
                     return None
                 raise
 
+        action = f"write {self.url(key)}"
         for _ in range(_UNEXPLAINED_REFUSALS):
-            if written := self._connection.request(f"write {self.url(key)}", put):
+            if conditions is Conditions.NONE:
+                with locked(self._connection, self._bucket, self._prefix + key):
+                    written = self._compare(key, data, tag) or self._connection.request(action, put)
+            else:
+                written = self._connection.request(action, put) or self._compare(key, data, tag)
+            if written:
                 return written
-            found = self.read_tagged(key)
-            if (found.tag if found else None) != tag:
-                if found is None or found.data != data:
-                    raise self._conflict(key)
-                return found.tag
         raise CilError(
             Reason.INVALID_SETTINGS,
             f"can't write {self.url(key)}: the server keeps refusing a conditional write whose "
             "condition holds. It, and any proxy before it, must support If-Match and If-None-Match",
         )
+
+    def _probe_once(self) -> Conditions:
+        with self._probing:
+            if self._conditions is None:
+                self._conditions = self._connection.request(
+                    f"write to {self.uri}", lambda s3: probe(s3, self._bucket, self._prefix)
+                )
+            return self._conditions
 
     def list(self, folder: str = "") -> Iterator[Entry]:
         prefix = self._prefix + (f"{folder.rstrip('/')}/" if folder else "")
@@ -130,7 +144,8 @@ class S3Store(Store):
             )
             for item in page.get("Contents", []):
                 # Consoles mark a folder with an empty object whose key ends in a slash.
-                if not item["Key"].endswith("/"):
+                name = item["Key"].rpartition("/")[2]
+                if name and not name.startswith(SCRATCH_PREFIX):
                     key = item["Key"].removeprefix(self._prefix)
                     yield Entry(key, item["Size"], item.get("ETag", "").strip('"'))
             if not page["IsTruncated"]:
@@ -140,5 +155,5 @@ class S3Store(Store):
     def delete(self, key: str) -> None:
         self._connection.request(
             f"delete {self.url(key)}",
-            lambda s3: s3.delete_object(Bucket=self._bucket, Key=self._prefix + key),
+            lambda s3: delete_object(s3, self._bucket, self._prefix + key),
         )

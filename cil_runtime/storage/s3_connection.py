@@ -1,5 +1,8 @@
 """Requests to an S3 server: repeated while a failure may pass, and classified when it won't."""
 
+import base64
+import functools
+import hashlib
 import itertools
 import os
 import random
@@ -11,8 +14,11 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import urlsplit
 
 import boto3
+import botocore.session
 from botocore import exceptions
 from botocore.config import Config
+from botocore.model import OperationModel
+from botocore.retries import special, standard
 from urllib3.exceptions import HTTPError
 
 from cil_runtime.api.errors import CilError, Reason
@@ -40,13 +46,19 @@ _NO_CREDENTIALS = (
     exceptions.SSOError,
     exceptions.TokenRetrievalError,
 )
+_BOTOCORE_RETRIES = standard.OrRetryChecker(
+    [
+        standard.TransientRetryableChecker(),
+        standard.ThrottledRetryableChecker(),
+        special.RetryIDPCommunicationError(),
+    ]
+)
+# botocore leaves these to its caller: a race with another writer, and a body garbled on its way.
 _PASSING_CODES = {
+    "BadDigest",
     "ConditionalRequestConflict",
     "IncompleteBody",
     "OperationAborted",
-    "RequestTimeout",
-    "SlowDown",
-    "Throttling",
     "XAmzContentSHA256Mismatch",
 }
 _DENIED_CODES = {"ExpiredToken", "InvalidToken", "InvalidIdentityToken"}
@@ -54,6 +66,19 @@ _DENIED_CODES = {"ExpiredToken", "InvalidToken", "InvalidIdentityToken"}
 
 def error_code(error: exceptions.ClientError) -> str:
     return error.response.get("Error", {}).get("Code", "")
+
+
+def status_of(error: exceptions.ClientError) -> int:
+    return error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
+
+
+def delete_object(s3: "S3Client", bucket: str, key: str) -> None:
+    try:
+        s3.delete_object(Bucket=bucket, Key=key)
+    except exceptions.ClientError as error:
+        # Unlike AWS, Google Cloud Storage answers 404 when the file is gone already.
+        if status_of(error) != 404 or error_code(error) == "NoSuchBucket":
+            raise
 
 
 class Connection:
@@ -99,7 +124,7 @@ def _build_client(location: Location) -> "S3Client":
         read_timeout=30,
         # botocore's retries cover neither a body cut short nor a 409, so `request` makes them all.
         retries={"mode": "standard", "total_max_attempts": 1},
-        # Many compatible stores refuse checksum trailers. The signature still covers the body.
+        # Many compatible stores refuse checksum trailers. All of them take Content-MD5.
         request_checksum_calculation="when_required",
         response_checksum_validation="when_required",
         s3={"addressing_style": style} if (style := location.addressing_style) != "auto" else None,
@@ -119,7 +144,23 @@ def _build_client(location: Location) -> "S3Client":
             f"endpointUrl: {error} (a host name takes only letters, digits, '-' and '.', and a "
             "port is a number up to 65535)",
         ) from error
+    for operation in ("PutObject", "UploadPart"):
+        client.meta.events.register(f"provide-client-params.s3.{operation}", _add_content_md5)
     return client
+
+
+def _add_content_md5(params: dict[str, Any], **_: Any) -> None:
+    """A bucket with Object Lock refuses a body that has no checksum."""
+    body = params["Body"]
+    digest = hashlib.md5(usedforsecurity=False)
+    if isinstance(body, bytes):
+        digest.update(body)
+    else:
+        start = body.tell()
+        while block := body.read(2**20):
+            digest.update(block)
+        body.seek(start)
+    params["ContentMD5"] = base64.b64encode(digest.digest()).decode()
 
 
 def _credentials(secret: str | None) -> dict[str, Any]:
@@ -152,13 +193,21 @@ def _classify(error: Exception) -> tuple[Reason, str]:
 
 
 def _classify_response(error: exceptions.ClientError) -> tuple[Reason, str]:
-    code = error_code(error)
-    status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
+    code, status = error_code(error), status_of(error)
     cause = f"{code}: {error.response.get('Error', {}).get('Message', '')}"
-    if code in _PASSING_CODES or status in {408, 429} or (status >= 500 and status != 501):
+    response = standard.RetryContext(1, _credential_exchange(), parsed_response=error.response)
+    passing_status = status in {408, 429} or (status >= 500 and status != 501)
+    if _BOTOCORE_RETRIES.is_retryable(response) or code in _PASSING_CODES or passing_status:
         return Reason.STORAGE_UNAVAILABLE, cause
     if code in _DENIED_CODES or status in {401, 403}:
         return Reason.ACCESS_DENIED, f"{cause} (check the credentials and their permissions)"
     if status == 404:
         return Reason.NOT_FOUND, f"{cause} (check the bucket and endpointUrl)"
     return Reason.INVALID_SETTINGS, cause
+
+
+@functools.cache
+def _credential_exchange() -> OperationModel:
+    """Any request may first have to ask STS, whose errors botocore judges by the operation."""
+    sts = botocore.session.get_session().get_service_model("sts")
+    return sts.operation_model("AssumeRoleWithWebIdentity")

@@ -18,6 +18,10 @@ class Conflict(CilError):
     """A conditional write found that someone else wrote first, and changed nothing."""
 
 
+class Deleted(Conflict):
+    """A conditional write found that the file it was to replace is gone."""
+
+
 class Tagged(NamedTuple):
     """A file's bytes, and the tag that `write_if` takes to replace exactly them."""
 
@@ -86,8 +90,16 @@ class Store(ABC):
                 Reason.DAMAGED_DATA, f"{self.url(key)} is damaged: its checksum does not match"
             )
 
-    def _conflict(self, key: str) -> Conflict:
-        return Conflict(Reason.CONCURRENT_WRITER, f"another writer has changed {self.url(key)}")
+    def _compare(self, key: str, data: bytes, tag: str | None) -> str | None:
+        """None if the file has `tag`; its tag if it holds `data` already; else `Conflict`."""
+        found = self.read_tagged(key)
+        if (found.tag if found else None) == tag:
+            return None
+        if found is None:
+            raise Deleted(Reason.STORAGE_UNAVAILABLE, f"{self.url(key)} was deleted while in use")
+        if found.data != data:
+            raise Conflict(Reason.CONCURRENT_WRITER, f"another writer has changed {self.url(key)}")
+        return found.tag
 
     @abstractmethod
     def child(self, folder: str) -> "Store":

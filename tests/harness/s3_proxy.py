@@ -5,7 +5,7 @@ import threading
 from collections import deque
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 
 def refuse(status, code):
@@ -41,6 +41,40 @@ def refuse_checksums(request):
         refuse(501, "NotImplemented")(request)
     else:
         forward(request)
+
+
+def without_conditions(server):
+    """As Google Cloud Storage: a put's conditions are ignored, and deleting nothing is a 404."""
+    client = server.client()
+
+    def behaviour(request):
+        key = unquote(request.path).removeprefix("/lab/")
+        if request.command == "PUT" and _has_conditions(request):
+            written = client.put_object(Bucket="lab", Key=key, Body=request.body)
+            request.answer(200, {"ETag": written["ETag"]}, b"")
+        elif (
+            request.command == "DELETE"
+            and not client.list_objects_v2(Bucket="lab", Prefix=key)["KeyCount"]
+        ):
+            refuse(404, "NoSuchKey")(request)
+        else:
+            forward(request)
+
+    return behaviour
+
+
+def refuse_conditions(request):
+    (refuse(501, "NotImplemented") if _has_conditions(request) else forward)(request)
+
+
+def refuse_quoted_tags(request):
+    """As Ceph's Reef release, which compares If-Match with an ETag that has no quotes."""
+    quoted = '"' in request.headers.get("If-Match", "")
+    (refuse(412, "PreconditionFailed") if quoted else forward)(request)
+
+
+def _has_conditions(request):
+    return "If-Match" in request.headers or "If-None-Match" in request.headers
 
 
 class _Request(BaseHTTPRequestHandler):

@@ -1,5 +1,7 @@
 import errno
 import os
+import subprocess
+import sys
 
 import pytest
 
@@ -34,3 +36,19 @@ def test_a_full_disk_leaves_the_old_file_and_no_litter(tmp_path, monkeypatch):
         store.write("file", b"new")
     assert caught.value.reason.retryable
     assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {"file": b"old"}
+
+
+def test_a_killed_writers_file_is_removed_and_a_live_writers_is_not(tmp_path):
+    pausing = (
+        "import os, sys; from cil_runtime.storage import open_store;"
+        "os.fsync = lambda _: (print(flush=True), input());"
+        "open_store(sys.argv[1]).write('checkpoints/theirs', b'weights')"
+    )
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", pausing, tmp_path], **pipes) as writer:
+        writer.stdout.readline()
+        open_store(tmp_path).write("checkpoints/ours", b"1")
+        assert len(list(tmp_path.glob("checkpoints/.*.partial"))) == 1
+        writer.kill()
+    open_store(tmp_path).write("checkpoints/ours", b"2")
+    assert os.listdir(tmp_path / "checkpoints") == ["ours"]

@@ -1,5 +1,6 @@
 """S3 as people have it: unreliable, particular about requests, and behind many kinds of login."""
 
+import random
 import subprocess
 import uuid
 
@@ -30,6 +31,9 @@ PASSING = {
     "500": refuse(500, "InternalError"),
     "503": refuse(503, "SlowDown"),
     "409": refuse(409, "ConditionalRequestConflict"),
+    "throttled": refuse(400, "ThrottlingException"),
+    "over a limit": refuse(400, "RequestLimitExceeded"),
+    "no identity provider": refuse(400, "IDPCommunicationError"),
     "cut before": cut_before,
     "cut after": cut_after,
 }
@@ -53,6 +57,12 @@ def store(location):
 
 
 @pytest.fixture
+def probed(store):
+    """The store has made its probe, so a script's faults meet the test's own requests."""
+    store.write_if("first", b"", None)
+
+
+@pytest.fixture
 def impatient(monkeypatch):
     monkeypatch.setattr(s3_connection, "PATIENCE_SECONDS", 0)
 
@@ -63,7 +73,7 @@ def failure(call):
     return caught.value
 
 
-def test_passing_failures_are_ridden_out(store, proxy):
+def test_passing_failures_are_ridden_out(store, probed, proxy):
     for number, fault in enumerate(PASSING.values()):
         key = f"file{number}"
         proxy.script.extend([fault, forward] * 3)
@@ -82,14 +92,14 @@ def test_a_body_cut_short_is_read_again(store, proxy):
     assert store.read("file") == b"x" * 100_000
 
 
-def test_a_409_that_the_rival_won_is_a_conflict(store, proxy):
+def test_a_409_that_the_rival_won_is_a_conflict(store, probed, proxy):
     store.write("pointer", b"theirs")
     proxy.script.append(PASSING["409"])
     with pytest.raises(Conflict):
         store.write_if("pointer", b"ours", None)
 
 
-def test_replacing_a_file_that_has_gone_is_a_conflict(store, proxy):
+def test_replacing_a_file_that_has_gone_is_a_conflict(store, probed, proxy):
     """AWS answers 404 here. MinIO would create the file."""
     proxy.script.append(refuse(404, "NoSuchKey"))
     with pytest.raises(Conflict):
@@ -97,7 +107,7 @@ def test_replacing_a_file_that_has_gone_is_a_conflict(store, proxy):
 
 
 @pytest.mark.parametrize("exists", [False, True])
-def test_a_store_that_refuses_every_condition_is_not_taken_for_a_rival(store, proxy, exists):
+def test_refusals_that_no_rival_explains_are_not_taken_for_one(store, probed, proxy, exists):
     tag = store.write_if("pointer", b"old", None) if exists else None
     refusal = refuse(412, "PreconditionFailed")
     proxy.script.append(refusal)
@@ -153,6 +163,18 @@ def test_a_store_that_refuses_checksums_works(store, proxy, monkeypatch):
     assert store.read("large") == bytes(6 * 2**20)
     store.delete("large")
     assert [entry.key for entry in store.list()] == ["small"]
+
+
+def test_a_bucket_with_object_lock_gets_a_checksum_with_each_body(location, proxy, monkeypatch):
+    def object_lock(request):
+        unchecked = request.command == "PUT" and "Content-MD5" not in request.headers
+        (refuse(400, "InvalidRequest") if unchecked else forward)(request)
+
+    monkeypatch.setattr("cil_runtime.storage.s3.PART_SIZE", 5 * 2**20)
+    proxy.otherwise = object_lock
+    store = make_dataset(location).store
+    store.write("large", data := random.Random(0).randbytes(6 * 2**20))
+    assert store.read("large") == data
 
 
 def test_a_failed_multipart_upload_leaves_nothing(store, proxy, minio, impatient, monkeypatch):
