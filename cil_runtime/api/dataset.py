@@ -1,11 +1,18 @@
 """The spec of a CILDataset."""
 
+import math
+
 from pydantic import Field
 
 from cil_runtime.api.base import Rule, Struct
+from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.api.location import Location, PolicyReference
 from cil_runtime.api.settings import DatasetSettings
 from cil_runtime.api.workload import Replicas, Resources, Seconds, WorkloadSettings
+
+# One manifest lists every shard and the length of every scene, and each commit writes it whole.
+MOST_SHARDS = 100_000
+MOST_SCENES = 10_000_000
 
 
 class DatasetStorage(Location):
@@ -90,3 +97,20 @@ class DatasetSpec(WorkloadSettings, DatasetSettings):
             ),
         ),
     )
+
+
+def check_size(spec: DatasetSpec, tasks: int) -> None:
+    """Not a rule of the CRD, since only the simulator knows how many tasks a suite has."""
+    if tasks * spec.scenes_per_task > MOST_SCENES:
+        raise CilError(
+            Reason.INVALID_SETTINGS,
+            f"spec.scenesPerTask: a dataset holds at most {MOST_SCENES:,} scenes, which is "
+            f"{MOST_SCENES // tasks:,} for each of {tasks} tasks; a run can read several datasets",
+        )
+    fewest = math.ceil(spec.scenes_per_task / (MOST_SHARDS // tasks))
+    if spec.storage.scenes_per_shard < fewest:
+        raise CilError(
+            Reason.INVALID_SETTINGS,
+            f"spec.storage.scenesPerShard: a dataset has at most {MOST_SHARDS:,} shards, so "
+            f"{tasks * spec.scenes_per_task:,} scenes need at least {fewest} in each",
+        )

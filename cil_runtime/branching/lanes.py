@@ -24,7 +24,7 @@ from cil_runtime.simulators.batch import BatchSimulator, LoopedBatch, native_bat
 from cil_runtime.simulators.contract import stack_actions, stack_experts, stack_observations
 from cil_runtime.simulators.protocol import Simulator
 from cil_runtime.simulators.seeds import scene_seed
-from cil_runtime.spaces import Action, Actions, Observations
+from cil_runtime.spaces import Action, Actions, Observation, Observations
 
 if TYPE_CHECKING:
     from cil_runtime.model import Policy
@@ -119,6 +119,9 @@ class LanePlayer:
             live = np.arange(self.lanes) == lane
             rollouts = self._roll(batch, scene.action[frame, column % k], live, driver)
             return self._branches(rollouts)[lane]
+
+    def first_observation(self, task: str, seed: int) -> Observation:
+        return self._simulator.reset(task, seed)
 
     def _driver(self, task: str) -> BatchDriver | None:
         policy = self._policy

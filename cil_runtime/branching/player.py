@@ -116,6 +116,9 @@ class ScenePlayer:
             group = [branches[row] for row in sorted(branches)]
             return stack_branches(self._simulator, [group], (len(group),))
 
+    def first_observation(self, task: str, seed: int) -> Observation:
+        return self._simulator.reset(task, seed)
+
     def _driver(self, task: str) -> _Driver | None:
         return _Driver(self._policy, task, self._policy.initial_state()) if self._policy else None
 

@@ -53,7 +53,8 @@ class _Columns:
             np.array(codes, np.int8)[types.indices.to_numpy()]
         )
         self._states = (
-            self._column("state").drop_null().to_pylist()
+            # Chunk by chunk, since one Arrow array holds at most 2 GiB.
+            [state for state in table["state"].to_pylist() if state is not None]
             if "state" in table.column_names
             else [b""] * self.groups
         )

@@ -22,7 +22,8 @@ def scene_digest(scene: Scene) -> str:
         [len(state) for state in scene.states],
     ]
     digest = hashlib.sha256(json.dumps(header).encode())
-    digest.update(b"".join(scene.states))
+    for state in scene.states:
+        digest.update(state)
     for name, array in scene_arrays(scene):
         digest.update(f"{name}:{array.size}:".encode())
         digest.update(array.tobytes())

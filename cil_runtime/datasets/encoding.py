@@ -54,6 +54,7 @@ SCHEMA = pa.schema(
 )
 # Keeps a row group's pages, and so a query engine's memory, small when shards are large.
 _GROUPS_PER_ROW_GROUP = 8192
+_STATE_BYTES_PER_ROW_GROUP = 32 * 2**20
 
 
 def state_hash(state: bytes) -> str:
@@ -64,11 +65,13 @@ def encode_shard(scenes: Sequence[Scene]) -> bytes:
     """The same scenes give the same bytes, with one release of pyarrow."""
     rows = _Rows(scenes)
     columns = _identifiers(rows) | _trunk(rows) | _candidates(rows) | _outcomes(rows)
+    largest_state = max(len(state) for scene in scenes for state in scene.states)
+    groups = min(_GROUPS_PER_ROW_GROUP, 1 + _STATE_BYTES_PER_ROW_GROUP // (1 + largest_state))
     sink = pa.BufferOutputStream()
     pq.write_table(
         pa.table(columns, schema=SCHEMA),
         sink,
-        row_group_size=_GROUPS_PER_ROW_GROUP * rows.k,
+        row_group_size=groups * rows.k,
         compression="zstd",
         use_dictionary=["task", "group_id", "state_hash", "candidate_type"],
         write_statistics=["task", "scene", "frame", "score"],
@@ -105,7 +108,8 @@ def _identifiers(rows: _Rows) -> dict[str, Any]:
     ids = [f"{s.task}/{s.index}/{frame}" for s in scenes for frame in range(s.frames)]
     group, candidate = np.divmod(np.arange(rows.count), rows.k)
     # A snapshot is by far the largest value, so only its group's first row has it.
-    first_rows = pa.array(group, mask=candidate != 0)
+    snapshots: list[bytes | None] = [None] * rows.count
+    snapshots[:: rows.k] = states
     return {
         "task": pa.array([s.task for s in scenes]).take(rows.of_scenes(range(len(scenes)))),
         "scene": rows.of_scenes([s.index for s in scenes]),
@@ -114,7 +118,7 @@ def _identifiers(rows: _Rows) -> dict[str, Any]:
         "frame": rows.of_groups([np.arange(s.frames) for s in scenes]),
         "group_id": pa.array(ids).take(group),
         "state_hash": pa.array(list(map(state_hash, states))).take(group),
-        "state": pa.array(states, pa.binary()).take(first_rows),
+        "state": pa.array(snapshots, pa.binary()),
         "candidate": candidate,
     }
 

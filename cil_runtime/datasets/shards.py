@@ -17,12 +17,21 @@ from cil_runtime.datasets.manifest import SHARDS_FOLDER, Shard
 from cil_runtime.datasets.scene import Scene
 from cil_runtime.storage import Store, checksum
 
+SHARD_BYTES = 128 * 2**20
+"""A shard takes no further scene once `scene_bytes` of those in it add up to this."""
+
 
 class EncodedShard(NamedTuple):
     """A shard's entry in the manifest, and the bytes that belong at its key."""
 
     shard: Shard
     data: bytes
+
+
+def scene_bytes(scene: Scene) -> int:
+    """Roughly what a scene takes before compression. Each record has two observations."""
+    seen = scene.branches.next_observation
+    return sum(map(len, scene.states)) + 2 * (seen.features.nbytes + seen.bodies.nbytes)
 
 
 def build_shard(scenes: Sequence[Scene], *, with_policy: bool = False) -> EncodedShard:

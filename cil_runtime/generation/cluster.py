@@ -7,7 +7,6 @@ import secrets
 import signal
 import site
 import socket
-import subprocess
 import tempfile
 from collections.abc import Iterator
 from contextlib import chdir, contextmanager
@@ -17,6 +16,7 @@ from typing import Any, NamedTuple
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.generation.origin import Origin
 from cil_runtime.messages.job import DatasetJob
+from cil_runtime.processes import scratch_folder
 
 # Only summaries pass through Ray's object store, so it gets little more than the least allowed.
 _OBJECT_STORE_BYTES = 80 * 2**20
@@ -68,7 +68,7 @@ def connect(cpus: int) -> Iterator[Origin]:
             yield Origin(os.getcwd())
         return
     origin = Origin(os.getcwd(), home=str(Path.home()))
-    with _scratch_folder() as root:
+    with scratch_folder("cil-", _folder_for_sockets()) as root:
         options = {
             "address": "local",
             "num_cpus": cpus,
@@ -106,26 +106,6 @@ def _folder_for_sockets() -> str:
         f"the path {usual} is too long for Ray's sockets, and none of "
         f"{', '.join(_SHORT_TEMPORARY_PATHS)} is writable; set TMPDIR to a shorter path",
     )
-
-
-@contextmanager
-def _scratch_folder() -> Iterator[str]:
-    """A folder for Ray that goes even if this process is killed."""
-    parent = _folder_for_sockets()
-    with tempfile.TemporaryDirectory(prefix="cil-", dir=parent, ignore_cleanup_errors=True) as root:
-        # Its input ends when this process does. Ray's own take a moment longer to stop writing.
-        command = ["/bin/sh", "-c", 'read -r _; sleep 3; rm -rf "$0"', root]
-        with subprocess.Popen(
-            command,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,
-        ) as cleaner:
-            try:
-                yield root
-            finally:
-                cleaner.kill()
 
 
 def _check_reachable(address: str) -> None:

@@ -6,22 +6,28 @@ import logging
 import os
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
 from typing import TYPE_CHECKING
 
-from cil_runtime.api.dataset import DatasetSpec
+from cil_runtime.api.dataset import DatasetSpec, check_size
 from cil_runtime.api.errors import CilError
 from cil_runtime.api.location import Location
 from cil_runtime.api.results import DatasetResult
-from cil_runtime.datasets.manifest import CURRENT_KEY, DatasetManifest, Shard, version_key
+from cil_runtime.datasets.manifest import (
+    CURRENT_KEY,
+    DatasetIdentity,
+    DatasetManifest,
+    Shard,
+    version_key,
+)
 from cil_runtime.datasets.reader import parse_current, read_current
 from cil_runtime.datasets.shards import check_shards
 from cil_runtime.formats.recipes import DatasetRecipe
 from cil_runtime.generation.cluster import capacity_for, cluster_address, connect
 from cil_runtime.generation.forks import ForkedPool
-from cil_runtime.generation.manifest_writer import ManifestWriter, Offer
+from cil_runtime.generation.manifest_writer import ManifestWriter, Offer, stored_tasks
 from cil_runtime.generation.plan import Unit, plan_units
-from cil_runtime.generation.trial import identify
+from cil_runtime.generation.trial import Trial
 from cil_runtime.generation.uploads import Written
 from cil_runtime.generation.worker import WorkerSettings
 from cil_runtime.messages.job import DatasetJob
@@ -48,6 +54,7 @@ def generate(job: DatasetJob, reporter: Reporter, forks: ForkedPool | None = Non
     """
     spec = job.spec
     settings = worker_settings(job)
+    check_size(spec, len(settings.recipe.tasks))
     store = open_store(settings.storage)
     store.check_access()
     if (settings.policy or settings.recipe.discount) and (found := read_current(store)):
@@ -59,17 +66,21 @@ def generate(job: DatasetJob, reporter: Reporter, forks: ForkedPool | None = Non
         elif cluster_address():
             pool = stack.enter_context(_workers(job, settings, reporter))
         # A cluster's workers know best what they would make. Here, asking costs no start of Ray.
-        identity = pool.describe() if pool else identify(settings, spec.scene_timeout_seconds)
+        timeout = spec.scene_timeout_seconds
+        with nullcontext(pool) if pool else closing(Trial(settings, timeout)) as worker:
+            identity = _identify(worker, store, reporter)
         policy_uri = settings.policy.uri if settings.policy else None
         writer = ManifestWriter(store, identity, spec.scenes_per_task, policy_uri)
         damaged = _find_damaged(store, writer.manifest, reporter)
         committer = _Committer(store, writer, reporter, damaged)
+        stack.enter_context(writer.noticing_deletion())
         if damaged or not writer.manifest.complete:
             writer.check_writable()
             pool = pool or stack.enter_context(_workers(job, settings, reporter))
             pool.identity = identity
             _fill(pool, writer, committer, spec, damaged)
-    writer.finish()
+    with writer.noticing_deletion():
+        writer.finish()
     return committer.publish()
 
 
@@ -107,6 +118,17 @@ def _workers(
         # A hang is named at its second timeout, and two in a row can outlast the stall deadline.
         with closing(WorkerPool(settings, capacity, timeout, reporter.hold_off_stall)) as pool:
             yield pool
+
+
+def _identify(
+    worker: "WorkerPool | ForkedPool | Trial", store: Store, reporter: Reporter
+) -> DatasetIdentity:
+    """What the workers would make, once they have shown that they still make what is stored."""
+    identity = worker.describe()
+    for task in stored_tasks(store, identity):
+        reporter.hold_off_stall()
+        worker.check_stored(task)
+    return identity
 
 
 def _find_damaged(store: Store, manifest: DatasetManifest, reporter: Reporter) -> list[Shard]:

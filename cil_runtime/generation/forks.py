@@ -18,8 +18,12 @@ from cil_runtime.datasets.manifest import DatasetIdentity
 from cil_runtime.generation.plan import Unit
 from cil_runtime.generation.uploads import Update, Uploaded
 from cil_runtime.generation.worker import SLACK_SECONDS, Worker, WorkerSettings
+from cil_runtime.processes import Descendants
 
 log = logging.getLogger(__name__)
+
+# To start, to check the stored scenes of a task, or to make a unit.
+_Request = WorkerSettings | str | Unit
 
 
 class ForkedPool:
@@ -49,6 +53,10 @@ class ForkedPool:
             self.identity = self._receive()[1]
         return cast(DatasetIdentity, self.identity)
 
+    def check_stored(self, task: str) -> None:
+        self._send(next(iter(self._processes)), task, self._scene_timeout + SLACK_SECONDS)
+        self._receive()
+
     def run(self, units: Iterator[Unit]) -> Iterator[Update]:
         """Give each worker one unit at a time."""
         idle = list(self._processes)
@@ -70,12 +78,13 @@ class ForkedPool:
 
     def close(self) -> None:
         for pipe, process in self._processes.items():
+            Descendants(cast(int, process.pid)).kill()
             pipe.close()
             process.kill()
         for process in self._processes.values():
             process.join()
 
-    def _send(self, pipe: Connection, request: WorkerSettings | Unit, allowed: float) -> None:
+    def _send(self, pipe: Connection, request: _Request, allowed: float) -> None:
         self._deadlines[pipe] = time.monotonic() + allowed
         # A worker that has died is noticed when its answer is due.
         with suppress(OSError):
@@ -111,8 +120,11 @@ def _serve(pipe: Connection, inherited: list[Connection]) -> None:
             pipe.send(_answer(worker, pipe.recv()))
 
 
-def _answer(worker: Worker, request: WorkerSettings | Unit) -> object:
+def _answer(worker: Worker, request: _Request) -> object:
     try:
+        if isinstance(request, str):
+            worker.check_stored(request)
+            return None
         return _store(worker, request) if isinstance(request, Unit) else worker.start(request)
     except CilError as error:
         if error.reason is Reason.SIMULATOR_FAILED:
@@ -125,7 +137,7 @@ def _answer(worker: Worker, request: WorkerSettings | Unit) -> object:
 
 def _store(worker: Worker, unit: Unit) -> list[Uploaded]:
     uploads = [worker.play_and_write(unit).uploaded]
-    while not uploads[-1].written:
+    while sum(len(w.unit.indices) for u in uploads for w in u.written) < len(unit.indices):
         uploads.append(worker.flush().uploaded)
         for setback in uploads[-1].setbacks:
             log.warning("%s; trying again", setback)

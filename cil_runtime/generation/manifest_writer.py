@@ -5,7 +5,8 @@ store each scene once. Shards are added or replaced by their equals, and never d
 """
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from cil_runtime import __version__
@@ -14,6 +15,7 @@ from cil_runtime.datasets.digests import combine_digests
 from cil_runtime.datasets.manifest import (
     CURRENT_KEY,
     SHARDS_FOLDER,
+    VERSIONS_FOLDER,
     DatasetIdentity,
     DatasetManifest,
     Shard,
@@ -23,7 +25,7 @@ from cil_runtime.datasets.reader import parse_current, read_current
 from cil_runtime.datasets.shards import first_scene_in
 from cil_runtime.formats.fingerprints import differences, fingerprint_of
 from cil_runtime.generation.plan import Coverage
-from cil_runtime.storage import Conflict, Store
+from cil_runtime.storage import Conflict, Deleted, Store, Tagged
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +35,24 @@ class Offer(NamedTuple):
 
     shard: Shard
     replaces: str | None = None
+
+
+def stored_tasks(store: Store, identity: DatasetIdentity) -> list[str]:
+    """The tasks that have scenes in the store. Raises if those are another dataset's."""
+    found = read_current(store)
+    shards = _parse_same(store, found, identity).shards if found else ()
+    return sorted({shard.task for shard in shards})
+
+
+def _parse_same(store: Store, found: Tagged, identity: DatasetIdentity) -> DatasetManifest:
+    stored = parse_current(store, found.data)
+    if changed := differences(stored.identity, identity):
+        raise CilError(
+            Reason.FINGERPRINT_MISMATCH,
+            f"{store.uri} holds a different dataset: {'; '.join(changed)}. "
+            "Use another storage.uri, or the same settings",
+        )
+    return stored
 
 
 class ManifestWriter:
@@ -94,6 +114,34 @@ class ManifestWriter:
             except CilError as error:
                 log.warning("shards that aren't in the manifest were left in place: %s", error)
 
+    @contextmanager
+    def noticing_deletion(self) -> Iterator[None]:
+        """If the work fails because the dataset was deleted, say so, and begin it again."""
+        try:
+            yield
+        except (CilError, KeyboardInterrupt) as error:
+            deleted = False
+            with suppress(CilError):
+                deleted = self._begin_again_if_deleted()
+            if deleted and isinstance(error, CilError):
+                raise Deleted(
+                    Reason.STORAGE_UNAVAILABLE,
+                    f"{self._store.uri} was deleted during generation; the next attempt makes the "
+                    "missing scenes again",
+                ) from error
+            raise
+
+    def _begin_again_if_deleted(self) -> bool:
+        """Workers may have stored shards since, and without a manifest those look like damage."""
+        if self._store.read_tagged(CURRENT_KEY):
+            return False
+        listed = {entry.key for entry in self._store.list(SHARDS_FOLDER)}
+        left = tuple(shard for shard in self.manifest.shards if shard.key in listed)
+        version = 1 + len(list(self._store.list(VERSIONS_FOLDER)))
+        self._tag = None
+        self._switch(self._successor(left).model_copy(update={"version": version}))
+        return True
+
     def _sweep(self, keys: set[str]) -> None:
         # A later generator may have repaired a shard, or be growing the dataset, by now.
         latest = DatasetManifest.parse(self._store.read(CURRENT_KEY), self._store.url(CURRENT_KEY))
@@ -127,19 +175,12 @@ class ManifestWriter:
         found = read_current(self._store)
         if found is None:
             return False
-        stored = parse_current(self._store, found.data)
-        if changed := differences(stored.identity, self._identity):
-            raise CilError(
-                Reason.FINGERPRINT_MISMATCH,
-                f"{self._store.uri} holds a different dataset: {'; '.join(changed)}. "
-                "Use another storage.uri, or the same settings",
-            )
-        self._adopt(stored, found.data, found.tag)
+        self._adopt(_parse_same(self._store, found, self._identity), found.data, found.tag)
         return True
 
     def _refresh(self) -> None:
         if not self._load():
-            raise CilError(Reason.CONCURRENT_WRITER, f"{self._store.uri} has been deleted")
+            raise Deleted(Reason.STORAGE_UNAVAILABLE, f"{self._store.uri} has been deleted")
         if self.manifest.scenes_per_task != self._scenes_per_task:
             raise CilError(
                 Reason.CONCURRENT_WRITER,
@@ -163,6 +204,8 @@ class ManifestWriter:
         data = manifest.to_bytes()
         try:
             tag = self._store.write_if(CURRENT_KEY, data, self._tag)
+        except Deleted:
+            raise
         except Conflict:
             return False
         self._adopt(manifest, data, tag)

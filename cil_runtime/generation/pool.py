@@ -1,5 +1,6 @@
 """Keeps Ray workers busy with a few units each, and replaces those that die or hang."""
 
+import itertools
 import logging
 import re
 import time
@@ -18,7 +19,7 @@ from cil_runtime.generation.cluster import Capacity
 from cil_runtime.generation.plan import Unit
 from cil_runtime.generation.slot import Assignment, Slot
 from cil_runtime.generation.uploads import Update, Uploaded, Written
-from cil_runtime.generation.worker import Worker, WorkerSettings, hung
+from cil_runtime.generation.worker import Worker, WorkerSettings, hung, replaying
 
 log = logging.getLogger(__name__)
 
@@ -63,6 +64,17 @@ class WorkerPool:
             self._await_answers()
         return self.identity
 
+    def check_stored(self, task: str) -> None:
+        for _ in range(_MOST_LOSSES):
+            self._resize(1)
+            slot = self._slots[0]
+            slot.check_stored(task)
+            while slot in self._slots and slot.calls:
+                self._await_answers()
+            if slot in self._slots:
+                return
+        raise CilError(Reason.WORKER_LOST, f"workers keep dying or hanging {replaying(task)}")
+
     def run(self, units: Iterator[Unit]) -> Iterator[Update]:
         """Work through `units`, taking only a few of them ahead for each worker."""
         while True:
@@ -96,7 +108,7 @@ class WorkerPool:
             self._remove(slot)
 
     def _update(self) -> Update:
-        in_hand = sum(each.played for slot in self._slots for each in slot.assignments)
+        in_hand = sum(a.played - a.stored for slot in self._slots for a in slot.assignments)
         update = Update(self._written, self._retries, in_hand)
         self._written, self._retries = [], 0
         return update
@@ -198,8 +210,10 @@ class WorkerPool:
             log.warning("%s; trying again", setback)
         self._retries += len(uploaded.setbacks) + uploaded.repeated_requests
         self._written += uploaded.written
-        done = [written.unit for written in uploaded.written]
-        slot.assignments = [each for each in slot.assignments if each.unit not in done]
+        for written, each in itertools.product(uploaded.written, slot.assignments):
+            if written.unit.task == each.unit.task and written.unit.indices[0] in each.unit.indices:
+                each.stored += len(written.unit.indices)
+        slot.assignments = [a for a in slot.assignments if a.stored < len(a.unit.indices)]
 
     def _give_up_on(self, slot: Slot) -> None:
         """The first silence may be the worker's fault. The same again is the simulator's."""
@@ -219,7 +233,8 @@ class WorkerPool:
         self._remove(slot)
         for each in reversed(slot.assignments):
             self._backlog.appendleft(each)
-            each.sent, each.played, each.closed, each.scene_by_scene = 0, 0, False, True
+            each.sent = each.played = each.stored = 0
+            each.closed, each.scene_by_scene = False, True
         if blamed := slot.calls[0].assignment:
             blamed.losses += 1
             self._retries += 1

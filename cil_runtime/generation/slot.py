@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from cil_runtime.generation.plan import Unit
-from cil_runtime.generation.worker import SLACK_SECONDS, WorkerSettings
+from cil_runtime.generation.worker import SLACK_SECONDS, WorkerSettings, replaying
 from cil_runtime.simulators.seeds import scenes_named
 
 _SLICE_SECONDS = 1.0
@@ -27,6 +27,7 @@ class Assignment:
     unit: Unit
     sent: int = 0
     played: int = 0
+    stored: int = 0
     closed: bool = False
     """The worker has been told to write it."""
     scene_by_scene: bool = False
@@ -38,12 +39,13 @@ class Assignment:
 class Call(NamedTuple):
     """One that is yet to be answered. An actor runs its calls in order."""
 
-    name: Literal["place", "start", "play", "write"]
+    name: Literal["place", "start", "check", "play", "write"]
     answer: Any
     assignment: Assignment | None = None
     scenes: range = range(0)
     expected_seconds: float | None = None
     lanes: int = 1
+    checked_task: str | None = None
 
     @property
     def is_brief(self) -> bool:
@@ -95,7 +97,10 @@ class Slot:
             assignment.closed = True
             self._send(call._replace(answer=self.actor.play_and_write.remote(unit)))
         else:
-            self._send(call._replace(answer=self.actor.play.remote(unit.task, scenes)))
+            self._send(call._replace(answer=self.actor.play.remote(unit, scenes)))
+
+    def check_stored(self, task: str) -> None:
+        self._send(Call("check", self.actor.check_stored.remote(task), checked_task=task))
 
     def flush(self) -> None:
         self._send(Call("write", self.actor.flush.remote(), self.assignments[0]))
@@ -117,7 +122,7 @@ class Slot:
     def activity(self) -> str:
         call = self.calls[0]
         if call.assignment is None:
-            return "while starting"
+            return replaying(call.checked_task) if call.checked_task else "while starting"
         unit = call.assignment.unit
         if call.name == "write":
             return f"while writing task {unit.task!r}, {scenes_named(unit.indices)}"

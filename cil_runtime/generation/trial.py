@@ -1,46 +1,72 @@
-"""Learns what a recipe would make by starting its simulator in a process that can be killed."""
+"""One worker in a process that can be killed, to ask about a simulator without starting Ray."""
 
 import multiprocessing
+import time
+from collections.abc import Callable
+from contextlib import suppress
 from multiprocessing.connection import Connection
+from typing import Any, cast
 
 from cil_runtime.api.errors import CilError, Reason
-from cil_runtime.branching.start import start_player
 from cil_runtime.datasets.manifest import DatasetIdentity
-from cil_runtime.generation.worker import SLACK_SECONDS, WorkerSettings, hung
+from cil_runtime.generation.worker import SLACK_SECONDS, Worker, WorkerSettings, hung, replaying
+from cil_runtime.processes import Descendants, describe_exit
 
 
-def identify(settings: WorkerSettings, scene_timeout: float) -> DatasetIdentity:
-    spawn = multiprocessing.get_context("spawn")
-    ours, theirs = spawn.Pipe(duplex=False)
-    process = spawn.Process(target=_answer, args=(settings, theirs))
-    allowed = scene_timeout + SLACK_SECONDS
-    with theirs:
-        process.start()
-    try:
-        # `poll` takes no more than 2**31 milliseconds.
-        if not ours.poll(min(allowed, 2**21)):
-            raise hung("while starting", allowed)
-        answer: DatasetIdentity | CilError = ours.recv()
-    except EOFError:
-        process.join(5)
-        raise CilError(
-            Reason.WORKER_LOST,
-            f"the simulator's process ended with exit code {process.exitcode} while starting; it "
-            "may be crashing, or short of memory",
-        ) from None
-    finally:
-        ours.close()
-        process.kill()
-        process.join()
-    if isinstance(answer, CilError):
-        raise answer
-    return answer
+class Trial:
+    """Call `describe` first, and `close` in the end."""
+
+    def __init__(self, settings: WorkerSettings, scene_timeout: float) -> None:
+        self._settings = settings
+        self._allowed = scene_timeout + SLACK_SECONDS
+        spawn = multiprocessing.get_context("spawn")
+        self._pipe, theirs = spawn.Pipe()
+        self._process = spawn.Process(target=_serve, args=(theirs,))
+        with theirs:
+            self._process.start()
+
+    def describe(self) -> DatasetIdentity:
+        return cast(DatasetIdentity, self._ask(Worker.start, self._settings, "while starting"))
+
+    def check_stored(self, task: str) -> None:
+        self._ask(Worker.check_stored, task, replaying(task))
+
+    def close(self) -> None:
+        Descendants(cast(int, self._process.pid)).kill()
+        self._process.kill()
+        self._process.join()
+        self._pipe.close()
+
+    def _ask(self, method: Callable[[Worker, Any], object], argument: object, activity: str) -> Any:
+        deadline = time.monotonic() + self._allowed
+        try:
+            self._pipe.send((method, argument))
+            while not self._pipe.poll(1):
+                # A process that the simulator forked keeps the pipe open after a crash.
+                if not self._process.is_alive():
+                    raise EOFError
+                if time.monotonic() > deadline:
+                    raise hung(activity, self._allowed)
+            answer = self._pipe.recv()
+        except (EOFError, OSError):
+            self._process.join(5)
+            raise CilError(
+                Reason.WORKER_LOST,
+                f"the simulator's process {describe_exit(self._process.exitcode)} {activity}",
+            ) from None
+        if isinstance(answer, CilError):
+            raise answer
+        return answer
 
 
-def _answer(settings: WorkerSettings, pipe: Connection) -> None:
-    try:
-        pipe.send(start_player(settings.recipe, settings.policy, settings.begun)[1])
-    except CilError as error:
-        pipe.send(error)
-    except Exception as error:
-        pipe.send(CilError(Reason.UNEXPECTED_ERROR, f"{type(error).__name__}: {error}"))
+def _serve(pipe: Connection) -> None:
+    worker = Worker()
+    with suppress(EOFError):
+        while True:
+            method, argument = pipe.recv()
+            try:
+                pipe.send(method(worker, argument))
+            except CilError as error:
+                pipe.send(error)
+            except Exception as error:
+                pipe.send(CilError(Reason.UNEXPECTED_ERROR, f"{type(error).__name__}: {error}"))

@@ -15,7 +15,7 @@ _THREADS = 3
 
 
 class Written(NamedTuple):
-    """A unit whose shard is durable in the store."""
+    """A shard that is durable in the store, and the unit or the part of one that it holds."""
 
     unit: Unit
     shard: Shard
@@ -54,24 +54,35 @@ class Uploader:
         self._threads = futures.ThreadPoolExecutor(_THREADS, "upload")
         self._under_way: dict[futures.Future[float], _Upload] = {}
         self._counted_retries = store.retries
+        self._written: list[Written] = []
+        self._setbacks: list[str] = []
 
     def begin(self, unit: Unit, encoded: EncodedShard, tries: int = 1) -> None:
         self._under_way[self._threads.submit(self._write, encoded)] = _Upload(unit, encoded, tries)
 
     def collect(self, *, wait: bool = False) -> Uploaded:
         """Begin again those that failed, or raise. With `wait`, let each finish its try first."""
-        written, setbacks = [], []
+        self._settle(wait=wait)
+        counted, self._counted_retries = self._counted_retries, self._store.retries
+        uploaded = Uploaded(self._written, self._setbacks, self._counted_retries - counted)
+        self._written, self._setbacks = [], []
+        return uploaded
+
+    def drain(self) -> None:
+        """Wait until everything is stored. The next `collect` tells of it."""
+        while self._under_way:
+            self._settle(wait=True)
+
+    def _settle(self, *, wait: bool) -> None:
         for future in [each for each in self._under_way if wait or each.done()]:
             unit, encoded, tries = self._under_way.pop(future)
             try:
-                written.append(Written(unit, encoded.shard, future.result()))
+                self._written.append(Written(unit, encoded.shard, future.result()))
             except CilError as error:
                 if not error.reason.retryable or tries == _MOST_TRIES:
                     raise
-                setbacks.append(error.message)
+                self._setbacks.append(error.message)
                 self.begin(unit, encoded, tries + 1)
-        counted, self._counted_retries = self._counted_retries, self._store.retries
-        return Uploaded(written, setbacks, self._counted_retries - counted)
 
     def _write(self, encoded: EncodedShard) -> float:
         began = time.monotonic()

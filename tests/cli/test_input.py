@@ -255,3 +255,15 @@ def test_a_file_uri_names_the_folder_that_it_was_made_from(read, tmp_path):
 
 def test_policy_candidates_without_a_policy_are_refused(refusal):
     assert "candidates.policy above 0 needs" in refusal(f"{DATASET}  candidates: {{policy: 1}}")
+
+
+@pytest.mark.parametrize(
+    ("tasks", "words"),
+    [
+        ("[MT10]", "at most 100,000 shards, so 10,000,000 scenes need at least 100 in each"),
+        ("[MT50]", "at most 10,000,000 scenes, which is 200,000 for each of 50 tasks"),
+    ],
+)
+def test_a_dataset_too_large_for_one_manifest_is_refused(refusal, tasks, words):
+    text = DATASET.replace("toy", "metaworld").replace("[push-to-goal]", tasks)
+    assert words in refusal(text.replace("scenesPerTask: 3", "scenesPerTask: 1000000"))

@@ -29,14 +29,21 @@ class Scripted(Toy):
         return json.loads((self._folder / "script").read_text())
 
     def reset(self, task, seed):
-        script = self._script()
-        with (self._folder / "diary").open("a") as diary:
-            diary.write(f"{os.getpid()} {seed}\n")
-        time.sleep(script.get("delay", 0))
-        self._bonus = script.get("bonus", 0.0)
-        if seed == script.get("seed"):
-            self._misbehave(script)
+        self._bonus = self._script().get("bonus", 0.0)
+        self._new_seed = seed
         return super().reset(task, seed)
+
+    def snapshot(self):
+        """A scene counts as started at its first snapshot. Replaying stored groups takes none."""
+        seed, self._new_seed = self._new_seed, None
+        if seed is not None:
+            script = self._script()
+            with (self._folder / "diary").open("a") as diary:
+                diary.write(f"{os.getpid()} {seed}\n")
+            time.sleep(script.get("delay", 0))
+            if seed == script.get("seed"):
+                self._misbehave(script)
+        return super().snapshot()
 
     def step(self, action):
         outcome = super().step(action)
@@ -71,6 +78,16 @@ class Scripted(Toy):
             case "hang":
                 # As a physics engine would: in C, and without releasing the interpreter's lock.
                 ctypes.PyDLL(None).sleep(3600)
+
+
+class Heavy(Toy):
+    BALLAST = 2**25
+
+    def snapshot(self):
+        return super().snapshot() + bytes(self.BALLAST)
+
+    def restore(self, state):
+        super().restore(state[: -self.BALLAST])
 
 
 class Script:

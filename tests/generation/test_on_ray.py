@@ -225,3 +225,26 @@ def test_workers_that_get_no_node_hold_nothing_up(ray, job, undisturbed):
     """As under an autoscaler that can't reach its maximum: the cluster has 4 CPUs."""
     report = generate(job(scenes_per_task=12, scenes_per_shard=1, workers={"replicas": 6}), ray)
     assert report.dataset.content_digest == undisturbed(12)
+
+
+def test_large_scenes_are_cut_into_shards_by_their_bytes(ray, data):
+    settings = {"scenes_per_task": 5, "scenes_per_shard": 10, "workers": ONE, **TINY}
+    simulator = {"name": "tests.generation.scripted:Heavy"}
+    report = generate(dataset_job(data, simulator=simulator, **settings), ray)
+    shards = open_dataset(data).manifest.shards
+    assert [shard.indices for shard in shards] == [range(2), range(2, 4), range(4, 5)]
+    assert (report.counters["writer_scenes"], report.done) == (5, 5)
+    (scene,) = open_dataset(data).read_shard(shards[-1])
+    assert [len(state) > 2**25 for state in scene.states] == [True, True]
+
+
+def test_a_dataset_that_is_deleted_meanwhile_starts_again(ray, job, data, script, undisturbed):
+    script.set(delay=0.05)
+    with Generation(job(scenes_per_task=2000, workers=ONE), ray) as generation:
+        eventually(lambda: committed(data), timeout=300)
+        data.rename(data.with_name("deleted"))
+        error = generation.wait().error
+    assert (error.reason.retryable, "was deleted during generation" in error.message) == (True,) * 2
+    script.set()
+    again = make_dataset(data, simulator=script.simulator, scenes_per_task=4, **TINY)
+    assert again.manifest.content_digest == undisturbed(4)

@@ -5,6 +5,7 @@ import os
 import re
 import signal
 import socket
+import tempfile
 from contextlib import suppress
 from pathlib import Path
 
@@ -42,7 +43,10 @@ def running(processes):
 def test_it_stays_on_loopback_and_dies_with_its_driver(tmp_path, script, ending):
     script.set(fault="hang", scene=0)
     job = dataset_job(tmp_path / "data", simulator=script.simulator, workers={"replicas": 1})
-    with Generation(job, {"RAY_ADDRESS": "local"}) as generation:
+    with (
+        tempfile.TemporaryDirectory(dir="/tmp") as chosen,
+        Generation(job, {"RAY_ADDRESS": "local", "TMPDIR": chosen}) as generation,
+    ):
         eventually(script.workers, timeout=300)
         family = psutil.Process(generation.process.pid).children(recursive=True)
         try:
@@ -52,6 +56,7 @@ def test_it_stays_on_loopback_and_dies_with_its_driver(tmp_path, script, ending)
             assert addresses <= {"127.0.0.1", "::ffff:127.0.0.1", "::1"}
             commands = " ".join(word for p in running(family) for word in p.cmdline())
             scratch = Path(re.search(r"--temp-dir=(\S+)", commands)[1])
+            assert scratch.parent == Path(chosen)
             # Ray's API server asks cloud metadata addresses where it is, unless it finds this file.
             (server,) = (p for p in running(family) if "dashboard.py" in " ".join(p.cmdline()))
             assert Path(server.environ()["HOME"]) == scratch
@@ -59,7 +64,7 @@ def test_it_stays_on_loopback_and_dies_with_its_driver(tmp_path, script, ending)
             generation.process.send_signal(ending)
             generation.process.wait(120)
             eventually(lambda: not running(family))
-            assert not scratch.exists()
+            eventually(lambda: not scratch.exists())
         finally:
             for process in running(family):
                 process.kill()

@@ -3,11 +3,11 @@
 import logging
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from cil_runtime.api.dataset import check_size
 from cil_runtime.api.errors import CilError, Reason, suggestion
 from cil_runtime.api.resources import (
     ALL_KINDS,
@@ -20,6 +20,7 @@ from cil_runtime.api.resources import (
 from cil_runtime.api.settings import ModelSettings
 from cil_runtime.cli.manifests.fields import FieldErrors, parse_resource
 from cil_runtime.cli.manifests.syntax import MAX_BYTES, ManifestSyntaxError, parse_documents
+from cil_runtime.cli.output import prints_to_stderr
 from cil_runtime.loops.rounds import build_round
 
 log = logging.getLogger(__name__)
@@ -113,15 +114,15 @@ def _kind_of(source: str, document: Any) -> type[AnyResource] | None:
 def _checked(resource: AnyResource) -> AnyResource:
     """Ask the plug-ins about what the API server can't know: their names, options and tasks."""
     try:
-        # Standard output is for the result, whatever a plug-in prints as it loads.
-        with redirect_stdout(sys.stderr):
+        with prints_to_stderr():
             if isinstance(resource, CILLoop):
                 _check_rounds(resource)
             elif isinstance(resource, CILDataset):
                 from cil_runtime.simulators.registry import resolve_tasks
 
                 simulator = resource.spec.simulator
-                resolve_tasks(simulator.name, simulator.options, resource.spec.tasks)
+                tasks = resolve_tasks(simulator.name, simulator.options, resource.spec.tasks)
+                check_size(resource.spec, len(tasks))
             else:
                 _check_model(resource.spec.model)
     except CilError as error:
