@@ -16,10 +16,13 @@ from cil_runtime.cli.evaluate import evaluate
 from cil_runtime.cli.extras import missing_extra
 from cil_runtime.cli.init import init
 from cil_runtime.cli.inspect import inspect
+from cil_runtime.cli.janitor import start_janitor
+from cil_runtime.cli.output import end_results
 from cil_runtime.cli.report import report
 from cil_runtime.cli.run import run
 from cil_runtime.cli.validate import validate
 from cil_runtime.cli.verify import verify
+from cil_runtime.processes import CleanExit
 from cil_runtime.reporting.logs import configure_logging
 
 COMMANDS = (
@@ -70,6 +73,19 @@ def main() -> None:
     for ending in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(ending) is not signal.SIG_IGN:
             signal.signal(ending, signal.default_int_handler)
+    clean_exit, code = CleanExit(), 1
+    start_janitor(spared=clean_exit.inherited)
+    try:
+        _run_command()
+    except SystemExit as ending:
+        code = ending.code if isinstance(ending.code, int) else int(bool(ending.code))
+        raise
+    finally:
+        end_results()
+        clean_exit.begin(code)
+
+
+def _run_command() -> None:
     try:
         app(prog_name="cil")
     except CilError as error:

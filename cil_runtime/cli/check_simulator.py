@@ -6,6 +6,7 @@ import typer
 
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.cli.options import parse_simulator_options
+from cil_runtime.cli.output import computed_quietly
 
 
 def check_simulator(
@@ -23,11 +24,15 @@ def check_simulator(
     from cil_runtime.simulators import check
 
     settings = parse_simulator_options(options)
-    failed = []
-    for result in check.check_simulator(name, settings, task or (), scenes=scenes, frames=frames):
+    results = check.check_simulator(name, settings, task or (), scenes=scenes, frames=frames)
+    failed, shown = [], set()
+    for result in computed_quietly(results):
         if result.problem:
             failed.append(result.task)
             typer.echo(f"FAILED {result.task}: {result.problem}")
+            if result.traceback and result.traceback not in shown:
+                shown.add(result.traceback)
+                typer.echo(result.traceback, err=True, nl=False)
         else:
             typer.echo(f"ok     {result.task}: {result.snapshots} snapshots replay bit for bit")
     if failed:

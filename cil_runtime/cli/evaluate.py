@@ -1,8 +1,6 @@
 """`cil evaluate`: a stored policy's closed-loop success on held-out scenes."""
 
-import sys
 from collections.abc import Sequence
-from contextlib import redirect_stdout
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -10,6 +8,7 @@ import typer
 from cil_runtime.api.location import Location
 from cil_runtime.api.results import Evaluation, Score
 from cil_runtime.cli.options import AsJson, EndpointUrl, Region, parse_simulator_options
+from cil_runtime.cli.output import prints_to_stderr
 from cil_runtime.formats.recipes import EvaluationRecipe
 
 if TYPE_CHECKING:
@@ -48,7 +47,8 @@ def evaluate(
     from cil_runtime.model import load_policy
 
     location = Location(uri=policy_uri, endpoint_url=endpoint_url, region=region)
-    policy = load_policy(location)
+    with prints_to_stderr():
+        policy = load_policy(location)
     given = {"episodes_per_task": episodes_per_task, "max_steps": max_steps, "seed": seed}
     trained = policy.provenance.evaluation
     # A run that skipped its evaluation says nothing about how many episodes to play.
@@ -58,8 +58,7 @@ def evaluate(
     if options is not None:
         change["options"] = parse_simulator_options(options)
 
-    # Standard output is for the result, whatever a simulator prints.
-    with redirect_stdout(sys.stderr):
+    with prints_to_stderr():
         result = _play(policy, _simulators(policy, task or policy.tasks, change), settings)
     if as_json:
         print(result.model_dump_json(indent=2, exclude_none=True))

@@ -9,6 +9,7 @@ import typer
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.api.location import Location
 from cil_runtime.cli.options import EndpointUrl, Region
+from cil_runtime.cli.output import prints_to_stderr
 
 
 def report(
@@ -33,7 +34,9 @@ def report(
 ) -> None:
     """Write one self-contained page of plots and pictures, for a dataset, a run or a loop."""
     location = Location(uri=uri, endpoint_url=endpoint_url, region=region)
-    write_page(_build_page(location, pictures), output)
+    with prints_to_stderr():
+        page = _build_page(location, pictures)
+    write_page(page, output)
 
 
 def write_page(page: str, output: Path) -> None:

@@ -9,6 +9,7 @@ from cil_runtime.cli.extras import require_extra
 from cil_runtime.cli.manifests.ordering import in_dependency_order
 from cil_runtime.cli.manifests.reading import read_manifests
 from cil_runtime.cli.options import AsJson, Files
+from cil_runtime.cli.output import prints_to_stderr
 
 
 def run(
@@ -33,7 +34,8 @@ def run(
     if metrics_port:
         runner.serve_metrics(metrics_port)
     try:
-        runner.run()
+        with prints_to_stderr():
+            runner.run()
     finally:
         as_written = sorted(steps, key=lambda step: manifests.index(step.manifest))
         resources = [runner.with_status(step.manifest) for step in as_written]

@@ -8,6 +8,7 @@ import typer
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.api.location import Location
 from cil_runtime.cli.options import EndpointUrl, Region
+from cil_runtime.cli.output import prints_to_stderr
 
 
 def verify(
@@ -58,7 +59,9 @@ def verify(
 
         policy_uri = policy or manifest.policy_uri
         policy_at = Location(**dict(location) | {"uri": policy_uri}) if policy_uri else None
-        replayed = _report(replay_groups(stored, replay, policy_at), "groups that don't replay")
+        with prints_to_stderr():
+            findings = replay_groups(stored, replay, policy_at)
+            replayed = _report(findings, "groups that don't replay")
         typer.echo(f"ok: {replayed:,} groups replay bit for bit")
 
 
@@ -66,7 +69,8 @@ def _policy_damage(run: Location, digest: str) -> list[str]:
     from cil_runtime.model import load_policy
 
     try:
-        found = load_policy(run).weights_digest
+        with prints_to_stderr():
+            found = load_policy(run).weights_digest
     except CilError as error:
         if error.reason not in {Reason.DAMAGED_DATA, Reason.NOT_FOUND}:
             raise

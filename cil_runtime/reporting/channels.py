@@ -8,7 +8,7 @@ import ssl
 import threading
 import urllib.request
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -41,8 +41,10 @@ class FolderChannel:
 
     def write(self, key: str, text: str) -> None:
         partial = self._folder / f"{key}.{os.getpid()}.partial"
-        partial.write_text(text, "utf-8")
-        partial.replace(self._folder / f"{key}.json")
+        # The folder goes when its supervisor is killed, and then nobody is left to read it.
+        with suppress(FileNotFoundError):
+            partial.write_text(text, "utf-8")
+            partial.replace(self._folder / f"{key}.json")
 
     @contextmanager
     def supervised(self) -> Iterator[None]:

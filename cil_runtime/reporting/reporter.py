@@ -13,9 +13,10 @@ from typing import Any, TypeVar
 
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.api.results import DatasetResult, TrainingResult
-from cil_runtime.messages.job import JOB_VARIABLE, JobHeader
+from cil_runtime.messages.job import JOB_VARIABLE, JobHeader, TrainingJob
 from cil_runtime.messages.metrics import COUNTER_KEYS, COUNTERS_BY_KIND, GAUGE_KEYS
 from cil_runtime.messages.report import PEER_KEY, REPORT_KEY, Failure, Report, parse_report
+from cil_runtime.processes import CleanExit
 from cil_runtime.reporting.channels import Channel, open_channel
 from cil_runtime.reporting.logs import configure_logging
 
@@ -149,12 +150,15 @@ class _Publisher:
 def run_workload(job_type: type[JobT], work: Callable[[JobT, Reporter], Result | None]) -> int:
     """Run `work` on the job in the environment, report how it went, and return an exit code.
 
-    SIGTERM raises KeyboardInterrupt in `work`, unless it installs a handler of its own. Under
-    torchrun only rank 0's progress and result are published, but any rank's failure is.
+    SIGTERM raises KeyboardInterrupt in `work`, unless it installs a handler of its own. Of several
+    ranks only rank 0's progress and result are published, but any rank's failure is. The caller
+    must exit next: a few seconds later the process is ended, whatever a plug-in has left running.
     """
     # The header is read alone first, so that a spec this image can't parse is still reported.
     header = JobHeader.model_validate_json(os.environ[JOB_VARIABLE], extra="ignore")
-    rank = int(os.environ["RANK"]) if "LOCAL_RANK" in os.environ else 0
+    is_rank = job_type.kind == TrainingJob.kind and "LOCAL_RANK" in os.environ
+    rank = int(os.environ.get("RANK", 0)) if is_rank else 0
+    clean_exit = CleanExit()
     configure_logging(
         as_json=True,
         resource=f"{job_type.kind}/{header.name}",
@@ -177,7 +181,9 @@ def run_workload(job_type: type[JobT], work: Callable[[JobT, Reporter], Result |
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     if publisher:
         publisher.close(failure)
-    return 1 if failure else 0
+    code = 1 if failure else 0
+    clean_exit.begin(code)
+    return code
 
 
 def _classify(error: BaseException) -> Failure:

@@ -4,11 +4,14 @@ A scene is first played straight through, with no restore. Every later way of re
 decisions must give the same bits.
 """
 
+import contextlib
 import multiprocessing
+import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
@@ -25,6 +28,7 @@ from cil_runtime.spaces import Action, ActionSpec, Observation
 _HORIZON = 4
 # Mostly following the expert reaches contact and success; straying reaches the rest.
 _EXPERT_SHARE = 0.75
+_LINE_WIDTH = 200
 
 _Values = dict[str, Any]
 
@@ -36,6 +40,8 @@ class TaskCheck:
     task: str
     snapshots: int = 0
     problem: str | None = None
+    traceback: str | None = None
+    """Where the simulator raised, if that is the problem."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +62,12 @@ class _Recording:
 class _Fault(Exception):
     """A promise that the simulator broke."""
 
+    def __init__(self, problem: str, traceback: str | None = None) -> None:
+        # Both go to the base class so that the fault survives the trip from another process.
+        super().__init__(problem, traceback)
+        self.problem = problem
+        self.traceback = traceback
+
 
 def check_simulator(
     name: str,
@@ -75,7 +87,7 @@ def check_simulator(
             with _during("in a fresh process"), ProcessPoolExecutor(1, spawn) as fresh:
                 fresh.submit(_check_restores_alone, name, options, recordings).result()
         except _Fault as fault:
-            yield TaskCheck(task, problem=str(fault))
+            yield TaskCheck(task, problem=fault.problem, traceback=fault.traceback)
         else:
             yield TaskCheck(task, snapshots=sum(len(r.decisions) for r in recordings))
 
@@ -276,8 +288,18 @@ def _during(context: str) -> Iterator[None]:
     try:
         yield
     except _Fault as fault:
-        raise _Fault(f"{context}: {fault}") from None
+        raise _Fault(f"{context}: {fault.problem}", fault.traceback) from None
     except Exception as error:
         if isinstance(error, CilError) and error.reason is not Reason.SIMULATOR_FAILED:
             raise
-        raise _Fault(f"{context}: it raised {error!r}") from error
+        summary = f"{type(error).__name__}: {error}".splitlines()[0][:_LINE_WIDTH]
+        raise _Fault(f"{context}: it raised {summary}", _own_traceback(error)) from error
+
+
+def _own_traceback(error: Exception) -> str:
+    """Without the checker's frames. Native bindings quote whole arrays, so a message is cut."""
+    account = traceback.TracebackException.from_exception(error)
+    checker = {__file__, contextlib.__file__, str(Path(__file__).with_name("check_batch.py"))}
+    account.stack[:] = [frame for frame in account.stack if frame.filename not in checker]
+    parts = ["".join(part.splitlines(keepends=True)[:8]) for part in account.format()]
+    return "".join(f"{line[:_LINE_WIDTH]}\n" for part in parts for line in part.splitlines())

@@ -3,6 +3,7 @@
 import ctypes
 import dataclasses
 import os
+import signal
 
 import numpy as np
 
@@ -193,3 +194,18 @@ class RefusesOptions(Toy):
     @staticmethod
     def tasks(options):
         raise ValueError("gravity must be positive")
+
+
+class KillsRankOne(Toy):
+    def __init__(self, options):
+        super().__init__(options)
+        if os.environ.get("RANK") == "1":
+            os.kill(os.getpid(), signal.SIGKILL)
+
+
+class PassesReadOnlyArray(Toy):
+    def restore(self, state):
+        import mujoco
+
+        model = mujoco.MjModel.from_xml_string("<mujoco/>")
+        mujoco.mj_getState(model, mujoco.MjData(model), np.frombuffer(bytes(7200)), 1)

@@ -1,4 +1,4 @@
-"""Starts a loop's attempts as forks of one template process, without Ray or torchrun."""
+"""Starts a loop's attempts as forks of one template process, without Ray or a new interpreter."""
 
 import multiprocessing
 import sys
@@ -20,7 +20,7 @@ class Template:
         with theirs:
             self._process = Workload(
                 [sys.executable, "-m", "cil_runtime.cli.local.template", str(theirs.fileno())],
-                environment(),
+                [environment()],
                 lambda line: self._show(line),
                 pass_fds=[theirs.fileno()],
             )
@@ -68,7 +68,7 @@ class Templates:
         self._template: Template | None = None
 
     def template_for(self, job: Job) -> Template | None:
-        """None for a job that needs Ray or torchrun. A retry does: they outlive a lost worker."""
+        """None for several ranks, another Ray cluster, or a retry: Ray outlives a lost worker."""
         if isinstance(job, DatasetJob):
             suitable = self._own_ray
         else:

@@ -1,84 +1,109 @@
-"""One attempt as a child process: how it is started, followed and stopped."""
+"""One attempt as child processes: how they are started, followed and stopped."""
 
 import os
 import signal
+import socket
 import subprocess
 import sys
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 
-import psutil
-
+from cil_runtime.cli.janitor import GRACE_SECONDS, POLL_SECONDS
 from cil_runtime.messages.job import DatasetJob, Job
+from cil_runtime.processes import Descendants
 from cil_runtime.reporting.logs import parse_log_record
 
-# torchrun gives its ranks 30 s to write a checkpoint.
-_GRACE_SECONDS = 40
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
+# Set in the shell when `cil run` is itself started by torchrun, a Ray job or a scheduler.
+_LAUNCHER_VARIABLES = {
+    *("RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE", "GROUP_RANK", "GROUP_WORLD_SIZE"),
+    *("NODE_RANK", "ROLE_NAME", "ROLE_RANK", "ROLE_WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT"),
+    *("RAY_ADDRESS", "RAY_JOB_CONFIG_JSON_ENV_VAR", "RAY_JOB_ID", "RAY_RAYLET_PID"),
+    *("RAY_NAMESPACE", "RAY_RUNTIME_ENV", "RAY_RUNTIME_ENV_HOOK"),
+}
+_LAUNCHER_PREFIXES = ("PET_", "TORCHELASTIC_")
 
 
 class Workload:
-    """A running attempt. Its log lines and whatever it prints go to `show`.
+    """A running attempt: one process for each of `environments`.
 
-    The rest of its standard error, mostly torchrun's account of a failure that the report already
-    explains, is kept in `diagnostics`.
+    Their log lines and whatever they print go to `show`. The rest of their standard error, mostly
+    about a failure that the report already explains, is kept in `diagnostics`.
     """
 
     def __init__(
         self,
         command: list[str],
-        variables: dict[str, str],
+        environments: Sequence[dict[str, str]],
         show: Callable[[str], None],
         pass_fds: Sequence[int] = (),
     ) -> None:
         self.diagnostics: deque[str] = deque(maxlen=200)
         self._show = show
-        self._process = subprocess.Popen(
-            command,
-            env=variables,
-            pass_fds=pass_fds,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            text=True,
-            errors="replace",
-            # Ctrl-C reaches `cil run` alone, which then stops the workload in good order.
-            process_group=0,
-        )
+        self._processes = [
+            subprocess.Popen(
+                command,
+                env=variables,
+                pass_fds=pass_fds,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                text=True,
+                errors="replace",
+                # Ctrl-C reaches `cil run` alone, which then stops the workload in good order.
+                process_group=0,
+            )
+            for variables in environments
+        ]
+        self._descendants = [Descendants(process.pid) for process in self._processes]
+        self._next_refresh = 0.0
         self._readers = [
             threading.Thread(target=_forward, args=pair, daemon=True)
-            for pair in ((self._process.stdout, show), (self._process.stderr, self._sort))
+            for process in self._processes
+            for pair in ((process.stdout, show), (process.stderr, self._sort))
         ]
         for reader in self._readers:
             reader.start()
 
     def wait(self, seconds: float) -> int | None:
-        """The exit code, or None if it is still running after `seconds`."""
-        try:
-            return self._process.wait(seconds)
-        except subprocess.TimeoutExpired:
-            return None
+        """0 once all have succeeded, the exit code of a failure, or None after `seconds`."""
+        self._note_descendants()
+        self._wait_for_all(seconds)
+        codes = [process.poll() for process in self._processes]
+        # A signal is negative, and explains why the other ranks have failed.
+        return min(filter(None, codes), default=None if None in codes else 0)
 
     def stop(self) -> None:
         """End the attempt and all that it started. A second Ctrl-C cuts the grace period short."""
-        # torchrun puts each rank in a process group of its own.
-        descendants: list[psutil.Process] = []
         try:
-            if self._process.poll() is None:
-                descendants = psutil.Process(self._process.pid).children(recursive=True)
-            self._process.terminate()
-            self.wait(_GRACE_SECONDS)
+            for process, descendants in zip(self._processes, self._descendants, strict=True):
+                descendants.refresh()
+                process.terminate()
+            self._wait_for_all(GRACE_SECONDS)
         finally:
-            for process in descendants:
-                with suppress(psutil.NoSuchProcess):
-                    process.kill()
-            with suppress(ProcessLookupError):
-                os.killpg(self._process.pid, signal.SIGKILL)
-            self._process.wait()
+            for process, descendants in zip(self._processes, self._descendants, strict=True):
+                descendants.kill()
+                with suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)
+                process.wait()
             for reader in self._readers:
                 reader.join(timeout=2)
+
+    def _wait_for_all(self, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        with suppress(subprocess.TimeoutExpired):
+            for process in self._processes:
+                process.wait(deadline - time.monotonic())
+
+    def _note_descendants(self) -> None:
+        """Ray's processes and a plug-in's leave the process group, and outlive a killed parent."""
+        if time.monotonic() > self._next_refresh:
+            self._next_refresh = time.monotonic() + POLL_SECONDS
+            for descendants in self._descendants:
+                descendants.refresh()
 
     def _sort(self, line: str) -> None:
         record = parse_log_record(line)
@@ -92,11 +117,34 @@ class Workload:
 
 @contextmanager
 def started(job: Job, ray_address: str | None, show: Callable[[str], None]) -> Iterator[Workload]:
-    workload = Workload(_command(job), environment(ray_address) | job.to_env(), show)
-    try:
+    shared = environment(ray_address) | job.to_env()
+    with ExitStack() as stack:
+        if isinstance(job, DatasetJob):
+            module, environments = "cil_runtime.generation", [shared]
+        else:
+            size = job.spec.workers.replicas * job.spec.workers.ranks_per_pod
+            port = stack.enter_context(_reserved_port())
+            shared |= {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port)}
+            module = "cil_runtime.training"
+            environments = [shared | rank_variables(rank, size) for rank in range(size)]
+        workload = Workload([sys.executable, "-m", module], environments, show)
+        stack.callback(workload.stop)
         yield workload
-    finally:
-        workload.stop()
+
+
+def rank_variables(rank: int, size: int) -> dict[str, str]:
+    """As torchrun sets them. Without it in between, a rank's exit status reaches `cil run`."""
+    values = {"RANK": rank, "LOCAL_RANK": rank, "WORLD_SIZE": size, "LOCAL_WORLD_SIZE": size}
+    return {name: str(value) for name, value in values.items()}
+
+
+@contextmanager
+def _reserved_port() -> Iterator[int]:
+    """Bound but not listening, so that rank 0 can listen on it and no other run is given it."""
+    with socket.socket() as holder:
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("127.0.0.1", 0))
+        yield holder.getsockname()[1]
 
 
 def _forward(lines: Iterable[str], consume: Callable[[str], None]) -> None:
@@ -104,28 +152,20 @@ def _forward(lines: Iterable[str], consume: Callable[[str], None]) -> None:
         consume(line.rstrip("\n"))
 
 
-def _command(job: Job) -> list[str]:
-    if isinstance(job, DatasetJob):
-        return [sys.executable, "-m", "cil_runtime.generation"]
-    ranks = job.spec.workers.replicas * job.spec.workers.ranks_per_pod
-    return [
-        *(sys.executable, "-m", "torch.distributed.run"),
-        *("--nnodes=1", f"--nproc-per-node={ranks}"),
-        # Port 0 is any free one, so that runs can go side by side.
-        *("--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"),
-        *("-m", "cil_runtime.training"),
-    ]
-
-
 def environment(ray_address: str | None = None) -> dict[str, str]:
     loopback = "lo0" if sys.platform == "darwin" else "lo"
     defaults = _ONE_THREAD | {
         "PYTHONUNBUFFERED": "1",
+        # A crash in native code then says which line of Python led to it.
+        "PYTHONFAULTHANDLER": "1",
         "GLOO_SOCKET_IFNAME": loopback,
         "NCCL_SOCKET_IFNAME": loopback,
         # A file in the working directory must not stand in for a module, as `-m` would let it.
         "PYTHONSAFEPATH": "1",
     }
-    # Only the flag sends work to another Ray cluster, never a variable left in the shell.
-    inherited = {name: value for name, value in os.environ.items() if name != "RAY_ADDRESS"}
+    inherited = {
+        name: value
+        for name, value in os.environ.items()
+        if name not in _LAUNCHER_VARIABLES and not name.startswith(_LAUNCHER_PREFIXES)
+    }
     return defaults | inherited | ({"RAY_ADDRESS": ray_address} if ray_address else {})

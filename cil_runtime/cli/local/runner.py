@@ -1,7 +1,6 @@
 """Takes resources through their attempts, one after the other, as the operator would."""
 
 import logging
-import tempfile
 import time
 import uuid
 from collections.abc import Callable, Sequence
@@ -22,8 +21,9 @@ from cil_runtime.cli.local.status import status_of
 from cil_runtime.cli.manifests.ordering import Step
 from cil_runtime.cli.manifests.reading import WrittenResource
 from cil_runtime.loops.rounds import build_round
-from cil_runtime.messages.job import Job, ReportTarget, build_job
+from cil_runtime.messages.job import DatasetJob, Job, ReportTarget, build_job
 from cil_runtime.messages.report import Failure, Report, read_report
+from cil_runtime.processes import describe_exit, scratch_folder
 from cil_runtime.reporting.channels import FolderChannel
 from cil_runtime.reporting.collector import Readings, WorkloadCollector
 from cil_runtime.reporting.reporter import Reporter
@@ -102,7 +102,7 @@ class LocalRunner:
         """The step's own resource, or one of its loop's."""
         manifest = step.manifest
         stored_at = {other.resource.key: other.resource.spec.storage for other in step.after}
-        with tempfile.TemporaryDirectory(prefix="cil-report-") as folder:
+        with scratch_folder("cil-report-") as folder:
             channel = FolderChannel(Path(folder))
             report, owner = ReportTarget(folder=folder), str(uuid.uuid4())
             for attempt in range(1, resource.spec.retries + 2):
@@ -136,12 +136,11 @@ class LocalRunner:
                 self._conclude(manifest, job, channel, failure)
                 display.line("Stopped. The same command resumes from what is stored.")
                 raise
-            died = f"the workload ended with exit code {code} and no result"
-            error = self._conclude(
-                manifest, job, channel, Failure(reason=Reason.UNEXPECTED_ERROR, message=died)
-            )
-            if error and error.reason is Reason.UNEXPECTED_ERROR:
-                display.line("\n".join(workload.diagnostics))
+            death = _death(job, code)
+            error = self._conclude(manifest, job, channel, death, killed=code < 0)
+            if error and (error == death or error.reason is Reason.UNEXPECTED_ERROR):
+                for line in workload.diagnostics:
+                    display.line(line)
             return error
 
     def _started(
@@ -152,13 +151,30 @@ class LocalRunner:
         return started(job, self._ray_address, show)
 
     def _conclude(
-        self, manifest: WrittenResource, job: Job, channel: FolderChannel, if_silent: Failure
+        self,
+        manifest: WrittenResource,
+        job: Job,
+        channel: FolderChannel,
+        if_silent: Failure,
+        *,
+        killed: bool = False,
     ) -> Failure | None:
         report = read_report(channel.read(), job.attempt) or Reporter(job.attempt).report()
-        if not report.finished and report.error is None:
+        # When a rank is killed, the others can report only that they lost it.
+        lost_peer = killed and report.error and report.error.reason.retryable
+        if not report.finished and (report.error is None or lost_peer):
             report = report.model_copy(update={"error": if_silent})
         self._reports[manifest] = report
         return report.error
+
+
+def _death(job: Job, code: int) -> Failure:
+    """What to say of a process that has ended without a report."""
+    who = "the generator" if isinstance(job, DatasetJob) else "a rank"
+    if code < 0:
+        return Failure(reason=Reason.WORKER_LOST, message=f"{who} {describe_exit(code)}")
+    message = f"{who} {describe_exit(code)} and no result"
+    return Failure(reason=Reason.UNEXPECTED_ERROR, message=message)
 
 
 def _cluster_only_settings(resource: Resource) -> list[str]:

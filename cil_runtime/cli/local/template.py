@@ -15,7 +15,9 @@ from multiprocessing.connection import Connection
 from pydantic import BaseModel
 
 from cil_runtime.api.base import Struct
+from cil_runtime.cli.local.process import rank_variables
 from cil_runtime.messages.job import DatasetJob, Job, TrainingJob
+from cil_runtime.processes import Descendants
 from cil_runtime.reporting.logs import configure_logging
 from cil_runtime.reporting.reporter import run_workload
 
@@ -36,7 +38,6 @@ SIMULATOR_MODULES = {
     ),
     "metaworld": ("cil_runtime.simulators.metaworld.physics", "metaworld.policies"),
 }
-_ONE_RANK = {"RANK": "0", "LOCAL_RANK": "0", "WORLD_SIZE": "1", "LOCAL_WORLD_SIZE": "1"}
 
 
 def serve(supervisor: Connection) -> None:
@@ -89,7 +90,10 @@ def _fork_attempt(job: Job, supervisor: Connection) -> int | None:
 def _attempt(job: Job, supervisor: Connection) -> None:
     supervisor.close()
     os.environ.update(job.to_env())
-    sys.exit(_generate(job) if isinstance(job, DatasetJob) else _train())
+    code = _generate(job) if isinstance(job, DatasetJob) else _train()
+    # A fork runs no exit handlers.
+    Descendants(os.getpid()).kill()
+    sys.exit(code)
 
 
 def _generate(job: DatasetJob) -> int:
@@ -103,7 +107,7 @@ def _generate(job: DatasetJob) -> int:
 def _train() -> int:
     from cil_runtime.training.__main__ import run_rank
 
-    os.environ.update(_ONE_RANK)
+    os.environ.update(rank_variables(0, 1))
     return run_workload(TrainingJob, run_rank)
 
 
