@@ -1,5 +1,6 @@
 """`cil check-simulator`: tells a plug-in's author whether the simulator keeps its promises."""
 
+import re
 from typing import Annotated
 
 import typer
@@ -30,8 +31,10 @@ def check_simulator(
         if result.problem:
             failed.append(result.task)
             typer.echo(f"FAILED {result.task}: {result.problem}")
-            if result.traceback and result.traceback not in shown:
-                shown.add(result.traceback)
+            # Messages about one line of code differ in the values and addresses that they quote.
+            place = tuple(re.findall(r'File ".*", line \d+', result.traceback or ""))
+            if result.traceback and place not in shown:
+                shown.add(place)
                 typer.echo(result.traceback, err=True, nl=False)
         else:
             typer.echo(f"ok     {result.task}: {result.snapshots} snapshots replay bit for bit")

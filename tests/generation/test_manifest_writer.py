@@ -253,7 +253,7 @@ def test_an_upload_is_tried_five_times(data, monkeypatch):
 def test_a_unit_that_was_not_played_whole_is_not_written(data):
     running = generator(data)
     unit = running.missing()[0]
-    running.worker.play(unit.task, unit.indices[:1])
+    running.worker.play(unit, unit.indices[:1])
     with pytest.raises(RuntimeError, match="not those of"):
         running.worker.write(unit)
 
