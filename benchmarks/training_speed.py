@@ -11,6 +11,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ from cil_runtime.api.training import TrainingSpec
 from cil_runtime.messages.job import ReportTarget, TrainingJob
 from cil_runtime.messages.report import Report
 from tests.harness.datasets import make_dataset
+from tests.harness.first_release import FirstRelease
 from tests.harness.s3 import minio
 
 # A delay makes toy's scenes about 30 frames long, like Meta-World's.
@@ -33,6 +35,12 @@ class Measured(NamedTuple):
     peak_megabytes: float
 
 
+def peak_megabytes(process: subprocess.Popen) -> float:
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    return usage.ru_maxrss / 1024
+
+
 class Bench:
     def __init__(self, s3, folder: Path, repeats: int) -> None:
         self._s3, self._folder, self._repeats = s3, folder, repeats
@@ -45,9 +53,14 @@ class Bench:
         make_dataset(location, simulator=simulator, tasks=["long"], **sizes)
         return location
 
-    def run(self, datasets: list[Location], ranks: int = 1, **spec) -> Measured:
+    def new_folder(self) -> Path:
         folder = self._folder / f"run-{next(self._runs)}"
         folder.mkdir()
+        return folder
+
+    def start(
+        self, folder: Path, datasets: list[Location], ranks: int = 1, env=None, **spec
+    ) -> subprocess.Popen:
         quiet = {"validation": {"checks": 1, "fraction": 0}, "evaluation": {"episodes_per_task": 0}}
         references = [{"uri": dataset.uri} for dataset in datasets]
         storage = self._s3.location(f"bench/{folder.name}")
@@ -59,20 +72,22 @@ class Bench:
         )
         launcher = (*TORCHRUN, *RENDEZVOUS) if ranks == 2 else ()
         threads = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo"}
-        process = subprocess.Popen(
+        return subprocess.Popen(
             [sys.executable, *launcher, "-m", "cil_runtime.training"],
-            env=os.environ | job.to_env() | threads,
+            env=os.environ | job.to_env() | threads | (env or {}),
             stderr=subprocess.DEVNULL,
         )
-        _, status, usage = os.wait4(process.pid, 0)
-        process.returncode = os.waitstatus_to_exitcode(status)
+
+    def run(self, datasets: list[Location], ranks: int = 1, folder=None, **spec) -> Measured:
+        folder = folder or self.new_folder()
+        peak = peak_megabytes(self.start(folder, datasets, ranks, **spec))
         report = Report.model_validate_json((folder / "report.json").read_text())
         assert report.finished, report.error
         seconds = report.counters["training_step_seconds"]
         return Measured(
             step_ms=1e3 * seconds / ranks / report.counters["training_steps"],
             waiting=report.counters["sampler_wait_seconds"] / seconds,
-            peak_megabytes=usage.ru_maxrss / 1024,
+            peak_megabytes=peak,
         )
 
     def compare(self, title: str, baseline: dict, other: dict) -> None:
@@ -84,6 +99,44 @@ class Bench:
         print(
             f"{title}: {slow:.1f} ms a step against {fast:.1f} ms, {slow / fast:.2f}x", flush=True
         )
+
+
+def release(bench: Bench) -> None:
+    run = {"datasets": [bench.dataset(100)], "epochs": 5}
+    first = FirstRelease(bench.new_folder())
+    bench.compare("The first release against this one", run | {"env": first.env}, run)
+
+
+def checkpoints(bench: Bench) -> None:
+    """A run that saves after every step is stopped after one, and resumed to its end."""
+    plain = peak_megabytes(subprocess.Popen([sys.executable, "-m", "benchmarks.large_network"]))
+    spec = {
+        "model": {"encoder": {"name": "benchmarks.large_network:Large"}},
+        "sampler": {"lanes": 1, "window": 1},
+        "checkpoints": {"every_steps": 1, "keep": 1},
+        "steps": 4,
+    }
+    folder, datasets = bench.new_folder(), [bench.dataset(10)]
+    process = bench.start(folder, datasets, **spec)
+    while not _committed_steps(folder):
+        time.sleep(0.2)
+    process.terminate()
+    stopped = peak_megabytes(process)
+    assert _committed_steps(folder) < spec["steps"]
+    resumed = bench.run(datasets, folder=folder, **spec).peak_megabytes
+    print(
+        f"100M parameters: {plain:.0f} MB for plain torch steps, {stopped:.0f} MB with checkpoints "
+        f"({stopped / plain:.2f}x), {resumed:.0f} MB to resume and export ({resumed / plain:.2f}x)"
+    )
+
+
+def _committed_steps(folder: Path) -> float:
+    if not (path := folder / "report.json").exists():
+        return 0
+    report = Report.model_validate_json(path.read_text())
+    steps = report.gauges.get("training_committed_steps", 0)
+    assert steps or not report.error, report.error
+    return steps
 
 
 def selection(bench: Bench) -> None:
@@ -123,7 +176,9 @@ def memory(bench: Bench) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (selection, waiting, ranks, memory)}
+    parts = {
+        part.__name__: part for part in (release, checkpoints, selection, waiting, ranks, memory)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--part", action="append", choices=parts)
     parser.add_argument("--repeats", type=int, default=3, help="of each pair that is compared")

@@ -168,6 +168,8 @@ class TrainingSettings(Struct):
     """counterfactual learns from the scores; cloning is the baseline, which never reads them."""
     epochs: int = Field(default=20, ge=1, le=100_000)
     """Passes over the training scenes."""
+    steps: int | None = Field(default=None, ge=1, le=1_000_000_000)
+    """Optimiser steps to take, however many passes that makes. It takes the place of epochs."""
     seed: Seed = 0
     """Decides the initial weights and the order of the data."""
     learning_rate: float = Field(default=3e-3, gt=0, le=10)

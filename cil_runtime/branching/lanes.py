@@ -52,6 +52,7 @@ class _Lane:
     proposer: Proposer
     states: list[bytes] = field(default_factory=list)
     steps: int = 0
+    """Simulated, over all its branches."""
 
 
 class _Frame(NamedTuple):
@@ -133,12 +134,12 @@ class LanePlayer:
     def _play_together(self, task: str, indices: range) -> list[Scene]:
         """At most one scene for each lane."""
         lanes, seen, expert, lead = self._start(task, indices)
-        own = {index % self.lanes: index for index in indices}
-        live = np.array([number in own for number in range(self.lanes)])
+        live = np.isin(np.arange(self.lanes), [index % self.lanes for index in indices])
         batch, driver = self._batch_for(task, lanes[0].seed), self._driver(task)
         states, lead_type = [lane.states.pop() for lane in lanes], CandidateType.NO_OP
         k, width = self._recipe.k, self._recipe.k + (expert is not None)
         seeds = [lane.seed for lane in lanes for _ in range(width)]
+        elapsed = np.zeros(self.lanes, np.int64)
         frames: list[_Frame] = []
         while live.any() and len(frames) < self._recipe.max_frames_per_scene:
             before = driver and driver.rows(slice(None))
@@ -152,29 +153,37 @@ class LanePlayer:
                 groups[n] = self._group(
                     task, lanes[n], (lead_type, lead.one(n)), taught, before, seen
                 )
-            filler = next(iter(groups.values()))
-            rows = [row for n in range(self.lanes) for row in groups.get(n, filler)]
-            actions = stack_actions([action for _, action in rows], self._simulator.action_spec)
+            types, actions = self._stack_groups(groups)
             batch.load(task, seeds, [state for state in states for _ in range(width)])
             rollouts = self._roll(batch, actions, live, driver)
 
             branches = self._branches(rollouts)
             oracle = np.zeros(self.lanes, int) if expert else branches.score.argmax(1)
             taken = np.arange(self.lanes) * width + (k if expert else oracle)
-            types = np.array([type_ for type_, _ in rows], np.int8).reshape(-1, width)[:, :k]
             tried = shaped(actions, (self.lanes, width))[:, :k]
             is_oracle = oracle[:, None] == np.arange(k)
-            frames.append(_Frame(seen, actions[taken], types, is_oracle, tried, branches))
+            frames.append(_Frame(seen, actions[taken], types[:, :k], is_oracle, tried, branches))
             for lane, steps in zip(lanes, rollouts.steps.reshape(-1, width).sum(1), strict=True):
                 lane.steps += int(steps)
 
             outcome = rollouts.first[taken]
-            live = live & ~outcome.success & ~outcome.terminated
+            elapsed += outcome.steps
+            live &= ~outcome.success & ~outcome.terminated
+            if self._recipe.discount:
+                # The critic should learn the states that an episode can reach.
+                live &= elapsed < self._simulator.max_steps
             states = [rollouts.states[row] for row in taken]
             seen, lead, lead_type = outcome.observation, actions[taken], CandidateType.PREVIOUS
             expert = rollouts.next_expert and rollouts.next_expert[taken]
         whole = _stacked(frames)
         return [self._scene(task, lanes[index % self.lanes], whole) for index in indices]
+
+    def _stack_groups(self, groups: dict[int, list[Candidate]]) -> tuple[NDArray[np.int8], Actions]:
+        """The types by lane, and the actions as one batch. An idle lane repeats another's group."""
+        filler = next(iter(groups.values()))
+        rows = [row for n in range(self.lanes) for row in groups.get(n, filler)]
+        types = np.array([type_ for type_, _ in rows], np.int8).reshape(self.lanes, -1)
+        return types, stack_actions([action for _, action in rows], self._simulator.action_spec)
 
     def _start(
         self, task: str, indices: range

@@ -92,5 +92,6 @@ class TrainingRecipe(Stored):
     model: ModelRecipe = ModelRecipe()
     validation: ValidationRecipe = ValidationRecipe()
     evaluation: EvaluationRecipe = EvaluationRecipe()
+    steps: PositiveInt | None = added_in(2)
     precision: Literal["float32", "bfloat16"] = added_in(2, "float32")
     gradient_accumulation: PositiveInt = added_in(2, 1)

@@ -13,6 +13,9 @@ from cil_runtime.api.partial import Fields
 
 NEWEST_VERSION = 1
 
+# The operator loads no simulator, so it can't ask one what a suite holds.
+_SUITE_SIZES = {"MT10": 10, "MT50": 50}
+
 
 @dataclass(frozen=True)
 class Round:
@@ -30,18 +33,48 @@ class Round:
 
 
 def dataset_defaults(round: Round) -> Fields:
-    driven = {"trunkNoise": 0.1} if round.has_policy else {}
-    return {"scenesPerTask": 20, "storage": {"scenesPerShard": 5}, **driven}
+    defaults: Fields = {
+        "scenesPerTask": 10 * max(4 // _task_count(round), 1),
+        "maxFramesPerScene": 200,
+        "discount": 0.98,
+        "continuation": 2,
+        "trunkNoise": 0.1,
+        "candidates": {"random": 0, "spread": 0.4},
+    }
+    if _may_hold_actions(round.dataset):
+        defaults["simulator"] = {"options": {"stepsPerDecision": "auto"}}
+    return defaults
 
 
 def training_defaults(round: Round) -> Fields:
     """`datasets` lists rounds by their number. One that is listed twice weighs double."""
-    return {
+    tasks = _task_count(round)
+    defaults: Fields = {
         "datasets": latest_rounds(round.number, 3),
-        "epochs": 10 if round.has_policy else 20,
-        "validation": {"checks": 1},
-        "evaluation": {"episodesPerTask": 20},
+        "sampler": {"lanes": 16, "window": 16},
+        "selection": {"enabled": False},
+        "checkpoints": {"everySteps": 2000},
+        "validation": {"fraction": 0, "checks": 1},
+        "evaluation": {"episodesPerTask": 10},
     }
+    if "epochs" not in round.training:
+        defaults["steps"] = 500 + 300 * tasks
+    if not {"model", "inputs"} & round.training.keys():
+        defaults["model"] = {"name": "mlp", "options": {"hidden": 128 if tasks == 1 else 256}}
+    return defaults
+
+
+def _task_count(round: Round) -> int:
+    return sum(_SUITE_SIZES.get(task, 1) for task in round.dataset["tasks"])
+
+
+def _may_hold_actions(dataset: Fields) -> bool:
+    """Whoever teaches expects to choose an action at every step."""
+    simulator = dataset["simulator"]
+    taught = (
+        "expert" in simulator.get("options", {}) or {"demonstrations", "teacher"} & dataset.keys()
+    )
+    return simulator["name"] == "gymnasium" and not taught
 
 
 def latest_rounds(number: int, count: int) -> list[int]:

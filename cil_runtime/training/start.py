@@ -62,7 +62,7 @@ def create_run(job: TrainingJob, store: Store, writer: RunWriter, reporter: Repo
         recipe=spec,
         datasets=tuple(map(_pin, datasets)),
         init_from=earlier.weights_digest if earlier else None,
-        total_steps=spec.epochs * corpus.steps_per_epoch(spec),
+        total_steps=spec.steps or spec.epochs * corpus.steps_per_epoch(spec),
     )
     state = network.initial_state(spec.sampler.lanes)
     checkpoint = Checkpoint(Header(config=config, step=0), weights, {}, state)

@@ -5,7 +5,7 @@ import os
 import pkgutil
 import sys
 from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
@@ -43,8 +43,9 @@ class GymnasiumOptions(Struct):
 
     environment: str | None = None
     """Unset, the one that `spec.tasks` names."""
-    steps_per_decision: int = Field(default=1, ge=1, le=1000)
-    """Environment steps for which each action is held. Their rewards are summed."""
+    steps_per_decision: Annotated[int, Field(ge=1, le=1000)] | Literal["auto"] = 1
+    """Environment steps for which each action is held. Their rewards are summed. `auto` holds it
+    for about 0.035 s, if the environment says how long its step is."""
     arguments: dict[str, Any] = Field(default={})
     """Keyword arguments of the environment, such as `ctrl_cost_weight`."""
     imports: tuple[_Module, ...] = ()

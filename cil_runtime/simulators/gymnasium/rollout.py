@@ -38,7 +38,7 @@ class RolloutBatch:
         actions: ActionTranslator,
         settings: GymnasiumOptions,
     ) -> None:
-        env, steps = episodes.unwrapped, settings.steps_per_decision
+        env, steps = episodes.unwrapped, actions.spec.durations[0]
         model = self._model = copy.copy(env.model)
         self._data = [mujoco.MjData(model)]
         self._rollout = Rollout(nthread=0)

@@ -33,6 +33,8 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _ADAPTER_VERSION = 1
+# A much shorter decision changes too little for its branches to be told apart.
+_DECISION_SECONDS = 0.035
 
 
 class Gymnasium:
@@ -47,19 +49,20 @@ class Gymnasium:
         from cil_runtime.simulators.gymnasium import episodes, translation, trial
 
         settings = self._settings = parse_options(GymnasiumOptions, options)
-        name, self._steps = str(settings.environment), settings.steps_per_decision
+        name = str(settings.environment)
         self._expert = load_expert(settings)
         self._known = name in MUJOCO_V5 and self._expert is None
         way = episodes.MujocoEpisodes if self._known else episodes.ObjectEpisodes
         self._episodes: episodes.Episodes = way(settings)
         env, self._env = self._episodes.env, self._episodes.unwrapped
+        self.seconds_per_step = _seconds_per_step(self._env)
+        self._steps = _steps_held(settings, self.seconds_per_step)
         self._observations = translation.ObservationTranslator(name, env.observation_space)
         self._actions = translation.ActionTranslator(name, env.action_space, self._steps)
         self._seed, self._warned = 0, False
 
         self.version = f"{_ADAPTER_VERSION} ({_package_versions(self._env)})"
         self.max_steps = self._episodes.max_steps
-        self.seconds_per_step = _seconds_per_step(self._env)
         self.schema, self.action_spec = self._observations.schema, self._actions.spec
         ceiling = settings.success_reward
         if not self._known:
@@ -183,6 +186,12 @@ def _package_versions(env: Any) -> str:
         with suppress(PackageNotFoundError):
             versions.append(f"{package} {version(package)}")
     return ", ".join(versions)
+
+
+def _steps_held(settings: GymnasiumOptions, seconds_per_step: float | None) -> int:
+    if settings.steps_per_decision != "auto":
+        return settings.steps_per_decision
+    return max(round(_DECISION_SECONDS / seconds_per_step), 1) if seconds_per_step else 1
 
 
 def _seconds_per_step(env: Any) -> float | None:
