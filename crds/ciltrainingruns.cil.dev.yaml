@@ -80,6 +80,15 @@ spec:
                 x-kubernetes-validations:
                 - rule: self == oldSelf
                   message: 'can''t be changed: it decides what is stored. Make a new resource instead'
+              steps:
+                type: integer
+                maximum: 1000000000
+                minimum: 1
+                description: Optimiser steps to take, however many passes that makes. It takes the place
+                  of epochs.
+                x-kubernetes-validations:
+                - rule: self == oldSelf
+                  message: 'can''t be changed: it decides what is stored. Make a new resource instead'
               seed:
                 type: integer
                 maximum: 2147483647
@@ -711,6 +720,8 @@ spec:
             - storage
             description: What to learn from, how, and where to store the result.
             x-kubernetes-validations:
+            - rule: has(self.steps) == has(oldSelf.steps)
+              message: 'steps can''t be changed: it decides what is stored. Make a new resource instead'
             - rule: has(self.gradientAccumulation) == has(oldSelf.gradientAccumulation)
               message: 'gradientAccumulation can''t be changed: it decides what is stored. Make a new
                 resource instead'

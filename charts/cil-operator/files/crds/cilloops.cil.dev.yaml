@@ -459,6 +459,15 @@ spec:
                     x-kubernetes-validations:
                     - rule: self == oldSelf
                       message: 'can''t be changed: it decides what is stored. Make a new resource instead'
+                  steps:
+                    type: integer
+                    maximum: 1000000000
+                    minimum: 1
+                    description: Optimiser steps to take, however many passes that makes. It takes the
+                      place of epochs.
+                    x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: 'can''t be changed: it decides what is stored. Make a new resource instead'
                   seed:
                     type: integer
                     maximum: 2147483647
@@ -918,6 +927,8 @@ spec:
                     instead'
                 - rule: has(self.epochs) == has(oldSelf.epochs)
                   message: 'epochs can''t be changed: it decides what is stored. Make a new resource instead'
+                - rule: has(self.steps) == has(oldSelf.steps)
+                  message: 'steps can''t be changed: it decides what is stored. Make a new resource instead'
                 - rule: has(self.seed) == has(oldSelf.seed)
                   message: 'seed can''t be changed: it decides what is stored. Make a new resource instead'
                 - rule: has(self.learningRate) == has(oldSelf.learningRate)
