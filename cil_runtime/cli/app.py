@@ -13,6 +13,7 @@ from cil_runtime.cli.check_simulator import check_simulator
 from cil_runtime.cli.compare import compare
 from cil_runtime.cli.doctor import doctor
 from cil_runtime.cli.evaluate import evaluate
+from cil_runtime.cli.export import export
 from cil_runtime.cli.extras import missing_extra
 from cil_runtime.cli.init import init
 from cil_runtime.cli.inspect import inspect
@@ -33,6 +34,7 @@ COMMANDS = (
     verify,
     evaluate,
     compare,
+    export,
     check_simulator,
     doctor,
     report,

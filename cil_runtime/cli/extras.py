@@ -16,6 +16,7 @@ _MODULES = {
         "scipy",
     ),
     "report": ("matplotlib", "PIL", "jinja2"),
+    "onnx": ("onnx", "onnxruntime", "onnxscript"),
     "operator": ("kubernetes", "kopf"),
 }
 

@@ -117,7 +117,9 @@ class MLP(nn.Module):
                 [rng.normal(0, _SAMPLED_SPREAD, means.shape[1:]) for rng in rngs]
             )
         kind = kinds.argmax(1)
-        return ActionBatch(kind, durations.argmax(1), means[torch.arange(len(kind)), kind]), state
+        return ActionBatch(
+            kind, durations.argmax(1), means[torch.arange(kind.shape[0]), kind]
+        ), state
 
     def values(self, observations: ObservationBatch, state: State, trunk_noise: Tensor) -> Tensor:
         values: Tensor = self.critic(observations)

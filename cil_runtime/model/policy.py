@@ -15,11 +15,13 @@ from cil_runtime.api.base import digest_of
 from cil_runtime.formats.documents import Document
 from cil_runtime.formats.provenance import Provenance
 from cil_runtime.model import weights_file
+from cil_runtime.model.agent import Agent
 from cil_runtime.model.batch import ObservationBatch
 from cil_runtime.model.config import ModelConfig
 from cil_runtime.model.plugins import blaming_network, build_network, load_weights
 from cil_runtime.model.protocol import State
 from cil_runtime.simulators.contract import actions_are_sound
+from cil_runtime.simulators.native import Translator, create_translator
 from cil_runtime.simulators.protocol import Simulator
 from cil_runtime.simulators.registry import create_simulator
 from cil_runtime.spaces import (
@@ -119,6 +121,19 @@ class Policy:
         simulator = create_simulator(settings.name, settings.options, dataset.tasks)
         self.check(simulator.schema, simulator.action_spec)
         return simulator
+
+    def create_translator(self, task: str) -> Translator:
+        """As much of that simulator as it takes to act in the environment that it is made from."""
+        self.config.task_index(task)
+        dataset = self.provenance.dataset_of(task)
+        settings = dataset.simulator
+        translator = create_translator(settings.name, settings.options, dataset.tasks)
+        self.check(translator.schema, translator.action_spec)
+        return translator
+
+    def agent(self, task: str) -> Agent:
+        """An object with `reset()` and `act(observation)`, in the environment's own terms."""
+        return Agent(self, task)
 
     def initial_state(self, n: int = 1) -> State:
         with blaming_network("in initial_state"):

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from cil_runtime.simulators.batch import BatchSimulator, LoopedBatch, Outcomes
 from cil_runtime.simulators.mujoco_base import MujocoOptions, MujocoSimulator
+from cil_runtime.simulators.native import NativeLayout
 from cil_runtime.simulators.options import SimulatorOptions, parse_options, without_defaults
 from cil_runtime.simulators.protocol import Outcome, Simulator
 from cil_runtime.simulators.registry import create_simulator, register_simulator
@@ -29,6 +30,7 @@ __all__ = [
     "LoopedBatch",
     "MujocoOptions",
     "MujocoSimulator",
+    "NativeLayout",
     "Observation",
     "ObservationSchema",
     "Observations",

@@ -3,6 +3,7 @@
 import hashlib
 import inspect
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, cast
@@ -12,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from pydantic import Field
 
 from cil_runtime.api.errors import CilError, Reason
+from cil_runtime.simulators.native import NativeLayout
 from cil_runtime.simulators.options import SimulatorOptions, parse_options, without_defaults
 from cil_runtime.simulators.protocol import Outcome
 from cil_runtime.simulators.randomization import ModelRandomizer, Randomization
@@ -183,6 +185,11 @@ class MujocoSimulator(ABC):
     def to_native(self, action: Action) -> NDArray[np.float64]:
         """The value for `data.ctrl`."""
         return np.asarray(self._middle + self._half_range * action.coordinates)
+
+    def native_layout(self) -> NativeLayout:
+        """What `observe` gives, in a row, and `data.ctrl`."""
+        parts = Counter(name.partition("[")[0] for name in self.schema.features)
+        return NativeLayout.continuous(parts, *self.model.actuator_ctrlrange.T)
 
     def render(self, size: int) -> NDArray[np.uint8]:
         from cil_runtime.simulators.mujoco_render import painter

@@ -61,7 +61,7 @@ def load_simulator(name: str) -> SimulatorFactory:
 def create_simulator(name: str, options: Mapping[str, Any], tasks: Sequence[str] = ()) -> Simulator:
     """Start the simulator that `spec.simulator` describes, ready for the resolved `tasks`."""
     factory = load_simulator(name)
-    with _naming_missing_modules(name):
+    with naming_missing_modules(name):
         if tasks and isinstance(factory, AdaptsToTasks):
             options = factory.options_for(options, tasks)
         return factory(options)
@@ -70,7 +70,7 @@ def create_simulator(name: str, options: Mapping[str, Any], tasks: Sequence[str]
 def resolve_tasks(name: str, options: Mapping[str, Any], tasks: Sequence[str]) -> list[str]:
     """Check the options and the tasks, expand suites such as MT10, and drop repeats."""
     factory = load_simulator(name)
-    with _naming_missing_modules(name):
+    with naming_missing_modules(name):
         try:
             offered = factory.tasks(options)
         except ValueError as error:
@@ -122,7 +122,7 @@ def _import_path(name: str) -> str:
 
 
 @contextmanager
-def _naming_missing_modules(name: str) -> Iterator[None]:
+def naming_missing_modules(name: str) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:

@@ -64,7 +64,7 @@ class FlowPolicy(nn.Module):
         else:
             chunk = torch.tensor(np.float32([rng.normal(size=self.chunk) for rng in rngs]))
         for step in range(self.flow_steps):
-            time = torch.full((len(chunk), 1), step / self.flow_steps)
+            time = torch.full((chunk.shape[0], 1), step / self.flow_steps)
             chunk = chunk + (self.denoise(context, chunk, time) - chunk) / (self.flow_steps - step)
 
         empty = state["left"] == 0

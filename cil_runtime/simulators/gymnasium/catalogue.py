@@ -5,6 +5,7 @@ import os
 import pkgutil
 import sys
 from collections.abc import Callable
+from numbers import Real
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
@@ -30,6 +31,8 @@ MUJOCO_V5 = (
 )
 
 SUCCESS_KEYS = ("is_success", "success")
+# A much shorter decision changes too little for its branches to be told apart.
+_DECISION_SECONDS = 0.035
 
 Expert = Callable[[Any, dict[str, Any], Any], Any]
 """From the observation, the info and the environment to an action of the environment's own."""
@@ -99,6 +102,22 @@ def make(settings: GymnasiumOptions) -> Any:
         raise CilError(
             Reason.INVALID_SETTINGS, f"spec.simulator.options.arguments: {error}"
         ) from error
+
+
+def seconds_per_step(env: Any) -> float | None:
+    """By the names that Gymnasium's own environments, its CartPole and OGBench use."""
+    for name in ("dt", "tau", "control_timestep"):
+        value = getattr(env, name, None)
+        seconds = value() if callable(value) else value
+        if isinstance(seconds, Real) and float(seconds) > 0:
+            return float(seconds)
+    return None
+
+
+def steps_held(settings: GymnasiumOptions, seconds_per_step: float | None) -> int:
+    if settings.steps_per_decision != "auto":
+        return settings.steps_per_decision
+    return max(round(_DECISION_SECONDS / seconds_per_step), 1) if seconds_per_step else 1
 
 
 def load_expert(settings: GymnasiumOptions) -> Expert | None:

@@ -5,7 +5,6 @@ import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from importlib.metadata import PackageNotFoundError, version
-from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -21,6 +20,8 @@ from cil_runtime.simulators.gymnasium.catalogue import (
     GymnasiumOptions,
     load_expert,
     require_registered,
+    seconds_per_step,
+    steps_held,
 )
 from cil_runtime.simulators.gymnasium.rules import rules_of
 from cil_runtime.simulators.options import parse_options, without_defaults
@@ -33,8 +34,6 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _ADAPTER_VERSION = 1
-# A much shorter decision changes too little for its branches to be told apart.
-_DECISION_SECONDS = 0.035
 
 
 class Gymnasium:
@@ -55,8 +54,8 @@ class Gymnasium:
         way = episodes.MujocoEpisodes if self._known else episodes.ObjectEpisodes
         self._episodes: episodes.Episodes = way(settings)
         env, self._env = self._episodes.env, self._episodes.unwrapped
-        self.seconds_per_step = _seconds_per_step(self._env)
-        self._steps = _steps_held(settings, self.seconds_per_step)
+        self.seconds_per_step = seconds_per_step(self._env)
+        self._steps = steps_held(settings, self.seconds_per_step)
         self._observations = translation.ObservationTranslator(name, env.observation_space)
         self._actions = translation.ActionTranslator(name, env.action_space, self._steps)
         self._seed, self._warned = 0, False
@@ -186,19 +185,3 @@ def _package_versions(env: Any) -> str:
         with suppress(PackageNotFoundError):
             versions.append(f"{package} {version(package)}")
     return ", ".join(versions)
-
-
-def _steps_held(settings: GymnasiumOptions, seconds_per_step: float | None) -> int:
-    if settings.steps_per_decision != "auto":
-        return settings.steps_per_decision
-    return max(round(_DECISION_SECONDS / seconds_per_step), 1) if seconds_per_step else 1
-
-
-def _seconds_per_step(env: Any) -> float | None:
-    """By the names that Gymnasium's own environments, its CartPole and OGBench use."""
-    for name in ("dt", "tau", "control_timestep"):
-        value = getattr(env, name, None)
-        seconds = value() if callable(value) else value
-        if isinstance(seconds, Real) and float(seconds) > 0:
-            return float(seconds)
-    return None

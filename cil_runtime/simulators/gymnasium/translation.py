@@ -1,7 +1,7 @@
 """Between an environment's own observations and actions, and cil's."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
 from typing import Any
 
@@ -10,6 +10,14 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 
 from cil_runtime.api.errors import CilError, Reason
+from cil_runtime.simulators.gymnasium.catalogue import (
+    GymnasiumOptions,
+    make,
+    seconds_per_step,
+    steps_held,
+)
+from cil_runtime.simulators.native import NativeLayout
+from cil_runtime.simulators.options import parse_options
 from cil_runtime.spaces import Action, ActionKind, ActionSpec, Observation, ObservationSchema
 
 _MAX_FEATURES = 10_000
@@ -35,6 +43,7 @@ class ObservationTranslator:
             prefix, size = name if key is None else f"{name}.{key}", spaces.flatdim(part)
             columns[key] = range(len(names), len(names) + size)
             names += [f"{prefix}[{index}]" for index in range(size)]
+        self.parts = {key or "observation": len(part) for key, part in columns.items()}
         desired, achieved = columns.get("desired_goal", ()), columns.get("achieved_goal", ())
         self._goals = np.array([desired, achieved] if len(desired) == len(achieved) else [(), ()])
         names += [f"{name}.to_goal[{index}]" for index in range(self._goals.shape[1])]
@@ -50,6 +59,13 @@ class ObservationTranslator:
             desired, achieved = flat[self._goals].astype(np.float64)
             flat = np.concatenate((flat, desired - achieved))
         return Observation(flat.astype(np.float32), _NO_BODIES)
+
+    def features_of(self, library: Any, flat: Any) -> Any:
+        """Like `observation` for many rows, in operations that `torch` has too."""
+        if not self._goals.size:
+            return flat
+        desired, achieved = (flat[:, each[0] : each[-1] + 1] for each in self._goals.tolist())
+        return library.concatenate([flat, desired - achieved], 1)
 
 
 class ActionTranslator:
@@ -96,6 +112,40 @@ class ActionTranslator:
             raise ValueError(f"{native!r} is not an action in {self._space}")
         scaled = (controls - self.middle) / np.where(self.half_range > 0, self.half_range, 1)
         return Action(self._choices.index(tuple(choices)), 0, scaled.clip(-1, 1).astype(np.float32))
+
+    def layout(self, seen: ObservationTranslator) -> NativeLayout:
+        """A composite action is its parts' values in a row."""
+        leaves = [leaf for leaf, _ in _leaves(self._space, None)]
+        continuous = np.repeat(
+            list(map(_is_continuous, leaves)), [math.prod(leaf.shape) for leaf in leaves]
+        )
+        middle = np.zeros((len(self._choices), len(continuous)))
+        middle[:, continuous], middle[:, ~continuous] = self.middle, self._choices
+        reach = np.eye(len(continuous))[continuous] * self.half_range[:, None]
+        shape, whole = self._space.shape, not continuous.any()
+        return NativeLayout(seen.parts, middle, reach, seen.features_of, shape, whole)
+
+
+class Translator:
+    """Both ways for one environment, which is made only for its spaces."""
+
+    def __init__(self, options: Mapping[str, Any], tasks: Sequence[str]) -> None:
+        settings = parse_options(GymnasiumOptions, {**options, "environment": tasks[0]})
+        with make(settings) as env:
+            self._seen = ObservationTranslator(tasks[0], env.observation_space)
+            self.seconds_per_step = seconds_per_step(env.unwrapped)
+            steps = steps_held(settings, self.seconds_per_step)
+            self._done = ActionTranslator(tasks[0], env.action_space, steps)
+        self.schema, self.action_spec = self._seen.schema, self._done.spec
+
+    def from_native(self, task: str, observation: Any) -> Observation:
+        return self._seen.observation(self._seen.flatten(observation))
+
+    def to_native(self, action: Action) -> Any:
+        return self._done.to_native(action)
+
+    def native_layout(self) -> NativeLayout:
+        return self._done.layout(self._seen)
 
 
 def _is_continuous(space: Any) -> bool:

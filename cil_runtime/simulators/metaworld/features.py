@@ -1,5 +1,7 @@
 """The observation that all Meta-World tasks share, made from a task's own readings."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -65,3 +67,19 @@ def observation_of(readings: NDArray[np.float64]) -> Observation:
         dtype=np.float32,
     )
     return Observation(features, _NO_BODIES)
+
+
+def features_of(library: Any, readings: Any) -> Any:
+    """Like `observation_of` for rows `[N, 39]`, in operations that `torch` has too."""
+
+    def constant(values: Any) -> Any:
+        return library.asarray(values, dtype=readings.dtype)
+
+    unit = np.eye(READINGS)
+    offsets = readings @ constant(unit[:, _HEADS.ravel()] - unit[:, _TAILS.ravel()])
+    has_second = readings[:, _STARTS["second"] + 1, None] != 0
+    offsets = library.concatenate([offsets[:, :-3], offsets[:, -3:] * has_second], 1)
+    planar = library.sqrt(offsets[:, 0::3] ** 2 + offsets[:, 1::3] ** 2)
+    near = library.tanh(library.concatenate([offsets, planar], 1) / _NEAR_METRES)
+    own = [readings[:, :18] * constant(_UNITS), readings[:, GOAL] * _DECIMETRES]
+    return library.concatenate([*own, offsets * _DECIMETRES, near], 1)

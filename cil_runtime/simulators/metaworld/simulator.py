@@ -16,10 +16,12 @@ from cil_runtime.simulators.metaworld.features import (
     OBJECT,
     READINGS,
     SCHEMA,
+    features_of,
     observation_of,
     with_noise,
 )
 from cil_runtime.simulators.metaworld.tasks import MT10, MT50
+from cil_runtime.simulators.native import NativeLayout
 from cil_runtime.simulators.options import parse_options, without_defaults
 from cil_runtime.simulators.protocol import Outcome
 from cil_runtime.simulators.randomization import Randomization
@@ -49,12 +51,40 @@ class Options(Struct):
     randomize: Randomization = Randomization()
 
 
-class MetaWorld:
-    """A Sawyer arm that holds each action for a few steps, with a scripted expert for each task."""
+class Translator:
+    """Meta-World's observations and actions, which are the same in every task."""
 
     schema = SCHEMA
-    max_steps = 500
     seconds_per_step: float | None = 0.0125
+
+    def __init__(self, options: Mapping[str, Any], tasks: Sequence[str] = ()) -> None:
+        settings = parse_options(Options, options)
+        self.action_spec = ActionSpec(
+            kinds=(ActionKind(name="move", coordinates=("x", "y", "z", "grip")),),
+            durations=(settings.steps_per_decision,),
+        )
+
+    def from_native(self, task: str, observation: Any) -> Observation:
+        """From the 39 numbers of an environment that shows its goal. Any after those are unused."""
+        readings = np.asarray(observation, np.float64)
+        if readings.ndim != 1 or len(readings) < READINGS:
+            raise ValueError(f"it has the shape {readings.shape}, not ({READINGS},)")
+        if not readings[GOAL].any():
+            raise ValueError("its goal is hidden, as in Meta-World's ML benchmarks")
+        return observation_of(readings)
+
+    def to_native(self, action: Action) -> NDArray[np.float32]:
+        return action.coordinates.copy()
+
+    def native_layout(self) -> NativeLayout:
+        parts = {"observation": READINGS}
+        return NativeLayout.continuous(parts, -np.ones(4), np.ones(4), features=features_of)
+
+
+class MetaWorld(Translator):
+    """A Sawyer arm that holds each action for a few steps, with a scripted expert for each task."""
+
+    max_steps = 500
     # Shaped rewards reach 10.
     success_reward: float | None = 12.0
 
@@ -66,10 +96,7 @@ class MetaWorld:
         self.version = (
             f"{_ADAPTER_VERSION} (metaworld {version('metaworld')}, mujoco {version('mujoco')})"
         )
-        self.action_spec = ActionSpec(
-            kinds=(ActionKind(name="move", coordinates=("x", "y", "z", "grip")),),
-            durations=(settings.steps_per_decision,),
-        )
+        super().__init__(options)
         self._has_expert = settings.expert
         self._bias = np.zeros(READINGS)
         self._bias[OBJECT], self._bias[GOAL] = (
@@ -119,18 +146,6 @@ class MetaWorld:
         if not self._has_expert:
             return None
         return Action(0, 0, self.physics.expert(self.physics.readings + self._bias))
-
-    def from_native(self, task: str, observation: Any) -> Observation:
-        """From the 39 numbers of an environment that shows its goal. Any after those are unused."""
-        readings = np.asarray(observation, np.float64)
-        if readings.ndim != 1 or len(readings) < READINGS:
-            raise ValueError(f"it has the shape {readings.shape}, not ({READINGS},)")
-        if not readings[GOAL].any():
-            raise ValueError("its goal is hidden, as in Meta-World's ML benchmarks")
-        return observation_of(readings)
-
-    def to_native(self, action: Action) -> NDArray[np.float32]:
-        return action.coordinates.copy()
 
     def batch(self) -> LoopedBatch | None:
         """Scenes may be interleaved where returning to a recent one is cheap."""

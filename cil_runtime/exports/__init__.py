@@ -1,0 +1,1 @@
+"""Policies and datasets in the formats of other tools."""

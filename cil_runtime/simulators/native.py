@@ -1,0 +1,83 @@
+"""Between a policy and the environment that its simulator is made from, without any physics."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol, runtime_checkable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cil_runtime.simulators.registry import create_simulator, naming_missing_modules, resolve_path
+from cil_runtime.spaces import ActionSpec, ObservationSchema
+
+RECORDED = "recorded"
+"""Stands for the simulator of demonstrations that name none."""
+
+# Each is built from the simulator's options and tasks, and loads no MuJoCo of its own accord.
+_TRANSLATORS = {
+    "metaworld": "cil_runtime.simulators.metaworld.simulator:Translator",
+    "gymnasium": "cil_runtime.simulators.gymnasium.translation:Translator",
+}
+
+
+def _unchanged(library: Any, flat: Any) -> Any:
+    return flat
+
+
+@dataclass(frozen=True)
+class NativeLayout:
+    """An environment's observations and actions as flat rows of numbers, for files and graphs."""
+
+    parts: Mapping[str, int]
+    """The width of each named part of an observation, in order."""
+    middle: NDArray[Any]
+    """`[kinds, A]`: the action of each kind, at coordinates of zero."""
+    reach: NDArray[Any]
+    """`[C, A]`: what a coordinate of 1 adds to that."""
+    features: Callable[[Any, Any], Any] = _unchanged
+    """From `numpy` or `torch`, and observations `[N, width]` of that library, to features."""
+    action_shape: tuple[int, ...] | None = None
+    """Of one action, if the environment doesn't take it flat."""
+    whole_numbers: bool = False
+    """Whether actions are integers."""
+
+    @classmethod
+    def continuous(
+        cls, parts: Mapping[str, int], low: NDArray[Any], high: NDArray[Any], **others: Any
+    ) -> "NativeLayout":
+        """For one kind of action, whose coordinates span these bounds."""
+        return cls(parts, ((high + low) / 2)[None], np.diag((high - low) / 2), **others)
+
+    @property
+    def width(self) -> int:
+        return sum(self.parts.values())
+
+
+class Translator(Protocol):
+    """What is needed of a simulator to play or export a policy. It may be the simulator."""
+
+    @property
+    def schema(self) -> ObservationSchema: ...
+
+    @property
+    def action_spec(self) -> ActionSpec: ...
+
+
+@runtime_checkable
+class OffersLayout(Protocol):
+    """Optional, on a simulator: lets demonstrations and ONNX files use the environment's terms."""
+
+    def native_layout(self) -> NativeLayout:
+        """The same translation as `from_native` and `to_native` make."""
+
+
+def create_translator(name: str, options: Mapping[str, Any], tasks: Sequence[str]) -> Translator:
+    if name not in _TRANSLATORS:
+        return create_simulator(name, options, tasks)
+    with naming_missing_modules(name):
+        translator: Translator = resolve_path(_TRANSLATORS[name])(options, tasks)
+    return translator
+
+
+def layout_of(translator: Translator) -> NativeLayout | None:
+    return translator.native_layout() if isinstance(translator, OffersLayout) else None
