@@ -116,8 +116,9 @@ spec:
                   k:
                     type: integer
                     maximum: 256
-                    minimum: 2
-                    description: Candidate actions tried from each snapshot, the oracle included.
+                    minimum: 1
+                    description: Candidate actions tried from each snapshot, the oracle included. 1 gives
+                      a labelled trunk with no branches and no continuation.
                     x-kubernetes-validations:
                     - rule: self == oldSelf
                       message: 'can''t be changed: it decides what is stored. Make a new resource instead'
@@ -194,6 +195,42 @@ spec:
                       rewards.'
                     minimum: 0
                     maximum: 1
+                    x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: 'can''t be changed: it decides what is stored. Make a new resource instead'
+                  cameras:
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        name:
+                          type: string
+                          maxLength: 64
+                          description: One of the simulator's cameras. Every simulator that can draw has
+                            `default`.
+                          pattern: ^[^ ](.*[^ ])?$
+                        size:
+                          type: integer
+                          maximum: 1024
+                          minimum: 16
+                          default: 96
+                          description: The pictures' width and height, in pixels.
+                      required:
+                      - name
+                      description: A point of view from which pictures are stored.
+                    minItems: 1
+                    maxItems: 8
+                    description: Store pictures of each frame, and of some of its outcomes, from these
+                      cameras.
+                    x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: 'can''t be changed: it decides what is stored. Make a new resource instead'
+                  outcomePictures:
+                    type: integer
+                    maximum: 256
+                    minimum: 0
+                    description: How many of each group's outcomes are pictured. Unset, up to 3 if an
+                      expert labels them.
                     x-kubernetes-validations:
                     - rule: self == oldSelf
                       message: 'can''t be changed: it decides what is stored. Make a new resource instead'
@@ -434,6 +471,12 @@ spec:
                     instead'
                 - rule: has(self.discount) == has(oldSelf.discount)
                   message: 'discount can''t be changed: it decides what is stored. Make a new resource
+                    instead'
+                - rule: has(self.cameras) == has(oldSelf.cameras)
+                  message: 'cameras can''t be changed: it decides what is stored. Make a new resource
+                    instead'
+                - rule: has(self.outcomePictures) == has(oldSelf.outcomePictures)
+                  message: 'outcomePictures can''t be changed: it decides what is stored. Make a new resource
                     instead'
                 - rule: has(self.scenesPerTask) == has(oldSelf.scenesPerTask)
                   message: 'scenesPerTask can''t be changed: it decides what is stored. Make a new resource

@@ -82,6 +82,21 @@ class DatasetSpec(WorkloadSettings, DatasetSettings):
 
     rules = (
         Rule(
+            "each of cameras must have another name",
+            cel="!has(self.cameras) || "
+            "self.cameras.all(a, self.cameras.exists_one(b, a.name == b.name))",
+            holds=lambda self: len({c.name for c in self.cameras or ()}) == len(self.cameras or ()),
+        ),
+        Rule(
+            "outcomePictures needs cameras, and must not exceed k",
+            cel="!has(self.outcomePictures) || "
+            "(has(self.cameras) && self.outcomePictures <= self.k)",
+            holds=lambda self: (
+                self.outcome_pictures is None
+                or (self.cameras is not None and self.outcome_pictures <= self.k)
+            ),
+        ),
+        Rule(
             "candidates.policy above 0 needs a policy",
             cel="has(self.policy) || self.candidates.policy == 0.0",
             holds=lambda self: self.policy is not None or not self.candidates.policy,

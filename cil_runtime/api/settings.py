@@ -7,10 +7,13 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from cil_runtime.api.base import Rule, Struct
+from cil_runtime.api.base import Rule, Struct, matching
 
 Seed = Annotated[int, Field(ge=0, le=2**31 - 1)]
 TaskName = Annotated[str, Field(min_length=1, max_length=128)]
+CameraName = Annotated[
+    str, Field(max_length=64), *matching(r"^[^ ](.*[^ ])?$", "a name with no space at its ends")
+]
 Weight = Annotated[float, Field(ge=0, le=1000)]
 
 
@@ -40,6 +43,15 @@ class CandidateMix(Struct):
     """The standard deviation of a near miss, on coordinates in [-1, 1]."""
 
 
+class Camera(Struct):
+    """A point of view from which pictures are stored."""
+
+    name: CameraName
+    """One of the simulator's cameras. Every simulator that can draw has `default`."""
+    size: int = Field(default=96, ge=16, le=1024)
+    """The pictures' width and height, in pixels."""
+
+
 class DatasetSettings(Struct):
     """Everything in a dataset's spec that changes a scene, apart from the driving policy."""
 
@@ -49,8 +61,9 @@ class DatasetSettings(Struct):
     """The simulator's task names. For metaworld, MT10 and MT50 expand."""
     max_frames_per_scene: int = Field(default=30, ge=1, le=2000)
     """The most decision points in a scene. 1 gives independent states."""
-    k: int = Field(default=8, ge=2, le=256)
-    """Candidate actions tried from each snapshot, the oracle included."""
+    k: int = Field(default=8, ge=1, le=256)
+    """Candidate actions tried from each snapshot, the oracle included. 1 gives a labelled trunk
+    with no branches and no continuation."""
     seed: Seed = 0
     """Decides the scenes and the candidates."""
     trunk_noise: float = Field(default=0.15, ge=0, le=2)
@@ -62,6 +75,10 @@ class DatasetSettings(Struct):
     discount: float | None = Field(default=None, gt=0, lt=1)
     """Makes a score a whole return: discounted by this for each decision, and ended by the critic
     of spec.policy. Unset, a score is the plain sum of the branch's rewards."""
+    cameras: list[Camera] | None = Field(default=None, min_length=1, max_length=8)
+    """Store pictures of each frame, and of some of its outcomes, from these cameras."""
+    outcome_pictures: int | None = Field(default=None, ge=0, le=256)
+    """How many of each group's outcomes are pictured. Unset, up to 3 if an expert labels them."""
 
 
 class SamplerSettings(Struct):

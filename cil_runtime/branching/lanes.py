@@ -121,6 +121,10 @@ class LanePlayer:
             rollouts = self._roll(batch, scene.action[frame, column % k], live, driver)
             return self._branches(rollouts)[lane]
 
+    @property
+    def simulator(self) -> Simulator:
+        return self._simulator
+
     def first_observation(self, task: str, seed: int) -> Observation:
         return self._simulator.reset(task, seed)
 

@@ -116,6 +116,10 @@ class ScenePlayer:
             group = [branches[row] for row in sorted(branches)]
             return stack_branches(self._simulator, [group], (len(group),))
 
+    @property
+    def simulator(self) -> Simulator:
+        return self._simulator
+
     def first_observation(self, task: str, seed: int) -> Observation:
         return self._simulator.reset(task, seed)
 

@@ -4,11 +4,14 @@ from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.api.location import Location
 from cil_runtime.branching import lanes, player
 from cil_runtime.branching.lanes import LanePlayer, lanes_for
-from cil_runtime.branching.player import ScenePlayer
+from cil_runtime.branching.player import ScenePlayer, naming_scenes
 from cil_runtime.datasets.manifest import DatasetIdentity
 from cil_runtime.formats.recipes import DatasetRecipe
+from cil_runtime.simulators.cameras import require_cameras
 from cil_runtime.simulators.contract import declaration_faults
+from cil_runtime.simulators.protocol import Simulator
 from cil_runtime.simulators.registry import create_simulator
+from cil_runtime.simulators.seeds import scene_seed
 
 
 def start_player(
@@ -42,6 +45,8 @@ def start_player(
         raise CilError(Reason.SIMULATOR_FAILED, f"the simulator {settings.name} is unfit: {faults}")
     if policy is not None:
         policy.check(simulator.schema, simulator.action_spec, recipe.tasks)
+    if recipe.cameras or recipe.k == 1:
+        _check_first_scene(simulator, recipe, driven=policy is not None)
     count = None
     if begun and begun.recipe.discount == recipe.discount:
         count = begun.lanes
@@ -59,3 +64,18 @@ def start_player(
     if count:
         return LanePlayer(simulator, recipe, policy, count), identity
     return ScenePlayer(simulator, recipe, policy), identity
+
+
+def _check_first_scene(simulator: Simulator, recipe: DatasetRecipe, *, driven: bool) -> None:
+    """What a simulator can say only once it has been reset."""
+    task = recipe.tasks[0]
+    with naming_scenes(task, [0]):
+        simulator.reset(task, scene_seed("train", recipe.seed, task, 0))
+        unlabelled = recipe.k == 1 and not driven and simulator.expert() is None
+    if unlabelled:
+        raise CilError(
+            Reason.INVALID_SETTINGS,
+            "spec.k: with 1 there is nothing to compare, and this simulator has no expert to label "
+            "the frames; raise k, or give a policy",
+        )
+    require_cameras(simulator, recipe.cameras or (), "spec.cameras")

@@ -53,6 +53,8 @@ def verify(
     manifest = stored.manifest
     _report(find_damage(stored), "damaged files")
     state = "" if manifest.complete else " so far (the dataset is unfinished)"
+    if manifest.pictures:
+        state = f", {manifest.pictures:,} pictures{state}"
     typer.echo(f"ok: {len(manifest.shards):,} shards, {manifest.scene_count:,} scenes{state}")
     if replay:
         from cil_runtime.branching.replay import replay_groups

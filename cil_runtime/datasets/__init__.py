@@ -1,8 +1,9 @@
 """Stored datasets: the manifest, the Parquet shards and their reader."""
 
 from cil_runtime.datasets.manifest import DatasetIdentity, DatasetManifest, Shard
+from cil_runtime.datasets.pictures import decode_picture
 from cil_runtime.datasets.reader import Dataset, SceneEntry, is_dataset, open_dataset
-from cil_runtime.datasets.scene import Branches, CandidateType, Scene
+from cil_runtime.datasets.scene import Branches, CandidateType, Pictures, Scene
 from cil_runtime.spaces import Actions, Observations
 
 __all__ = [
@@ -13,9 +14,11 @@ __all__ = [
     "DatasetIdentity",
     "DatasetManifest",
     "Observations",
+    "Pictures",
     "Scene",
     "SceneEntry",
     "Shard",
+    "decode_picture",
     "is_dataset",
     "open_dataset",
 ]

@@ -41,7 +41,7 @@ def _adds_up(manifest: DatasetManifest) -> bool:
 
 def _check_shard(dataset: Dataset, shard: Shard) -> str | None:
     try:
-        scenes = dataset.read_shard(shard)
+        scenes = dataset.read_shard(shard, pictures=True)
     except CilError as error:
         if error.reason is not Reason.DAMAGED_DATA:
             raise
@@ -50,4 +50,9 @@ def _check_shard(dataset: Dataset, shard: Shard) -> str | None:
     found = [(scene.task, scene.index, scene.frames) for scene in scenes]
     if found != listed or combine_digests(map(scene_digest, scenes)) != shard.content_digest:
         return f"{dataset.store.url(shard.key)} doesn't hold the scenes that {CURRENT_KEY} lists"
+    if shard.pictures and shard.pictures.count != sum(
+        s.pictures.count for s in scenes if s.pictures
+    ):
+        url = dataset.store.url(shard.pictures.key)
+        return f"{url} doesn't hold the pictures that {CURRENT_KEY} lists"
     return None

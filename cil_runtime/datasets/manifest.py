@@ -14,6 +14,7 @@ FORMAT_VERSION = 2
 CURRENT_KEY = "manifest.json"
 VERSIONS_FOLDER = "manifests"
 SHARDS_FOLDER = "shards"
+PICTURES_FOLDER = "pictures"
 
 Digest = Annotated[str, Field(pattern=r"^sha256:[0-9a-f]{64}$")]
 
@@ -37,6 +38,16 @@ class DatasetIdentity(Struct):
     """How many scenes go through the policy and the simulator together, in generator version 2."""
 
 
+class PictureFile(Struct):
+    """The Parquet file that holds a shard's pictures."""
+
+    key: str
+    count: PositiveInt
+    size: PositiveInt
+    checksum: Digest
+    md5: str
+
+
 class Shard(Struct):
     """One Parquet file: consecutive scenes of one task."""
 
@@ -55,6 +66,11 @@ class Shard(Struct):
     simulator_steps: NonNegativeInt
     platform: str
     """Where it was simulated. Scenes are the same bit for bit only on one platform."""
+    pictures: PictureFile | None = added_in(2)
+
+    @property
+    def files(self) -> "tuple[Shard | PictureFile, ...]":
+        return (self, self.pictures) if self.pictures else (self,)
 
     @property
     def indices(self) -> range:
@@ -100,6 +116,14 @@ class DatasetManifest(Document):
     @property
     def size(self) -> int:
         return sum(shard.size for shard in self.shards)
+
+    @property
+    def pictures(self) -> int:
+        return sum(shard.pictures.count for shard in self.shards if shard.pictures)
+
+    @property
+    def picture_bytes(self) -> int:
+        return sum(shard.pictures.size for shard in self.shards if shard.pictures)
 
     @property
     def simulator_steps(self) -> int:

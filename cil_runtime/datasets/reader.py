@@ -1,7 +1,7 @@
 """Reading one version of a dataset, as scenes or as flat records."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,9 +16,11 @@ from cil_runtime.datasets.manifest import (
     SHARDS_FOLDER,
     VERSIONS_FOLDER,
     DatasetManifest,
+    PictureFile,
     Shard,
     version_key,
 )
+from cil_runtime.datasets.pictures import decode_pictures
 from cil_runtime.datasets.scene import Scene
 from cil_runtime.storage import Store, Tagged, open_store
 
@@ -45,10 +47,10 @@ class Dataset:
             for index, frames in zip(shard.indices, shard.frames, strict=True):
                 yield SceneEntry(shard.task, index, frames, shard)
 
-    def scenes(self, *, states: bool = True) -> Iterator[Scene]:
+    def scenes(self, *, states: bool = True, pictures: bool = False) -> Iterator[Scene]:
         """Every scene, by task and then index, holding one shard in memory at a time."""
         for shard in self.manifest.shards:
-            yield from self.read_shard(shard, states=states)
+            yield from self.read_shard(shard, states=states, pictures=pictures)
 
     def records(self, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
         """One table for each shard, with one row for each candidate."""
@@ -58,27 +60,47 @@ class Dataset:
                 raise CilError(Reason.INVALID_SETTINGS, f"a dataset has no column {name!r}{hint}")
         return (decode_records(self.fetch_shard(shard), columns) for shard in self.manifest.shards)
 
-    def read_shard(self, shard: Shard, *, states: bool = True) -> list[Scene]:
+    def read_shard(
+        self, shard: Shard, *, states: bool = True, pictures: bool = False
+    ) -> list[Scene]:
         """A shard's scenes. Without `states`, each snapshot is left empty."""
-        return self.decode_shard(self.fetch_shard(shard), states=states)
+        scenes = self.decode_shard(self.fetch_shard(shard), states=states)
+        if pictures and shard.pictures:
+            cameras = [camera.name for camera in self.manifest.identity.recipe.cameras or ()]
+            return attach_pictures(scenes, self.fetch_pictures(shard), cameras)
+        return scenes
 
     def decode_shard(self, data: bytes, *, states: bool = True) -> list[Scene]:
         return decode_scenes(data, self.manifest.identity, states=states)
 
     def fetch_shard(self, shard: Shard) -> bytes:
         """A shard's Parquet bytes, checked against the manifest."""
+        return self._fetch(shard, lambda each: each)
+
+    def fetch_pictures(self, shard: Shard) -> bytes:
+        """The Parquet bytes of a shard's pictures, checked against the manifest."""
+        return self._fetch(shard, lambda each: each.files[1])
+
+    def _fetch(self, shard: Shard, file_of: Callable[[Shard], Shard | PictureFile]) -> bytes:
+        file = file_of(shard)
         try:
-            return self.store.read_checked(shard.key, shard.checksum)
+            return self.store.read_checked(file.key, file.checksum)
         except CilError as error:
             if error.reason is not Reason.DAMAGED_DATA:
                 raise
-            # A repair with another release of pyarrow stores the same scenes under a new key.
+            # A repair with another release of pyarrow, or another GL driver, gives a new key.
             for later in _current_manifest(self.store).shards:
-                if later.content_digest == shard.content_digest and later.key != shard.key:
-                    return self.store.read_checked(later.key, later.checksum)
+                if later.content_digest == shard.content_digest and file_of(later).key != file.key:
+                    return self.store.read_checked(file_of(later).key, file_of(later).checksum)
             # A run trusts S3's listing, which goes on vouching for a file that decays in place.
             message = f"{error}; to rebuild it, delete what is left of it and run the dataset again"
             raise CilError(Reason.DAMAGED_DATA, message) from error
+
+
+def attach_pictures(scenes: Sequence[Scene], data: bytes, cameras: Sequence[str]) -> list[Scene]:
+    """A shard's scenes, with the pictures of these cameras from its `fetch_pictures`."""
+    pictures = decode_pictures(data, cameras)
+    return [replace(scene, pictures=own) for scene, own in zip(scenes, pictures, strict=True)]
 
 
 def read_current(store: Store) -> Tagged | None:

@@ -1,5 +1,6 @@
 """A scene in memory, as arrays over `T` frames and `K` candidates."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import IntEnum
 
@@ -49,6 +50,23 @@ class Branches(Columns):
 
 
 @dataclass(frozen=True)
+class Pictures:
+    """Each camera's PNG files `[T, 1 + P]`: of the frame, then of the outcomes of `candidates`."""
+
+    candidates: tuple[int, ...]
+    files: Mapping[str, NDArray[np.object_]]
+
+    @property
+    def count(self) -> int:
+        return sum(files.size for files in self.files.values())
+
+    @property
+    def size(self) -> int:
+        """In bytes."""
+        return sum(len(file) for files in self.files.values() for file in files.ravel().tolist())
+
+
+@dataclass(frozen=True)
 class Scene:
     """One episode: its trunk `[T]`, and the group of candidates tried at each frame `[T, K]`."""
 
@@ -66,6 +84,8 @@ class Scene:
     branches: Branches
     discount: float | None = None
     """The recipe's, which says what the scores are."""
+    pictures: Pictures | None = None
+    """Only where they were asked for. No digest covers them, since GL drivers differ."""
 
     @property
     def frames(self) -> int:

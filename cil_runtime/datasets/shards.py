@@ -9,13 +9,14 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import version
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from cil_runtime.datasets.digests import combine_digests, scene_digest
 from cil_runtime.datasets.encoding import encode_shard
-from cil_runtime.datasets.manifest import SHARDS_FOLDER, Shard
+from cil_runtime.datasets.manifest import PICTURES_FOLDER, SHARDS_FOLDER, PictureFile, Shard
+from cil_runtime.datasets.pictures import encode_pictures
 from cil_runtime.datasets.scene import Scene
-from cil_runtime.storage import Store, checksum
+from cil_runtime.storage import Entry, Store, checksum
 
 SHARD_BYTES = 128 * 2**20
 """A shard takes no further scene once `scene_bytes` of those in it add up to this."""
@@ -26,35 +27,47 @@ class EncodedShard(NamedTuple):
 
     shard: Shard
     data: bytes
+    pictures: bytes = b""
+    draw_seconds: float = 0.0
 
 
 def scene_bytes(scene: Scene) -> int:
     """Roughly what a scene takes before compression. Each record has two observations."""
     seen = scene.branches.next_observation
-    return sum(map(len, scene.states)) + 2 * (seen.features.nbytes + seen.bodies.nbytes)
+    pictures = scene.pictures.size if scene.pictures else 0
+    return sum(map(len, scene.states)) + 2 * (seen.features.nbytes + seen.bodies.nbytes) + pictures
 
 
 def build_shard(scenes: Sequence[Scene], *, with_policy: bool = False) -> EncodedShard:
     """Encode consecutive scenes of one task."""
     data = encode_shard(scenes)
-    file_checksum = checksum(data)
-    first = scenes[0]
-    # Named by content: two writers either agree on the bytes or never touch each other's file.
-    readable = re.sub(r"[^A-Za-z0-9-]", "_", first.task)
-    name = f"{readable}-{first.index:06d}-{file_checksum.removeprefix('sha256:')[:16]}"
+    first, pictures, sidecar = scenes[0], b"", None
+    if count := sum(scene.pictures.count for scene in scenes if scene.pictures):
+        pictures = encode_pictures(scenes)
+        sidecar = PictureFile(**_file_fields(PICTURES_FOLDER, first, pictures), count=count)
     shard = Shard(
-        key=f"{SHARDS_FOLDER}/{name}.parquet",
+        **_file_fields(SHARDS_FOLDER, first, data),
         task=first.task,
         first_scene=first.index,
         frames=tuple(scene.frames for scene in scenes),
-        size=len(data),
-        checksum=file_checksum,
-        md5=hashlib.md5(data, usedforsecurity=False).hexdigest(),
         content_digest=combine_digests(map(scene_digest, scenes)),
         simulator_steps=sum(scene.simulator_steps for scene in scenes),
         platform=current_platform(with_policy=with_policy),
+        pictures=sidecar,
     )
-    return EncodedShard(shard, data)
+    return EncodedShard(shard, data, pictures)
+
+
+def _file_fields(folder: str, first: Scene, data: bytes) -> dict[str, Any]:
+    # Named by content: two writers either agree on the bytes or never touch each other's file.
+    readable, file_checksum = re.sub(r"[^A-Za-z0-9-]", "_", first.task), checksum(data)
+    name = f"{readable}-{first.index:06d}-{file_checksum.removeprefix('sha256:')[:16]}"
+    return {
+        "key": f"{folder}/{name}.parquet",
+        "size": len(data),
+        "checksum": file_checksum,
+        "md5": hashlib.md5(data, usedforsecurity=False).hexdigest(),
+    }
 
 
 @functools.cache
@@ -70,24 +83,32 @@ def current_platform(*, with_policy: bool) -> str:
     return ", ".join([machine, *(f"{name} {version(name)}" for name in libraries)])
 
 
-def check_shards(store: Store, shards: Sequence[Shard]) -> Iterator[tuple[Shard, bool]]:
-    """Each shard, and whether it is intact. Only those a listing can't vouch for are read."""
-    listed = {entry.key: entry for entry in store.list(SHARDS_FOLDER)}
+def list_files(store: Store, shards: Sequence[Shard]) -> dict[str, Entry]:
+    """All that is stored in the folders that these shards' files belong in."""
+    folders = [SHARDS_FOLDER, *[PICTURES_FOLDER] * any(shard.pictures for shard in shards)]
+    return {entry.key: entry for folder in folders for entry in store.list(folder)}
 
-    def is_intact(shard: Shard) -> bool:
-        entry = listed.get(shard.key)
-        if entry is None or entry.size != shard.size:
+
+def check_shards(store: Store, shards: Sequence[Shard]) -> Iterator[tuple[Shard, bool]]:
+    """Each shard, and whether it is intact. Only files that a listing can't vouch for are read."""
+    listed = list_files(store, shards)
+
+    def is_intact(file: Shard | PictureFile) -> bool:
+        entry = listed.get(file.key)
+        if entry is None or entry.size != file.size:
             return False
-        if entry.etag == shard.md5:
+        if entry.etag == file.md5:
             return True
-        found = store.read_tagged(shard.key)
-        return found is not None and checksum(found.data) == shard.checksum
+        found = store.read_tagged(file.key)
+        return found is not None and checksum(found.data) == file.checksum
 
     with ThreadPoolExecutor(4) as pool:
-        yield from zip(shards, pool.map(is_intact, shards), strict=True)
+        intact = pool.map(lambda shard: all(map(is_intact, shard.files)), shards)
+        yield from zip(shards, intact, strict=True)
 
 
 def first_scene_in(key: str) -> int | None:
     """The index that a shard's key starts at, or None for a file that cil didn't name."""
-    named = re.fullmatch(rf"{SHARDS_FOLDER}/[\w-]+-(\d{{6,}})-[0-9a-f]{{16}}\.parquet", key)
+    folder = f"(?:{SHARDS_FOLDER}|{PICTURES_FOLDER})"
+    named = re.fullmatch(rf"{folder}/[\w-]+-(\d{{6,}})-[0-9a-f]{{16}}\.parquet", key)
     return int(named[1]) if named else None

@@ -71,7 +71,7 @@ class Rows(NamedTuple):
 def scene_streams(scene: Scene) -> NDArray[np.bool_]:
     """Which of `STREAMS` each frame has something to teach, `[T, 3]`."""
     branches = scene.branches
-    differ = np.ptp(branches.score, axis=1) > 0
+    differ = (np.ptp(branches.score, axis=1) > 0) | (branches.score.shape[1] == 1)
     clonable = ~branches.terminated.all(axis=1) & (branches.next_expert is not None)
     return np.stack([differ, np.ones_like(differ), clonable], axis=1)
 

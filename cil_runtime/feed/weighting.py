@@ -59,8 +59,8 @@ def weigh_rows(
         return Weighting(kept_FK, oracle_FK.astype(np.float64), nothing)
     # Measured from the oracle, so that a tie is exactly zero however the mean rounds.
     gain_FK = score_FK - score_FK[oracle_FK][:, None]
-    advantage_FK = gain_FK - gain_FK.sum(1, keepdims=True) / (k - 1)
-    limits = quotas(recipe.selection, k) if recipe.selection.enabled else None
+    advantage_FK = gain_FK - gain_FK.sum(1, keepdims=True) / max(k - 1, 1)
+    limits = quotas(recipe.selection, k) if recipe.selection.enabled and k > 1 else None
     if limits:
         kept_FK = _select(advantage_FK, oracle_FK, *limits)
     # A uniform draw that happens to score well says little about the actions around it.

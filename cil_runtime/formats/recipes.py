@@ -24,6 +24,11 @@ class CandidatesRecipe(Stored):
     spread: float = 0.5
 
 
+class CameraRecipe(Stored):
+    name: str
+    size: PositiveInt = 96
+
+
 class DatasetRecipe(Stored):
     """Everything in a dataset's spec that changes a scene, apart from the driving policy."""
 
@@ -36,6 +41,8 @@ class DatasetRecipe(Stored):
     continuation: int = 4
     candidates: CandidatesRecipe = CandidatesRecipe()
     discount: float | None = added_in(2)
+    cameras: list[CameraRecipe] | None = added_in(2)
+    outcome_pictures: int | None = added_in(2)
 
 
 class SamplerRecipe(Stored):

@@ -89,7 +89,15 @@ def worker_settings(job: DatasetJob) -> WorkerSettings:
     simulator = recipe.simulator
     tasks = resolve_tasks(simulator.name, simulator.options, job.spec.tasks)
     options = canonical_options(simulator.name, simulator.options)
-    meant = {"tasks": sorted(tasks), "simulator": simulator.model_copy(update={"options": options})}
+    meant: dict[str, object] = {
+        "tasks": sorted(tasks),
+        "simulator": simulator.model_copy(update={"options": options}),
+    }
+    if recipe.k == 1:
+        # A score that is compared with no other isn't worth the physics.
+        meant["continuation"] = 0
+    if recipe.cameras:
+        meant["cameras"] = sorted(recipe.cameras, key=lambda camera: camera.name)
     return WorkerSettings(
         recipe=recipe.model_copy(update=meant),
         storage=_absolute(job.spec.storage.plain()),
@@ -136,7 +144,8 @@ def _find_damaged(store: Store, manifest: DatasetManifest, reporter: Reporter) -
     for checked, (shard, intact) in enumerate(check_shards(store, manifest.shards), 1):
         reporter.progress("checking", checked, len(manifest.shards))
         if not intact:
-            log.warning("%s is missing or damaged, and will be rebuilt", store.url(shard.key))
+            files = " or ".join(store.url(file.key) for file in shard.files)
+            log.warning("%s is missing or damaged, and will be rebuilt", files)
             damaged.append(shard)
     return damaged
 
@@ -191,7 +200,7 @@ class _Committer:
 
     def record(self, written: list[Written], retries: int) -> None:
         self._reporter.count({"writer_retries": retries})
-        for unit, shard, upload_seconds in written:
+        for unit, shard, upload_seconds, draw_seconds in written:
             self._offers.append(Offer(shard, unit.repairs.key if unit.repairs else None))
             if unit.repairs:
                 self._damaged_scenes -= len(shard.frames)
@@ -208,6 +217,14 @@ class _Committer:
                     "writer_simulator_steps": shard.simulator_steps,
                 }
             )
+            if shard.pictures:
+                self._reporter.count(
+                    {
+                        "writer_pictures": shard.pictures.count,
+                        "writer_picture_bytes": shard.pictures.size,
+                        "writer_draw_seconds": draw_seconds,
+                    }
+                )
         if time.monotonic() >= self._next_commit:
             self.commit()
 

@@ -22,7 +22,7 @@ from cil_runtime.datasets.manifest import (
     version_key,
 )
 from cil_runtime.datasets.reader import parse_current, read_current
-from cil_runtime.datasets.shards import first_scene_in
+from cil_runtime.datasets.shards import first_scene_in, list_files
 from cil_runtime.formats.fingerprints import differences, fingerprint_of
 from cil_runtime.generation.plan import Coverage
 from cil_runtime.storage import Conflict, Deleted, Store, Tagged
@@ -100,12 +100,12 @@ class ManifestWriter:
 
     def finish(self) -> None:
         """Check that every shard can be seen, and delete those that can no longer be committed."""
-        listed = {entry.key: entry.size for entry in self._store.list(SHARDS_FOLDER)}
-        for shard in self.manifest.shards:
-            if listed.pop(shard.key, None) != shard.size:
+        listed = list_files(self._store, self.manifest.shards)
+        for file in (file for shard in self.manifest.shards for file in shard.files):
+            if (entry := listed.pop(file.key, None)) is None or entry.size != file.size:
                 raise CilError(
                     Reason.STORAGE_UNAVAILABLE,
-                    f"{self._store.url(shard.key)} went missing or changed during generation; "
+                    f"{self._store.url(file.key)} went missing or changed during generation; "
                     "running the dataset again rebuilds it",
                 )
         if listed:
@@ -145,7 +145,7 @@ class ManifestWriter:
     def _sweep(self, keys: set[str]) -> None:
         # A later generator may have repaired a shard, or be growing the dataset, by now.
         latest = DatasetManifest.parse(self._store.read(CURRENT_KEY), self._store.url(CURRENT_KEY))
-        for key in keys - {shard.key for shard in latest.shards}:
+        for key in keys - {file.key for shard in latest.shards for file in shard.files}:
             first = first_scene_in(key)
             if first is not None and first < self._scenes_per_task:
                 self._store.delete(key)
@@ -225,7 +225,7 @@ class ManifestWriter:
 def _merge(coverage: Coverage, offer: Offer) -> bool:
     rivals = coverage.overlapping(offer.shard.task, offer.shard.indices)
     if [rival.key for rival in rivals] == [offer.replaces]:
-        if offer.shard.key == offer.replaces:
+        if [file.key for file in offer.shard.files] == [file.key for file in rivals[0].files]:
             return True
         coverage.shards.remove(rivals[0])
     elif rivals:

@@ -20,6 +20,7 @@ class Written(NamedTuple):
     unit: Unit
     shard: Shard
     upload_seconds: float
+    draw_seconds: float = 0.0
 
 
 class Uploaded(NamedTuple):
@@ -77,7 +78,8 @@ class Uploader:
         for future in [each for each in self._under_way if wait or each.done()]:
             unit, encoded, tries = self._under_way.pop(future)
             try:
-                self._written.append(Written(unit, encoded.shard, future.result()))
+                seconds = future.result(), encoded.draw_seconds
+                self._written.append(Written(unit, encoded.shard, *seconds))
             except CilError as error:
                 if not error.reason.retryable or tries == _MOST_TRIES:
                     raise
@@ -87,4 +89,6 @@ class Uploader:
     def _write(self, encoded: EncodedShard) -> float:
         began = time.monotonic()
         self._store.write(encoded.shard.key, encoded.data)
+        if encoded.shard.pictures:
+            self._store.write(encoded.shard.pictures.key, encoded.pictures)
         return time.monotonic() - began

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.api.location import Location
+from cil_runtime.branching.photographer import with_pictures
 from cil_runtime.branching.start import start_player
 from cil_runtime.branching.unchanged import require_unchanged
 from cil_runtime.datasets import Dataset, open_dataset
@@ -67,6 +68,7 @@ class Worker:
         self._store.check_access()
         self._uploader = Uploader(self._store)
         self._player, identity = start_player(settings.recipe, settings.policy, settings.begun)
+        self._recipe, self._draw_seconds = settings.recipe, 0.0
         self._lanes = identity.lanes or 1
         self._with_policy = settings.policy is not None
         self._scenes: list[Scene] = []
@@ -123,6 +125,10 @@ class Worker:
     def _hold(self, unit: Unit, scenes: list[Scene]) -> None:
         for scene in scenes:
             self._upload_if_full(unit)
+            if self._recipe.cameras:
+                began = time.monotonic()
+                scene = with_pictures(scene, self._player.simulator, self._recipe)
+                self._draw_seconds += time.monotonic() - began
             self._scenes.append(scene)
             self._held_bytes += scene_bytes(scene)
             self._played.append((unit.task, scene.index))
@@ -135,7 +141,8 @@ class Worker:
 
     def _upload_held_scenes(self, unit: Unit) -> None:
         encoded = build_shard(self._scenes, with_policy=self._with_policy)
-        self._scenes, self._held_bytes = [], 0
+        encoded = encoded._replace(draw_seconds=self._draw_seconds)
+        self._scenes, self._held_bytes, self._draw_seconds = [], 0, 0.0
         if unit.repairs and unit.repairs.content_digest != encoded.shard.content_digest:
             raise CilError(
                 Reason.NOT_REPRODUCIBLE,

@@ -33,6 +33,9 @@ DATASET_COUNTERS = (
     Family("writer_retries", "Shards started again after a lost worker, and S3 requests repeated."),
     Family("writer_upload_seconds", "Time that workers spent uploading shards."),
     Family("writer_simulator_steps", "Simulator steps played for the scenes written."),
+    Family("writer_pictures", "Pictures drawn and written."),
+    Family("writer_picture_bytes", "Bytes of the files of pictures written."),
+    Family("writer_draw_seconds", "Time that workers spent drawing and compressing pictures."),
 )
 DATASET_GAUGES = (
     Family("writer_committed_scenes", "Scenes in the current manifest."),

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from cil_runtime.simulators.appearance import Appearance
 from cil_runtime.simulators.batch import BatchSimulator, LoopedBatch, Outcomes
 from cil_runtime.simulators.mujoco_base import MujocoOptions, MujocoSimulator
 from cil_runtime.simulators.native import NativeLayout
@@ -39,6 +40,7 @@ __all__ = [
     "Simulator",
     "SimulatorOptions",
     "create_simulator",
+    "mujoco_cameras",
     "parse_options",
     "register_simulator",
     "render_mujoco",
@@ -46,9 +48,16 @@ __all__ = [
 ]
 
 
-def render_mujoco(model: Any, data: Any, size: int, camera: str | int = -1) -> NDArray[np.uint8]:
+def render_mujoco(
+    model: Any, data: Any, size: int, camera: str | int = -1, appearance: Appearance | None = None
+) -> NDArray[np.uint8]:
     """RGB `[size, size, 3]` from a camera of the model, by name or index. -1 is the free camera."""
     # Imported here so that checking a spec doesn't load MuJoCo.
     from cil_runtime.simulators.mujoco_render import painter
 
-    return painter().paint(model, data, size, camera)
+    return painter().paint(model, data, size, camera, appearance)
+
+
+def mujoco_cameras(model: Any) -> list[str]:
+    """The names of a model's cameras."""
+    return [name for index in range(model.ncam) if (name := model.camera(index).name)]

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from pydantic import Field
 
 from cil_runtime.api.errors import CilError, Reason
+from cil_runtime.simulators.appearance import Appearance
 from cil_runtime.simulators.native import NativeLayout
 from cil_runtime.simulators.options import SimulatorOptions, parse_options, without_defaults
 from cil_runtime.simulators.protocol import Outcome
@@ -192,9 +193,18 @@ class MujocoSimulator(ABC):
         return NativeLayout.continuous(parts, *self.model.actuator_ctrlrange.T)
 
     def render(self, size: int) -> NDArray[np.uint8]:
-        from cil_runtime.simulators.mujoco_render import painter
+        return self.render_camera(self.camera, size)
 
-        return painter().paint(self.model, self.data, size, self.camera)
+    def camera_names(self) -> Sequence[str]:
+        from cil_runtime.simulators import mujoco_cameras
+
+        return mujoco_cameras(self.model)
+
+    def render_camera(self, camera: str | int, size: int) -> NDArray[np.uint8]:
+        from cil_runtime.simulators import render_mujoco
+
+        appearance = Appearance(self.options.randomize, self._seed)
+        return render_mujoco(self.model, self.data, size, camera, appearance)
 
     def _model_file(self) -> Path:
         owner = next((kind for kind in type(self).__mro__ if "model_path" in vars(kind)), None)

@@ -4,6 +4,7 @@ import atexit
 import copy
 import os
 import sys
+from contextlib import nullcontext
 from functools import cache
 from typing import Any
 
@@ -12,8 +13,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cil_runtime.api.errors import CilError, Reason
+from cil_runtime.simulators.appearance import Appearance
+from cil_runtime.simulators.mujoco_meshes import thin_meshes
 
 _MAX_GEOMS = 10_000
+# The side of the cubes in which meshes are thinned, in pixels of a view as wide as `stat.extent`.
+_CELL_PIXELS = 2.0
+# Smoothing edges takes more than half of the time, and policies learn without it.
+_LARGEST_UNSMOOTHED = 128
+# All of mj_fwdPosition that shows in a picture.
+_STAGES = (
+    *(mujoco.mj_kinematics, mujoco.mj_comPos, mujoco.mj_camlight),
+    *(mujoco.mj_flex, mujoco.mj_tendon),
+)
 
 
 @cache
@@ -28,45 +40,70 @@ class _Painter:
         self._gl = _open_gl_context()
         atexit.register(self._release)
         self._model: Any = None
-        self._size = 0
-        self._context: Any = None
+        self._contexts: dict[int, Any] = {}
+        self._option = mujoco.MjvOption()
 
-    def paint(self, model: Any, data: Any, size: int, camera: str | int) -> NDArray[np.uint8]:
+    def paint(
+        self, model: Any, data: Any, size: int, camera: str | int, appearance: Appearance | None
+    ) -> NDArray[np.uint8]:
         self._gl.make_current()
-        if model is not self._model or size != self._size:
-            self._load(model, size)
-        # A restored state has stale positions, and refreshing the original could change outcomes.
-        data = copy.copy(data)
-        mujoco.mj_fwdPosition(model, data)
+        if model is not self._model:
+            self._load(model)
         view = mujoco.MjvCamera()
         mujoco.mjv_defaultFreeCamera(model, view)
         if camera != -1:
             view.type = mujoco.mjtCamera.mjCAMERA_FIXED
             view.fixedcamid = model.camera(camera).id
         everything = mujoco.mjtCatBit.mjCAT_ALL
-        mujoco.mjv_updateScene(model, data, mujoco.MjvOption(), None, view, everything, self._scene)
-        frame = mujoco.MjrRect(0, 0, size, size)
+        with appearance.applied_to(model) if appearance else nullcontext():
+            placed = self._placed(model, data)
+            mujoco.mjv_updateScene(model, placed, self._option, None, view, everything, self._scene)
+        if appearance:
+            appearance.move_camera(self._scene, view.fixedcamid if camera != -1 else -1)
+        context, frame = self._context_for(size), mujoco.MjrRect(0, 0, size, size)
         image = np.empty((size, size, 3), np.uint8)
-        mujoco.mjr_render(frame, self._scene, self._context)
-        mujoco.mjr_readPixels(image, None, frame, self._context)
+        mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, context)
+        mujoco.mjr_render(frame, self._scene, context)
+        mujoco.mjr_readPixels(image, None, frame, context)
         return np.ascontiguousarray(image[::-1])
+
+    def _placed(self, model: Any, data: Any) -> Any:
+        """A restored state has stale positions, and refreshing them could alter outcomes."""
+        spare = self._spare
+        for name in ("qpos", "mocap_pos", "mocap_quat"):
+            getattr(spare, name)[:] = getattr(data, name)
+        for stage in _STAGES:
+            stage(model, spare)
+        return spare
 
     def _release(self) -> None:
         """Any later, the GL context's destructor finds its module gone and prints a traceback."""
-        self._context = None
+        self._contexts.clear()
         self._gl = None
 
-    def _load(self, model: Any, size: int) -> None:
-        if self._context is not None:
-            self._context.free()
-        self._context = mujoco.MjrContext(model, mujoco.mjtFontScale.mjFONTSCALE_100)
-        mujoco.mjr_resizeOffscreen(size, size, self._context)
-        mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._context)
+    def _context_for(self, size: int) -> Any:
+        if size not in self._contexts:
+            drawn = copy.copy(self._model)
+            thin_meshes(drawn, _CELL_PIXELS * drawn.stat.extent / size)
+            quality = drawn.vis.quality
+            quality.shadowsize = 0
+            if size <= _LARGEST_UNSMOOTHED:
+                quality.offsamples = 0
+            quality.numslices = min(quality.numslices, max(size // 8, 12))
+            quality.numstacks = min(quality.numstacks, max(size // 16, 6))
+            drawn.vis.global_.offwidth = drawn.vis.global_.offheight = size
+            self._contexts[size] = mujoco.MjrContext(drawn, mujoco.mjtFontScale.mjFONTSCALE_100)
+        return self._contexts[size]
+
+    def _load(self, model: Any) -> None:
+        while self._contexts:
+            self._contexts.popitem()[1].free()
+        self._spare = mujoco.MjData(model)
         self._scene = mujoco.MjvScene(model, _MAX_GEOMS)
         # These two take most of a software renderer's time.
         self._scene.flags[mujoco.mjtRndFlag.mjRND_SHADOW] = False
         self._scene.flags[mujoco.mjtRndFlag.mjRND_REFLECTION] = False
-        self._model, self._size = model, size
+        self._model = model
 
 
 def _open_gl_context() -> Any:

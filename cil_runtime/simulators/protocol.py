@@ -134,7 +134,18 @@ class DeclaresStepTime(Protocol):
 
 @runtime_checkable
 class Renders(Protocol):
-    """Optional: pictures for `cil report`."""
+    """Optional: pictures for `cil report`, and for the camera named `default`."""
 
     def render(self, size: int) -> NDArray[np.uint8]:
         """The current state as RGB `[size, size, 3]`. Later outcomes are unaffected."""
+
+
+@runtime_checkable
+class OffersCameras(Protocol):
+    """Optional: further points of view, for `spec.cameras`."""
+
+    def camera_names(self) -> Sequence[str]:
+        """The cameras of the scene last `reset`."""
+
+    def render_camera(self, camera: str, size: int) -> NDArray[np.uint8]:
+        """Like `render`, from one of those cameras. It must work right after `restore`."""

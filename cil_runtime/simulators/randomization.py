@@ -1,17 +1,20 @@
-"""Domain randomisation for MuJoCo: masses, friction and observation noise, drawn for each scene."""
+"""Domain randomisation for MuJoCo: physics, observation noise and looks, drawn for each scene."""
 
 import copy
 from typing import Annotated, Any
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import AfterValidator, NonNegativeFloat, PositiveFloat
+from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveFloat
 
 from cil_runtime.api.base import Struct
 
 # Each draws from a stream of its own, so that turning one on changes neither the others nor the
 # scene's placement.
 _MASS, _FRICTION, _DEVIATION, _NOISE = range(1, 5)
+
+LOOKS = frozenset({"lighting", "colours", "cameraPosition", "cameraAngle"})
+"""The options that change nothing but pictures."""
 
 _MASS_ARRAYS = ("body_mass", "body_inertia")
 # What MuJoCo's compiler derives from the masses.
@@ -32,7 +35,7 @@ _Deviations = Annotated[tuple[NonNegativeFloat, NonNegativeFloat], AfterValidato
 
 
 class Randomization(Struct):
-    """The option `randomize`. Each field is a range, from which a scene draws uniformly."""
+    """The option `randomize`. A scene draws uniformly from each range, or within each limit."""
 
     mass: _Factors = (1.0, 1.0)
     """A factor on each body's mass and inertia, drawn for each body."""
@@ -40,6 +43,14 @@ class Randomization(Struct):
     """One factor on the friction of all contacts."""
     observation_noise: _Deviations = (0.0, 0.0)
     """The standard deviation of the Gaussian noise on what the policy observes."""
+    lighting: float = Field(default=0, ge=0, le=1)
+    """The most by which each light dims or brightens, as a share. Lights also turn."""
+    colours: float = Field(default=0, ge=0, le=1)
+    """The most by which the red, green and blue of each geom and material change, out of 1."""
+    camera_position: float = Field(default=0, ge=0, le=10)
+    """The most by which each camera moves along each axis, in metres."""
+    camera_angle: float = Field(default=0, ge=0, le=90)
+    """The most by which each camera turns about each axis, in degrees."""
 
     @property
     def changes_model(self) -> bool:
@@ -54,9 +65,9 @@ class Randomization(Struct):
 
         It needs no place in a snapshot, and all candidates of a group meet the same noise.
         """
-        deviation = _stream(seed, _DEVIATION).uniform(*self.observation_noise)
+        deviation = stream(seed, _DEVIATION).uniform(*self.observation_noise)
         microseconds = round(abs(time) * 1e6)
-        return _stream(seed, _NOISE, microseconds).normal(0.0, deviation, size)
+        return stream(seed, _NOISE, microseconds).normal(0.0, deviation, size)
 
 
 class ModelRandomizer:
@@ -81,11 +92,11 @@ class ModelRandomizer:
 
     def apply(self, model: Any, seed: int) -> None:
         scratch, original = self._scratch, self._original
-        factors = _stream(seed, _MASS).uniform(*self._settings.mass, scratch.nbody)
+        factors = stream(seed, _MASS).uniform(*self._settings.mass, scratch.nbody)
         scratch.body_mass[:] = original["body_mass"] * factors
         scratch.body_inertia[:] = original["body_inertia"] * factors[:, None]
         # A contact takes the larger friction of its two geoms, so separate factors would bias it.
-        factor = _stream(seed, _FRICTION).uniform(*self._settings.friction)
+        factor = stream(seed, _FRICTION).uniform(*self._settings.friction)
         scratch.geom_friction[:] = original["geom_friction"] * factor
         scratch.pair_friction[:] = original["pair_friction"] * factor
         self._set_constants(scratch, self._data)
@@ -93,5 +104,6 @@ class ModelRandomizer:
             target[:] = source
 
 
-def _stream(seed: int, *key: int) -> np.random.Generator:
+def stream(seed: int, *key: int) -> np.random.Generator:
+    """A scene's generator for one purpose."""
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=key))

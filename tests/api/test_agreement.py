@@ -123,7 +123,7 @@ def test_scalars_mean_the_same(server):
 
 def test_kubectl_names_the_field_that_it_refuses(server):
     spec = "{tasks: [t], scenesPerTask: 1, storage: {uri: x}, simulator: {name: s}, %s}"
-    for mistake, field in [("k: 1", "spec.k"), ("sead: 1", "spec.sead")]:
+    for mistake, field in [("k: 0", "spec.k"), ("sead: 1", "spec.sead")]:
         text = document("CILDataset", "wrong", spec % mistake)
         result = server.kubectl("apply", "-f-", stdin=text, check=False)
         assert result.returncode == 1

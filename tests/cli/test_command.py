@@ -39,11 +39,11 @@ def test_validated_json_has_the_defaults_and_validates_to_itself():
 
 @pytest.mark.parametrize("command", ["validate", "run"])
 def test_bad_input_exits_with_2_and_no_traceback(command, tmp_path):
-    result = cil(command, "-", stdin=STARTER.replace("k: 8", "k: 1"), cwd=tmp_path)
+    result = cil(command, "-", stdin=STARTER.replace("k: 8", "k: 0"), cwd=tmp_path)
     assert (result.returncode, result.stdout) == (2, "")
     assert result.stderr == (
         "error: standard input: CILDataset/starter: spec.k: "
-        "should be greater than or equal to 2, not 1\n"
+        "should be greater than or equal to 1, not 0\n"
     )
     assert not list(tmp_path.iterdir())
 

@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cil_runtime.api.errors import CilError, Reason
-from cil_runtime.simulators import render_mujoco
+from cil_runtime.simulators import mujoco_cameras, render_mujoco
+from cil_runtime.simulators.appearance import Appearance
 from cil_runtime.simulators.batch import BatchSimulator
 from cil_runtime.simulators.gymnasium.catalogue import (
     MUJOCO_V5,
@@ -150,10 +151,16 @@ class Gymnasium:
     def render(self, size: int) -> NDArray[np.uint8]:
         if not self._episodes.is_mujoco:
             raise CilError(Reason.MISSING_EXTRA, "gymnasium draws only MuJoCo environments")
-        model = self._env.model
         # Elsewhere, the first camera is often on the robot.
-        own = model.ncam and type(self._env).__module__.startswith("gymnasium.")
-        return render_mujoco(model, self._env.data, size, camera=0 if own else -1)
+        own = self._env.model.ncam and type(self._env).__module__.startswith("gymnasium.")
+        return self.render_camera(0 if own else -1, size)
+
+    def camera_names(self) -> Sequence[str]:
+        return mujoco_cameras(self._env.model) if self._episodes.is_mujoco else []
+
+    def render_camera(self, camera: str | int, size: int) -> NDArray[np.uint8]:
+        appearance = Appearance(self._settings.randomize, self._seed)
+        return render_mujoco(self._env.model, self._env.data, size, camera, appearance)
 
     def _check_below_success(self, reward: float) -> None:
         ceiling = (self.success_reward or 0.0) / self._steps

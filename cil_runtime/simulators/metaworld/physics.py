@@ -11,7 +11,6 @@ from metaworld.env_dict import ALL_V3_ENVIRONMENTS
 from metaworld.policies import ENV_POLICY_MAP
 from numpy.typing import NDArray
 
-from cil_runtime.simulators import render_mujoco
 from cil_runtime.simulators.metaworld.features import GOAL, READINGS
 from cil_runtime.simulators.metaworld.shortcuts import with_shortcuts
 from cil_runtime.simulators.randomization import ModelRandomizer, Randomization
@@ -143,9 +142,6 @@ class TaskPhysics:
         values = np.frombuffer(snapshot).copy()
         mujoco.mj_setState(self.model, self.data, values[: self._state_size], _STATE)
         self.readings = values[self._state_size :]
-
-    def render(self, size: int) -> NDArray[np.uint8]:
-        return render_mujoco(self.model, self.data, size)
 
     def _read(self) -> None:
         """What `env.step` observes, without the previous step, which nothing here uses."""

@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from cil_runtime.api.base import Struct
+from cil_runtime.simulators import mujoco_cameras, render_mujoco
+from cil_runtime.simulators.appearance import Appearance
 from cil_runtime.simulators.batch import LoopedBatch
 from cil_runtime.simulators.metaworld.features import (
     GOAL,
@@ -153,7 +155,14 @@ class MetaWorld(Translator):
 
     def render(self, size: int) -> NDArray[np.uint8]:
         """A square picture of the current state. Needs a GL library."""
-        return self.physics.render(size)
+        return self.render_camera(-1, size)
+
+    def camera_names(self) -> Sequence[str]:
+        return mujoco_cameras(self.physics.model)
+
+    def render_camera(self, camera: str | int, size: int) -> NDArray[np.uint8]:
+        appearance = Appearance(self._randomize, self._seed)
+        return render_mujoco(self.physics.model, self.physics.data, size, camera, appearance)
 
     def _observe(self) -> Observation:
         readings = self.physics.readings

@@ -104,9 +104,10 @@ spec:
               k:
                 type: integer
                 maximum: 256
-                minimum: 2
+                minimum: 1
                 default: 8
-                description: Candidate actions tried from each snapshot, the oracle included.
+                description: Candidate actions tried from each snapshot, the oracle included. 1 gives
+                  a labelled trunk with no branches and no continuation.
                 x-kubernetes-validations:
                 - rule: self == oldSelf
                   message: 'can''t be changed: it decides what is stored. Make a new resource instead'
@@ -192,6 +193,40 @@ spec:
                   rewards.'
                 minimum: 0
                 maximum: 1
+                x-kubernetes-validations:
+                - rule: self == oldSelf
+                  message: 'can''t be changed: it decides what is stored. Make a new resource instead'
+              cameras:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    name:
+                      type: string
+                      maxLength: 64
+                      description: One of the simulator's cameras. Every simulator that can draw has `default`.
+                      pattern: ^[^ ](.*[^ ])?$
+                    size:
+                      type: integer
+                      maximum: 1024
+                      minimum: 16
+                      default: 96
+                      description: The pictures' width and height, in pixels.
+                  required:
+                  - name
+                  description: A point of view from which pictures are stored.
+                minItems: 1
+                maxItems: 8
+                description: Store pictures of each frame, and of some of its outcomes, from these cameras.
+                x-kubernetes-validations:
+                - rule: self == oldSelf
+                  message: 'can''t be changed: it decides what is stored. Make a new resource instead'
+              outcomePictures:
+                type: integer
+                maximum: 256
+                minimum: 0
+                description: How many of each group's outcomes are pictured. Unset, up to 3 if an expert
+                  labels them.
                 x-kubernetes-validations:
                 - rule: self == oldSelf
                   message: 'can''t be changed: it decides what is stored. Make a new resource instead'
@@ -556,6 +591,10 @@ spec:
             - storage
             description: What to simulate, and where to store it.
             x-kubernetes-validations:
+            - rule: '!has(self.cameras) || self.cameras.all(a, self.cameras.exists_one(b, a.name == b.name))'
+              message: each of cameras must have another name
+            - rule: '!has(self.outcomePictures) || (has(self.cameras) && self.outcomePictures <= self.k)'
+              message: outcomePictures needs cameras, and must not exceed k
             - rule: has(self.policy) || self.candidates.policy == 0.0
               message: candidates.policy above 0 needs a policy
             - rule: '!has(self.workers.maxReplicas) || !has(self.pod.serviceAccountName) || self.pod.serviceAccountName.matches(''^[a-z].{0,49}$'')'
@@ -563,6 +602,11 @@ spec:
                 at most 50 characters
             - rule: has(self.discount) == has(oldSelf.discount)
               message: 'discount can''t be changed: it decides what is stored. Make a new resource instead'
+            - rule: has(self.cameras) == has(oldSelf.cameras)
+              message: 'cameras can''t be changed: it decides what is stored. Make a new resource instead'
+            - rule: has(self.outcomePictures) == has(oldSelf.outcomePictures)
+              message: 'outcomePictures can''t be changed: it decides what is stored. Make a new resource
+                instead'
             - rule: has(self.policy) == has(oldSelf.policy)
               message: 'policy can''t be changed: it decides what is stored. Make a new resource instead'
           status:
