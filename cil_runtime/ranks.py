@@ -99,6 +99,16 @@ class Ranks:
         return data.decode()
 
 
+def limit_threads() -> None:
+    """One thread, unless the user says otherwise.
+
+    torch would start one for each of the node's cores, whatever a pod's limit, and results would
+    depend on their number.
+    """
+    if "OMP_NUM_THREADS" not in os.environ:
+        torch.set_num_threads(1)
+
+
 @contextmanager
 def join_ranks(*, cuda: bool) -> Iterator[Ranks]:
     """Meet the other processes that torchrun started."""

@@ -176,6 +176,9 @@ class EvaluationSettings(Struct):
     """Simulator steps allowed in an episode. Unset, the simulator's own limit."""
     seed: Seed = 0
     """Decides the held-out scenes. Runs that share it are compared on the same ones."""
+    success_at_end: bool | None = None
+    """Play every episode to its end, and count a success only if it holds there. Unset, the first
+    success ends an episode."""
 
 
 class TrainingSettings(Struct):

@@ -55,7 +55,8 @@ class TrainingSpec(WorkloadSettings, TrainingSettings):
     datasets: list[DatasetReference] = Field(min_length=1, max_length=64)
     """The datasets to learn from, as they stand when the run first starts."""
     init_from: PolicyReference | None = None
-    """An earlier run whose weights this one starts from."""
+    """An earlier run whose weights this one starts from. Leave out `model` to use its
+    network."""
     checkpoints: CheckpointSettings = CheckpointSettings()
     """How often the run is saved."""
     storage: Location

@@ -104,7 +104,7 @@ def _distribution(values: NDArray[np.float64]) -> Facts:
 
 
 def describe_run(run: Run) -> Facts:
-    record = run.record
+    record, log = run.record, run.episode_log()
     return {
         "kind": "CILTrainingRun",
         "uri": run.store.uri,
@@ -118,6 +118,7 @@ def describe_run(run: Run) -> Facts:
         "recipe": record.recipe.to_json(),
         "datasets": [dataset.to_json() for dataset in record.datasets],
         "validations": [validation.to_json() for validation in record.validations],
+        "perEpisode": log and [each.to_json() for each in log.episodes],
     }
 
 
@@ -156,7 +157,7 @@ def print_description(facts: Facts) -> None:
 
 
 def _split(path: str, value: Any, lines: Facts, tables: Facts) -> None:
-    if value is None or value == [] or value == {}:
+    if value is None or value == [] or value == {} or path == "perEpisode":
         return
     if path in _TABLES:
         tables[path] = value

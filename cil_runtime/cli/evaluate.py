@@ -1,17 +1,21 @@
 """`cil evaluate`: a stored policy's closed-loop success on held-out scenes."""
 
+import json
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from cil_runtime.api.location import Location
 from cil_runtime.api.results import Evaluation, Score
+from cil_runtime.cli.extras import require_extra
 from cil_runtime.cli.options import AsJson, EndpointUrl, Region, parse_simulator_options
 from cil_runtime.cli.output import prints_to_stderr
 from cil_runtime.formats.recipes import EvaluationRecipe
 
 if TYPE_CHECKING:
+    from cil_runtime.evaluation.scenes import Episodes
     from cil_runtime.model import Policy
     from cil_runtime.simulators.protocol import Simulator
 
@@ -30,12 +34,22 @@ def evaluate(
     seed: Annotated[
         int | None, typer.Option(min=0, max=2**31 - 1, help="Decides the scenes.")
     ] = None,
+    success_at_end: Annotated[
+        bool | None, typer.Option(help="Count a success only if it holds when the episode ends.")
+    ] = None,
     simulator: Annotated[
         str | None, typer.Option(help="A simulator in place of the policy's.", metavar="NAME")
     ] = None,
     options: Annotated[
         str | None, typer.Option(help="Simulator options in place of its own.", metavar="JSON")
     ] = None,
+    videos: Annotated[
+        Path | None,
+        typer.Option(
+            help="Save MP4 files here, failures first.", metavar="FOLDER", file_okay=False
+        ),
+    ] = None,
+    max_videos: Annotated[int, typer.Option(min=1, help="How many videos to save.")] = 5,
     endpoint_url: EndpointUrl = None,
     region: Region = None,
     as_json: AsJson = False,
@@ -50,6 +64,7 @@ def evaluate(
     with prints_to_stderr():
         policy = load_policy(location)
     given = {"episodes_per_task": episodes_per_task, "max_steps": max_steps, "seed": seed}
+    given["success_at_end"] = success_at_end
     trained = policy.provenance.evaluation
     # A run that skipped its evaluation says nothing about how many episodes to play.
     stored = {name: value for name, value in trained if value}
@@ -59,11 +74,25 @@ def evaluate(
         change["options"] = parse_simulator_options(options)
 
     with prints_to_stderr():
-        result = _play(policy, _simulators(policy, task or policy.tasks, change), settings)
+        simulators = _simulators(policy, task or policy.tasks, change)
+        if videos:
+            require_extra("report")
+            from cil_runtime.visual import video
+
+            video.prepare(simulators, videos)
+        episodes = _play(policy, simulators, settings)
+    results = episodes.results("test", settings.seed)
     if as_json:
-        print(result.model_dump_json(indent=2, exclude_none=True))
+        per_episode = {"perEpisode": [each.to_json() for each in results]}
+        print(json.dumps(episodes.summary().to_json() | per_episode, indent=2))
     else:
-        _print_table(result)
+        _print_table(episodes.summary())
+    if videos:
+        with prints_to_stderr():
+            for path in video.save_videos(
+                policy, simulators, settings, results, videos, max_videos
+            ):
+                print(f"wrote {path}")
 
 
 def _simulators(
@@ -90,7 +119,7 @@ def _simulators(
 
 def _play(
     policy: "Policy", simulators: dict[str, "Simulator"], settings: EvaluationRecipe
-) -> Evaluation:
+) -> "Episodes":
     import torch
     from rich.console import Console
     from rich.progress import Progress
@@ -110,7 +139,7 @@ def _play(
             split="test",
             ranks=Ranks(),
             progress=lambda done, total: bar.update(row, completed=done, total=total),
-        ).summary()
+        )
 
 
 def _print_table(result: Evaluation) -> None:

@@ -15,7 +15,7 @@ _MODULES = {
         "psutil",
         "scipy",
     ),
-    "report": ("matplotlib", "PIL", "jinja2"),
+    "report": ("matplotlib", "PIL", "jinja2", "av"),
     "onnx": ("onnx", "onnxruntime", "onnxscript"),
     "operator": ("kubernetes", "kopf"),
 }

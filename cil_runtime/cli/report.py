@@ -26,7 +26,7 @@ def report(
             min=0,
             max=256,
             metavar="N",
-            help="How many groups to draw, or how many tasks to film. 0 starts no simulator.",
+            help="How many groups to draw, or episodes to film. 0 starts no simulator.",
         ),
     ] = None,
     endpoint_url: EndpointUrl = None,

@@ -1,11 +1,16 @@
-"""One closed-loop episode, step by step, for the report's films."""
+"""One episode of an evaluation again, decision by decision, for a film of it."""
 
-from collections.abc import Callable, Iterator
+import itertools
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
+from cil_runtime.evaluation.together import batch_of, play_policy
+from cil_runtime.formats.episodes import EpisodeResult
+from cil_runtime.formats.recipes import EvaluationRecipe
 from cil_runtime.model import Policy
 from cil_runtime.simulators.protocol import Outcome, Simulator
-from cil_runtime.spaces import Action, Observation
+from cil_runtime.simulators.seeds import scene_seed
+from cil_runtime.spaces import Action, Actions, Observation
 
 Player = Callable[[Observation], Action | None]
 
@@ -16,19 +21,32 @@ class Move(NamedTuple):
     outcome: Outcome
     steps: int
     success: bool | None
-    """Within the step limit. None without a success signal."""
+    """As of the last decision within the step limit. None without a success signal."""
 
 
-def policy_player(policy: Policy, task: str) -> Player:
-    """Plays the most likely action, and remembers one episode."""
-    state = policy.initial_state()
+def failures_first(results: Iterable[EpisodeResult]) -> list[EpisodeResult]:
+    """Failures and then successes, each from the tasks in turn, with the lowest return first."""
+    by_task: dict[str, list[EpisodeResult]] = {}
+    for result in sorted(results, key=lambda each: (bool(each.success), each.total_return)):
+        by_task.setdefault(result.task, []).append(result)
+    weakest_first = sorted(by_task.values(), key=lambda own: sum(bool(e.success) for e in own))
+    in_turn = itertools.chain.from_iterable(itertools.zip_longest(*weakest_first))
+    return sorted(filter(None, in_turn), key=lambda each: bool(each.success))
 
-    def act(observation: Observation) -> Action:
-        nonlocal state
-        action, state = policy.act(task, observation, state)
-        return action
 
-    return act
+def evaluated_actions(
+    policy: Policy, simulator: Simulator, task: str, index: int, rules: EvaluationRecipe
+) -> list[Action]:
+    """What the policy does in a test scene, from the row of the batch that the evaluation used."""
+    taken: list[Actions] = []
+    seed, row = scene_seed("test", rules.seed, task, index), index % batch_of(simulator, policy)[1]
+    play_policy(policy, simulator, task, [seed], rules, first_row=row, note=taken.append)
+    return [actions.one(0) for actions in taken]
+
+
+def replayer(actions: Iterable[Action]) -> Player:
+    remaining = iter(actions)
+    return lambda _: next(remaining, None)
 
 
 def expert_player(simulator: Simulator) -> Player:
@@ -36,13 +54,21 @@ def expert_player(simulator: Simulator) -> Player:
 
 
 def play_episode(
-    simulator: Simulator, task: str, seed: int, player: Player, max_steps: int
+    simulator: Simulator,
+    task: str,
+    seed: int,
+    player: Player,
+    max_steps: int,
+    *,
+    past_success: bool = False,
 ) -> Iterator[Move]:
     """Until success, termination or the step limit. A player without an action plays nothing."""
     observation, steps = simulator.reset(task, seed), 0
+    success = None if simulator.success_reward is None else False
     while steps < max_steps and (action := player(observation)) is not None:
         outcome = simulator.step(action)
         observation, steps = outcome.observation, steps + outcome.steps
-        yield Move(outcome, steps, outcome.success and steps <= max_steps)
-        if outcome.success or outcome.terminated:
+        success = outcome.success if steps <= max_steps else success
+        yield Move(outcome, steps, success)
+        if outcome.terminated or (outcome.success and not past_success):
             return

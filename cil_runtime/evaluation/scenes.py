@@ -4,6 +4,7 @@ import logging
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,7 +13,8 @@ from numpy.typing import NDArray
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.api.results import Evaluation, Score
 from cil_runtime.evaluation.intervals import wilson_interval
-from cil_runtime.evaluation.together import batch_of, expert_success, play_policy
+from cil_runtime.evaluation.together import batch_of, play_expert, play_policy
+from cil_runtime.formats.episodes import EpisodeResult
 from cil_runtime.formats.provenance import PinnedDataset
 from cil_runtime.formats.recipes import EvaluationRecipe
 from cil_runtime.model import Policy
@@ -52,7 +54,29 @@ class Episodes:
     returns: NDArray[np.float64]
     steps: NDArray[np.float64]
     success: NDArray[np.float64]
+    steps_to_success: NDArray[np.float64]
     expert_success: NDArray[np.float64]
+    expert_steps: NDArray[np.float64]
+
+    def results(self, split: Split, seed: int) -> list[EpisodeResult]:
+        """One for each episode, given the split and the seed that its scenes came from."""
+        results = []
+        for at in np.ndindex(self.returns.shape):
+            task, success = self.tasks[at[0]], _flag(self.success[at])
+            expert = _flag(self.expert_success[at])
+            fields = {
+                "task": task,
+                "index": at[1],
+                "seed": scene_seed(split, seed, task, at[1]),
+                "steps": self.steps[at],
+                "return": self.returns[at],
+                "success": success,
+                "stepsToSuccess": self.steps_to_success[at] if success else None,
+                "expertSteps": None if expert is None else self.expert_steps[at],
+                "expertSuccess": expert,
+            }
+            results.append(EpisodeResult.model_validate(fields))
+        return results
 
     def summary(self) -> Evaluation:
         by_task = {task: self._score(slice(n, n + 1)) for n, task in enumerate(self.tasks)}
@@ -65,7 +89,7 @@ class Episodes:
 
     def _score(self, tasks: slice) -> Score:
         success, expert = _known(self.success[tasks]), _known(self.expert_success[tasks])
-        steps = self.steps[tasks][self.success[tasks] == 1]
+        steps = self.steps_to_success[tasks][self.success[tasks] == 1]
         return Score(
             episodes=self.returns[tasks].size,
             mean_return=self.returns[tasks].mean(),
@@ -75,6 +99,10 @@ class Episodes:
             expert_success_rate=expert.mean() if expert.size else None,
             expert_success_interval=wilson_interval(int(expert.sum()), expert.size),
         )
+
+
+def _flag(value: Any) -> bool | None:
+    return None if math.isnan(value) else bool(value)
 
 
 def _known(values: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -94,7 +122,7 @@ def play_episodes(
     for task, simulator in simulators.items():
         policy.check(simulator.schema, simulator.action_spec, [task])
     tasks, each = tuple(simulators), settings.episodes_per_task
-    table = torch.zeros(len(tasks), each, 4, dtype=torch.float64)
+    table = torch.zeros(len(tasks), each, 6, dtype=torch.float64)
     parts = []
     for number, task in enumerate(tasks):
         width = batch_of(simulators[task], policy)[1]
@@ -120,13 +148,13 @@ def play_part(
     settings: EvaluationRecipe,
     split: Split,
 ) -> NDArray[np.float64]:
-    """`[N, 4]`: the policy's return, steps and success, and on test scenes the expert's success."""
+    """`[N, 6]`: the columns of `Episodes`. The expert plays only test scenes."""
     seeds = [scene_seed(split, settings.seed, task, index) for index in indices]
-    limit, expert = settings.max_steps or simulator.max_steps, [math.nan] * len(seeds)
+    expert = [(math.nan, math.nan)] * len(seeds)
     try:
-        played = play_policy(policy, simulator, task, seeds, limit)
+        played = play_policy(policy, simulator, task, seeds, settings)
         if split == "test" and simulator.success_reward is not None:
-            expert = [expert_success(simulator, task, seed, limit) for seed in seeds]
+            expert = [play_expert(simulator, task, seed, settings) for seed in seeds]
     except CilError:
         raise
     except Exception as error:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from cil_runtime.formats.recipes import EvaluationRecipe
 from cil_runtime.model import Policy
 from cil_runtime.simulators.batch import BatchSimulator, LoopedBatch, OffersBatch, checked_step
 from cil_runtime.simulators.contract import stack_observations
@@ -22,6 +23,7 @@ class Played(NamedTuple):
     returns: NDArray[np.float64]
     steps: NDArray[np.float64]
     success: NDArray[np.float64]
+    steps_to_success: NDArray[np.float64]
 
 
 def batch_of(simulator: Simulator, policy: Policy) -> tuple[BatchSimulator | None, int]:
@@ -32,24 +34,37 @@ def batch_of(simulator: Simulator, policy: Policy) -> tuple[BatchSimulator | Non
 
 
 def play_policy(
-    policy: Policy, simulator: Simulator, task: str, seeds: Sequence[int], limit: int
+    policy: Policy,
+    simulator: Simulator,
+    task: str,
+    seeds: Sequence[int],
+    rules: EvaluationRecipe,
+    *,
+    first_row: int = 0,
+    note: Callable[[Actions], None] = lambda actions: None,
 ) -> Played:
-    """At most as many scenes as `batch_of` allows."""
+    """At most as many scenes as `batch_of` allows. `note` is shown each decision's actions."""
     batch, width = batch_of(simulator, policy)
     batch = batch or LoopedBatch(simulator, (task, seeds[0]))
-    state, rows = policy.initial_state(width), np.arange(width) % len(seeds)
+    state, rows = policy.initial_state(width), (np.arange(width) - first_row) % len(seeds)
 
     def act(seen: Observations) -> Actions:
         nonlocal state
         actions, state = policy.act_batch(task, seen[rows], state)
-        return actions[: len(seeds)]
+        actions = actions[first_row : first_row + len(seeds)]
+        note(actions)
+        return actions
 
-    return _play(batch, simulator, task, seeds, act, limit)
+    return _play(batch, simulator, task, seeds, act, rules)
 
 
-def expert_success(simulator: Simulator, task: str, seed: int, limit: int) -> float:
+def play_expert(
+    simulator: Simulator, task: str, seed: int, rules: EvaluationRecipe
+) -> tuple[float, float]:
+    """The expert's success and steps on one scene."""
     batch = LoopedBatch(simulator, (task, seed))
-    return float(_play(batch, simulator, task, [seed], lambda _: batch.expert(), limit).success[0])
+    played = _play(batch, simulator, task, [seed], lambda _: batch.expert(), rules)
+    return played.success[0], played.steps[0]
 
 
 def _play(
@@ -58,27 +73,33 @@ def _play(
     task: str,
     seeds: Sequence[int],
     player: Callable[[Observations], Actions | None],
-    limit: int,
+    rules: EvaluationRecipe,
 ) -> Played:
-    """Each until success, termination or `limit` simulator steps."""
+    """Each until termination, the step limit or, unless it must hold at the end, success."""
+    limit = rules.max_steps or simulator.max_steps
     firsts, states = [], []
     for seed in seeds:
         firsts.append(stack_observations([simulator.reset(task, seed)], simulator.schema))
         states.append(simulator.snapshot())
     batch.load(task, seeds, states)
     seen, going = Observations.join(firsts), np.ones(len(seeds), bool)
-    returns, steps, success = np.zeros((3, len(seeds)))
+    returns, steps, success, since = np.zeros((4, len(seeds)))
     while going.any():
         if (actions := player(seen)) is None:
-            return Played(returns, steps, success * np.nan)
+            return Played(returns, steps, success * np.nan, since)
         outcomes = checked_step(batch, actions, going)
         seen = outcomes.observation
         returns += np.where(going, outcomes.reward, 0)
         steps += going * outcomes.steps
-        success[going & outcomes.success & (steps <= limit)] = 1
-        going = going & ~outcomes.success & ~outcomes.terminated & (steps < limit)
+        counted = going & (steps <= limit)
+        since = np.where(counted & (success == 0), steps, since)
+        success[counted] = outcomes.success[counted]
+        going = going & ~outcomes.terminated & (steps < limit)
+        if not rules.success_at_end:
+            going &= ~outcomes.success
     if simulator.success_reward is None:
-        return Played(returns, steps, success * np.nan)
+        return Played(returns, steps, success * np.nan, since)
     # As in a branch's score. Otherwise a failure would go on to collect more.
-    decisions_left = np.ceil((limit - steps) / min(simulator.action_spec.durations))
-    return Played(returns + success * decisions_left * simulator.success_reward, steps, success)
+    decisions_left = np.ceil((limit - steps).clip(0) / min(simulator.action_spec.durations))
+    returns += success * decisions_left * simulator.success_reward
+    return Played(returns, steps, success, since)

@@ -83,6 +83,7 @@ class EvaluationRecipe(Stored):
     episodes_per_task: int = 50
     max_steps: int | None = None
     seed: int = 0
+    success_at_end: bool = added_in(2, False)
 
 
 class TrainingRecipe(Stored):

@@ -22,7 +22,11 @@ def save_policy(policy: Policy, run_store: Store) -> None:
 
 def load_policy(location: Location | str) -> Policy:
     """Load from a run's prefix, or from its `policy/` folder wherever that has been copied."""
-    manifest, store = _find(open_store(location))
+    return read_policy(open_store(location))
+
+
+def read_policy(root: Store) -> Policy:
+    manifest, store = _find(root)
     with store.open_checked(_WEIGHTS, manifest.weights_checksum) as path:
         policy = Policy(manifest.config, weights_file.read_tensors(path), manifest.provenance)
     # The stored digest stays the policy's identity, whichever safetensors release wrote it.

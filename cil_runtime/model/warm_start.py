@@ -21,7 +21,7 @@ def warm_start(config: ModelConfig, earlier: Policy) -> tuple[ModelConfig, Netwo
         raise CilError(
             Reason.INVALID_SETTINGS,
             f"spec.model must match the policy that the run starts from, which has "
-            f"{before.settings.to_json()}",
+            f"{before.settings.to_json()}; leave spec.model out to use that",
         )
     weights, normalisation = _renormalised(earlier, config.normalisation)
     config = config.model_copy(update={"normalisation": normalisation})

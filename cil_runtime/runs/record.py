@@ -9,6 +9,7 @@ from pydantic import Field
 from cil_runtime.api.base import Struct
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.api.location import Location
+from cil_runtime.formats import episodes
 from cil_runtime.formats.documents import Document, parse_document
 from cil_runtime.formats.fingerprints import fingerprint_of
 from cil_runtime.formats.provenance import PinnedDataset, Provenance
@@ -133,8 +134,29 @@ class Run:
         """The `(step, value)` points of each TensorBoard tag."""
         return read_curves(self.store)
 
+    def episode_log(self) -> episodes.EpisodeLog | None:
+        """The evaluation's episodes. None without an evaluation, or for a run of release 0.1."""
+        evaluation = self.record.result.evaluation
+        stored = self.store.read_tagged(episodes.EPISODES_KEY) if evaluation else None
+        if evaluation is None or stored is None:
+            return None
+        url = self.store.url(episodes.EPISODES_KEY)
+        log = parse_document(episodes.EpisodeLog, stored.data, url, newest=episodes.FORMAT_VERSION)
+        scenes = [(task, n) for task, s in evaluation.tasks.items() for n in range(s.episodes)]
+        returns = [each.total_return for each in log.episodes]
+        successes = sum(each.success is True for each in log.episodes)
+        if (
+            [(each.task, each.index) for each in log.episodes] != scenes
+            or successes != round((evaluation.success_rate or 0) * len(scenes))
+            or abs(math.fsum(returns) - evaluation.mean_return * len(scenes))
+            > 1e-9 * math.fsum(map(abs, returns))
+        ):
+            message = f"{url} is damaged: it doesn't add up to the evaluation in {RECORD_KEY}"
+            raise CilError(Reason.DAMAGED_DATA, f"{message}; the run works without it")
+        return log
+
     def damage(self) -> list[str]:
-        """One message for each checkpoint or event file that is missing or altered."""
+        """One message for each checkpoint, event file or list of episodes that is damaged."""
         problems = []
         for checkpoint in self.record.checkpoints:
             try:
@@ -142,10 +164,11 @@ class Run:
                     pass
             except CilError as error:
                 problems.append(_damage_of(error))
-        try:
-            self.curves()
-        except CilError as error:
-            problems.append(_damage_of(error))
+        for read in (self.curves, self.episode_log):
+            try:
+                read()
+            except CilError as error:
+                problems.append(_damage_of(error))
         return problems
 
 

@@ -2,10 +2,12 @@
 
 import logging
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from cil_runtime.api.errors import CilError, Reason
+from cil_runtime.formats.episodes import EPISODES_KEY, EpisodeLog
 from cil_runtime.formats.results import StoredResult
 from cil_runtime.model.store import FOLDER as POLICY_FOLDER
 from cil_runtime.runs.checkpoint import Checkpoint, Header, read_header
@@ -74,7 +76,11 @@ class RunWriter:
         self._write_point(validation.step, values, "validation")
         return self._switch(record, validations=(*record.validations, validation))
 
-    def finish(self, record: RunRecord, result: StoredResult, owner: str | None) -> RunRecord:
+    def finish(
+        self, record: RunRecord, result: StoredResult, played: EpisodeLog | None, owner: str | None
+    ) -> RunRecord:
+        if played:
+            self._store.write(EPISODES_KEY, played.model_dump_json(exclude_none=True).encode())
         if evaluation := result.evaluation:
             values = {
                 "evaluation/success_rate": evaluation.success_rate,
@@ -103,6 +109,28 @@ class RunWriter:
         """Make sure that the chosen checkpoint is a whole one."""
         whole, _ = self._drop_damaged(record, lambda left: left.chosen_checkpoint)
         return record if whole.checkpoints == record.checkpoints else self._switch(whole)
+
+    @contextmanager
+    def noticing_deletion(self, *, clear: bool) -> Iterator[None]:
+        """If the work fails because the run was deleted, say so.
+
+        `clear` removes what this attempt has written since, which the next would take for damage.
+        """
+        try:
+            yield
+        except CilError as error:
+            deleted = False
+            with suppress(CilError):
+                deleted = self._store.read_tagged(RECORD_KEY) is None
+            if not deleted:
+                raise
+            for folder in _LATER_FOLDERS if clear else ():
+                for entry in list(self._store.list(folder)):
+                    self._store.delete(entry.key)
+            raise CilError(
+                Reason.STORAGE_UNAVAILABLE,
+                f"{self._store.uri} was deleted during training; the next attempt starts again",
+            ) from error
 
     def _drop_damaged(
         self, record: RunRecord, pick: Callable[[RunRecord], StoredCheckpoint]

@@ -16,16 +16,11 @@ log = logging.getLogger(__name__)
 
 def run_rank(job: TrainingJob, reporter: Reporter) -> TrainingResult:
     # Imported once the report has begun, so that a broken installation is reported too.
-    import torch
-
     from cil_runtime.loops.stored import record_round
-    from cil_runtime.ranks import join_ranks
+    from cil_runtime.ranks import join_ranks, limit_threads
     from cil_runtime.training.trainer import train
 
-    # torch would start a thread for each of the node's cores, whatever the pod's limit, and the
-    # weights would depend on their number.
-    if "OMP_NUM_THREADS" not in os.environ:
-        torch.set_num_threads(1)
+    limit_threads()
     with join_ranks(cuda=_use_cuda(job)) as ranks:
         stop = Event()
         for ending in (signal.SIGTERM, signal.SIGINT):

@@ -15,7 +15,7 @@ from cil_runtime.feed.corpus import Corpus
 from cil_runtime.feed.normalisation import fit_normalisation
 from cil_runtime.formats.fingerprints import differences
 from cil_runtime.formats.provenance import PinnedDataset
-from cil_runtime.formats.recipes import TrainingRecipe
+from cil_runtime.formats.recipes import ModelRecipe, TrainingRecipe
 from cil_runtime.formats.results import StoredResult
 from cil_runtime.messages.job import TrainingJob
 from cil_runtime.model import ModelConfig, build_network, load_policy, warm_start
@@ -43,6 +43,8 @@ def create_run(job: TrainingJob, store: Store, writer: RunWriter, reporter: Repo
         )
     datasets = open_pinned(job.datasets, pins=())
     earlier = load_policy(job.init_from) if job.init_from else None
+    if earlier:
+        spec = _with_model_of(spec, earlier.config.settings)
     corpus = Corpus(datasets, spec.validation.fraction)
     config = ModelConfig(
         settings=spec.model,
@@ -75,18 +77,22 @@ def require_same_run(job: TrainingJob, store: Store, record: RunRecord) -> None:
     # as trained on the grown dataset, unless this is only a retry of the attempt that finished it.
     retried = job.owner is not None and job.owner == record.finished_by
     pins = record.datasets if not record.finished or retried else ()
+    recipe = TrainingRecipe.of(job.spec)
     wanted = RunIdentity(
-        **dict(TrainingRecipe.of(job.spec)),
+        **dict(_with_model_of(recipe, record.recipe.model) if record.init_from else recipe),
         datasets=tuple(each.manifest.content_digest for each in open_pinned(job.datasets, pins)),
         init_from=_initial_digest(job, record),
     )
     if changes := differences(record.identity, wanted):
         grown = " (a dataset's digest also changes when it grows)"
+        longer = ". To train it for longer, name it in spec.initFrom of a new run"
+        resized = (wanted.epochs, wanted.steps) != (record.recipe.epochs, record.recipe.steps)
         raise CilError(
             Reason.FINGERPRINT_MISMATCH,
             f"{store.uri} holds another run: {'; '.join(changes)}"
             f"{grown if record.identity.datasets != wanted.datasets else ''}. "
-            "Choose another spec.storage.uri, or restore the settings",
+            "Choose another spec.storage.uri, or restore the settings"
+            f"{longer if record.finished and resized else ''}",
         )
     if not record.finished and record.cil_version != __version__:
         log.warning(
@@ -94,6 +100,11 @@ def require_same_run(job: TrainingJob, store: Store, record: RunRecord) -> None:
             record.cil_version,
             __version__,
         )
+
+
+def _with_model_of(recipe: TrainingRecipe, earlier: ModelRecipe) -> TrainingRecipe:
+    """An API server fills in defaults, so the default model is the one that wasn't given."""
+    return recipe.model_copy(update={"model": earlier}) if recipe.model == ModelRecipe() else recipe
 
 
 def _initial_digest(job: TrainingJob, record: RunRecord) -> str | None:

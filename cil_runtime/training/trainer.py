@@ -10,10 +10,12 @@ from threading import Event
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.api.results import Score, TrainingResult
 from cil_runtime.evaluation.scenes import play_episodes, start_simulators
+from cil_runtime.evaluation.unchanged import playing_platform
 from cil_runtime.feed.cache import SceneCache
 from cil_runtime.feed.corpus import Corpus
 from cil_runtime.feed.prefetch import prefetched
 from cil_runtime.feed.windows import Feed, Needs
+from cil_runtime.formats.episodes import EpisodeLog
 from cil_runtime.formats.results import StoredResult
 from cil_runtime.messages.job import TrainingJob
 from cil_runtime.model import Policy, save_policy
@@ -21,10 +23,11 @@ from cil_runtime.model.store import FOLDER as POLICY_FOLDER
 from cil_runtime.ranks import Ranks
 from cil_runtime.reporting.reporter import Reporter
 from cil_runtime.runs.checkpoint import Checkpoint
-from cil_runtime.runs.record import RunRecord
+from cil_runtime.runs.record import Run, RunRecord
 from cil_runtime.runs.writer import RunWriter
 from cil_runtime.storage import Store, open_store
-from cil_runtime.training.export import chosen_policy, ensure_exported
+from cil_runtime.training.export import chosen_policy
+from cil_runtime.training.finished import confirm_result
 from cil_runtime.training.learner import Learner
 from cil_runtime.training.meter import Meter, tally
 from cil_runtime.training.start import create_run, open_pinned, require_same_run
@@ -48,15 +51,16 @@ def train(job: TrainingJob, reporter: Reporter, ranks: Ranks, stop: Event) -> Tr
         require_same_run(job, store, record)
         if not record.finished:
             return writer.recover(record)
-        ensure_exported(store, record)
+        confirm_result(Run(store, record), partial(reporter.progress, "checking"))
         return record
 
     record = _lead(ranks, open_or_create)
     reporter.gauge({"training_committed_steps": record.checkpoints[-1].step})
     if not record.finished:
-        with ranks.together():
-            attempt = _Attempt(job, store, writer, record, reporter, ranks, stop)
-        record = attempt.run()
+        with writer.noticing_deletion(clear=ranks.rank == 0):
+            with ranks.together():
+                attempt = _Attempt(job, store, writer, record, reporter, ranks, stop)
+            record = attempt.run()
     if evaluation := record.result.evaluation:
         rates = {
             "training_success_ratio": evaluation.success_rate,
@@ -196,17 +200,21 @@ class _Attempt:
             "exported_step": record.chosen_step,
             "weights_digest": policy.weights_digest,
         }
+        played = None
         if settings.episodes_per_task:
-            found["evaluation"] = play_episodes(
+            episodes = play_episodes(
                 policy,
                 self._simulators,
                 settings,
                 split="test",
                 ranks=self._ranks,
                 progress=partial(self._progress, "evaluating"),
-            ).summary()
+            )
+            found["evaluation"] = episodes.summary()
+            results = tuple(episodes.results("test", settings.seed))
+            played = EpisodeLog(played_on=playing_platform(), episodes=results)
         result = StoredResult.of(self._result().model_copy(update=found))
-        self._commit(lambda: self._writer.finish(record, result, self._owner))
+        self._commit(lambda: self._writer.finish(record, result, played, self._owner))
         self._reporter.progress("finished", record.total_steps, record.total_steps)
         return self._record
 

@@ -10,11 +10,12 @@ from cil_runtime.branching.scoring import play_branch
 from cil_runtime.datasets import Dataset, DatasetIdentity, Scene
 from cil_runtime.spaces import Action, ActionSpec
 from cil_runtime.visual.camera import PICTURE_SIZE, Camera
-from cil_runtime.visual.page import encode_picture
+from cil_runtime.visual.framing import frame_the_action
+from cil_runtime.visual.page import Pixels, encode_picture
 from cil_runtime.visual.sample import TYPE_NAMES, Sample, shards_by_task
 
 
-class Outcome(NamedTuple):
+class PicturedBranch(NamedTuple):
     """One candidate. `ending` is absent when its continuation can't be played, or there is none."""
 
     rank: int
@@ -35,7 +36,7 @@ class Group(NamedTuple):
     scene: int
     frame: int
     picture: str
-    outcomes: list[Outcome]
+    outcomes: list[PicturedBranch]
 
 
 def picture_groups(dataset: Dataset, sample: Sample, count: int, camera: Camera) -> list[Group]:
@@ -74,30 +75,34 @@ def _picture_group(camera: Camera, identity: DatasetIdentity, scene: Scene, fram
     continuation = 0 if identity.policy_digest else identity.recipe.continuation
     ranks, regrets = branches.rank[frame], branches.regret[frame]
 
-    def picture(action: Action | None, decisions_more: int) -> str:
+    def picture(action: Action | None, decisions_more: int) -> Pixels:
         camera.restore(state)
         if action:
             play_branch(camera, action, decisions_more, None)
-        return encode_picture(camera.render(PICTURE_SIZE))
+        return camera.render(PICTURE_SIZE).copy()
 
-    def outcome(row: int) -> Outcome:
-        stored, at = scene.action, (frame, row)
-        action = Action(int(stored.kind[at]), int(stored.duration[at]), stored.coordinates[at])
-        return Outcome(
+    camera.reset(scene.task, scene.seed)
+    actions = [scene.action[frame].one(row) for row in range(len(ranks))]
+    snapshot, after = picture(None, 0), [picture(action, 0) for action in actions]
+    endings = [picture(action, continuation) for action in actions if continuation]
+    crop = frame_the_action([snapshot, *after, *endings])
+
+    def outcome(row: int) -> PicturedBranch:
+        at = (frame, row)
+        return PicturedBranch(
             rank=int(ranks[row]),
             type=TYPE_NAMES[scene.candidate_type[at]],
             is_oracle=bool(scene.is_oracle[at]),
             score=float(branches.score[at]),
             regret=float(regrets[row]),
             success=branches.success is not None and bool(branches.success[at]),
-            action=_describe(action, identity.action_spec),
-            picture=picture(action, 0),
-            ending=picture(action, continuation) if continuation else None,
+            action=_describe(actions[row], identity.action_spec),
+            picture=encode_picture(after[row][crop]),
+            ending=encode_picture(endings[row][crop]) if continuation else None,
         )
 
-    camera.reset(scene.task, scene.seed)
     outcomes = [outcome(row) for row in np.argsort(ranks, kind="stable")]
-    return Group(scene.task, scene.index, frame, picture(None, 0), outcomes)
+    return Group(scene.task, scene.index, frame, encode_picture(snapshot[crop]), outcomes)
 
 
 def _describe(action: Action, spec: ActionSpec) -> str:

@@ -6,7 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cil_runtime.evaluation.episode import Move, expert_player, play_episode, policy_player
+from cil_runtime.evaluation.episode import (
+    Move,
+    evaluated_actions,
+    expert_player,
+    play_episode,
+    replayer,
+)
 from cil_runtime.formats.recipes import EvaluationRecipe
 from cil_runtime.model import Policy
 from cil_runtime.simulators.seeds import scene_seed
@@ -33,19 +39,23 @@ class Rollout(NamedTuple):
     """The episodes of one scene, from left to right in the animation."""
 
     task: str
+    scene: int
     episodes: list[Episode]
     animation: str
 
 
-def film_rollout(policy: Policy, task: str, settings: EvaluationRecipe, camera: Camera) -> Rollout:
-    """Films the evaluation's first scene of `task`, whether or not it goes well."""
+def film_rollout(
+    policy: Policy, task: str, settings: EvaluationRecipe, camera: Camera, index: int = 0
+) -> Rollout:
+    """Films the evaluation's scene of `task` that has this index."""
     policy.check(camera.schema, camera.action_spec, [task])
-    seed = scene_seed("test", settings.seed, task, 0)
+    seed = scene_seed("test", settings.seed, task, index)
     limit = settings.max_steps or camera.max_steps
+    actions = evaluated_actions(policy, camera, task, index, settings)
 
     def play(name: str) -> Iterator[Move]:
-        player = policy_player(policy, task) if name == "Policy" else expert_player(camera)
-        return play_episode(camera, task, seed, player, limit)
+        player = replayer(actions) if name == "Policy" else expert_player(camera)
+        return play_episode(camera, task, seed, player, limit, past_success=settings.success_at_end)
 
     camera.reset(task, seed)
     opening = camera.render(PICTURE_SIZE)
@@ -54,7 +64,7 @@ def film_rollout(policy: Policy, task: str, settings: EvaluationRecipe, camera: 
     episodes = [_summarise(player, play(player)) for player in players]
     stride = math.ceil(max(episode.decisions for episode in episodes) / (MAX_FRAMES - 1))
     films = [[opening, *_film(camera, play(e.player), e.decisions, stride)] for e in episodes]
-    return Rollout(task, episodes, _side_by_side(films))
+    return Rollout(task, index, episodes, _side_by_side(films))
 
 
 def _summarise(player: str, decisions: Iterator[Move]) -> Episode:

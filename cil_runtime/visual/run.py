@@ -4,13 +4,12 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-import numpy as np
 import yaml
 
 from cil_runtime.api.location import Location
-from cil_runtime.formats.recipes import EvaluationRecipe
+from cil_runtime.evaluation.episode import failures_first
 from cil_runtime.model import Policy, load_policy
-from cil_runtime.runs.record import RunRecord, open_run
+from cil_runtime.runs.record import Run, open_run
 from cil_runtime.visual.camera import Camera, Pictures, take_pictures
 from cil_runtime.visual.curves import plot_curves
 from cil_runtime.visual.page import render_page
@@ -20,7 +19,7 @@ _ROLLOUTS = 2
 
 
 def run_page(location: Location, pictures: int | None = None) -> str:
-    """The HTML of the report, with rollouts of up to `pictures` tasks."""
+    """The HTML of the report, with films of up to `pictures` episodes."""
     return render_page("run.html", **run_values(location, pictures))
 
 
@@ -28,10 +27,10 @@ def run_values(location: Location, pictures: int | None) -> dict[str, Any]:
     """What `run.html` shows."""
     run = open_run(location)
     record = run.record
-    tasks = _choose_tasks(record, _ROLLOUTS if pictures is None else pictures)
+    scenes = _choose_scenes(run, _ROLLOUTS if pictures is None else pictures)
     rollouts: Pictures[Rollout] = Pictures()
-    if record.finished and tasks:
-        rollouts = _film_tasks(record, load_policy(location), tasks)
+    if record.finished and scenes:
+        rollouts = _film_scenes(load_policy(location), scenes)
     return {
         "uri": run.store.uri,
         "record": record,
@@ -43,21 +42,26 @@ def run_values(location: Location, pictures: int | None) -> dict[str, Any]:
     }
 
 
-def _choose_tasks(record: RunRecord, count: int) -> list[str]:
-    """Tasks spread evenly from the worst to the best, so that the pictures don't flatter."""
-    tasks = list(dict.fromkeys(task for dataset in record.datasets for task in dataset.tasks))
-    if evaluation := record.result.evaluation:
+def _choose_scenes(run: Run, count: int) -> list[tuple[str, int]]:
+    """Tasks and scene indices: the failures, and then one success of each task."""
+    if log := run.episode_log():
+        ordered = failures_first(log.episodes)
+        failures = [(each.task, each.index) for each in ordered if not each.success]
+        successes = {each.task: each.index for each in reversed(ordered) if each.success}
+        in_order = dict.fromkeys(each.task for each in ordered if each.success)
+        return [*failures, *((task, successes[task]) for task in in_order)][:count]
+    tasks = list(dict.fromkeys(task for dataset in run.record.datasets for task in dataset.tasks))
+    if evaluation := run.record.result.evaluation:
         scores = evaluation.tasks
         tasks = sorted(scores, key=lambda t: (scores[t].success_rate or 0, scores[t].mean_return))
-    places = np.linspace(0, len(tasks) - 1, min(count, len(tasks)))
-    return [tasks[round(place)] for place in places]
+    return [(task, 0) for task in tasks[:count]]
 
 
-def _film_tasks(record: RunRecord, policy: Policy, tasks: Sequence[str]) -> Pictures[Rollout]:
+def _film_scenes(policy: Policy, scenes: Sequence[tuple[str, int]]) -> Pictures[Rollout]:
     rollouts: list[Rollout] = []
-    for task in tasks:
-        source = record.provenance.dataset_of(task)
-        film = partial(_film, policy, task, record.recipe.evaluation)
+    for task, index in scenes:
+        source = policy.provenance.dataset_of(task)
+        film = partial(_film, policy, task, index)
         pictures = take_pictures(source.simulator, source.tasks, film)
         rollouts += pictures.taken
         if pictures.problem:
@@ -65,5 +69,5 @@ def _film_tasks(record: RunRecord, policy: Policy, tasks: Sequence[str]) -> Pict
     return Pictures(rollouts)
 
 
-def _film(policy: Policy, task: str, settings: EvaluationRecipe, camera: Camera) -> list[Rollout]:
-    return [film_rollout(policy, task, settings, camera)]
+def _film(policy: Policy, task: str, index: int, camera: Camera) -> list[Rollout]:
+    return [film_rollout(policy, task, policy.provenance.evaluation, camera, index)]

@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 import pytest
@@ -153,6 +154,13 @@ def test_a_stored_loop_is_never_mixed_with_another(undisturbed, tmp_path, change
     result = cil("run", "loop.yaml", cwd=tmp_path)
     assert result.returncode == 2
     assert problem in result.stderr
+
+
+def test_a_finished_loop_exports_its_lost_policy_again(undisturbed, tmp_path):
+    folder, status = undisturbed
+    shutil.copytree(folder, tmp_path, dirs_exist_ok=True)
+    shutil.rmtree(tmp_path / Path(status["policyUri"]).relative_to(folder))
+    assert load_policy(run(tmp_path)["policyUri"]).weights_digest == status["weightsDigest"]
 
 
 def test_inspect_and_report_show_every_round(undisturbed, tmp_path):

@@ -54,6 +54,8 @@ def test_a_summary_overall_and_by_task():
         returns=np.array([[1.0, 3.0], [5.0, 7.0]]),
         steps=np.array([[10.0, 20.0], [80.0, 80.0]]),
         success=np.array([[1.0, 1.0], [0.0, 0.0]]),
+        steps_to_success=np.array([[10.0, 20.0], [0.0, 0.0]]),
+        expert_steps=np.zeros((2, 2)),
         expert_success=np.array([[1.0, 0.0], [math.nan, math.nan]]),
     ).summary()
     assert (summary.episodes, summary.mean_return, summary.success_rate) == (4, 4, 0.5)
@@ -154,7 +156,9 @@ def test_a_failing_simulator_stops_all_ranks_and_names_the_scene(tmp_path):
 @pytest.mark.slow
 def test_ranks_together_find_what_one_process_finds(uneven, tmp_path):
     report = train_on_ranks(training_job(tmp_path, uneven, evaluation=EVALUATION), 3)
-    assert json.loads(evaluate(tmp_path, "--json")) == report.training.evaluation.to_json()
+    stored = [each.to_json() for each in open_run(tmp_path).episode_log().episodes]
+    expected = report.training.evaluation.to_json() | {"perEpisode": stored}
+    assert json.loads(evaluate(tmp_path, "--json")) == expected
 
 
 def test_a_copied_policy_is_evaluated_without_its_run(run, tmp_path):

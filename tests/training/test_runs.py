@@ -379,3 +379,37 @@ def test_without_the_gpu_that_it_asks_for_a_pod_fails_and_a_local_run_goes_on(un
     with pytest.raises(CilError, match="use a runtime image built for CUDA"):
         run_rank(in_a_pod, Reporter())
     assert train_on_ranks(job, 1).finished
+
+
+def test_a_run_is_trained_for_longer_without_its_model(uneven, finished, tmp_path):
+    with pytest.raises(CilError, match=r"for longer, name it in spec\.initFrom"):
+        train_here(training_job(finished, uneven, epochs=3))
+    job = training_job(tmp_path, uneven, init_from=finished, model={})
+    with pytest.raises(CilError, match="stopped"):
+        train_here(job, stop_at=("training", 1))
+    digest = train_here(job).training.weights_digest
+    assert open_run(tmp_path).record.recipe.model.hidden == 8
+    spelt_out = training_job(tmp_path, uneven, init_from=finished)
+    assert train_here(spelt_out).training.weights_digest == digest
+
+
+@pytest.mark.parametrize("stage", ["training", "validating", "evaluating"])
+def test_a_run_that_is_deleted_meanwhile_says_so_and_starts_again(
+    uneven, finished, tmp_path, monkeypatch, stage
+):
+    job = training_job(
+        tmp_path / "run", uneven, evaluation={"episodes_per_task": 1, "max_steps": 4}
+    )
+
+    def delete(reporter, now, done, total):
+        if now == stage:
+            shutil.rmtree(tmp_path / "run", ignore_errors=True)
+
+    with monkeypatch.context() as patch:
+        patch.setattr("cil_runtime.reporting.reporter.Reporter.progress", delete)
+        with pytest.raises(CilError, match="was deleted during training") as raised:
+            train_here(job)
+    assert raised.value.reason.retryable
+    assert (
+        train_here(job).training.weights_digest == open_run(finished).record.result.weights_digest
+    )

@@ -15,6 +15,7 @@ from cil_runtime.spaces import Action
 from cil_runtime.visual import sample as sampling
 from cil_runtime.visual.camera import PICTURE_SIZE
 from cil_runtime.visual.dataset import dataset_page
+from cil_runtime.visual.framing import frame_the_action
 from cil_runtime.visual.groups import picture_groups
 from tests.harness.datasets import Generator, dataset_job, make_dataset
 from tests.harness.pages import HOSTILE, Page, differing_pixels, frames_of
@@ -50,6 +51,7 @@ def test_a_task_name_full_of_markup_stays_text(page):
 def test_it_has_the_plots_and_both_pictures_of_every_outcome(page):
     assert len(page.plots) == 4
     assert len(page.pictures) == 2 * K * 2
+    assert page.text.index("Distributions") < page.text.index("Sample groups")
     assert "No pictures" not in page.text
     assert "a sample of" not in page.text
 
@@ -67,7 +69,9 @@ def test_the_tables_agree_with_the_stored_records(dataset, page, column, value, 
     assert float(row[-1].rstrip("%")) == pytest.approx(100 * success, abs=0.051)
 
 
-def test_each_picture_shows_its_own_candidates_outcome_best_first(dataset):
+def test_each_picture_shows_its_own_candidates_outcome_best_first(dataset, monkeypatch):
+    crop = np.s_[10:390, 20:400]
+    monkeypatch.setattr("cil_runtime.visual.groups.frame_the_action", lambda pictures: crop)
     toy = create_simulator("toy", OPTIONS)
     groups = picture_groups(dataset, sampling.read_sample(dataset), 2, toy)
     assert {group.task for group in groups} == {"sort-objects", HOSTILE}
@@ -78,14 +82,22 @@ def test_each_picture_shows_its_own_candidates_outcome_best_first(dataset):
     assert [outcome.score for outcome in group.outcomes] == sorted(scores, reverse=True)
     toy.reset(scene.task, scene.seed)
     toy.restore(scene.states[group.frame])
-    assert differing_pixels(frames_of(group.picture)[0], toy.render(PICTURE_SIZE)) == 0
+    assert differing_pixels(frames_of(group.picture)[0], toy.render(PICTURE_SIZE)[crop]) == 0
     for outcome, row in zip(group.outcomes, np.argsort(-scores, kind="stable"), strict=True):
         at = (group.frame, row)
         toy.restore(scene.states[group.frame])
         toy.step(Action(actions.kind[at], actions.duration[at], actions.coordinates[at]))
-        assert differing_pixels(frames_of(outcome.picture)[0], toy.render(PICTURE_SIZE)) == 0
+        assert differing_pixels(frames_of(outcome.picture)[0], toy.render(PICTURE_SIZE)[crop]) == 0
     best, worst = (frames_of(group.outcomes[end].picture)[0] for end in (0, -1))
     assert differing_pixels(best, worst) > 50
+
+
+def test_pictures_are_cropped_to_what_moves():
+    still, moved = np.zeros((2, 400, 400, 3), np.uint8)
+    assert moved[frame_the_action([still, moved])].shape == moved.shape
+    moved[370:400, 50:90] = 255
+    cropped = moved[frame_the_action([still, moved])]
+    assert (cropped.shape, cropped.sum()) == ((180, 180, 3), moved.sum())
 
 
 @pytest.mark.parametrize(("limit", "value"), [("RECORDS", 16), ("BYTES", 1), ("SHARDS", 2)])

@@ -13,7 +13,7 @@ from cil_runtime.simulators.registry import create_simulator
 from cil_runtime.visual import rollout as filming
 from cil_runtime.visual.camera import PICTURE_SIZE
 from cil_runtime.visual.curves import plot_curves
-from cil_runtime.visual.run import run_page
+from cil_runtime.visual.run import run_page, run_values
 from tests.harness.datasets import make_dataset
 from tests.harness.pages import HOSTILE, Page, differing_pixels, frames_of
 from tests.harness.training import train_here, training_job
@@ -47,7 +47,7 @@ def page(run):
 def test_a_task_name_full_of_markup_stays_text(page):
     assert page.is_inert()
     assert HOSTILE in page.rows
-    assert f"{HOSTILE} Policy" in page.text
+    assert f"{HOSTILE} scene" in page.text
 
 
 def test_each_task_has_both_rates_and_their_intervals(run, page):
@@ -70,20 +70,29 @@ def test_it_has_curves_and_moving_pictures(page):
         assert differing_pixels(first, last) > 50
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_a_rollout_is_the_evaluations_first_episode(run, monkeypatch, seed):
+@pytest.mark.parametrize("index", range(3))
+def test_a_rollout_is_the_evaluations_own_episode(run, monkeypatch, index):
     monkeypatch.setattr(filming, "MAX_FRAMES", 4)
     policy, toy = load_policy(run), create_simulator("toy", OPTIONS)
-    settings = EvaluationRecipe(episodes_per_task=1, max_steps=21, seed=seed)
+    settings = EvaluationRecipe(episodes_per_task=3, max_steps=21, success_at_end=index == 2)
     how = {"split": "test", "ranks": Ranks(), "progress": lambda done, total: None}
     evaluated = play_episodes(policy, {HOSTILE: toy}, settings, **how)
 
-    rollout = filming.film_rollout(policy, HOSTILE, settings, toy)
+    rollout = filming.film_rollout(policy, HOSTILE, settings, toy, index)
 
     own, expert = rollout.episodes
-    assert (own.steps, own.success) == (evaluated.steps[0, 0], evaluated.success[0, 0])
-    assert expert.success == evaluated.expert_success[0, 0]
+    assert (own.steps, own.success) == (evaluated.steps[0, index], evaluated.success[0, index])
+    assert expert.success == evaluated.expert_success[0, index]
     assert len(frames_of(rollout.animation)) <= 4
+
+
+def test_the_worst_failure_is_filmed_first(run):
+    episodes = open_run(run).episode_log().episodes
+    assert {each.success for each in episodes} == {True, False}
+    films = run_values(run, pictures=2)["rollouts"].taken
+    failures = [each for each in episodes if (each.task, each.success) == (films[0].task, False)]
+    assert films[0].scene == min(failures, key=lambda each: each.total_return).index
+    assert [film.episodes[0].success for film in films] == [False, False]
 
 
 def test_an_unfinished_cloning_run_shows_what_it_has(data, tmp_path):

@@ -5,15 +5,18 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 
 from cil_runtime.api.errors import CilError, Reason
+from cil_runtime.api.location import Location
 from cil_runtime.api.loop import LoopStatus
 from cil_runtime.api.resources import CILLoop, CILTrainingRun, Key, Resource
 from cil_runtime.api.status import Cause, Phase, Status, StatusReason
 from cil_runtime.cli.local.status import status_of
+from cil_runtime.formats.loops import stage_folder
 from cil_runtime.loops.choice import describe_round
 from cil_runtime.loops.expansion import Expansion, expand
 from cil_runtime.loops.rounds import identity_of
 from cil_runtime.loops.stored import Loop, begin_loop, find_loop
 from cil_runtime.messages.report import Report
+from cil_runtime.runs.record import open_run
 from cil_runtime.storage import open_store
 
 log = logging.getLogger(__name__)
@@ -51,13 +54,17 @@ class LocalLoop:
 
     def _play(self, run_stage: Callable[[Resource], Report]) -> None:
         # Without a Secret, storage falls to boto3's own credential chain.
-        store = open_store(self._loop.spec.storage.model_copy(update={"credentials_secret": None}))
+        place = self._loop.spec.storage.model_copy(update={"credentials_secret": None})
+        store = open_store(place)
         if stored := find_loop(store):
             pinned = LoopStatus(recipe_version=stored.record.identity.recipe_version)
             self._loop = self._loop.model_copy(update={"status": pinned})
         identity = identity_of(self._loop)
-        if finished := self._take_up(begin_loop(store, identity)).history:
-            log.info("%s: %d round(s) are stored already", self._loop.key, len(finished))
+        status = self._take_up(begin_loop(store, identity))
+        if status.history and status.best_round:
+            log.info("%s: %d round(s) are stored already", self._loop.key, len(status.history))
+            for number in sorted({status.best_round, len(status.history)}):
+                _confirm_round(place.child(stage_folder(number, "run")))
         while stage := expand(self._loop, self._statuses).stage:
             report = run_stage(stage)
             if not isinstance(stage, CILTrainingRun):
@@ -78,3 +85,12 @@ class LocalLoop:
         status = stored.status()
         self._loop = self._loop.model_copy(update={"status": status})
         return status
+
+
+def _confirm_round(run_at: Location) -> None:
+    """The best round's policy is the result, and the latest one's drives the next round."""
+    from cil_runtime.ranks import limit_threads
+    from cil_runtime.training.finished import confirm_result
+
+    limit_threads()
+    confirm_result(open_run(run_at))

@@ -705,6 +705,10 @@ spec:
                         minimum: 0
                         description: Decides the held-out scenes. Runs that share it are compared on the
                           same ones.
+                      successAtEnd:
+                        type: boolean
+                        description: Play every episode to its end, and count a success only if it holds
+                          there. Unset, the first success ends an episode.
                     description: The closed-loop test on held-out scenes.
                     x-kubernetes-validations:
                     - rule: self == oldSelf

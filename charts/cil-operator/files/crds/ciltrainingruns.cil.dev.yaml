@@ -318,6 +318,10 @@ spec:
                     default: 0
                     description: Decides the held-out scenes. Runs that share it are compared on the same
                       ones.
+                  successAtEnd:
+                    type: boolean
+                    description: Play every episode to its end, and count a success only if it holds there.
+                      Unset, the first success ends an episode.
                 description: The closed-loop test on held-out scenes.
                 default: {}
                 x-kubernetes-validations:
@@ -587,7 +591,8 @@ spec:
                     x-kubernetes-validations:
                     - rule: self == oldSelf
                       message: 'can''t be changed: it decides what is stored. Make a new resource instead'
-                description: An earlier run whose weights this one starts from.
+                description: An earlier run whose weights this one starts from. Leave out `model` to use
+                  its network.
                 x-kubernetes-validations:
                 - rule: has(self.trainingRun) != has(self.uri)
                   message: give exactly one of trainingRun and uri
