@@ -1355,6 +1355,9 @@ spec:
               recipeVersion:
                 type: integer
                 description: The version of the defaults that every round of this loop gets.
+              search:
+                type: boolean
+                description: The rounds' datasets are searches, since the simulator has no expert.
               round:
                 type: integer
                 maximum: 9007199254740992

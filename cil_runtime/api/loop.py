@@ -94,6 +94,8 @@ class LoopResult(Struct):
 
     recipe_version: int | None = None
     """The version of the defaults that every round of this loop gets."""
+    search: bool | None = None
+    """The rounds' datasets are searches, since the simulator has no expert."""
     round: Count | None = None
     """The round under way, or else the last one finished."""
     best_round: Count | None = None

@@ -28,6 +28,8 @@ class DatasetResult(Struct):
     """A hash of the scenes, the same however they were split over workers, shards and attempts."""
     manifest_uri: Text | None = None
     """The manifest that lists the shards."""
+    search: bool | None = None
+    """The scenes have a discount and no expert, so their trunks follow the best candidates."""
 
 
 class Score(Struct):

@@ -66,6 +66,8 @@ class Shard(Struct):
     simulator_steps: NonNegativeInt
     platform: str
     """Where it was simulated. Scenes are the same bit for bit only on one platform."""
+    search: bool = added_in(2, False)
+    """Its scenes have a discount and no expert."""
     pictures: PictureFile | None = added_in(2)
 
     @property

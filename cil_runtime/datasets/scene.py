@@ -88,5 +88,10 @@ class Scene:
     """Only where they were asked for. No digest covers them, since GL drivers differ."""
 
     @property
+    def is_search(self) -> bool:
+        """Whether its scores are whole returns, and its trunk took the best candidate each time."""
+        return self.discount is not None and self.branches.next_expert is None
+
+    @property
     def frames(self) -> int:
         return len(self.states)

@@ -54,6 +54,7 @@ def build_shard(scenes: Sequence[Scene], *, with_policy: bool = False) -> Encode
         simulator_steps=sum(scene.simulator_steps for scene in scenes),
         platform=current_platform(with_policy=with_policy),
         pictures=sidecar,
+        search=first.is_search,
     )
     return EncodedShard(shard, data, pictures)
 

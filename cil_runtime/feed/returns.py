@@ -6,17 +6,12 @@ from numpy.typing import NDArray
 from cil_runtime.datasets.scene import Scene
 
 # The lambda of TD(lambda): how far a target trusts the trunk's own rewards over the last critic.
-_TRACE = 0.9
-
-
-def is_search(scene: Scene) -> bool:
-    """Whether its scores are whole returns, and its trunk took the best candidate each time."""
-    return scene.discount is not None and scene.branches.next_expert is None
+_TRACE = 0.95
 
 
 def critic_targets(scene: Scene) -> NDArray[np.float64]:
     """Each group's scores `[T, K]`, or for a search, the lambda-return along its trunk `[T, 1]`."""
-    if scene.discount is None or not is_search(scene):
+    if scene.discount is None or not scene.is_search:
         return scene.branches.score
     returns = scene.branches.score[scene.is_oracle].tolist()
     rewards = scene.branches.reward[scene.is_oracle].tolist()

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cil_runtime.datasets.scene import Scene
-from cil_runtime.feed.returns import critic_targets, is_search
+from cil_runtime.feed.returns import critic_targets
 from cil_runtime.feed.weighting import weigh_rows
 from cil_runtime.formats.recipes import TrainingRecipe
 from cil_runtime.model.config import Moments
@@ -32,7 +32,7 @@ class Excerpt(NamedTuple):
     def shape(self) -> tuple[int, bool, bool]:
         """Excerpts that agree in this can be weighed together."""
         scene = self.scene
-        return scene.is_oracle.shape[1], scene.branches.next_expert is None, is_search(scene)
+        return scene.is_oracle.shape[1], scene.branches.next_expert is None, scene.is_search
 
 
 @dataclass(frozen=True)

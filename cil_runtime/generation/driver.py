@@ -258,6 +258,7 @@ class _Committer:
             **totals,
             content_digest=manifest.content_digest if manifest.complete else None,
             manifest_uri=self._store.url(key),
+            search=any(shard.search for shard in manifest.shards) or None,
         )
         self._reporter.gauge({f"writer_committed_{name}": n for name, n in totals.items()})
         self._reporter.count({"writer_retries": self._store.retries - self._counted_retries})

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from cil_runtime.api.loop import LoopStatus, RoundResult
 from cil_runtime.api.resources import CILLoop, Key, Resource
 from cil_runtime.api.results import Score
-from cil_runtime.api.status import Cause, Phase, Status, StatusReason, TrainingStatus
+from cil_runtime.api.status import Cause, DatasetStatus, Phase, Status, StatusReason, TrainingStatus
 from cil_runtime.loops.choice import best_of, why_finished
 from cil_runtime.loops.rounds import build_round, recipe_version, rounds_kept, stage_keys
 from cil_runtime.status.conditions import with_phase
@@ -39,6 +39,9 @@ def expand(loop: CILLoop, statuses: Mapping[Key, Status]) -> Expansion:
         history = status.history or []
         number = len(history) + 1
         dataset, run = (statuses.get(key) for key in stage_keys(loop, number))
+        if isinstance(dataset, DatasetStatus) and dataset.search:
+            status = status.model_copy(update={"search": True})
+        loop = loop.model_copy(update={"status": status})
         if isinstance(run, TrainingStatus) and run.phase is Phase.SUCCEEDED:
             status = _with_round(loop, status, dataset, run)
         elif not (dataset or run) and (why := why_finished(loop.spec, history)):

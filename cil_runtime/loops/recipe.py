@@ -26,6 +26,8 @@ class Round:
     """From 1."""
     has_policy: bool
     """An earlier round's policy, or spec.initFrom, drives this round."""
+    search: bool
+    """There is no expert. A dataset finds that out, so only `training_defaults` may read it."""
     dataset: Fields
     """What the user set in spec.dataset, of the fields that are fixed."""
     training: Fields
@@ -50,7 +52,8 @@ def training_defaults(round: Round) -> Fields:
     """`datasets` lists rounds by their number. One that is listed twice weighs double."""
     tasks = _task_count(round)
     defaults: Fields = {
-        "datasets": latest_rounds(round.number, 3),
+        # An expert's labels stay right. A search's targets age with the policy that made them.
+        "datasets": latest_rounds(round.number, 1 if round.search else 3),
         "sampler": {"lanes": 16, "window": 16},
         "selection": {"enabled": False},
         "checkpoints": {"everySteps": 2000},

@@ -136,6 +136,7 @@ def _round(loop: CILLoop, number: int) -> recipe.Round:
         version=identity.recipe_version,
         number=number,
         has_policy=_earlier_policy(loop, number) is not None,
+        search=bool(loop.status and loop.status.search),
         dataset=identity.dataset,
         training=identity.training,
     )

@@ -219,3 +219,18 @@ def test_a_mistake_is_named_by_the_loops_own_field(tmp_path, spec, problem):
     (tmp_path / "loop.json").write_text(json.dumps(loop(**spec)))
     with pytest.raises(CilError, match=problem):
         in_dependency_order(read_manifests([str(tmp_path)]), complete=True)
+
+
+@pytest.mark.parametrize(("search", "read"), [(None, [1, 2, 3]), (True, [3])])
+def test_a_search_learns_from_its_newest_round_alone(search, read):
+    resource = parsed(rounds=3)
+    statuses = finished(resource, 1, 2)
+    dataset, run = stage_keys(resource, 3)
+    statuses[dataset] = standing(DatasetStatus(search=search), Phase.SUCCEEDED)
+    now = expand(resource, statuses)
+    assert [each.uri for each in now.stage.spec.datasets] == [
+        f"s3://lab/walk/rounds/{number:03d}/dataset" for number in read
+    ]
+    # The run stays as it is if the dataset's resource is deleted meanwhile.
+    running = {run: standing(TrainingStatus(), Phase.RUNNING)}
+    assert expand(resource.model_copy(update={"status": now.status}), running).stage == now.stage

@@ -838,6 +838,10 @@ spec:
                 type: string
                 maxLength: 2048
                 description: The manifest that lists the shards.
+              search:
+                type: boolean
+                description: The scenes have a discount and no expert, so their trunks follow the best
+                  candidates.
             description: What has become of the dataset.
         required:
         - spec
