@@ -94,8 +94,8 @@ def test_the_critics_target_looks_along_the_trunk_of_a_search():
     settings = recipe(discount=0.5, continuation=0, max_frames_per_scene=3)
     scene = LanePlayer(Untaught(), settings, None, lanes=1).play("walk", 0)
     first, second, last = scene.branches.reward[scene.is_oracle]
-    middle = second + 0.9 * 0.5 * last
-    np.testing.assert_allclose(critic_targets(scene)[:, 0], [first + 0.45 * middle, middle, last])
+    middle = second + 0.95 * 0.5 * last
+    np.testing.assert_allclose(critic_targets(scene)[:, 0], [first + 0.475 * middle, middle, last])
     assert critic_targets(replace(scene, discount=None)) is scene.branches.score
 
 
