@@ -38,7 +38,15 @@ def apportion(mix: CandidatesRecipe, rows: int, has_policy: bool) -> dict[Candid
 class Proposer:
     """Draws one scene's candidates and trunk noise from that scene's own generator."""
 
-    def __init__(self, simulator: Simulator, spread: float, rng: np.random.Generator) -> None:
+    def __init__(
+        self,
+        simulator: Simulator,
+        spread: float,
+        rng: np.random.Generator,
+        vary_kinds: bool = False,
+    ) -> None:
+        """With `vary_kinds`, the near misses of an action without coordinates are other kinds."""
+        self._vary_kinds = vary_kinds
         self._simulator = simulator
         self._spec = spec = simulator.action_spec
         self._spread = spread
@@ -83,6 +91,8 @@ class Proposer:
 
     def _near_misses(self, centre: Action, count: int) -> list[Action]:
         """Mirrored pairs: their mean is the centre, so only a difference in score moves it."""
+        if self._vary_kinds and not self._used[centre.kind]:
+            return self._each_kind(centre, count)
         last = len(self._spec.durations) - 1
         offsets, durations = [], []
         for _ in range((count + 1) // 2):
@@ -92,6 +102,14 @@ class Proposer:
             durations += [min(centre.duration + mistimed, last), max(centre.duration - mistimed, 0)]
         rows = self._bounded(centre.kind, centre.coordinates + np.array(offsets))
         return [Action(centre.kind, durations[row], rows[row]) for row in range(count)]
+
+    def _each_kind(self, centre: Action, count: int) -> list[Action]:
+        """The kinds in turn, the centre's last, so that none is favoured by having more rows."""
+        others = [kind for kind in self._rng.permutation(len(self._used)) if kind != centre.kind]
+        return [
+            Action(kind, centre.duration, self._bounded(kind, self._noise(self._spread)))
+            for kind in np.resize([*others, centre.kind], count).tolist()
+        ]
 
     def _wrong_choices(self, centre: Action, count: int) -> list[Action]:
         """The simulator's own, if it offers any; else random actions of another kind, if any."""

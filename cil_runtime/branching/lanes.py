@@ -177,7 +177,7 @@ class LanePlayer:
                 # The critic should learn the states that an episode can reach.
                 live &= elapsed < self._simulator.max_steps
             states = [rollouts.states[row] for row in taken]
-            seen, lead, lead_type = outcome.observation, actions[taken], CandidateType.PREVIOUS
+            seen = outcome.observation
             expert = rollouts.next_expert and rollouts.next_expert[taken]
         whole = _stacked(frames)
         return [self._scene(task, lanes[index % self.lanes], whole) for index in indices]
@@ -193,11 +193,11 @@ class LanePlayer:
         self, task: str, indices: range
     ) -> tuple[list[_Lane], Observations, Actions | None, Actions]:
         """The lanes, and in each the first observation, the expert's action and doing nothing."""
-        simulator, started = self._simulator, {}
+        simulator, spread, started = self._simulator, self._recipe.candidates.spread, {}
         for index in indices:
             seed = scene_seed("train", self._recipe.seed, task, index)
             rng = np.random.default_rng([seed, 1])
-            proposer = Proposer(simulator, self._recipe.candidates.spread, rng)
+            proposer = Proposer(simulator, spread, rng, vary_kinds=bool(self._recipe.discount))
             first = stack_observations([simulator.reset(task, seed)], simulator.schema)
             lane = _Lane(index, seed, rng, proposer, [simulator.snapshot()])
             started[index % self.lanes] = lane, first, simulator.expert(), proposer.no_op()
@@ -247,10 +247,13 @@ class LanePlayer:
         live: NDArray[np.bool_],
         driver: BatchDriver | None,
     ) -> Rollouts:
-        lane, column = np.divmod(np.arange(len(actions.kind)), len(actions.kind) // self.lanes)
+        width = len(actions.kind) // self.lanes
+        lane, column = np.divmod(np.arange(len(actions.kind)), width)
         branched, is_candidate = driver and driver.rows(lane), column < self._recipe.k
+        # With neither a policy nor an expert, each group's first candidate is to do nothing.
+        then = branched or actions[lane * width]
         return play_rollouts(
-            batch, self._simulator, self._recipe, actions, live[lane], is_candidate, branched
+            batch, self._simulator, self._recipe, actions, live[lane], is_candidate, then
         )
 
     def _branches(self, rollouts: Rollouts) -> Branches:

@@ -62,13 +62,14 @@ def play_rollouts(
     actions: Actions,
     active: NDArray[np.bool_],
     continued: NDArray[np.bool_],
-    driver: BatchDriver | None,
+    then: BatchDriver | Actions,
 ) -> Rollouts:
     """Play the `active` rows of a loaded batch once, and the `continued` ones to their end.
 
-    The continuation is the driver's, else the expert's, else the same action again. Success earns
-    its reward for the rest of the branch, or with a discount, for ever.
+    `then` is the policy that plays the continuation, or else what is done where there is no expert.
+    Success earns its reward for the rest of the branch, or with a discount, for ever.
     """
+    driver, idle = (then, actions) if isinstance(then, BatchDriver) else (None, then)
     first = outcomes = checked_step(batch, actions, active)
     states, next_expert = batch.snapshots(), batch.expert()
     if next_expert and not contract.actions_are_sound(next_expert[active], simulator.action_spec):
@@ -90,6 +91,8 @@ def play_rollouts(
             actions = driver(outcomes.observation)
         elif next_expert:
             actions = next_expert if outcomes is first else batch.expert() or actions
+        else:
+            actions = idle
         outcomes = checked_step(batch, actions, going)
         steps += outcomes.steps * going
     if driver and recipe.discount and going.any():

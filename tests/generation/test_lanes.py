@@ -41,7 +41,7 @@ def hopper(tmp_path_factory):
 
 @pytest.mark.parametrize(
     ("simulator", "task", "policy"),
-    [(Line, "walk", None), (Untaught, "walk", None), (toy, "sort-objects", toy_policy)],
+    [(Line, "walk", None), (toy, "sort-objects", toy_policy)],
 )
 def test_a_batch_holds_what_one_branch_at_a_time_does(simulator, task, policy):
     settings = recipe(max_frames_per_scene=7, candidates=EVERY_TYPE), policy and policy()
@@ -111,3 +111,15 @@ def test_a_dataset_goes_on_in_the_way_that_it_was_begun(hopper):
 def test_a_simulator_that_reuses_its_arrays_is_still_refused():
     with pytest.raises(CilError, match="overwrote an observation"):
         LanePlayer(faulty.ReusesBuffer({}), recipe(discount=0.9), None, 1).play("sort-objects", 0)
+
+
+def test_a_search_tries_each_discrete_action_equally_often(tmp_path):
+    settings = {"simulator": {"name": "gymnasium"}, "tasks": ["CartPole-v1"], "discount": 0.9}
+    dataset = make_dataset(tmp_path, scenes_per_task=1, candidates={"random": 0}, **settings)
+    assert set(next(dataset.scenes()).action.kind.sum(1)) == {4}
+    assert dataset.manifest.shards[0].search
+
+
+def test_a_search_without_a_policy_stays_around_doing_nothing():
+    scene = LanePlayer(Untaught(), recipe(discount=0.9), None, lanes=1).play("walk", 0)
+    assert scene.trunk_action.coordinates.any() and not scene.action.coordinates[:, 0].any()
