@@ -1,16 +1,21 @@
 """The job and the report, which pass between the operator and a workload."""
 
+import base64
 import json
+import random
+import subprocess
+import sys
 
 import pytest
 
 from cil_runtime.api.errors import Reason
 from cil_runtime.api.location import Location
-from cil_runtime.api.resources import CILTrainingRun, Key
+from cil_runtime.api.resources import CILDataset, CILTrainingRun, Key
 from cil_runtime.api.workload import PodSettings
 from cil_runtime.messages.job import ReportTarget, TrainingJob, build_job
 from cil_runtime.messages.report import Failure, read_report
 from cil_runtime.reporting.reporter import Reporter
+from tests.harness.control_plane import dataset, large_dataset
 
 
 def test_a_job_resolves_references_and_survives_the_kubelet(monkeypatch):
@@ -36,6 +41,36 @@ def test_a_job_resolves_references_and_survives_the_kubelet(monkeypatch):
     job = TrainingJob.from_env()
     assert [place.uri for place in job.datasets] == ["s3://lab/data", "/$(HOME)/$$"]
     assert job.init_from.uri == "s3://lab/earlier"
+
+
+def job_of(manifest):
+    return build_job(CILDataset.model_validate(manifest), {}, 1, ReportTarget(), owner="u")
+
+
+def as_a_program_reads_it(job):
+    program = (
+        "from cil_runtime.messages.job import *; print(DatasetJob.from_env().model_dump_json())"
+    )
+    env = {"PYTHONPATH": ":".join(sys.path), **job.to_env()}
+    return json.loads(subprocess.check_output([sys.executable, "-c", program], env=env))
+
+
+def test_a_large_spec_reaches_the_workload():
+    job = job_of(large_dataset())
+    assert as_a_program_reads_it(job) == job.model_dump(mode="json")
+
+
+@pytest.mark.parametrize("spare", [0, -1, -200_000])
+def test_a_job_stays_in_one_variable_for_as_long_as_linux_allows(spare):
+    def padded(length):
+        noise = random.Random(0).randbytes(length)
+        options = {"text": base64.b64encode(noise).decode()[:length]}
+        return job_of(dataset(simulator={"name": "mine:Mine", "options": options}))
+
+    room = 128 * 1024 - len("CIL_JOB=\0") - len(padded(0).to_env()["CIL_JOB"])
+    job = padded(room - spare)
+    assert (len(job.to_env()) == 1) == (spare >= 0)
+    assert as_a_program_reads_it(job) == job.model_dump(mode="json")
 
 
 def report(attempt=1, reason=None, **changes):

@@ -6,12 +6,15 @@ from pathlib import Path
 
 import pytest
 
+from cil_runtime.api.location import Location
 from tests.harness.cluster import Cluster
 from tests.harness.control_plane import OPERATOR_NAMESPACE, RELEASE
+from tests.harness.datasets import make_dataset
 from tests.harness.images import Images, build_images
 from tests.harness.lab import S3_NAMESPACE, Lab, Minio, install_operator
 from tests.harness.node import Node, running_node
 from tests.harness.s3 import use_credentials
+from tests.harness.scenarios import SOURCE
 
 
 def pytest_collection_modifyitems(items):
@@ -22,7 +25,7 @@ def pytest_collection_modifyitems(items):
 
 @pytest.fixture(scope="package")
 def bare_cluster(tmp_path_factory):
-    """A cluster with KubeRay and the training operator, and the images that it can run."""
+    """A cluster with KubeRay and both training back ends, and the images that it can run."""
     with ExitStack() as stack:
         if kubeconfig := os.environ.get("CIL_TEST_KUBECONFIG"):
             names = [os.environ[f"CIL_TEST_{n}_IMAGE"] for n in ("OPERATOR", "RUNTIME", "MINIO")]
@@ -58,6 +61,19 @@ def minio(bare_cluster):
 
 @pytest.fixture
 def lab(cluster, minio):
-    """`baseline`, because `restricted` refuses the training operator's init container."""
-    with closing(Lab(cluster, minio, "baseline")) as lab:
+    with closing(Lab(cluster, minio, "restricted")) as lab:
         yield lab
+
+
+@pytest.fixture(params=["PyTorchJob", "TrainJob"])
+def backend(request):
+    return request.param
+
+
+@pytest.fixture(scope="package")
+def source(cluster, minio):
+    """Where a small dataset is stored, for runs to read."""
+    with closing(Lab(cluster, minio, "restricted")) as lab, minio.forwarded() as url:
+        stored = lab.storage("source")
+        make_dataset(Location(uri=stored["uri"], endpoint_url=url), **SOURCE)
+    return stored

@@ -56,11 +56,11 @@ def disturb(lab, workload, faults, counter, rng):
     return workload.end()
 
 
-def test_twelve_faults_change_neither_digest(lab, tmp_path):
+def test_twelve_faults_change_neither_digest(lab, backend, tmp_path):
     rng = random.Random(int(os.environ.get("CIL_TEST_SEED", 0)))
     manifests = (
         paced_dataset(lab, scenes=SCENES, seconds=2, retries=20),
-        long_run(lab, {"name": "scenes"}, epochs=60, retries=20),
+        long_run(lab, {"name": "scenes"}, backend=backend, epochs=60, retries=20),
     )
     with lab.recording("api/v1", "pods") as pods:
         data, run = map(lab.start, manifests)

@@ -5,8 +5,10 @@ import io
 import pyarrow.parquet as pq
 import pytest
 
-from tests.harness.control_plane import dataset, training_run
-from tests.harness.scenarios import paced_dataset, undisturbed_dataset
+from tests.harness.apiserver import eventually
+from tests.harness.control_plane import dataset, large_dataset, training_run
+from tests.harness.lab import until
+from tests.harness.scenarios import paced_dataset, run_here, undisturbed_dataset
 
 pytestmark = pytest.mark.chaos
 SCENES = 60
@@ -72,3 +74,20 @@ def test_a_wrong_bucket_fails_at_once(lab):
     assert (status["outcome"]["reason"], status["attempts"]) == ("NotFound", 1)
     assert "absent" in status["outcome"]["message"]
     lab.wait_until_idle()
+
+
+def test_a_large_spec_runs_in_pods_and_here_and_an_autoscaler_fits_the_quota(lab, tmp_path):
+    lab.limit()
+    workers = {"replicas": 1, "maxReplicas": 2}
+    manifest = large_dataset(storage=lab.storage("large"), workers=workers)
+    status = lab.start(manifest).end()
+    assert (status["scenes"], status["attempts"]) == (256, 1)
+    assert status["contentDigest"] == run_here(tmp_path, manifest)[0]["contentDigest"]
+    assert "InvalidRayClusterSpec" not in lab.kubectl("get", "events").stdout
+
+
+def test_an_autoscaling_dataset_deleted_at_once_leaves_nothing(lab):
+    data = lab.start(dataset(storage=lab.storage("x"), workers={"maxReplicas": 4}))
+    eventually(lambda: data.child()["metadata"].get("finalizers"), interval=0)
+    lab.cluster.delete(data.body)
+    until(lambda: not lab.kubectl("get", "rayjobs,rayclusters,pods").stdout, timeout=120)

@@ -1,47 +1,30 @@
 """Ranks die, freeze or are evicted in the middle of a run."""
 
-import time
-from contextlib import closing
-
 import pytest
 
-from cil_runtime.api.location import Location
-from tests.harness.apiserver import path_of
+from tests.harness.apiserver import UPSTREAM_KINDS, path_of
 from tests.harness.datasets import make_dataset
-from tests.harness.lab import CREDENTIALS, Lab, build, operator_pod
+from tests.harness.lab import CREDENTIALS, build, operator_pod, until
 from tests.harness.scenarios import (
+    SOURCE,
     assert_attempts_never_overlap,
+    checkpoint_of,
     long_run,
     signal_rank,
     undisturbed_weights,
 )
 
-SOURCE = {"scenes_per_task": 32, "max_frames_per_scene": 4}
 
-
-@pytest.fixture(scope="module")
-def source(cluster, minio):
-    with closing(Lab(cluster, minio, "baseline")) as lab, minio.forwarded() as url:
-        stored = lab.storage("source")
-        make_dataset(Location(uri=stored["uri"], endpoint_url=url), **SOURCE)
-    return stored
-
-
-def checkpoint_of(run, attempt):
-    """Wait until this attempt has trained past a checkpoint, and return the latest one's step."""
-
-    def steps(status):
-        return status.get("counters", {}).get("training_steps", 0)
-
-    before = steps(run.reach(lambda status: status.get("attempts") == attempt))
-    status = run.reach(lambda status: steps(status) > before + 25)
-    return status["gauges"]["training_committed_steps"]
-
-
-@pytest.mark.cluster
-def test_a_killed_master_restarts_all_ranks_from_the_last_checkpoint(lab, source):
+@pytest.mark.parametrize(
+    "backend",
+    [
+        pytest.param("PyTorchJob", marks=pytest.mark.cluster),
+        pytest.param("TrainJob", marks=pytest.mark.chaos),
+    ],
+)
+def test_a_killed_master_restarts_all_ranks_from_the_last_checkpoint(lab, source, backend):
     with lab.recording("api/v1", "pods") as pods:
-        run = lab.start(long_run(lab, source))
+        run = lab.start(long_run(lab, source, backend=backend))
         saved = checkpoint_of(run, 1)
         lab.cluster.kill(run.pod("rank", 0))
         status = run.end()
@@ -53,8 +36,10 @@ def test_a_killed_master_restarts_all_ranks_from_the_last_checkpoint(lab, source
 
 
 @pytest.mark.chaos
-def test_deleted_evicted_and_frozen_ranks_give_the_same_weights(lab, source, tmp_path):
-    manifest = long_run(lab, source, epochs=100, retries=1, deadlines={"stallSeconds": 60})
+def test_deleted_evicted_and_frozen_ranks_give_the_same_weights(lab, source, backend, tmp_path):
+    manifest = long_run(
+        lab, source, backend=backend, epochs=100, retries=1, deadlines={"stallSeconds": 60}
+    )
     with lab.recording("api/v1", "pods") as pods:
         run = lab.start(manifest)
         checkpoint_of(run, 1)
@@ -79,10 +64,10 @@ def test_deleted_evicted_and_frozen_ranks_give_the_same_weights(lab, source, tmp
 
 
 @pytest.mark.chaos
-def test_running_out_of_memory_fails_after_exactly_retries_plus_one_attempts(lab, source):
+def test_running_out_of_memory_fails_after_exactly_retries_plus_one_attempts(lab, source, backend):
     starved = {"replicas": 1, "resources": {"limits": {"memory": "64Mi"}}}
-    with lab.recording("apis/kubeflow.org/v1", "pytorchjobs") as jobs:
-        run = lab.start(long_run(lab, source, retries=2, workers=starved))
+    with lab.recording(f"apis/{UPSTREAM_KINDS[backend]}", f"{backend.lower()}s") as jobs:
+        run = lab.start(long_run(lab, source, backend=backend, retries=2, workers=starved))
         for attempt in (1, 2):
             run.reach(lambda status, attempt=attempt: status.get("attempts", 0) >= attempt)
             lab.cluster.kill(operator_pod(lab.cluster))
@@ -93,8 +78,8 @@ def test_running_out_of_memory_fails_after_exactly_retries_plus_one_attempts(lab
 
 
 @pytest.mark.chaos
-def test_a_failed_job_whose_master_still_runs_is_released(lab, source):
-    run = lab.start(long_run(lab, source, epochs=10_000, retries=0))
+def test_a_failed_job_whose_master_still_runs_is_released(lab, source, backend):
+    run = lab.start(long_run(lab, source, backend=backend, epochs=10_000, retries=0))
     checkpoint_of(run, 1)
     master, worker = run.pod("rank", 0), run.pod("rank", 1)
     signal_rank(lab.cluster, master, "STOP")
@@ -107,8 +92,8 @@ def test_a_failed_job_whose_master_still_runs_is_released(lab, source):
 
 
 @pytest.mark.chaos
-def test_a_suspended_run_holds_no_pod_and_resumes_on_fewer(lab, source):
-    run = lab.start(long_run(lab, source))
+def test_a_suspended_run_holds_no_pod_and_resumes_on_fewer(lab, source, backend):
+    run = lab.start(long_run(lab, source, backend=backend))
     saved = checkpoint_of(run, 1)
     run.edit(suspend=True)
     run.reach(lambda status: status["phase"] == "Suspended" and not lab.pods())
@@ -120,13 +105,33 @@ def test_a_suspended_run_holds_no_pod_and_resumes_on_fewer(lab, source):
 
 
 @pytest.mark.chaos
-def test_workers_wait_for_a_master_that_outlasts_init_pytorchs_patience(lab, source):
+def test_a_crash_is_blamed_on_its_rank_and_uses_a_retry(lab, source, backend):
+    run = lab.start(long_run(lab, source, backend=backend, epochs=10_000, retries=0))
+    checkpoint_of(run, 1)
+    crashed = run.pod("rank", 1)
+    signal_rank(lab.cluster, crashed, "KILL")
+
+    status = run.end("Failed")
+    assert (status["attempts"], status["failures"]) == (1, 1)
+    assert crashed["metadata"]["name"] in status["outcome"]["message"]
+
+
+@pytest.mark.chaos
+def test_a_pod_that_waits_for_the_others_ends_at_once_when_deleted(lab, source):
+    room = {"hard": {"pods": "1"}}
+    lab.cluster.create(build("ResourceQuota", "one", lab.namespace, spec=room))
+    run = lab.start(long_run(lab, source))
+    assert "exceeded quota" in run.wait("Pending", "PodNotStarting")["message"]
+    pod = run.pod("rank")
+    # With an hour of grace, only a process that heeds the signal ends within the test.
+    lab.cluster.delete(pod, gracePeriodSeconds=3600)
+    until(lambda: lab.cluster.get(pod) is None, timeout=120)
+
+
+@pytest.mark.chaos
+def test_pods_wait_for_a_late_secret_without_losing_an_attempt(lab, source, backend):
     late = lab.storage("late", credentialsSecret="late")
-    run = lab.start(long_run(lab, source, epochs=1, retries=0, storage=late))
-    run.wait("Pending", "MissingSecret")
-    # init-pytorch gives up after 100 tries, 2 s apart.
-    time.sleep(230)
-    assert [pod["status"]["phase"] for pod in run.pods()] == ["Pending"] * 2
+    run = lab.start(long_run(lab, source, backend=backend, epochs=1, retries=0, storage=late))
     run.wait("Pending", "MissingSecret", attempts=1)
     lab.cluster.create(build("Secret", "late", lab.namespace, stringData=CREDENTIALS))
     assert run.end()["attempts"] == 1

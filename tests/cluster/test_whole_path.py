@@ -1,4 +1,7 @@
-"""Two resources applied at once become a Meta-World policy, watched by a real Prometheus."""
+"""Two resources applied at once become a Meta-World policy, watched by a real Prometheus.
+
+The namespace is like one on a shared cluster: `restricted`, with a quota and a LimitRange.
+"""
 
 import json
 import math
@@ -57,7 +60,8 @@ def resources(lab):
 @pytest.fixture(scope="module")
 def done(cluster, minio, tmp_path_factory):
     folder = tmp_path_factory.mktemp("whole-path")
-    with closing(Lab(cluster, minio, "baseline")) as lab, scraping(cluster, folder) as prometheus:
+    with closing(Lab(cluster, minio, "restricted")) as lab, scraping(cluster, folder) as prometheus:
+        lab.limit()
         file = folder / "push.yaml"
         file.write_text(yaml.safe_dump_all(resources(lab)))
         started = time.time()
@@ -84,7 +88,7 @@ def metric(done, name):
     """The sum of a metric's series for these resources, once a scrape has seen both finish."""
 
     def total(series):
-        query = {"query": f'sum({series}namespace="{done.lab.namespace}"}})'}
+        query = {"query": f'sum({series}namespace="{done.lab.namespace}",name="push"}})'}
         found = done.prometheus("/api/v1/query", query)["data"]["result"]
         return float(found[0]["value"][1]) if found else math.nan
 
@@ -154,9 +158,14 @@ def test_no_workload_pod_still_runs(done):
     until(lambda: not done.lab.cluster.list("ray.io/v1", "RayCluster", done.lab.namespace))
 
 
-def test_cil_run_makes_the_same_dataset(done, tmp_path):
-    [here] = run_here(tmp_path, resources(done.lab)[0])
-    assert here["contentDigest"] == done.data["contentDigest"]
+def test_cil_run_and_a_trainjob_give_the_same_digests(done, tmp_path):
+    data, run = resources(done.lab)
+    spec = run["spec"] | {"backend": "TrainJob", "storage": done.lab.storage("again")}
+    again = done.lab.start(training_run("again", **spec)).end()
+    local_data, local_run = run_here(tmp_path, data, run)
+    assert local_data["contentDigest"] == done.data["contentDigest"]
+    assert local_run["weightsDigest"] == done.run["weightsDigest"] == again["weightsDigest"]
+    assert (again["attempts"], again["latestAttempt"]["backend"]) == (1, "TrainJob")
 
 
 def test_the_children_pass_strict_validation(done, cluster):

@@ -47,6 +47,8 @@ def test_the_crds_are_the_generated_ones_and_outlive_the_release():
     crds = of_kind(render(), "CustomResourceDefinition")
     assert [crd["spec"] for crd in crds] == [crd["spec"] for crd in cil_crds()]
     assert {crd["metadata"]["annotations"]["helm.sh/resource-policy"] for crd in crds} == {"keep"}
+    options = {crd["metadata"]["annotations"]["argocd.argoproj.io/sync-options"] for crd in crds}
+    assert options == {"Prune=false"}
     assert of_kind(render("crds: {install: false}"), "CustomResourceDefinition") == []
 
 

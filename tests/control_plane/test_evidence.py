@@ -5,6 +5,7 @@ import pytest
 from cil_operator.backends.rayjob import RayJob
 from cil_operator.decisions.excerpts import excerpt
 from cil_operator.decisions.facts import Pod
+from cil_operator.decisions.queueing import kueue_reason
 from cil_operator.decisions.warnings import standing_warning, telling_warnings
 from cil_operator.owner import Owner
 from cil_runtime.api.resources import KINDS
@@ -49,6 +50,38 @@ def test_the_log_that_ray_quotes_is_an_excerpt_too():
     status = {"jobDeploymentStatus": "Failed", "message": message}
     body = {"kind": "RayJob", "metadata": {"name": "a", "uid": "b"}, "spec": {}, "status": status}
     assert RayJob().read(body).ending.message.endswith("token=[hidden]\nthe real error")
+
+
+def test_a_dashboard_that_kuberay_cannot_reach_points_to_the_network_policy():
+    status = {"jobDeploymentStatus": "Failed", "reason": "JobStatusCheckTimeoutExceeded"}
+    body = {"kind": "RayJob", "metadata": {"name": "a", "uid": "b"}, "spec": {}, "status": status}
+    assert "networkPolicy.kuberayFrom" in RayJob().read(body).ending.message
+
+
+def condition(kind, status, message=""):
+    return {"type": kind, "status": str(status), "message": message}
+
+
+@pytest.mark.parametrize(
+    ("status", "said"),
+    [
+        ({}, "it waits for its turn"),
+        ({"conditions": [condition("QuotaReserved", False, "no room")]}, "no room"),
+        ({"conditions": [condition("Admitted", True)]}, None),
+        ({"conditions": [condition("Finished", True)]}, None),
+        ({"conditions": [condition("Admitted", True), condition("Evicted", True, "by b")]}, "by b"),
+        (
+            {
+                "conditions": [condition("QuotaReserved", True, "reserved")],
+                "admissionChecks": [{"name": "nodes", "state": "Pending", "message": "scaling"}],
+            },
+            "admission check nodes is Pending: scaling",
+        ),
+    ],
+)
+def test_kueues_reason_is_read_from_a_workload_that_waits(status, said):
+    workload = {"metadata": {"name": "w", "creationTimestamp": "2026"}, "status": status}
+    assert kueue_reason([workload]) == (said and f"Kueue's Workload w: {said}")
 
 
 def pod(role, **status):

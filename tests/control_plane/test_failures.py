@@ -2,9 +2,11 @@
 
 import pytest
 
+from cil_runtime.api.resources import CILDataset
 from tests.harness.apiserver import eventually, path_of
-from tests.harness.control_plane import Workload, dataset, install_chart, training_run
-from tests.harness.standins.objects import child_of
+from tests.harness.control_plane import Workload, dataset, install_chart, training_run, trainjob_run
+from tests.harness.lab import build
+from tests.harness.standins.objects import child_of, warn
 
 pytestmark = pytest.mark.apiserver
 BOTH_KINDS = pytest.mark.parametrize("resource", [dataset, training_run])
@@ -42,23 +44,34 @@ def test_a_pod_that_cannot_start_is_named_and_fails_at_the_deadline(apply, block
     assert data.events()[reason]["type"] == "Warning"
 
 
-def test_a_pod_that_was_never_made_is_explained_by_its_controllers_event(api, apply, namespace):
-    run = apply(training_run())
-    name = run.child()["metadata"]["name"]
-    api.create(
-        {
-            "apiVersion": "v1",
-            "kind": "Event",
-            "metadata": {"name": "refused", "namespace": namespace},
-            "involvedObject": {"kind": "PyTorchJob", "name": name, "namespace": namespace},
-            "type": "Warning",
-            "reason": "FailedCreatePod",
-            "message": 'violates PodSecurity "restricted:latest": container "init-pytorch"',
-        }
-    )
-    assert "init-pytorch" in run.wait("Pending", "PodNotStarting", timeout=30)["message"]
-    run.create_pods()
-    run.wait("Pending", "Starting", timeout=30)
+def test_a_pod_that_was_never_made_is_explained_by_its_controllers_event(api, apply):
+    reasons = {training_run: "FailedCreatePod", trainjob_run: "TrainJobResourcesCreationFailed"}
+    runs = [apply(resource(resource.__name__.replace("_", "-"))) for resource in reasons]
+    for run, reason in zip(runs, reasons.values(), strict=True):
+        warn(api, run.child(), reason, "exceeded quota")
+    for run in runs:
+        assert "exceeded quota" in run.wait("Pending", "PodNotStarting", timeout=30)["message"]
+        run.create_pods()
+        run.wait("Pending", "Starting", timeout=30)
+
+
+def test_a_missing_service_account_is_named_until_it_exists(api, apply, namespace):
+    data = apply(dataset(pod={"serviceAccountName": "rboots"}, workers={"maxReplicas": 4}))
+    assert "rboots" in data.wait("Pending", "MissingServiceAccount")["message"]
+    api.create(build("ServiceAccount", "rboots", namespace))
+    data.edit(retries=1)
+    data.child()
+
+
+@pytest.mark.parametrize("account", ["9lives", "a" * 51])
+def test_an_account_that_kuberay_would_rename_is_refused(api, namespace, account):
+    manifest = dataset(pod={"serviceAccountName": account}, workers={"maxReplicas": 4})
+    manifest["metadata"]["namespace"] = namespace
+    assert "at most 50 characters" in api.try_create(manifest, dryRun="All").text
+    with pytest.raises(ValueError, match="at most 50 characters"):
+        CILDataset.model_validate(manifest)
+    manifest["spec"]["workers"] = {}
+    api.create(manifest, dryRun="All")
 
 
 @pytest.mark.parametrize("code", ["Invalid", "Forbidden", "RequestEntityTooLarge"])
@@ -103,6 +116,15 @@ def test_a_ray_cluster_that_never_got_pods_goes_before_kuberays_finalizer(api, a
     api.patch(child, {"metadata": {"finalizers": None}})
     data.edit(suspend=False)
     data.child(2)
+
+
+def test_it_goes_first_too_when_the_dataset_is_deleted(api, apply):
+    data = apply(dataset(workers={"maxReplicas": 4}))
+    child = api.patch(data.child(), {"metadata": {"finalizers": ["ray.io/rayjob-finalizer"]}})
+    spec = child["spec"]["rayClusterSpec"]
+    cluster = api.create(child_of(child, "ray.io/v1", "RayCluster", "tokenless", spec))
+    api.delete(data.body)
+    eventually(lambda: api.get(cluster) is None)
 
 
 def test_a_crashed_pods_last_output_outlives_it(apply):
@@ -165,7 +187,7 @@ def test_a_failed_job_whose_master_still_runs_is_released(api, apply):
     assert "the first error" in run.wait("Failed", "StorageUnavailable")["message"]
 
 
-@BOTH_KINDS
+@pytest.mark.parametrize("resource", [dataset, training_run, trainjob_run])
 def test_evictions_use_no_retry(api, apply, resource):
     workload = apply(resource(retries=0))
     evicted = {"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler"}

@@ -20,7 +20,9 @@ from tests.harness.control_plane import (
     dataset,
     install_chart,
     training_run,
+    trainjob_run,
 )
+from tests.harness.first_release import FirstRelease
 
 pytestmark = pytest.mark.apiserver
 
@@ -111,10 +113,19 @@ def test_the_upstream_crds_may_arrive_after_the_operator(api, operator):
     code, findings = doctor(api)
     assert code == 1
     assert findings["CILDataset"].startswith("ok")
-    for subject in ("cil operator", "RayJob", "PyTorchJob"):
+    for subject in ("cil operator", "RayJob", "PyTorchJob", "TrainJob"):
         assert findings[subject].startswith("FAILED")
 
-    api.install_crds(open_upstream_crds())
+    newer = Workload(api, "annex", trainjob_run("newer"))
+    newer.wait("Pending", "TrainerNotInstalled")
+    api.install_crds(open_upstream_crds("TrainJob", "TrainingRuntime", "JobSet"))
+    findings = doctor(api)[1]
+    assert findings["TrainJob"].startswith("ok")
+    assert findings["PyTorchJob"].startswith("absent")
+    assert "TrainJob" in findings["PyTorchJob"]
+    newer.child()
+
+    api.install_crds(open_upstream_crds("RayJob", "RayCluster", "PyTorchJob"))
     run.child()
     api.patch_status(data.child(), {"jobDeploymentStatus": "ValidationFailed"})
     data.wait("Failed", "InvalidSettings")
@@ -187,3 +198,24 @@ def test_uninstalling_keeps_the_resources_and_a_new_release_takes_them_up(api, u
     install_chart(api)
     operator.start()
     data.wait("Succeeded", attempts=1)
+
+
+def test_an_upgrade_from_the_first_release_keeps_its_attempts(api, upstream, operator, tmp_path):
+    release = FirstRelease(tmp_path)
+    operator.kill()
+    install_chart(api, "--reset-values", chart=release.folder / "charts/cil-operator")
+    with Operator(api, source=release.folder):
+        old = [Workload(api, "lab", resource("old")) for resource in (dataset, training_run)]
+        for workload in old:
+            workload.run()
+    assert "Master" in old[1].child()["spec"]["pytorchReplicaSpecs"]
+
+    install_chart(api, "--reuse-values")
+    operator.start()
+    for workload in old:
+        # An edit makes the operator compare the spec with the digest that the first release took.
+        workload.edit(retries=9)
+        workload.report(done=3, total=4)
+        workload.wait("Running", attempts=1, progress="75%")
+        workload.finish()
+        assert "errors" not in workload.wait("Succeeded", attempts=1)

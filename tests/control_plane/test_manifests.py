@@ -178,6 +178,11 @@ def test_ranks_leave_the_restart_policy_to_their_replica_spec():
         assert "restartPolicy" not in replica["template"]["spec"]
 
 
+def test_torchrun_is_not_process_1_which_would_ignore_sigterm():
+    for template in templates_of(child_of(training_run())).values():
+        assert template["spec"]["shareProcessNamespace"]
+
+
 def test_only_the_startup_deadline_limits_the_wait_for_the_first_pod():
     child = child_of(training_run())
     # With a Master, the controller would add an init container that gives up after 200 s.

@@ -44,6 +44,18 @@ def dataset(name="push", **spec):
     return _resource("CILDataset", name, spec)
 
 
+def large_dataset(**spec):
+    """Its job is too long for one environment variable."""
+    tasks = {}
+    for index in range(256):
+        region = {"low": [-index / 333, -index / 777], "high": [0.5 + index / 999, 0.6]}
+        objects = [{"shape": "puck", "start": region, "goal": region}] * 3
+        tasks[f"task-{index}"] = {"objects": objects}
+    simulator = {"name": "toy", "options": {"tasks": tasks}}
+    small = {"scenesPerTask": 1, "maxFramesPerScene": 1, "k": 2}
+    return dataset("large", simulator=simulator, tasks=list(tasks), **small | spec)
+
+
 def training_run(name="push", **spec):
     spec = {
         "datasets": [{"uri": "s3://lab/push"}],

@@ -22,6 +22,14 @@ LAYOUT = CACHE / "oci"
 BASE = "localhost/cil-test-base:bookworm"
 TOOLS = "localhost/cil-test-tools:1"
 """BusyBox and MinIO: the sandbox image, a PyTorchJob's init container and the S3 server."""
+FIRST_RELEASE = """\
+ARG TODAY
+FROM $TODAY
+USER 0
+COPY . /src
+RUN --mount=type=secret,id=pip,target=/etc/pip.conf pip install --no-deps --force-reinstall /src
+USER 1000:1000
+"""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,6 +69,24 @@ def build_images():
     buildah("rmi", "--prune")
     _export({operator: "localhost/cil-operator", runtime: "localhost/cil-runtime", TOOLS: TOOLS})
     return Images(operator, runtime, TOOLS)
+
+
+def build_first_release(folder, today):
+    """Today's images with the first release's package in them, added to `LAYOUT`."""
+    sources = {today.operator: "localhost/cil-operator", today.runtime: "localhost/cil-runtime"}
+    names = {}
+    with tempfile.TemporaryDirectory() as scratch:
+        recipe = Path(scratch) / "Containerfile"
+        recipe.write_text(FIRST_RELEASE)
+        for target in ("operator", "runtime"):
+            names[target] = f"localhost/cil-{target}:first-release"
+            buildah(
+                *("build", "--isolation=chroot", "--pull-never", "--file", recipe),
+                *("--build-arg", f"TODAY=localhost/cil-{target}", *_pip_options(Path(scratch))),
+                *("--tag", names[target], folder),
+            )
+    _export(sources | {name: name for name in (*names.values(), TOOLS)})
+    return Images(**names, minio=TOOLS)
 
 
 def _build_base():

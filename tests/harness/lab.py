@@ -11,6 +11,7 @@ from botocore.config import Config
 
 from tests.harness.apiserver import eventually
 from tests.harness.control_plane import (
+    CHART,
     OPERATOR_NAMESPACE,
     RELEASE,
     RESTRICTED,
@@ -47,12 +48,12 @@ def is_running(pod):
     return "deletionTimestamp" not in pod["metadata"] and any("running" in s for s in states)
 
 
-def install_operator(cluster, images):
+def install_operator(cluster, images, chart=CHART):
     apply(cluster, build("Namespace", OPERATOR_NAMESPACE, labels=RESTRICTED))
     values = {"retryBackoffSeconds": 1, "image": _image(images.operator)}
     values["runtime"] = {"image": _image(images.runtime)}
     options = [f"--set-json={key}={json.dumps(value)}" for key, value in values.items()]
-    install_chart(cluster, *options, "--wait", f"--timeout={PATIENCE}s")
+    install_chart(cluster, *options, "--wait", f"--timeout={PATIENCE}s", chart=chart)
 
 
 def _image(name):
@@ -133,6 +134,15 @@ class Lab:
         files = {path.name: path.read_text() for path in PLUGINS.glob("*.py")}
         cluster.create(build("Secret", "s3", self.namespace, stringData=CREDENTIALS))
         cluster.create(build("ConfigMap", "plugins", self.namespace, data=files))
+
+    def limit(self):
+        """A quota on limits, and a LimitRange whose default is below the head's request."""
+        hard = {"limits.cpu": "16", "limits.memory": "24Gi"}
+        limits = [{"type": "Container", "default": {"memory": "512Mi"}}]
+        self.cluster.create(build("LimitRange", "lab", self.namespace, spec={"limits": limits}))
+        quota = build("ResourceQuota", "lab", self.namespace, spec={"hard": hard})
+        self.cluster.create(quota)
+        until(lambda: self.cluster.get(quota)["status"].get("used"))
 
     def storage(self, prefix, **fields):
         """A location as pods see it."""
@@ -226,7 +236,7 @@ class LiveWorkload(Workload):
         return self.reach(lambda status: status["phase"] == phase)
 
     def pod(self, role, index=0):
-        """A running pod of the latest attempt. Among ranks, the master comes first."""
+        """A running pod of the latest attempt. Among ranks, rank 0's comes first."""
 
         def running():
             wanted = {"cil.dev/role": role, "cil.dev/attempt": str(self.status.get("attempts"))}

@@ -36,7 +36,7 @@ class Node(Cluster):
         container = pod["status"]["containerStatuses"][0]["containerID"].partition("://")[2]
         run(*CTR, "tasks", "kill", "--signal=SIGKILL", container)
 
-    def load_images(self, images):
+    def load_images(self, *builds):
         """Make the images that were just built the node's only ones."""
         known = set(run(*CTR, "content", "list", "--quiet").split())
         command = [*CTR, "images", "import", "-"]
@@ -45,7 +45,8 @@ class Node(Cluster):
         assert ctr.returncode == 0, "containerd refused the images"
         # containerd lists each image twice: by its name and by its ID.
         rows = [line.split() for line in run(*CTR, "images", "list").splitlines()[1:]]
-        current = {digest for name, _, digest, *_ in rows if name in vars(images).values()}
+        wanted = {name for images in builds for name in vars(images).values()}
+        current = {digest for name, _, digest, *_ in rows if name in wanted}
         if stale := [name for name, _, digest, *_ in rows if digest not in current]:
             run(*CTR, "images", "remove", *stale)
 

@@ -5,12 +5,15 @@ import os
 
 import pytest
 
+from tests.harness.apiserver import REPOSITORY
 from tests.harness.command import cil_json
 from tests.harness.control_plane import dataset, training_run
 from tests.harness.datasets import make_dataset
 from tests.harness.lab import PLUGINS
 
 PACED, FRAMES = {"name": "paced:PacedToy"}, 4
+SOURCE = {"scenes_per_task": 32, "max_frames_per_scene": 4}
+"""The dataset that a `long_run` usually reads."""
 
 
 def paced_dataset(lab, name="scenes", *, scenes=40, seconds=1.0, **spec):
@@ -41,14 +44,25 @@ def long_run(lab, source, name="policy", **spec):
     return training_run(name, **defaults | spec)
 
 
-def run_here(folder, *manifests):
+def checkpoint_of(run, attempt):
+    """Wait until this attempt has trained past a checkpoint, and return the latest one's step."""
+
+    def steps(status):
+        return status.get("counters", {}).get("training_steps", 0)
+
+    before = steps(run.reach(lambda status: status.get("attempts") == attempt))
+    status = run.reach(lambda status: steps(status) > before + 25)
+    return status["gauges"]["training_committed_steps"]
+
+
+def run_here(folder, *manifests, env=None):
     """Each resource's status after `cil run`, with a folder in place of S3."""
     items = [
         manifest | {"spec": manifest["spec"] | {"storage": {"uri": f"stored-{index}"}}}
         for index, manifest in enumerate(manifests)
     ]
     text = "\n---\n".join(map(json.dumps, items))
-    env = os.environ | {"PYTHONPATH": str(PLUGINS)}
+    env = os.environ | {"PYTHONPATH": f"{PLUGINS}:{REPOSITORY}"} | (env or {})
     return [done["status"] for done in cil_json("run", "-", stdin=text, cwd=folder, env=env)]
 
 
@@ -62,10 +76,11 @@ def undisturbed_dataset(folder, scenes):
     return made.manifest.content_digest
 
 
-def undisturbed_weights(folder, run):
+def undisturbed_weights(folder, run, env=None):
     """The digest of the policy that `cil run` trains on the dataset in `folder`."""
     spec = run["spec"] | {"datasets": [{"uri": str(folder)}]}
-    return run_here(folder.parent, run | {"spec": spec})[0]["weightsDigest"]
+    spec = {key: value for key, value in spec.items() if key != "pod"}
+    return run_here(folder.parent, run | {"spec": spec}, env=env)[0]["weightsDigest"]
 
 
 def signal_rank(cluster, pod, name):

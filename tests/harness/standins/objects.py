@@ -1,4 +1,4 @@
-"""What both stand-ins do with Kubernetes objects."""
+"""What the stand-ins do with Kubernetes objects."""
 
 import copy
 import random
@@ -60,6 +60,14 @@ def owned(cluster, owner, kind):
 
 def ensure(cluster, manifest):
     return cluster.get(manifest) or cluster.create(manifest)
+
+
+def create_or_warn(cluster, owner, manifest, reason):
+    """A refusal, such as a quota's, shows only as an Event on the owner."""
+    answer = cluster.try_create(manifest)
+    if not answer.ok:
+        warn(cluster, owner, reason, f"Error creating: {answer.json()['message']}")
+    answer.raise_for_status()
 
 
 def has_condition(item, kind):

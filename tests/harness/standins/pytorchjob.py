@@ -7,6 +7,7 @@ Master's success for the job's, and tells torchrun where to meet only if there i
 from tests.harness.images import TOOLS
 from tests.harness.standins.objects import (
     child_of,
+    create_or_warn,
     ensure,
     has_condition,
     is_label,
@@ -85,17 +86,10 @@ def _run(cluster, job, pods):
                 if "restartPolicy" in replica["template"]["spec"]:
                     message = "Restart policy in pod template will be overwritten"
                     warn(cluster, job, "SetPodTemplateRestartPolicy", message)
-                _create_pod(cluster, job, pod)
+                create_or_warn(cluster, job, pod, "FailedCreatePod")
     state = "Running" if "Running" in phases else "Created"
     started = job.get("status", {}).get("startTime") or now()
     _enter(cluster, job, state, f"PyTorchJob {name} is {state.lower()}.", startTime=started)
-
-
-def _create_pod(cluster, job, pod):
-    answer = cluster.try_create(pod)
-    if not answer.ok:
-        warn(cluster, job, "FailedCreatePod", f"Error creating: {answer.json()['message']}")
-    answer.raise_for_status()
 
 
 def _enter(cluster, job, state, message, **fields):
@@ -157,5 +151,6 @@ def _build_pod(job, role, index):
 
 def _wait_for(host):
     """It fails the pod after 100 tries, and restricted Pod Security refuses it."""
+    # Upstream asks for the short name, which only its own image's nslookup can look up.
     script = f"for i in $(seq 100); do nslookup -type=a {host} && exit; sleep 2; done; exit 1"
     return {"name": "init-pytorch", "image": TOOLS, "command": ["sh", "-c", script]}

@@ -1,6 +1,6 @@
 """A stand-in for KubeRay's RayCluster controller: a head, its Service, workers and a token.
 
-Ray's autoscaler is not imitated: a group keeps its `replicas`.
+The autoscaler's container is added, but only sleeps: a group keeps its `replicas`.
 """
 
 import copy
@@ -11,6 +11,7 @@ from kubernetes.utils import parse_quantity
 
 from tests.harness.standins.objects import (
     child_of,
+    create_or_warn,
     ensure,
     has_condition,
     is_terminating,
@@ -19,6 +20,7 @@ from tests.harness.standins.objects import (
     suffix,
     update_status,
     variables,
+    warn,
 )
 
 HEAD_GROUP = "headgroup"
@@ -28,6 +30,8 @@ IDENTITY = {"app.kubernetes.io/name": "kuberay", "app.kubernetes.io/created-by":
 
 def reconcile(cluster, ray):
     if is_terminating(ray):
+        return
+    if ray["spec"].get("enableInTreeAutoscaling") and not _prepare_autoscaler(cluster, ray):
         return
     if token_variables(ray):
         ensure(cluster, token_secret(ray) | {"stringData": {"auth_token": secrets.token_hex(16)}})
@@ -44,9 +48,28 @@ def reconcile(cluster, ray):
         present = sum(p["metadata"]["labels"]["ray.io/group"] == group["groupName"] for p in pods)
         for _ in range(wanted - present):
             ready = False
-            cluster.create(build_pod(ray, group))
+            reason = "FailedToCreateHeadPod" if group is head else "FailedToCreateWorkerPod"
+            create_or_warn(cluster, ray, build_pod(ray, group), reason)
     if ready:
         update_status(cluster, ray, state="ready")
+
+
+def _prepare_autoscaler(cluster, ray):
+    """False while the head's account is missing. Nothing else is made then, not even the token."""
+    for group in ray["spec"].get("workerGroupSpecs", ()):
+        if group["template"]["spec"].get("restartPolicy", "Never") != "Never":
+            message = "restartPolicy for worker Pods should be Never or unset with autoscaler v1"
+            warn(cluster, ray, "InvalidRayClusterSpec", message)
+    account = ray["spec"]["headGroupSpec"]["template"]["spec"].get("serviceAccountName")
+    return not account or cluster.get(child_of(ray, "v1", "ServiceAccount", account))
+
+
+def _autoscaler(ray, image):
+    resources = {"cpu": "500m", "memory": "512Mi"}
+    container = {"name": "autoscaler", "image": image, "command": ["sleep", "infinity"]}
+    container["resources"] = {"requests": resources, "limits": resources}
+    options = ray["spec"].get("autoscalerOptions", {})
+    return container | {key: value for key, value in options.items() if key != "version"}
 
 
 def head_host(ray):
@@ -99,6 +122,8 @@ def build_pod(ray, group):
     container["env"] = [*container.get("env", ()), *token_variables(ray)]
     if not is_head:
         pod["spec"].setdefault("initContainers", []).append(_wait_for_head(ray, container))
+    elif ray["spec"].get("enableInTreeAutoscaling"):
+        pod["spec"]["containers"].append(_autoscaler(ray, container["image"]))
     start = _start_command(ray, group, container)
     own = " ".join([*container.get("command", ()), *container.get("args", ())])
     if "ray start" not in own:

@@ -2,6 +2,7 @@
 
 import base64
 import copy
+import time
 
 import requests
 
@@ -21,6 +22,7 @@ from tests.harness.standins.objects import (
 )
 
 FINALIZER = "ray.io/rayjob-finalizer"
+LAST_ANSWER = {}
 # The entrypoint is pasted in unquoted, and following the logs exits 0 even if the job failed.
 SUBMIT = """\
 until python -c "import urllib.request as r; r.urlopen('{url}/api/gcs_healthz', timeout=10)" \
@@ -132,7 +134,12 @@ def _follow(cluster, job):
     state = answer.json()["status"] if answer is not None and answer.ok else None
     if state:
         update_status(cluster, job, jobStatus=state)
-    if has_condition(submitter, "Failed"):
+    identifier = job["status"]["jobId"]
+    if answer is not None or identifier not in LAST_ANSWER:
+        LAST_ANSWER[identifier] = time.monotonic()
+    if time.monotonic() > LAST_ANSWER[identifier] + 300:
+        _finish(cluster, job, "Failed", "JobStatusCheckTimeoutExceeded")
+    elif has_condition(submitter, "Failed"):
         _finish(cluster, job, "Failed", "SubmissionFailed")
     elif completed and state in ("SUCCEEDED", "STOPPED"):
         _finish(cluster, job, "Complete", None)

@@ -1,0 +1,65 @@
+"""The chart is upgraded from the first release while that release's pods work."""
+
+import os
+from contextlib import closing
+
+import pytest
+
+from tests.harness.control_plane import CHART
+from tests.harness.datasets import make_dataset
+from tests.harness.first_release import FirstRelease
+from tests.harness.images import build_first_release
+from tests.harness.lab import Lab, install_operator, operator_pod
+from tests.harness.scenarios import (
+    SOURCE,
+    checkpoint_of,
+    long_run,
+    paced_dataset,
+    undisturbed_dataset,
+    undisturbed_weights,
+)
+
+pytestmark = [
+    pytest.mark.chaos,
+    pytest.mark.skipif("CIL_TEST_KUBECONFIG" in os.environ, reason="only on the test node"),
+]
+SCENES = 30
+
+
+def test_an_upgrade_loses_no_attempt_and_changes_no_digest(
+    bare_cluster, cluster, minio, source, tmp_path_factory
+):
+    today, folder = bare_cluster[1], tmp_path_factory.mktemp("undisturbed")
+    release = FirstRelease(tmp_path_factory.mktemp("release"))
+    first = build_first_release(release.folder, today)
+    cluster.load_images(today, first)
+    # `restricted` refuses the init container that the first release's PyTorchJobs get.
+    with closing(Lab(cluster, minio, "baseline")) as lab:
+        try:
+            install_operator(cluster, first, chart=release.folder / "charts/cil-operator")
+            held = lab.pod_settings(WAIT_FOR="/tmp/go")
+            data = lab.start(paced_dataset(lab, scenes=SCENES, workers={"replicas": 1}, pod=held))
+            data.reach(lambda status: status["phase"] == "Running")
+            pinned = lab.pod_settings(STEP_SECONDS=0.1) | {"image": first.runtime}
+            manifest = long_run(lab, source, epochs=150, retries=0, pod=pinned)
+            run = lab.start(manifest)
+            checkpoint_of(run, 1)
+            before = {pod["metadata"]["uid"] for pod in lab.pods()}
+        finally:
+            install_operator(cluster, today, chart=CHART)
+        assert operator_pod(cluster)["spec"]["containers"][0]["image"] == today.operator
+        checkpoint_of(run, 1)
+        assert {pod["metadata"]["uid"] for pod in lab.pods()} == before
+
+        # The next attempt is today's TrainJob, on the image that the run has pinned.
+        run.edit(backend="TrainJob")
+        cluster.execute(data.pod("worker"), "touch", "/tmp/go")
+        data_status, run_status = data.end(), run.end()
+
+    assert (data_status["attempts"], run_status["attempts"]) == (1, 2)
+    assert not data_status.get("errors")
+    assert not run_status.get("errors")
+    assert data_status["contentDigest"] == undisturbed_dataset(folder / "scenes", SCENES)
+    make_dataset(folder / "source", **SOURCE)
+    expected = undisturbed_weights(folder / "source", manifest, env=release.env)
+    assert run_status["weightsDigest"] == expected
