@@ -16,6 +16,7 @@ import pytest
 import yaml
 
 from cil_runtime.api.location import Location
+from cil_runtime.datasets import decode_picture, open_dataset
 from tests.harness.apiserver import require_strict_crds
 from tests.harness.command import cil
 from tests.harness.control_plane import (
@@ -42,6 +43,8 @@ def resources(lab):
         scenesPerTask=SCENES,
         maxFramesPerScene=12,
         k=K,
+        cameras=[{"name": "corner4", "size": 32}],
+        outcomePictures=1,
         storage=lab.storage("data", scenesPerShard=2),
         workers={"replicas": 2},
     )
@@ -111,6 +114,19 @@ def test_plain_pyarrow_reads_the_shards(done):
     assert sorted(table["task"].unique().to_pylist()) == TASKS
     assert (len(files), sum(map(len, files))) == (done.data["shards"], done.data["bytes"])
     assert done.data["scenes"] == SCENES * len(TASKS)
+
+
+def test_the_workers_drew_each_frame_and_one_outcome(done):
+    with done.lab.minio.forwarded() as url:
+        stored = open_dataset(Location(uri=done.lab.storage("data")["uri"], endpoint_url=url))
+        scenes = list(stored.scenes(pictures=True))
+    files = [
+        file for scene in scenes for frame in scene.pictures.files["corner4"] for file in frame
+    ]
+    assert len(files) == 2 * done.data["groups"] == metric(done, "writer_pictures_total")
+    for picture in map(decode_picture, files):
+        assert picture.shape == (32, 32, 3)
+        assert picture.std() > 10
 
 
 def test_the_policy_loads_and_acts(done):
