@@ -15,7 +15,7 @@ from cil_operator.owner import CRD, Address, Manifest
 from cil_operator.reconcile import Reconciler
 from cil_operator.recorder import Recorder
 from cil_operator.settings import Settings
-from cil_operator.stuck import free_if_podless
+from cil_operator.stuck import free
 from cil_operator.workqueue import WorkQueue
 from cil_runtime.api.resources import KINDS, AnyResource, CILLoop
 from cil_runtime.crds.definitions import crd_name
@@ -53,8 +53,8 @@ class Controller:
     def is_healthy(self) -> bool:
         return all(thread.is_alive() for thread in self._threads)
 
-    def free_rayjob(self, body: Manifest) -> None:
-        free_if_podless(self._kube, body)
+    def free_child(self, body: Manifest) -> None:
+        free(self._kube, body)
 
     def _work(self) -> None:
         while True:

@@ -15,7 +15,6 @@ from cil_operator.decisions.schedule import BURST_SECONDS, seconds_until_report_
 from cil_operator.owner import (
     CONFIG_MAP,
     POD,
-    RAY_JOB,
     RESOURCE_KINDS,
     RETRY_ANNOTATION,
     UID_LABEL,
@@ -59,8 +58,8 @@ def _build_registry(controller: Controller) -> kopf.OperatorRegistry:
 
     async def on_owned(event: kopf.RawEvent, **_: Any) -> None:
         body: Any = event["object"]
-        if body["kind"] == RAY_JOB.kind and event["type"] != "DELETED" and may_be_stuck(body):
-            await asyncio.to_thread(controller.free_rayjob, body)
+        if event["type"] != "DELETED" and may_be_stuck(body):
+            await asyncio.to_thread(controller.free_child, body)
         # A workload can write its report's annotations, so only a known resource is woken.
         address = Address.of_owner(body["metadata"])
         if not (address and (entry := controller.fleet.get(address))):

@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.harness.apiserver import path_of
-from tests.harness.control_plane import install_chart, training_run, trainjob_run
+from tests.harness.apiserver import eventually, path_of
+from tests.harness.control_plane import forbid, install_chart, training_run, trainjob_run
 
 pytestmark = pytest.mark.apiserver
 RUNTIMES = ("trainer.kubeflow.org/v1alpha1", "TrainingRuntime")
@@ -63,3 +63,17 @@ def test_a_pod_that_went_before_the_first_report_is_no_failure(api, apply):
     failed["lastTransitionTime"] = "2026-01-01T00:00:00Z"
     api.patch_status(run.child(), {"conditions": [failed]})
     assert run.wait("Pending", attempts=2)["errors"][0]["reason"] == "PodDeleted"
+
+
+def test_a_run_deleted_in_the_foreground_leaves_nothing(api, apply, namespace):
+    run = apply(trainjob_run())
+    run.run()
+    child = run.child()
+    # As Trainer's and Kueue's webhooks do once the runtime has gone.
+    rule = {"apiGroups": ["*"], "resources": ["trainjobs"], "operations": ["UPDATE"]}
+    forbid(api, namespace, rule, message="specified trainingRuntime must be created before")
+    change = {"metadata": {"labels": {"probe": "1"}}}
+    eventually(lambda: not api.request("PATCH", f"{path_of(child)}?dryRun=All", change).ok)
+
+    api.call("DELETE", path_of(run.body), {"propagationPolicy": "Foreground"})
+    eventually(lambda: not (api.get(run.body) or api.get(child) or run.pods()))

@@ -4,7 +4,14 @@ import pytest
 
 from cil_runtime.api.resources import CILDataset
 from tests.harness.apiserver import eventually, path_of
-from tests.harness.control_plane import Workload, dataset, install_chart, training_run, trainjob_run
+from tests.harness.control_plane import (
+    Workload,
+    dataset,
+    forbid,
+    install_chart,
+    training_run,
+    trainjob_run,
+)
 from tests.harness.lab import build
 from tests.harness.standins.objects import child_of, warn
 
@@ -76,24 +83,8 @@ def test_an_account_that_kuberay_would_rename_is_refused(api, namespace, account
 
 @pytest.mark.parametrize("code", ["Invalid", "Forbidden", "RequestEntityTooLarge"])
 def test_an_admission_policys_denial_is_waited_out(api, apply, namespace, code):
-    def admission(kind, **spec):
-        version = "admissionregistration.k8s.io/v1"
-        body = {"apiVersion": version, "kind": kind, "metadata": {"name": namespace}}
-        return api.create(body | {"spec": spec})
-
-    rule = {"apiGroups": [""], "apiVersions": ["v1"], "resources": ["serviceaccounts"]}
-    here = {"matchLabels": {"kubernetes.io/metadata.name": namespace}}
-    admission(
-        "ValidatingAdmissionPolicy",
-        matchConstraints={"resourceRules": [rule | {"operations": ["CREATE"]}]},
-        validations=[{"expression": "false", "message": "ask first", "reason": code}],
-    )
-    binding = admission(
-        "ValidatingAdmissionPolicyBinding",
-        policyName=namespace,
-        validationActions=["Deny"],
-        matchResources={"namespaceSelector": here},
-    )
+    rule = {"apiGroups": [""], "resources": ["serviceaccounts"], "operations": ["CREATE"]}
+    binding = forbid(api, namespace, rule, message="ask first", reason=code)
     metadata = {"name": "probe", "namespace": namespace}
     probe = {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata}
     eventually(lambda: not api.try_create(probe, dryRun="All").ok)

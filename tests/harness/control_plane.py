@@ -84,6 +84,28 @@ def install_chart(api, *options, chart=CHART):
     shutil.rmtree(api.directory / "kubectl-cache")
 
 
+def forbid(api, namespace, rule, **denial):
+    """Has admission refuse the requests that `rule` matches. Returns the object that says so."""
+
+    def admission(kind, **spec):
+        version = "admissionregistration.k8s.io/v1"
+        body = {"apiVersion": version, "kind": kind, "metadata": {"name": namespace}}
+        return api.create(body | {"spec": spec})
+
+    here = {"matchLabels": {"kubernetes.io/metadata.name": namespace}}
+    admission(
+        "ValidatingAdmissionPolicy",
+        matchConstraints={"resourceRules": [rule | {"apiVersions": ["*"]}]},
+        validations=[{"expression": "false", **denial}],
+    )
+    return admission(
+        "ValidatingAdmissionPolicyBinding",
+        policyName=namespace,
+        validationActions=["Deny"],
+        matchResources={"namespaceSelector": here},
+    )
+
+
 def templates_of(child, runtime=None):
     """The template of each pod that a child stands for, by name. A TrainJob's are its runtime's."""
     name, spec = child["metadata"]["name"], child["spec"]
