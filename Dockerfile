@@ -16,7 +16,7 @@ RUN python3 -m venv /opt/venv
 FROM base AS requirements
 COPY pyproject.toml docker/requirements.py /src/
 RUN python /src/requirements.py /src/pyproject.toml operator > /operator.txt \
- && python /src/requirements.py /src/pyproject.toml runtime > /runtime.txt
+ && python /src/requirements.py /src/pyproject.toml runtime tracking > /runtime.txt
 
 FROM base AS package
 COPY . /src

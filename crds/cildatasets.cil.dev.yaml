@@ -76,7 +76,7 @@ spec:
                     x-kubernetes-preserve-unknown-fields: true
                 required:
                 - name
-                description: Which simulator plays the scenes.
+                description: Which simulator plays the scenes. Only demonstrations can do without one.
                 x-kubernetes-validations:
                 - rule: self == oldSelf
                   message: 'can''t be changed: it decides what is stored. Make a new resource instead'
@@ -88,7 +88,8 @@ spec:
                   maxLength: 128
                 minItems: 1
                 maxItems: 256
-                description: The simulator's task names. For metaworld, MT10 and MT50 expand.
+                description: The simulator's task names. For metaworld, MT10 and MT50 expand. Required
+                  with a simulator.
                 x-kubernetes-validations:
                 - rule: self == oldSelf
                   message: 'can''t be changed: it decides what is stored. Make a new resource instead'
@@ -382,9 +383,147 @@ spec:
                 maximum: 1000000
                 minimum: 1
                 description: Scenes of each task. Raise it later, and only the new ones are simulated.
+                  Optional only with demonstrations, of which it takes at most the first so many.
                 x-kubernetes-validations:
                 - rule: self >= oldSelf
                   message: can only be raised
+              demonstrations:
+                type: object
+                properties:
+                  endpointUrl:
+                    type: string
+                    maxLength: 1024
+                    pattern: ^https?://[^/@ ]+(/[^ ]*)?$
+                    description: The address of an S3-compatible store. Unset, AWS.
+                  region:
+                    type: string
+                    minLength: 1
+                    maxLength: 64
+                    description: The bucket's region.
+                  credentialsSecret:
+                    type: string
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    description: A Secret with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY. Unset, the
+                      pod's own identity.
+                  caFile:
+                    type: string
+                    minLength: 1
+                    maxLength: 1024
+                    description: The path of a PEM bundle that signs the store's certificate.
+                  addressingStyle:
+                    enum:
+                    - auto
+                    - path
+                    - virtual
+                    type: string
+                    default: auto
+                    description: Whether the bucket goes in the URL's path or in its host name.
+                  uri:
+                    type: string
+                    minLength: 1
+                    maxLength: 1024
+                    description: s3://bucket/prefix, file:///path or a path.
+                    pattern: ^(s3://[A-Za-z0-9][-A-Za-z0-9._]*(/.*)?|file:///.*|[^:]+|[^:]*/[^:]*:.*)$
+                    x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: 'can''t be changed: it decides what is stored. Make a new resource instead'
+                  observationKeys:
+                    type: array
+                    items:
+                      type: string
+                      minLength: 1
+                      maxLength: 253
+                    minItems: 1
+                    maxItems: 64
+                    description: The keys whose values, joined in this order, are an observation.
+                    x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: 'can''t be changed: it decides what is stored. Make a new resource instead'
+                  actionKey:
+                    type: string
+                    minLength: 1
+                    maxLength: 253
+                    description: The key of the actions. Unset, action or actions.
+                    x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: 'can''t be changed: it decides what is stored. Make a new resource instead'
+                  actionRange:
+                    type: object
+                    properties:
+                      low:
+                        type: array
+                        items:
+                          type: number
+                          maximum: 1000000000000.0
+                          minimum: -1000000000000.0
+                        minItems: 1
+                        maxItems: 1024
+                        description: One number for each column, or one for all.
+                      high:
+                        type: array
+                        items:
+                          type: number
+                          maximum: 1000000000000.0
+                          minimum: -1000000000000.0
+                        minItems: 1
+                        maxItems: 1024
+                        description: As many numbers as low, each above its own.
+                    required:
+                    - low
+                    - high
+                    description: Unset, the simulator's, or without one, what the recorded actions span.
+                    x-kubernetes-validations:
+                    - rule: size(self.low) == size(self.high)
+                      message: low and high must have the same length
+                    - rule: self == oldSelf
+                      message: 'can''t be changed: it decides what is stored. Make a new resource instead'
+                  clipActions:
+                    type: boolean
+                    description: Clip actions that lie beyond their range, where they would be refused.
+                    x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: 'can''t be changed: it decides what is stored. Make a new resource instead'
+                  framesPerDecision:
+                    type: integer
+                    maximum: 1000
+                    minimum: 1
+                    description: How many recorded frames make one decision, whose action is their mean.
+                    x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: 'can''t be changed: it decides what is stored. Make a new resource instead'
+                  tasks:
+                    type: object
+                    maxProperties: 4096
+                    description: The task of each recorded sentence, where there are several tasks.
+                    additionalProperties:
+                      type: string
+                      minLength: 1
+                      maxLength: 128
+                    x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: 'can''t be changed: it decides what is stored. Make a new resource instead'
+                required:
+                - uri
+                description: Recorded episodes to import, in place of simulating any.
+                x-kubernetes-validations:
+                - rule: has(self.actionKey) == has(oldSelf.actionKey)
+                  message: 'actionKey can''t be changed: it decides what is stored. Make a new resource
+                    instead'
+                - rule: has(self.actionRange) == has(oldSelf.actionRange)
+                  message: 'actionRange can''t be changed: it decides what is stored. Make a new resource
+                    instead'
+                - rule: has(self.clipActions) == has(oldSelf.clipActions)
+                  message: 'clipActions can''t be changed: it decides what is stored. Make a new resource
+                    instead'
+                - rule: has(self.framesPerDecision) == has(oldSelf.framesPerDecision)
+                  message: 'framesPerDecision can''t be changed: it decides what is stored. Make a new
+                    resource instead'
+                - rule: has(self.observationKeys) == has(oldSelf.observationKeys)
+                  message: 'observationKeys can''t be changed: it decides what is stored. Make a new resource
+                    instead'
+                - rule: has(self.tasks) == has(oldSelf.tasks)
+                  message: 'tasks can''t be changed: it decides what is stored. Make a new resource instead'
               policy:
                 type: object
                 properties:
@@ -585,12 +724,17 @@ spec:
                     default: {}
                 description: The Ray head, on a cluster.
             required:
-            - simulator
-            - tasks
-            - scenesPerTask
             - storage
             description: What to simulate, and where to store it.
             x-kubernetes-validations:
+            - rule: has(self.simulator) || has(self.demonstrations)
+              message: simulator is required, unless there are demonstrations
+            - rule: has(self.tasks) || !has(self.simulator)
+              message: tasks is required with a simulator
+            - rule: has(self.scenesPerTask) || has(self.demonstrations)
+              message: scenesPerTask is required, unless there are demonstrations
+            - rule: '!has(self.demonstrations) || !(has(self.policy) || has(self.discount) || has(self.outcomePictures))'
+              message: demonstrations have no branches, so they take no policy, discount or outcomePictures
             - rule: '!has(self.cameras) || self.cameras.all(a, self.cameras.exists_one(b, a.name == b.name))'
               message: each of cameras must have another name
             - rule: '!has(self.outcomePictures) || (has(self.cameras) && self.outcomePictures <= self.k)'
@@ -600,6 +744,10 @@ spec:
             - rule: '!has(self.workers.maxReplicas) || !has(self.pod.serviceAccountName) || self.pod.serviceAccountName.matches(''^[a-z].{0,49}$'')'
               message: with workers.maxReplicas, pod.serviceAccountName must start with a letter and have
                 at most 50 characters
+            - rule: has(self.simulator) == has(oldSelf.simulator)
+              message: 'simulator can''t be changed: it decides what is stored. Make a new resource instead'
+            - rule: has(self.tasks) == has(oldSelf.tasks)
+              message: 'tasks can''t be changed: it decides what is stored. Make a new resource instead'
             - rule: has(self.discount) == has(oldSelf.discount)
               message: 'discount can''t be changed: it decides what is stored. Make a new resource instead'
             - rule: has(self.cameras) == has(oldSelf.cameras)
@@ -609,6 +757,9 @@ spec:
                 instead'
             - rule: has(self.policy) == has(oldSelf.policy)
               message: 'policy can''t be changed: it decides what is stored. Make a new resource instead'
+            - rule: has(self.demonstrations) == has(oldSelf.demonstrations)
+              message: 'demonstrations can''t be changed: it decides what is stored. Make a new resource
+                instead'
           status:
             type: object
             properties:

@@ -1,6 +1,6 @@
-"""Print what one extra of the project requires, for the image's dependency layer.
+"""Print what some extras of the project require, for the image's dependency layer.
 
-Usage: requirements.py PYPROJECT EXTRA
+Usage: requirements.py PYPROJECT EXTRA...
 """
 
 import re
@@ -22,4 +22,7 @@ def expand(extra: str) -> set[str]:
     return found
 
 
-print(*sorted({*project["dependencies"], *expand(sys.argv[2])}), sep="\n")
+print(
+    *sorted({*project["dependencies"], *(each for name in sys.argv[2:] for each in expand(name))}),
+    sep="\n",
+)

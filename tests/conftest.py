@@ -16,7 +16,13 @@ ROOT = Path(__file__).parent.parent
 INSTALL = "run .ci/install-tools as root"
 
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+# No tool that the tests meet may report to its makers.
+os.environ.update(
+    ORT_DISABLE_TELEMETRY="1",
+    MLFLOW_DISABLE_TELEMETRY="true",
+    WANDB_ERROR_REPORTING="false",
+    HF_HUB_DISABLE_TELEMETRY="1",
+)
 os.environ["PATH"] = os.pathsep.join([str(ROOT / ".tools/bin"), os.environ["PATH"]])
 for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
     os.environ.setdefault(variable, "1")
@@ -67,6 +73,7 @@ TIERS = {
     ),
     "helm": Tier("the chart", ("helm",)),
     "prometheus": Tier("Prometheus's own checks", ("promtool", "helm")),
+    "peers": Tier("the real LeRobot, and an MLflow server", ("peer-python",)),
     "render": Tier("MuJoCo's pictures", library="OSMesa"),
     "cluster": Tier("real pods", POD_PROGRAMS, needs_node=True, on_request=True),
     "chaos": Tier("the slowest faults", POD_PROGRAMS, needs_node=True, on_request=True),

@@ -5,6 +5,7 @@ import math
 from pydantic import Field
 
 from cil_runtime.api.base import Rule, Struct
+from cil_runtime.api.demonstrations import Demonstrations
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.api.location import Location, PolicyReference
 from cil_runtime.api.settings import DatasetSettings
@@ -67,8 +68,11 @@ def _autoscaler_can_use(account: str | None) -> bool:
 class DatasetSpec(WorkloadSettings, DatasetSettings):
     """What to simulate, and where to store it."""
 
-    scenes_per_task: int = Field(ge=1, le=1_000_000)
-    """Scenes of each task. Raise it later, and only the new ones are simulated."""
+    scenes_per_task: int | None = Field(default=None, ge=1, le=1_000_000)
+    """Scenes of each task. Raise it later, and only the new ones are simulated. Optional only with
+    demonstrations, of which it takes at most the first so many."""
+    demonstrations: Demonstrations | None = None
+    """Recorded episodes to import, in place of simulating any."""
     policy: PolicyReference | None = None
     """A trained policy that drives the trunk and the continuations in the expert's place."""
     scene_timeout_seconds: Seconds = 600
@@ -81,6 +85,30 @@ class DatasetSpec(WorkloadSettings, DatasetSettings):
     """The Ray head, on a cluster."""
 
     rules = (
+        Rule(
+            "simulator is required, unless there are demonstrations",
+            cel="has(self.simulator) || has(self.demonstrations)",
+            holds=lambda self: bool(self.simulator or self.demonstrations),
+        ),
+        Rule(
+            "tasks is required with a simulator",
+            cel="has(self.tasks) || !has(self.simulator)",
+            holds=lambda self: bool(self.tasks or not self.simulator),
+        ),
+        Rule(
+            "scenesPerTask is required, unless there are demonstrations",
+            cel="has(self.scenesPerTask) || has(self.demonstrations)",
+            holds=lambda self: bool(self.scenes_per_task or self.demonstrations),
+        ),
+        Rule(
+            "demonstrations have no branches, so they take no policy, discount or outcomePictures",
+            cel="!has(self.demonstrations) || "
+            "!(has(self.policy) || has(self.discount) || has(self.outcomePictures))",
+            holds=lambda self: (
+                not self.demonstrations
+                or (self.policy, self.discount, self.outcome_pictures) == (None, None, None)
+            ),
+        ),
         Rule(
             "each of cameras must have another name",
             cel="!has(self.cameras) || "
@@ -116,6 +144,8 @@ class DatasetSpec(WorkloadSettings, DatasetSettings):
 
 def check_size(spec: DatasetSpec, tasks: int) -> None:
     """Not a rule of the CRD, since only the simulator knows how many tasks a suite has."""
+    if spec.scenes_per_task is None:
+        return
     if tasks * spec.scenes_per_task > MOST_SCENES:
         raise CilError(
             Reason.INVALID_SETTINGS,

@@ -19,12 +19,14 @@ Rounds = Annotated[int, Field(ge=1, le=MOST_ROUNDS)]
 
 CHANGEABLE = frozenset(map(to_camel, WorkloadSettings.model_fields)) | {
     *("workers", "head", "backend", "checkpoints", "storage", "sceneTimeoutSeconds"),
+    "tracking",
 }
 """The fields of `dataset` and `training` that say how a round is run, not what comes of it."""
 
 _DATASET = PartOf(
     DatasetSpec,
-    optional=("scenes_per_task", "storage"),
+    optional=("storage",),
+    required=("simulator", "tasks"),
     left_out=("policy", "suspend", *(f"storage.{name}" for name in Location.model_fields)),
 )
 _TRAINING = PartOf(

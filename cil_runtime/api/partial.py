@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, TypeGuard, get_args
 
 from pydantic import GetCoreSchemaHandler, create_model
-from pydantic_core import CoreSchema, core_schema
+from pydantic_core import CoreSchema, PydanticUndefined, core_schema
 
 from cil_runtime.api.base import Struct
 
@@ -18,12 +18,13 @@ class PartOf:
     """Annotates `Fields` as some of a model's fields. Rules across fields wait for the whole.
 
     Fields are named by their dotted path. One that is `optional` needn't be given even though the
-    model requires it, and one that is `left_out` is refused.
+    model requires it, one that is `required` must be, and one that is `left_out` is refused.
     """
 
     model: type[Struct]
     optional: tuple[str, ...] = ()
     left_out: tuple[str, ...] = ()
+    required: tuple[str, ...] = ()
 
     def __get_pydantic_core_schema__(self, _: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
         return core_schema.no_info_after_validator_function(
@@ -43,7 +44,10 @@ def _without_defaults(part: PartOf, model: type[Struct], prefix: str) -> type[St
         field, annotation = copy.copy(original), original.annotation
         if inner := _struct_in(annotation):
             annotation = _without_defaults(part, inner, f"{path}.")
-        if path in part.optional or not field.is_required():
+        if path in part.required:
+            field.default = PydanticUndefined
+            annotation = annotation if inner else get_args(annotation)[0]
+        elif path in part.optional or not field.is_required():
             field.default, field.default_factory = None, None
         fields[name] = (annotation, field)
     name = f"PartOf{model.__name__}_{prefix.replace('.', '_')}"

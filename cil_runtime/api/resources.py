@@ -69,6 +69,8 @@ class CILDataset(_Resource):
     @property
     def inputs(self) -> dict[str, Key | Location]:
         """What this reads, by the field that names it: a resource to wait for, or a place."""
+        if self.spec.demonstrations:
+            return {"spec.demonstrations": self.spec.demonstrations.plain()}
         policy = _policy_input(self.spec.policy)
         return {"spec.policy": policy} if policy else {}
 

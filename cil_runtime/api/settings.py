@@ -55,10 +55,11 @@ class Camera(Struct):
 class DatasetSettings(Struct):
     """Everything in a dataset's spec that changes a scene, apart from the driving policy."""
 
-    simulator: SimulatorSettings
-    """Which simulator plays the scenes."""
-    tasks: list[TaskName] = Field(min_length=1, max_length=256)
-    """The simulator's task names. For metaworld, MT10 and MT50 expand."""
+    simulator: SimulatorSettings | None = None
+    """Which simulator plays the scenes. Only demonstrations can do without one."""
+    tasks: list[TaskName] | None = Field(default=None, min_length=1, max_length=256)
+    """The simulator's task names. For metaworld, MT10 and MT50 expand. Required with a
+    simulator."""
     max_frames_per_scene: int = Field(default=30, ge=1, le=2000)
     """The most decision points in a scene. 1 gives independent states."""
     k: int = Field(default=8, ge=1, le=256)

@@ -8,6 +8,7 @@ from pydantic import Field
 from cil_runtime.api.base import Struct
 from cil_runtime.api.location import DatasetReference, Location, PolicyReference
 from cil_runtime.api.settings import TrainingSettings
+from cil_runtime.api.tracking import TrackingSettings
 from cil_runtime.api.workload import Replicas, Resources, WorkloadSettings
 
 TrainingBackend = Literal["PyTorchJob", "TrainJob"]
@@ -63,5 +64,7 @@ class TrainingSpec(WorkloadSettings, TrainingSettings):
     """Where the checkpoints, the policy and the evaluation go."""
     workers: TrainingWorkers = TrainingWorkers()
     """The ranks that train."""
+    tracking: TrackingSettings | None = None
+    """Also send the curves to MLflow or to Weights & Biases, while the run trains."""
     backend: TrainingBackend | None = None
     """The kind of job that runs each attempt on a cluster. Unset, the one that the chart names."""

@@ -24,6 +24,9 @@ def replay_groups(dataset: Dataset, count: int, policy: Location | None) -> Iter
     Groups are spread evenly over the tasks, and their candidates are played in a shuffled order.
     """
     identity = dataset.manifest.identity
+    if identity.recipe.demonstrations:
+        message = f"{dataset.store.uri} holds demonstrations, which have no snapshots to replay"
+        raise CilError(Reason.INVALID_SETTINGS, message)
     player, here = start_player(identity.recipe, policy, identity)
     if changed := differences(identity, here):
         raise CilError(

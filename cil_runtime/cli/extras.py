@@ -14,8 +14,10 @@ _MODULES = {
         "boto3",
         "psutil",
         "scipy",
+        "av",
+        "h5py",
     ),
-    "report": ("matplotlib", "PIL", "jinja2", "av"),
+    "report": ("matplotlib", "PIL", "jinja2"),
     "onnx": ("onnx", "onnxruntime", "onnxscript"),
     "operator": ("kubernetes", "kopf"),
 }

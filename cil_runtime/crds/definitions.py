@@ -4,6 +4,8 @@ from typing import Any
 
 from pydantic.alias_generators import to_camel
 
+from cil_runtime.api.demonstrations import Demonstrations
+from cil_runtime.api.location import Location
 from cil_runtime.api.loop import CHANGEABLE
 from cil_runtime.api.resources import (
     GROUP,
@@ -95,6 +97,7 @@ def resource_schema(kind: type[AnyResource]) -> Schema:
         _freeze_input(spec, field)
     _forbid(spec["properties"]["storage"]["properties"]["uri"], "self == oldSelf", _FROZEN_MESSAGE)
     if kind is CILDataset:
+        _freeze_demonstrations(spec)
         _forbid(spec["properties"]["scenesPerTask"], "self >= oldSelf", "can only be raised")
     if kind is CILLoop:
         _adapt_to_loop(spec, fields["status"])
@@ -102,6 +105,12 @@ def resource_schema(kind: type[AnyResource]) -> Schema:
         {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]}
     )
     return schema
+
+
+def _freeze_demonstrations(spec: Schema) -> None:
+    _freeze_input(spec, "demonstrations")
+    for field in sorted(Demonstrations.model_fields.keys() - Location.model_fields.keys()):
+        _freeze(spec["properties"]["demonstrations"], to_camel(field))
 
 
 def _adapt_to_loop(spec: Schema, status: Schema) -> None:

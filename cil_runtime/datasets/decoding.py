@@ -37,6 +37,7 @@ class _Columns:
     def __init__(self, table: pa.Table, identity: DatasetIdentity) -> None:
         self._table = table
         self._k, self._discount = identity.recipe.k, identity.recipe.discount
+        self._recorded = identity.recipe.demonstrations is not None
         self._schema = identity.observation_schema
         self._coordinates = identity.action_spec.max_coordinates
         self.groups = table.num_rows // self._k
@@ -92,6 +93,7 @@ class _Columns:
                 next_expert=actions("next_expert") if has("next_expert_kind") else None,
             ),
             discount=self._discount,
+            recorded=self._recorded,
         )
 
     def _column(self, name: str) -> Any:

@@ -26,7 +26,7 @@ class Corpus:
         identity = datasets[0].manifest.identity
         self.schema, self.action_spec = identity.observation_schema, identity.action_spec
         recipes = [dataset.manifest.identity.recipe for dataset in datasets]
-        discounts = {recipe.discount for recipe in recipes}
+        discounts = {recipe.discount for recipe in recipes if not recipe.demonstrations}
         self.discount = discounts.pop() if len(discounts) == 1 else None
         """The one that all the datasets' scores have, if there is one."""
         schema = self.schema

@@ -48,7 +48,8 @@ def fit_normalisation(scenes: Iterable[Scene]) -> Normalisation:
         for seen in (scene.observation, scene.branches.next_observation):
             features.add(seen.features.reshape(-1, seen.features.shape[-1]))
             bodies.add(seen.bodies[seen.mask])
-        score.add(critic_targets(scene).reshape(-1, 1))
+        if not scene.recorded:
+            score.add(critic_targets(scene).reshape(-1, 1))
     return Normalisation(
         features=features.result(np.float32, BLIND),
         bodies=bodies.result(np.float32, BLIND),

@@ -29,10 +29,11 @@ class Excerpt(NamedTuple):
     streams: NDArray[np.bool_] | None = None
 
     @property
-    def shape(self) -> tuple[int, bool, bool]:
+    def shape(self) -> tuple[int, bool, bool, bool]:
         """Excerpts that agree in this can be weighed together."""
         scene = self.scene
-        return scene.is_oracle.shape[1], scene.branches.next_expert is None, scene.is_search
+        without_expert = scene.branches.next_expert is None
+        return scene.is_oracle.shape[1], without_expert, scene.is_search, scene.recorded
 
 
 @dataclass(frozen=True)
@@ -87,7 +88,7 @@ def rows_of(
     excerpts: Sequence[Excerpt], number_F: Integers, recipe: TrainingRecipe, moments: Moments
 ) -> Rows:
     """The excerpts have one `shape`, and `moments` are those of the scores."""
-    _, without_expert, searched = excerpts[0].shape
+    _, without_expert, searched, recorded = excerpts[0].shape
     score_FK = gather(excerpts, "branches.score")
     kept_FK, weight_FK, selection_FS = weigh_rows(
         score_FK,
@@ -98,7 +99,7 @@ def rows_of(
         favour_oracle=not searched,
     )
     actor_F, critic_F, branch_F = np.concatenate([_streams(each) for each in excerpts]).T
-    critic_F &= recipe.objective == "counterfactual"
+    critic_F &= recipe.objective == "counterfactual" and not recorded
 
     at = np.nonzero(actor_F[:, None] & (weight_FK > 0))
     tried: Actions = gather(excerpts, "action")

@@ -29,6 +29,21 @@ class CameraRecipe(Stored):
     size: PositiveInt = 96
 
 
+class RangeRecipe(Stored):
+    low: list[float]
+    high: list[float]
+
+
+class DemonstrationsRecipe(Stored):
+    """How a recording was read, with all that was worked out."""
+
+    observation_keys: list[str]
+    action_key: str
+    frames_per_decision: PositiveInt
+    action_range: RangeRecipe | None = None
+    clip_actions: bool = False
+
+
 class DatasetRecipe(Stored):
     """Everything in a dataset's spec that changes a scene, apart from the driving policy."""
 
@@ -43,6 +58,7 @@ class DatasetRecipe(Stored):
     discount: float | None = added_in(2)
     cameras: list[CameraRecipe] | None = added_in(2)
     outcome_pictures: int | None = added_in(2)
+    demonstrations: DemonstrationsRecipe | None = added_in(2)
 
 
 class SamplerRecipe(Stored):

@@ -53,6 +53,11 @@ def generate(job: DatasetJob, reporter: Reporter, forks: ForkedPool | None = Non
     `forks` take the place of Ray's workers.
     """
     spec = job.spec
+    if spec.demonstrations:
+        from cil_runtime.generation.importing import import_demonstrations
+
+        return import_demonstrations(job, spec.demonstrations, reporter)
+    assert spec.scenes_per_task is not None
     settings = worker_settings(job)
     check_size(spec, len(settings.recipe.tasks))
     store = open_store(settings.storage)
@@ -87,7 +92,7 @@ def generate(job: DatasetJob, reporter: Reporter, forks: ForkedPool | None = Non
 def worker_settings(job: DatasetJob) -> WorkerSettings:
     recipe = DatasetRecipe.of(job.spec)
     simulator = recipe.simulator
-    tasks = resolve_tasks(simulator.name, simulator.options, job.spec.tasks)
+    tasks = resolve_tasks(simulator.name, simulator.options, recipe.tasks)
     options = canonical_options(simulator.name, simulator.options)
     meant: dict[str, object] = {
         "tasks": sorted(tasks),
@@ -157,14 +162,12 @@ def _fill(
     spec: DatasetSpec,
     damaged: list[Shard],
 ) -> None:
-    tasks = writer.manifest.identity.recipe.tasks
+    tasks, scenes = writer.manifest.identity.recipe.tasks, writer.manifest.scenes_per_task
     repairs = [Unit(shard.task, shard.indices, shard) for shard in damaged]
     try:
         # A shard that partly overlaps another generator's is left out, which takes another pass.
         while repairs or not writer.manifest.complete:
-            missing = plan_units(
-                writer.coverage, tasks, spec.scenes_per_task, spec.storage.scenes_per_shard
-            )
+            missing = plan_units(writer.coverage, tasks, scenes, spec.storage.scenes_per_shard)
             for update in pool.run(itertools.chain(repairs, missing)):
                 committer.record(update.written, update.retries)
                 committer.show_progress(update.scenes_in_hand)

@@ -18,6 +18,8 @@ LOOP_LABEL = "cil.dev/loop"
 ROUND_LABEL = "cil.dev/round"
 # A name has at most 253 characters, and the round's number takes four.
 _LONGEST_STEM = 249
+# With demonstrations, round 1 imports them. The dataset's other fields are for the later rounds.
+_OF_AN_IMPORT = CHANGEABLE | {"demonstrations", "simulator", "tasks", "cameras"}
 _KUEUE = "kueue.x-k8s.io/"
 
 StageT = TypeVar("StageT", CILDataset, CILTrainingRun)
@@ -90,7 +92,11 @@ def _build_dataset(loop: CILLoop, number: int) -> CILDataset:
         loop.spec.dataset,
         {"storage": _place(loop, number, "dataset")},
     )
-    if policy := _earlier_policy(loop, number):
+    if number > 1:
+        fields.pop("demonstrations", None)
+    if "demonstrations" in fields:
+        fields = {name: fields[name] for name in fields.keys() & _OF_AN_IMPORT}
+    elif policy := _earlier_policy(loop, number):
         fields["policy"] = policy
     elif "policy" in fields.get("candidates", {}):
         fields = merged(fields, {"candidates": {"policy": 0}})
@@ -126,8 +132,10 @@ def rounds_kept(loop: CILLoop, number: int) -> list[int] | None:
 
 def _rounds_read(loop: CILLoop, number: int) -> list[int]:
     if count := loop.spec.replay_rounds:
-        return recipe.latest_rounds(number, count)
-    return list(recipe.training_defaults(_round(loop, number))["datasets"])
+        rounds = recipe.latest_rounds(number, count)
+    else:
+        rounds = list(recipe.training_defaults(_round(loop, number))["datasets"])
+    return [1, *rounds] if "demonstrations" in loop.spec.dataset and 1 not in rounds else rounds
 
 
 def _round(loop: CILLoop, number: int) -> recipe.Round:
@@ -169,7 +177,9 @@ def _build(
     }
     # No two rounds share a seed, even between loops whose seeds are close.
     seed = (fields.get("seed", 0) * (MOST_ROUNDS + 1) + number - 1) % 2**31
-    spec = fields | {"seed": seed, "suspend": loop.spec.suspend}
+    spec = fields | {"suspend": loop.spec.suspend}
+    if "demonstrations" not in fields:
+        spec["seed"] = seed
     try:
         return kind.model_validate({"metadata": metadata, "spec": spec})
     except ValidationError as error:

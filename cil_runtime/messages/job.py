@@ -96,7 +96,8 @@ class DatasetJob(JobHeader):
 
     @property
     def locations(self) -> list[Location]:
-        return [self.spec.storage.plain(), *filter(None, [self.policy])]
+        recorded = self.spec.demonstrations and self.spec.demonstrations.plain()
+        return [self.spec.storage.plain(), *filter(None, [recorded, self.policy])]
 
 
 class TrainingJob(JobHeader):

@@ -36,6 +36,8 @@ class RunWriter:
         self._store = store
         self._keep = keep
         self._tag: str | None = None
+        self.track: Callable[[Point], None] = lambda point: None
+        """Is given each point of the validations and of the evaluation."""
 
     def read(self) -> RunRecord | None:
         stored = self._store.read_tagged(RECORD_KEY)
@@ -152,7 +154,9 @@ class RunWriter:
 
     def _write_point(self, step: int, values: dict[str, float | None], stage: Stage) -> None:
         if known := {tag: value for tag, value in values.items() if value is not None}:
-            write_curves(self._store, [Point(step=step, values=known)], stage)
+            point = Point(step=step, values=known)
+            write_curves(self._store, [point], stage)
+            self.track(point)
 
     def _switch(self, record: RunRecord, **changes: Any) -> RunRecord:
         record = record.model_copy(update=changes)

@@ -7,16 +7,19 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 from numpy.typing import NDArray
 
-from cil_runtime.simulators.registry import create_simulator, naming_missing_modules, resolve_path
+from cil_runtime.simulators.registry import (
+    RECORDED,
+    create_simulator,
+    naming_missing_modules,
+    resolve_path,
+)
 from cil_runtime.spaces import ActionSpec, ObservationSchema
-
-RECORDED = "recorded"
-"""Stands for the simulator of demonstrations that name none."""
 
 # Each is built from the simulator's options and tasks, and loads no MuJoCo of its own accord.
 _TRANSLATORS = {
     "metaworld": "cil_runtime.simulators.metaworld.simulator:Translator",
     "gymnasium": "cil_runtime.simulators.gymnasium.translation:Translator",
+    RECORDED: "cil_runtime.simulators.recorded:Translator",
 }
 
 

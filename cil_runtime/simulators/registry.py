@@ -18,6 +18,8 @@ from cil_runtime.simulators.protocol import (
 )
 
 ENTRY_POINT_GROUP = "cil.simulators"
+RECORDED = "(none)"
+"""Stored as the simulator of demonstrations that name none."""
 
 _BUILT_IN = {
     "toy": "cil_runtime.simulators.toy:Toy",
@@ -41,6 +43,9 @@ def load_simulator(name: str) -> SimulatorFactory:
     """Resolve a built-in or registered name, an entry point, or an import path `module:Class`."""
     if name in _registered:
         return _registered[name]
+    if name == RECORDED:
+        message = "there is no simulator, since the demonstrations were imported without one"
+        raise CilError(Reason.INVALID_SETTINGS, message)
     path = _import_path(name)
     try:
         factory = resolve_path(path)

@@ -9,7 +9,7 @@ from cil_runtime.messages.report import Report
 from cil_runtime.status.conditions import StatusT
 
 # The stages around these, such as validating, count work of their own from zero.
-_MAIN_STAGES = ("generating", "training")
+_MAIN_STAGES = ("generating", "importing", "training")
 _GAUGES_BY_KIND = {"CILDataset": DATASET_GAUGES, "CILTrainingRun": TRAINING_GAUGES}
 
 

@@ -58,7 +58,7 @@ class FolderStore(Store):
             _replace(path, file)
 
     @contextmanager
-    def _local_copy(self, key: str) -> Iterator[Path | None]:
+    def local_copy(self, key: str) -> Iterator[Path | None]:
         path = self._path(key)
         with _classified("read", path):
             yield path if path.exists() else None

@@ -83,7 +83,7 @@ class S3Store(Store):
         self._connection.request(f"write {self.url(key)}", put)
 
     @contextmanager
-    def _local_copy(self, key: str) -> Iterator[Path | None]:
+    def local_copy(self, key: str) -> Iterator[Path | None]:
         def get(s3: "S3Client") -> Path | None:
             try:
                 response = s3.get_object(Bucket=self._bucket, Key=self._prefix + key)

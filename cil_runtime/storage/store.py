@@ -78,7 +78,7 @@ class Store(ABC):
     @contextmanager
     def open_checked(self, key: str, expected: str) -> Iterator[Path]:
         """Like `read_checked`, for a file too large for memory: its path on a local disk."""
-        with self._local_copy(key) as path:
+        with self.local_copy(key) as path:
             self._require(key, file_checksum(path) if path else None, expected)
             yield cast(Path, path)
 
@@ -122,7 +122,7 @@ class Store(ABC):
         """Like `write`, from a local file that is never in memory whole."""
 
     @abstractmethod
-    def _local_copy(self, key: str) -> AbstractContextManager[Path | None]:
+    def local_copy(self, key: str) -> AbstractContextManager[Path | None]:
         """The file on a local disk, or None if the store says that it doesn't exist."""
 
     @abstractmethod

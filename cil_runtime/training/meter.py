@@ -1,7 +1,7 @@
 """Turns steps into the report's counters and gauges, and into points of the run's curves."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from cil_runtime.feed.collation import Window
 from cil_runtime.messages.metrics import COUNTER_KEYS
@@ -46,8 +46,8 @@ def tally(windows: Sequence[Window], slots: int) -> dict[str, float]:
 class Meter:
     """Counters move with every step. Gauges and curves are means over the latest few."""
 
-    def __init__(self, reporter: Reporter) -> None:
-        self._reporter = reporter
+    def __init__(self, reporter: Reporter, track: Callable[[Point], None]) -> None:
+        self._reporter, self._track = reporter, track
         self._recent: dict[str, float] = defaultdict(float)
         self._points: list[Point] = []
         self.loss: float | None = None
@@ -89,3 +89,4 @@ class Meter:
         values["training/learning_rate"] = recent["rate"] / recent["steps"]
         values |= {f"loss/{term}": mean for term, mean in term_means(recent)}
         self._points.append(Point(step=step, values=values))
+        self._track(self._points[-1])

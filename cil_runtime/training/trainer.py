@@ -7,6 +7,7 @@ from collections.abc import Callable
 from functools import partial
 from threading import Event
 
+from cil_runtime.api.base import digest_of
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.api.results import Score, TrainingResult
 from cil_runtime.evaluation.scenes import play_episodes, start_simulators
@@ -25,7 +26,9 @@ from cil_runtime.reporting.reporter import Reporter
 from cil_runtime.runs.checkpoint import Checkpoint
 from cil_runtime.runs.record import Run, RunRecord
 from cil_runtime.runs.writer import RunWriter
+from cil_runtime.simulators.registry import RECORDED
 from cil_runtime.storage import Store, open_store
+from cil_runtime.tracking.live import TrackedRun, require_trackers, tracking
 from cil_runtime.training.export import chosen_policy
 from cil_runtime.training.finished import confirm_result
 from cil_runtime.training.learner import Learner
@@ -41,6 +44,7 @@ def train(job: TrainingJob, reporter: Reporter, ranks: Ranks, stop: Event) -> Tr
 
     When `stop` is set on any rank, the step in hand is checkpointed and `Interrupted` is raised.
     """
+    require_trackers(job.spec.tracking)
     store = open_store(job.spec.storage)
     writer = RunWriter(store, job.spec.checkpoints.keep)
 
@@ -57,7 +61,8 @@ def train(job: TrainingJob, reporter: Reporter, ranks: Ranks, stop: Event) -> Tr
     record = _lead(ranks, open_or_create)
     reporter.gauge({"training_committed_steps": record.checkpoints[-1].step})
     if not record.finished:
-        with writer.noticing_deletion(clear=ranks.rank == 0):
+        tracked = _tracked(job, store, record) if ranks.rank == 0 else None
+        with writer.noticing_deletion(clear=ranks.rank == 0), tracking(tracked) as writer.track:
             with ranks.together():
                 attempt = _Attempt(job, store, writer, record, reporter, ranks, stop)
             record = attempt.run()
@@ -72,6 +77,19 @@ def train(job: TrainingJob, reporter: Reporter, ranks: Ranks, stop: Event) -> Tr
         **record.result.model_dump(),
         validation=_validation_score(record),
         policy_uri=store.url(POLICY_FOLDER),
+    )
+
+
+def _tracked(job: TrainingJob, store: Store, record: RunRecord) -> TrackedRun | None:
+    if job.spec.tracking is None:
+        return None
+    identity = record.identity.to_json()
+    return TrackedRun(
+        settings=job.spec.tracking,
+        key=digest_of([job.spec.storage.canonical(), identity])[-16:],
+        name=job.name,
+        uri=store.uri,
+        parameters=identity,
     )
 
 
@@ -106,12 +124,13 @@ class _Attempt:
         self._owner = job.owner
         self._store, self._writer, self._record = store, writer, record
         self._reporter, self._ranks, self._stop = reporter, ranks, stop
-        self._meter = Meter(reporter)
+        self._meter = Meter(reporter, writer.track)
         corpus = Corpus(open_pinned(job.datasets, record.datasets), spec.validation.fraction)
         checkpoint = Checkpoint.read(store, record.checkpoints[-1])
         # Started now, so that a wrong simulator doesn't come to light after hours of training.
         tasks = corpus.tasks if spec.evaluation.episodes_per_task else ()
-        self._simulators = start_simulators(record.datasets, only=tasks)
+        playable = [each for each in record.datasets if each.simulator.name != RECORDED]
+        self._simulators = start_simulators(playable, only=tasks)
         for simulator in self._simulators.values():
             checkpoint.header.config.require_spaces(simulator.schema, simulator.action_spec)
         self._learner = Learner(checkpoint, record.recipe, record.total_steps, ranks)
@@ -176,7 +195,8 @@ class _Attempt:
         spec, learner = self._record.recipe, self._learner
         progress = partial(self._progress, "validating")
         validation = held_back_loss(learner, self._feed, self._ranks, progress)
-        if count := min(spec.validation.episodes_per_task, spec.evaluation.episodes_per_task):
+        count = min(spec.validation.episodes_per_task, spec.evaluation.episodes_per_task)
+        if count and self._simulators:
             episodes = play_episodes(
                 Policy(learner.config, learner.network.state_dict(), self._record.provenance),
                 self._simulators,
@@ -201,7 +221,7 @@ class _Attempt:
             "weights_digest": policy.weights_digest,
         }
         played = None
-        if settings.episodes_per_task:
+        if self._simulators:
             episodes = play_episodes(
                 policy,
                 self._simulators,

@@ -39,7 +39,7 @@ def dataset_page(dataset: Dataset, pictures: int | None = None) -> str:
     if pictures is None:
         pictures = min(max(_OUTCOMES // recipe.k, 1), _GROUPS)
     groups: Pictures[Group] = Pictures()
-    if pictures:
+    if pictures and not recipe.demonstrations:
         take = partial(picture_groups, dataset, sample, pictures)
         groups = take_pictures(recipe.simulator, recipe.tasks, take)
     return render_page(

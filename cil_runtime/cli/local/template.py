@@ -60,11 +60,10 @@ def _prepare(job: Job) -> None:
         importlib.import_module(module)
     if job.spec.storage.path is None:
         importlib.import_module("cil_runtime.storage.s3")
-    if isinstance(job, DatasetJob):
+    if isinstance(job, DatasetJob) and (simulator := job.spec.simulator):
         from cil_runtime.simulators.registry import resolve_tasks
 
-        simulator = job.spec.simulator
-        resolve_tasks(simulator.name, simulator.options, job.spec.tasks)
+        resolve_tasks(simulator.name, simulator.options, job.spec.tasks or ())
         for module in SIMULATOR_MODULES.get(simulator.name, ()):
             importlib.import_module(module)
     _build_models(Struct)

@@ -120,9 +120,10 @@ def _checked(resource: AnyResource) -> AnyResource:
             elif isinstance(resource, CILDataset):
                 from cil_runtime.simulators.registry import resolve_tasks
 
-                simulator = resource.spec.simulator
-                tasks = resolve_tasks(simulator.name, simulator.options, resource.spec.tasks)
-                check_size(resource.spec, len(tasks))
+                if simulator := resource.spec.simulator:
+                    named = resource.spec.tasks or ()
+                    tasks = resolve_tasks(simulator.name, simulator.options, named)
+                    check_size(resource.spec, len(tasks))
             else:
                 _check_model(resource.spec.model)
     except CilError as error:

@@ -25,6 +25,7 @@ from cil_runtime.simulators.gymnasium.catalogue import (
     steps_held,
 )
 from cil_runtime.simulators.gymnasium.rules import rules_of
+from cil_runtime.simulators.native import NativeLayout
 from cil_runtime.simulators.options import parse_options, without_defaults
 from cil_runtime.simulators.protocol import Outcome
 from cil_runtime.spaces import Action, Observation
@@ -134,6 +135,9 @@ class Gymnasium:
 
     def to_native(self, action: Action) -> Any:
         return self._actions.to_native(action)
+
+    def native_layout(self) -> NativeLayout:
+        return self._actions.layout(self._observations)
 
     def batch(self) -> BatchSimulator | None:
         """Rows on `mujoco.rollout`, for the environments whose rules follow from their joints."""

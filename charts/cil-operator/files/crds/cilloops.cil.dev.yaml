@@ -89,7 +89,8 @@ spec:
                         x-kubernetes-preserve-unknown-fields: true
                     required:
                     - name
-                    description: Which simulator plays the scenes.
+                    description: Which simulator plays the scenes. Only demonstrations can do without
+                      one.
                     x-kubernetes-validations:
                     - rule: self == oldSelf
                       message: 'can''t be changed: it decides what is stored. Make a new resource instead'
@@ -101,7 +102,8 @@ spec:
                       maxLength: 128
                     minItems: 1
                     maxItems: 256
-                    description: The simulator's task names. For metaworld, MT10 and MT50 expand.
+                    description: The simulator's task names. For metaworld, MT10 and MT50 expand. Required
+                      with a simulator.
                     x-kubernetes-validations:
                     - rule: self == oldSelf
                       message: 'can''t be changed: it decides what is stored. Make a new resource instead'
@@ -369,6 +371,107 @@ spec:
                     maximum: 1000000
                     minimum: 1
                     description: Scenes of each task. Raise it later, and only the new ones are simulated.
+                      Optional only with demonstrations, of which it takes at most the first so many.
+                    x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: 'can''t be changed: it decides what is stored. Make a new resource instead'
+                  demonstrations:
+                    type: object
+                    properties:
+                      endpointUrl:
+                        type: string
+                        maxLength: 1024
+                        pattern: ^https?://[^/@ ]+(/[^ ]*)?$
+                        description: The address of an S3-compatible store. Unset, AWS.
+                      region:
+                        type: string
+                        minLength: 1
+                        maxLength: 64
+                        description: The bucket's region.
+                      credentialsSecret:
+                        type: string
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                        description: A Secret with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY. Unset,
+                          the pod's own identity.
+                      caFile:
+                        type: string
+                        minLength: 1
+                        maxLength: 1024
+                        description: The path of a PEM bundle that signs the store's certificate.
+                      addressingStyle:
+                        enum:
+                        - auto
+                        - path
+                        - virtual
+                        type: string
+                        description: Whether the bucket goes in the URL's path or in its host name.
+                      uri:
+                        type: string
+                        minLength: 1
+                        maxLength: 1024
+                        description: s3://bucket/prefix, file:///path or a path.
+                        pattern: ^(s3://[A-Za-z0-9][-A-Za-z0-9._]*(/.*)?|file:///.*|[^:]+|[^:]*/[^:]*:.*)$
+                      observationKeys:
+                        type: array
+                        items:
+                          type: string
+                          minLength: 1
+                          maxLength: 253
+                        minItems: 1
+                        maxItems: 64
+                        description: The keys whose values, joined in this order, are an observation.
+                      actionKey:
+                        type: string
+                        minLength: 1
+                        maxLength: 253
+                        description: The key of the actions. Unset, action or actions.
+                      actionRange:
+                        type: object
+                        properties:
+                          low:
+                            type: array
+                            items:
+                              type: number
+                              maximum: 1000000000000.0
+                              minimum: -1000000000000.0
+                            minItems: 1
+                            maxItems: 1024
+                            description: One number for each column, or one for all.
+                          high:
+                            type: array
+                            items:
+                              type: number
+                              maximum: 1000000000000.0
+                              minimum: -1000000000000.0
+                            minItems: 1
+                            maxItems: 1024
+                            description: As many numbers as low, each above its own.
+                        required:
+                        - low
+                        - high
+                        description: Unset, the simulator's, or without one, what the recorded actions
+                          span.
+                      clipActions:
+                        type: boolean
+                        description: Clip actions that lie beyond their range, where they would be refused.
+                      framesPerDecision:
+                        type: integer
+                        maximum: 1000
+                        minimum: 1
+                        description: How many recorded frames make one decision, whose action is their
+                          mean.
+                      tasks:
+                        type: object
+                        maxProperties: 4096
+                        description: The task of each recorded sentence, where there are several tasks.
+                        additionalProperties:
+                          type: string
+                          minLength: 1
+                          maxLength: 128
+                    required:
+                    - uri
+                    description: Recorded episodes to import, in place of simulating any.
                     x-kubernetes-validations:
                     - rule: self == oldSelf
                       message: 'can''t be changed: it decides what is stored. Make a new resource instead'
@@ -480,6 +583,9 @@ spec:
                     instead'
                 - rule: has(self.scenesPerTask) == has(oldSelf.scenesPerTask)
                   message: 'scenesPerTask can''t be changed: it decides what is stored. Make a new resource
+                    instead'
+                - rule: has(self.demonstrations) == has(oldSelf.demonstrations)
+                  message: 'demonstrations can''t be changed: it decides what is stored. Make a new resource
                     instead'
               training:
                 type: object
@@ -958,6 +1064,46 @@ spec:
                         type: boolean
                         description: Train through torch.compile, which needs a C++ compiler in the image.
                     description: The ranks that train.
+                  tracking:
+                    type: object
+                    properties:
+                      mlflow:
+                        type: object
+                        properties:
+                          uri:
+                            type: string
+                            maxLength: 1024
+                            description: The server's address.
+                            pattern: ^https?://[^/@?# ]+(/[^?# ]*)?$
+                          experiment:
+                            type: string
+                            minLength: 1
+                            maxLength: 128
+                            description: It is created if it doesn't exist.
+                        required:
+                        - uri
+                        description: Credentials come from MLflow's own variables, such as MLFLOW_TRACKING_TOKEN.
+                      wandb:
+                        type: object
+                        properties:
+                          project:
+                            type: string
+                            minLength: 1
+                            maxLength: 128
+                            description: It is created if it doesn't exist.
+                          entity:
+                            type: string
+                            minLength: 1
+                            maxLength: 128
+                            description: The user or team. Unset, the API key's default.
+                          uri:
+                            type: string
+                            maxLength: 1024
+                            pattern: ^https?://[^/@?# ]+(/[^?# ]*)?$
+                            description: The address of your own server. Unset, W&B's cloud.
+                        description: The key comes from the variable WANDB_API_KEY.
+                    description: Also send the curves to MLflow or to Weights & Biases, while the run
+                      trains.
                   backend:
                     enum:
                     - PyTorchJob

@@ -713,6 +713,47 @@ spec:
                     description: Train through torch.compile, which needs a C++ compiler in the image.
                 description: The ranks that train.
                 default: {}
+              tracking:
+                type: object
+                properties:
+                  mlflow:
+                    type: object
+                    properties:
+                      uri:
+                        type: string
+                        maxLength: 1024
+                        description: The server's address.
+                        pattern: ^https?://[^/@?# ]+(/[^?# ]*)?$
+                      experiment:
+                        type: string
+                        minLength: 1
+                        maxLength: 128
+                        default: cil
+                        description: It is created if it doesn't exist.
+                    required:
+                    - uri
+                    description: Credentials come from MLflow's own variables, such as MLFLOW_TRACKING_TOKEN.
+                  wandb:
+                    type: object
+                    properties:
+                      project:
+                        type: string
+                        minLength: 1
+                        maxLength: 128
+                        default: cil
+                        description: It is created if it doesn't exist.
+                      entity:
+                        type: string
+                        minLength: 1
+                        maxLength: 128
+                        description: The user or team. Unset, the API key's default.
+                      uri:
+                        type: string
+                        maxLength: 1024
+                        pattern: ^https?://[^/@?# ]+(/[^?# ]*)?$
+                        description: The address of your own server. Unset, W&B's cloud.
+                    description: The key comes from the variable WANDB_API_KEY.
+                description: Also send the curves to MLflow or to Weights & Biases, while the run trains.
               backend:
                 enum:
                 - PyTorchJob

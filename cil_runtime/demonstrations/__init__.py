@@ -1,0 +1,1 @@
+"""Recorded episodes from LeRobot and robomimic files, made into a dataset without branches."""

@@ -1,0 +1,109 @@
+"""Turns recorded actions, in their own units, into cil's."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cil_runtime.api.demonstrations import ActionRange, Demonstrations
+from cil_runtime.api.errors import CilError, Reason
+from cil_runtime.demonstrations.recording import Contents, Episode, Recording
+from cil_runtime.simulators.native import NativeLayout
+from cil_runtime.spaces import Actions, ActionSpec
+from cil_runtime.spaces.flat import action_names, unflatten_actions
+
+# How far beyond its range an action may lie by rounding alone.
+_LIMIT = 1.001
+
+Bounds = tuple[NDArray[np.float64], NDArray[np.float64]]
+
+
+@dataclass(frozen=True)
+class ActionReader:
+    key: str
+    spec: ActionSpec
+    layout: NativeLayout | None
+    """Without one, actions are in the form of `spaces.flat`."""
+    bounds: Bounds | None
+    clip: bool
+
+    def read(self, episode: Episode) -> Actions:
+        rows = episode.columns[self.key]
+        if self.bounds:
+            low, high = self.bounds
+            actions = unflatten_actions((2 * rows - high - low) / (high - low), self.spec)
+        elif self.layout:
+            actions = self._from_native(self.layout, rows, episode)
+        else:
+            actions = unflatten_actions(rows, self.spec)
+        beyond = np.flatnonzero((np.abs(actions.coordinates) > _LIMIT).any(1))
+        if len(beyond) and not self.clip:
+            raise episode.place.fault(
+                f"{self.key} is {_brief(rows[beyond[0]])} in frame {beyond[0]}, beyond the range "
+                "of actions; set spec.demonstrations.clipActions if the environment clipped them, "
+                "or actionRange if they have other units",
+                Reason.INVALID_SETTINGS,
+            )
+        return Actions(actions.kind, actions.duration, actions.coordinates.clip(-1, 1))
+
+    def _from_native(self, layout: NativeLayout, rows: NDArray[Any], episode: Episode) -> Actions:
+        kind = np.zeros(len(rows), np.int64)
+        if len(layout.middle) > 1:
+            choices = np.ptp(layout.middle, axis=0) > 0
+            same = (rows[:, None, choices] == layout.middle[:, choices]).all(2)
+            if len(unknown := np.flatnonzero(~same.any(1))):
+                raise episode.place.fault(
+                    f"{self.key} is {_brief(rows[unknown[0]])} in frame {unknown[0]}, which is "
+                    "none of the environment's actions"
+                )
+            kind = same.argmax(1)
+        squares = np.square(layout.reach).sum(1)
+        along = (rows - layout.middle[kind]) @ layout.reach.T / np.where(squares, squares, 1)
+        return Actions(kind, np.zeros_like(kind), along.astype(np.float32))
+
+
+def action_reader(
+    contents: Contents,
+    key: str,
+    settings: Demonstrations,
+    spec: ActionSpec,
+    layout: NativeLayout | None,
+) -> ActionReader:
+    width = layout.middle.shape[1] if layout else len(action_names(spec))
+    if contents.widths[key] != width:
+        raise contents.first.fault(
+            f"{key} has a width of {contents.widths[key]}, but the simulator takes {width}",
+            Reason.SCHEMA_MISMATCH,
+        )
+    if settings.action_range and len(spec.kinds) * len(spec.durations) > 1:
+        message = "spec.demonstrations.actionRange: is only for actions that are all continuous"
+        raise CilError(Reason.INVALID_SETTINGS, message)
+    bounds = given_bounds(settings.action_range, width) if settings.action_range else None
+    return ActionReader(key, spec, layout, bounds, bool(settings.clip_actions))
+
+
+def given_bounds(given: ActionRange, width: int) -> Bounds:
+    low, high = np.array(given.low), np.array(given.high)
+    if len(low) not in (1, width) or (low >= high).any():
+        raise CilError(
+            Reason.INVALID_SETTINGS,
+            f"spec.demonstrations.actionRange: low and high need 1 or {width} numbers, and each "
+            "high must be above its low",
+        )
+    return low * np.ones(width), high * np.ones(width)
+
+
+def measured_bounds(recording: Recording, key: str) -> Bounds:
+    """What each column spans. One that never changes gets a range around its value."""
+    width = recording.contents.widths[key]
+    low, high = np.full(width, np.inf), np.full(width, -np.inf)
+    for episode in recording.episodes([key], []):
+        rows = episode.columns[key]
+        low, high = np.minimum(low, rows.min(0)), np.maximum(high, rows.max(0))
+    still = low == high
+    return low - still, high + still
+
+
+def _brief(row: NDArray[Any]) -> str:
+    return f"[{', '.join(f'{value:.4g}' for value in row[:16])}{', ...' * (len(row) > 16)}]"

@@ -1,0 +1,176 @@
+"""Decides how a recording is read, from the spec, the simulator and what the files say."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from cil_runtime.api.dataset import DatasetSpec
+from cil_runtime.api.demonstrations import Demonstrations
+from cil_runtime.api.errors import CilError, Reason
+from cil_runtime.datasets.manifest import DatasetIdentity
+from cil_runtime.demonstrations.actions import (
+    ActionReader,
+    action_reader,
+    given_bounds,
+    measured_bounds,
+)
+from cil_runtime.demonstrations.observations import (
+    ObservationReader,
+    keys_without_simulator,
+    observation_reader,
+    require_key,
+)
+from cil_runtime.demonstrations.recording import Contents, Episode, Recording
+from cil_runtime.formats.recipes import (
+    CameraRecipe,
+    DatasetRecipe,
+    DemonstrationsRecipe,
+    SimulatorRecipe,
+)
+from cil_runtime.simulators import recorded
+from cil_runtime.simulators.native import Translator, layout_of
+from cil_runtime.simulators.registry import (
+    RECORDED,
+    canonical_options,
+    create_simulator,
+    resolve_tasks,
+)
+
+log = logging.getLogger(__name__)
+
+_IMPORTER_VERSION = 1
+_ONLY_TASK = "default"
+# LeRobot stores a whole number of frames a second.
+_RATE_ROUNDING = 0.5001
+
+
+@dataclass(frozen=True)
+class Plan:
+    identity: DatasetIdentity
+    observations: ObservationReader
+    actions: ActionReader
+    frames_per_decision: int
+    task_of_sentence: Mapping[str, str] | None
+
+    def task_of(self, episode: Episode) -> str:
+        tasks = self.identity.recipe.tasks
+        if len(tasks) == 1 and not self.task_of_sentence:
+            return tasks[0]
+        task = (self.task_of_sentence or {}).get(episode.sentence or "", episode.sentence)
+        if task is None or task not in tasks:
+            raise episode.place.fault(
+                f"its sentence {episode.sentence!r} isn't one of spec.tasks; give its task in "
+                "spec.demonstrations.tasks",
+                Reason.INVALID_SETTINGS,
+            )
+        return task
+
+
+def plan_import(spec: DatasetSpec, settings: Demonstrations, recording: Recording) -> Plan:
+    contents, keys = recording.contents, settings.observation_keys
+    action_key = settings.action_key or contents.action_key
+    require_key(contents, action_key, "spec.demonstrations.actionKey")
+    world: Translator
+    if named := spec.simulator:
+        tasks = resolve_tasks(named.name, named.options, spec.tasks or ())
+        options = canonical_options(named.name, named.options)
+        simulator = SimulatorRecipe(name=named.name, options=options)
+        world = create_simulator(named.name, options, tasks)
+    else:
+        keys = list(keys_without_simulator(contents, keys))
+        tasks = (
+            spec.tasks or [*(settings.tasks or {}).values()] or _sentences(recording, action_key)
+        )
+        simulator = _recorded(recording, settings, keys, action_key)
+        world = recorded.Translator(simulator.options)
+    layout = layout_of(world)
+    observations = observation_reader(contents, keys, world.schema, layout)
+    actions = action_reader(contents, action_key, settings, world.action_spec, layout)
+    frames = settings.frames_per_decision or _frames_per_decision(contents, world)
+    log.info("observations are %s, and actions %s", " + ".join(observations.keys), action_key)
+    worked_out = {
+        "observation_keys": observations.keys,
+        "action_key": action_key,
+        "frames_per_decision": frames,
+    }
+    recipe = DatasetRecipe(
+        simulator=simulator,
+        tasks=sorted(set(tasks)),
+        k=1,
+        trunk_noise=0,
+        continuation=0,
+        cameras=_cameras(spec, contents) or None,
+        demonstrations=DemonstrationsRecipe.of(settings.model_copy(update=worked_out)),
+    )
+    identity = DatasetIdentity(
+        recipe=recipe,
+        generator_version=_IMPORTER_VERSION,
+        simulator_version=getattr(world, "version", RECORDED),
+        observation_schema=world.schema,
+        action_spec=world.action_spec,
+    )
+    return Plan(identity, observations, actions, frames, settings.tasks)
+
+
+def _recorded(
+    recording: Recording, settings: Demonstrations, keys: list[str], action_key: str
+) -> SimulatorRecipe:
+    contents = recording.contents
+
+    def names(key: str) -> tuple[str, ...]:
+        return tuple(contents.names.get(key) or map(str, range(contents.widths[key])))
+
+    if settings.action_range:
+        bounds = given_bounds(settings.action_range, contents.widths[action_key])
+    else:
+        bounds = measured_bounds(recording, action_key)
+    options = recorded.RecordedOptions(
+        observation=tuple(recorded.Part(key=key, names=names(key)) for key in keys),
+        action=tuple(
+            recorded.Control(name=name, low=low, high=high)
+            for name, low, high in zip(names(action_key), *bounds, strict=True)
+        ),
+    )
+    return SimulatorRecipe(name=RECORDED, options=options.to_json())
+
+
+def _sentences(recording: Recording, action_key: str) -> list[str]:
+    """With no simulator and no spec.tasks, each sentence is a task."""
+    sentences = {episode.sentence or _ONLY_TASK for episode in recording.episodes([action_key], [])}
+    if len(sentences) > 256:
+        raise CilError(
+            Reason.INVALID_SETTINGS,
+            f"spec.tasks: the demonstrations have {len(sentences):,} sentences, too many for each "
+            "to be a task; name one task for them all",
+        )
+    return list(sentences)
+
+
+def _frames_per_decision(contents: Contents, world: Translator) -> int:
+    """A frame is either a decision, or one of the steps for which its action is held."""
+    steps, *others = world.action_spec.durations
+    if others or steps == 1:
+        return 1
+    seconds, rate = getattr(world, "seconds_per_step", None), contents.frames_per_second
+    for frames in (1, steps):
+        if seconds and rate and abs(rate - frames / (steps * seconds)) < _RATE_ROUNDING:
+            return frames
+    raise contents.first.fault(
+        f"the simulator holds each action for {steps} steps, and the frame rate ({rate or 'none'}) "
+        f"doesn't say what a frame is; set spec.demonstrations.framesPerDecision to {steps} if "
+        "it is a step, or to 1 if it is a decision",
+        Reason.INVALID_SETTINGS,
+    )
+
+
+def _cameras(spec: DatasetSpec, contents: Contents) -> list[CameraRecipe]:
+    cameras = [CameraRecipe.of(each) for each in spec.cameras or ()]
+    for camera in cameras:
+        if camera.name not in contents.cameras:
+            raise contents.first.fault(
+                f"the camera {camera.name} of spec.cameras is missing; it has "
+                f"{', '.join(contents.cameras) or 'none'}",
+                Reason.INVALID_SETTINGS,
+            )
+    cameras = cameras or [CameraRecipe(name=name) for name in contents.cameras]
+    return sorted(cameras, key=lambda camera: camera.name)

@@ -1,0 +1,42 @@
+"""The frames of a video at given times."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import av
+from PIL.Image import Image
+
+from cil_runtime.demonstrations.recording import Place
+
+
+def frames_at(path: Path, times: Sequence[float], slack: float, place: Place) -> Iterator[Image]:
+    """For each of the rising `times`, the frame within `slack` seconds of it."""
+    done = 0
+    try:
+        for frame in _frames_from(path, times[0]):
+            while done < len(times) and frame.time >= times[done] - slack:
+                if frame.time > times[done] + slack:
+                    raise place.fault(f"the video is truncated, or lacks frame {done}")
+                yield frame.to_image()  # type: ignore[no-untyped-call]
+                done += 1
+            if done == len(times):
+                return
+    except (av.FFmpegError, IndexError) as error:
+        problem = getattr(error, "strerror", "it has no pictures")
+        raise place.fault(
+            f"the video is truncated or damaged at frame {done}: {problem}"
+        ) from error
+    raise place.fault(f"the video is truncated: it ends after {done} of {len(times)} frames")
+
+
+def _frames_from(path: Path, start: float) -> Iterator[av.VideoFrame]:
+    # By name, FFmpeg would follow a playlist that calls itself a video, wherever that leads.
+    with av.open(path, format="mp4") as video:
+        stream = video.streams.video[0]
+        video.seek(round(start * av.time_base))
+        for packet in video.demux(stream):
+            if packet.is_corrupt:
+                # Frames that the decoder still holds are whole.
+                yield from stream.decode(None)
+                return
+            yield from stream.decode(packet)

@@ -1,0 +1,189 @@
+"""Makes a dataset of demonstrations. Nothing is stored until every episode has been read."""
+
+import logging
+import tempfile
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from cil_runtime import __version__
+from cil_runtime.api.demonstrations import Demonstrations
+from cil_runtime.api.errors import CilError, Reason
+from cil_runtime.api.results import DatasetResult
+from cil_runtime.datasets.digests import combine_digests
+from cil_runtime.datasets.manifest import (
+    CURRENT_KEY,
+    DatasetIdentity,
+    DatasetManifest,
+    Shard,
+    version_key,
+)
+from cil_runtime.datasets.reader import parse_current, read_current
+from cil_runtime.datasets.scene import Scene
+from cil_runtime.datasets.shards import SHARD_BYTES, build_shard, check_shards, scene_bytes
+from cil_runtime.demonstrations.plan import plan_import
+from cil_runtime.demonstrations.scenes import read_scenes
+from cil_runtime.demonstrations.sources import open_recording
+from cil_runtime.formats.fingerprints import differences, fingerprint_of
+from cil_runtime.messages.job import DatasetJob
+from cil_runtime.reporting.reporter import Reporter
+from cil_runtime.storage import Store, open_store
+
+log = logging.getLogger(__name__)
+
+_OF_BRANCHING = ("k", "seed", "max_frames_per_scene", "trunk_noise", "continuation", "candidates")
+
+
+def import_demonstrations(
+    job: DatasetJob, settings: Demonstrations, reporter: Reporter
+) -> DatasetResult:
+    """Episodes that were added since the last time make a new version, and damage is repaired."""
+    spec = job.spec
+    for name in _OF_BRANCHING:
+        if getattr(spec, name) != (field := type(spec).model_fields[name]).default:
+            log.warning(
+                "spec.%s is for branching, and doesn't apply to demonstrations", field.alias
+            )
+    store = open_store(spec.storage.plain())
+    store.check_access()
+    found = read_current(store)
+    stored = found and parse_current(store, found.data)
+    with tempfile.TemporaryDirectory(prefix="cil-") as folder:
+        with open_recording(settings.plain()) as recording:
+            plan = plan_import(spec, settings, recording)
+            if stored and (changed := differences(stored.identity, plan.identity)):
+                raise _another_dataset(store, "; ".join(changed))
+            scenes = read_scenes(recording, plan, spec.scenes_per_task)
+            counted = _counted(scenes, recording.contents.episodes, reporter)
+            groups = _grouped(counted, spec.storage.scenes_per_shard, stored)
+            shards = [_spool(group, Path(folder)) for group in groups]
+        shards, to_write = _beside_stored(store, stored, shards)
+        manifest = _manifest(plan.identity, shards, stored)
+        # Shards without a manifest would look like a damaged dataset.
+        tag = found.tag if found else store.write_if(CURRENT_KEY, _begun(manifest), None)
+        for done, shard in enumerate(to_write, 1):
+            for file in shard.files:
+                store.write_file(file.key, Path(folder, file.key))
+            reporter.progress("uploading", done, len(to_write))
+    if manifest != stored:
+        store.write_if(CURRENT_KEY, manifest.to_bytes(), tag)
+    kept = store.read_tagged(version_key(manifest.version))
+    if kept is None or kept.data != manifest.to_bytes():
+        store.write(version_key(manifest.version), manifest.to_bytes())
+    return _publish(store, manifest, to_write, reporter)
+
+
+def _counted(scenes: Iterable[Scene], total: int, reporter: Reporter) -> Iterator[Scene]:
+    for done, scene in enumerate(scenes, 1):
+        reporter.progress("importing", done, total)
+        yield scene
+
+
+def _grouped(
+    scenes: Iterable[Scene], most: int, stored: DatasetManifest | None
+) -> Iterator[list[Scene]]:
+    """The scenes of each shard. Those that are stored already are cut as they were."""
+    shards = stored.shards if stored else ()
+    ends = {(shard.task, shard.indices[-1]) for shard in shards}
+    known = {shard.task: shard.indices.stop for shard in shards}
+    group: list[Scene] = []
+    for scene in scenes:
+        if group and group[-1].task != scene.task:
+            yield group
+            group = []
+        group.append(scene)
+        if scene.index < known.get(scene.task, 0):
+            full = (scene.task, scene.index) in ends
+        else:
+            full = len(group) == most or sum(map(scene_bytes, group)) >= SHARD_BYTES
+        if full:
+            yield group
+            group = []
+    if group:
+        yield group
+
+
+def _spool(scenes: list[Scene], folder: Path) -> Shard:
+    encoded = build_shard(scenes)
+    for file, data in zip(encoded.shard.files, (encoded.data, encoded.pictures), strict=False):
+        (folder / file.key).parent.mkdir(exist_ok=True)
+        (folder / file.key).write_bytes(data)
+    return encoded.shard
+
+
+def _beside_stored(
+    store: Store, stored: DatasetManifest | None, read: list[Shard]
+) -> tuple[list[Shard], list[Shard]]:
+    """The shards of the next manifest, and those of them that have to be written."""
+    new = {(shard.task, shard.first_scene): shard for shard in read}
+    kept = []
+    for shard, intact in check_shards(store, stored.shards if stored else ()):
+        again = new.get((shard.task, shard.first_scene))
+        if again is None or again.content_digest != shard.content_digest:
+            raise _another_dataset(
+                store,
+                f"episodes that became {store.url(shard.key)} have since changed or gone",
+            )
+        if intact:
+            if again.pictures != shard.pictures:
+                log.warning("%s keeps its pictures, though they now read differently", shard.key)
+            kept.append(shard)
+            del new[shard.task, shard.first_scene]
+    shards = sorted([*kept, *new.values()], key=lambda shard: (shard.task, shard.first_scene))
+    return shards, list(new.values())
+
+
+def _manifest(
+    identity: DatasetIdentity, shards: list[Shard], stored: DatasetManifest | None
+) -> DatasetManifest:
+    counts = Counter({shard.task: shard.indices.stop for shard in shards})
+    if absent := [task for task in identity.recipe.tasks if not counts[task]]:
+        message = f"spec.tasks: the demonstrations have no episode of {absent[0]}"
+        raise CilError(Reason.INVALID_SETTINGS, message)
+    digest = combine_digests(shard.content_digest for shard in shards)
+    grown = stored is not None and stored.complete and stored.content_digest != digest
+    return DatasetManifest(
+        version=stored.version + grown if stored else 1,
+        complete=True,
+        scenes_per_task=max(counts.values()),
+        fingerprint=fingerprint_of(identity),
+        content_digest=digest,
+        identity=identity,
+        cil_version=stored.cil_version if stored else __version__,
+        shards=tuple(shards),
+    )
+
+
+def _begun(manifest: DatasetManifest) -> bytes:
+    empty = {"complete": False, "shards": (), "content_digest": combine_digests([])}
+    return manifest.model_copy(update=empty).to_bytes()
+
+
+def _another_dataset(store: Store, why: str) -> CilError:
+    return CilError(
+        Reason.FINGERPRINT_MISMATCH,
+        f"{store.uri} holds a different dataset: {why}. Use another storage.uri",
+    )
+
+
+def _publish(
+    store: Store, manifest: DatasetManifest, written: list[Shard], reporter: Reporter
+) -> DatasetResult:
+    def totals(of: DatasetManifest) -> dict[str, int]:
+        return {
+            "scenes": of.scene_count,
+            "groups": of.groups,
+            "records": of.records,
+            "shards": len(of.shards),
+            "bytes": of.size,
+        }
+
+    added = totals(manifest.model_copy(update={"shards": tuple(written)}))
+    reporter.count({f"writer_{name}": n for name, n in added.items()})
+    reporter.gauge({f"writer_committed_{name}": n for name, n in totals(manifest).items()})
+    reporter.progress("importing", manifest.scene_count, manifest.scene_count)
+    return DatasetResult(
+        **totals(manifest),
+        content_digest=manifest.content_digest,
+        manifest_uri=store.url(version_key(manifest.version)),
+    )

@@ -1,0 +1,39 @@
+"""A loop clones its demonstrations in round 1, and keeps training on them."""
+
+import json
+
+import pytest
+
+from cil_runtime.api.location import Location
+from cil_runtime.api.resources import CILLoop
+from cil_runtime.datasets import open_dataset
+from cil_runtime.loops.rounds import build_round, outside_inputs
+from cil_runtime.messages.job import ReportTarget, build_job
+from cil_runtime.runs.record import open_run
+from tests.harness.command import cil_json
+from tests.harness.loops import loop
+from tests.harness.recordings import PENDULUM, as_robomimic, pendulum_episodes, write_robomimic
+
+
+def test_the_import_gets_its_own_credentials_and_none_of_the_branchings_fields():
+    source = {"uri": "s3://theirs/demos", "credentialsSecret": "theirs"}
+    resource = CILLoop.model_validate(loop(dataset=PENDULUM | {"demonstrations": source}))
+    first, second = (build_round(resource, number).dataset for number in (1, 2))
+    assert not first.spec.model_fields_set & {"k", "scenes_per_task", "discount", "seed"}
+    assert Location(**source) in build_job(first, {}, 1, ReportTarget(), owner="a").locations
+    assert outside_inputs(resource) == {"spec.dataset.demonstrations": Location(**source)}
+    assert (second.spec.demonstrations, second.spec.k) == (None, 4)
+
+
+@pytest.mark.slow
+def test_later_rounds_branch_from_the_clone_and_pruning_spares_the_demonstrations(tmp_path):
+    write_robomimic(tmp_path / "a.hdf5", as_robomimic(pendulum_episodes()))
+    dataset = PENDULUM | {"demonstrations": {"uri": "a.hdf5"}}
+    manifest = loop(dataset=dataset, rounds=3, replayRounds=1, keepRounds=1, storage={"uri": "out"})
+    [done] = cil_json("run", "-", stdin=json.dumps(manifest), cwd=tmp_path)
+    history, rounds = done["status"]["history"], tmp_path / "out/rounds"
+    recorded, last = (open_dataset(rounds / f"{name}/dataset").manifest for name in ("001", "003"))
+    assert (recorded.scene_count, history[0].get("simulatorSteps", 0)) == (3, 0)
+    assert last.identity.policy_digest == history[1]["weightsDigest"]
+    read = [each.content_digest for each in open_run(rounds / "003/run").record.datasets]
+    assert read == [recorded.content_digest, last.content_digest]

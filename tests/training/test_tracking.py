@@ -1,0 +1,172 @@
+"""Live curves, in a real MLflow server and in W&B's own offline files."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import time
+import urllib.request
+from contextlib import suppress
+from threading import Event
+
+import pytest
+from pydantic import ValidationError
+
+from cil_runtime.api.errors import CilError
+from cil_runtime.ranks import Ranks
+from cil_runtime.reporting.reporter import Reporter
+from cil_runtime.runs.curves import read_curves
+from cil_runtime.storage import open_store
+from cil_runtime.tracking import live
+from cil_runtime.training.trainer import train
+from tests.harness.datasets import make_dataset
+from tests.harness.s3 import free_ports
+from tests.harness.training import train_here, training_job
+
+
+@pytest.fixture
+def job_with(tmp_path):
+    make_dataset(tmp_path / "data")
+    spec = {"steps": 30, "evaluation": {"episodes_per_task": 2}}
+    return lambda name, **more: training_job(tmp_path / name, tmp_path / "data", **spec, **more)
+
+
+class Server:
+    def __init__(self, folder):
+        [port] = free_ports(1)
+        self.uri, self._folder, self._port, self._process = (
+            f"http://127.0.0.1:{port}",
+            folder,
+            port,
+            None,
+        )
+
+    def start(self):
+        self._process = subprocess.Popen(
+            [
+                *("peer-python", "-m", "mlflow", "server", "--workers=1", "--host=127.0.0.1"),
+                *(
+                    f"--port={self._port}",
+                    f"--backend-store-uri=sqlite:///{self._folder}/mlflow.db",
+                ),
+            ],
+            cwd=self._folder,
+            env=os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"},
+            process_group=0,
+        )
+
+    @property
+    def alive(self):
+        return self._process is None or self._process.poll() is None
+
+    def stop(self):
+        if self._process and self.alive:
+            os.killpg(self._process.pid, signal.SIGKILL)
+            self._process.wait()
+
+    def ask(self, path, body=None):
+        data, headers = body and json.dumps(body).encode(), {"Content-Type": "application/json"}
+        request = urllib.request.Request(f"{self.uri}/api/2.0/mlflow/{path}", data, headers)
+        with urllib.request.urlopen(request) as response:
+            return json.load(response)
+
+    def runs(self):
+        found = self.ask("experiments/get-by-name?experiment_name=it%27s")["experiment"]
+        return self.ask("runs/search", {"experiment_ids": [found["experiment_id"]]})["runs"]
+
+    def curve(self, tag):
+        run = self.runs()[0]["info"]["run_id"]
+        points = self.ask(f"metrics/get-history?run_id={run}&metric_key={tag}")["metrics"]
+        return sorted((int(point["step"]), point["value"]) for point in points)
+
+
+@pytest.mark.peers
+def test_mlflow_gets_the_curves_live_after_an_outage_and_across_attempts(job_with, tmp_path, capfd):
+    server, seen = Server(tmp_path), []
+    job = job_with("run", tracking={"mlflow": {"uri": server.uri, "experiment": "it's"}})
+
+    def wait_for(find):
+        deadline = time.monotonic() + 300
+        while time.monotonic() < deadline:
+            with suppress(OSError, KeyError):
+                if found := find():
+                    return found
+            assert server.alive
+            time.sleep(0.2)
+        raise TimeoutError
+
+    class Watching(Reporter):
+        def progress(self, stage, done, total):
+            if (stage, done) == ("training", 15):
+                wait_for(lambda: "can't log to mlflow" in capfd.readouterr().err)
+                server.start()
+                seen.extend(wait_for(lambda: server.curve("training/loss")))
+                assert server.runs()[0]["info"]["status"] == "RUNNING"
+                stop.set()
+
+    stop = Event()
+    try:
+        with pytest.raises(CilError, match="step 16 is checkpointed"):
+            train(job, Watching(), Ranks(), stop)
+        assert [step for step, _ in seen] == [10]
+        train_here(job)
+        stored = read_curves(open_store(job.spec.storage))
+        assert {"training/loss", "validation/loss", "evaluation/success_rate"} <= stored.keys()
+        for tag, points in stored.items():
+            assert server.curve(tag) == [(step, pytest.approx(value)) for step, value in points]
+        [run] = server.runs()
+        assert (run["info"]["status"], run["info"]["run_name"]) == ("FINISHED", "test")
+        assert {"key": "sampler.lanes", "value": "3"} in run["data"]["params"]
+    finally:
+        server.stop()
+
+
+@pytest.mark.slow
+def test_wandb_gets_the_curves(job_with, tmp_path, monkeypatch):
+    from wandb.proto.wandb_internal_pb2 import Record
+
+    for variable in ("WANDB_DIR", "WANDB_CACHE_DIR", "WANDB_CONFIG_DIR"):
+        monkeypatch.setenv(variable, str(tmp_path))
+    monkeypatch.setenv("WANDB_MODE", "offline")
+    [port] = free_ports(1)
+    job = job_with(
+        "run", tracking={"wandb": {"project": "ours", "uri": f"http://127.0.0.1:{port}"}}
+    )
+    train_here(job)
+    # After a header, each record has a checksum, a length and a type. All fit in the first block.
+    [path] = tmp_path.glob("wandb/offline-run-*/*.wandb")
+    data, records = path.read_bytes()[7:], []
+    while data:
+        end = 7 + int.from_bytes(data[4:6], "little")
+        records.append(Record.FromString(data[7:end]))
+        data = data[end:]
+    rows = [
+        {
+            (item.key or item.nested_key[0]): json.loads(item.value_json)
+            for item in each.history.item
+        }
+        for each in records
+    ]
+    for tag, points in read_curves(open_store(job.spec.storage)).items():
+        found = [(row["step"], row[tag]) for row in rows if tag in row]
+        assert found == [(step, pytest.approx(value)) for step, value in points]
+    assert {each.run.project for each in records if each.HasField("run")} == {"ours"}
+
+
+@pytest.mark.slow
+def test_trackers_that_never_answer_change_nothing(job_with, tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(live, "FINISH_SECONDS", 1)
+    monkeypatch.setenv("WANDB_API_KEY", "0" * 40)
+    monkeypatch.setenv("WANDB_DIR", str(tmp_path))
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        place = {"uri": f"http://127.0.0.1:{silent.getsockname()[1]}"}
+        tracked = train_here(job_with("tracked", tracking={"mlflow": place, "wandb": place}))
+    assert caplog.text.count("didn't take the last points in time") == 2
+    assert tracked.training.weights_digest == train_here(job_with("plain")).training.weights_digest
+
+
+@pytest.mark.parametrize("uri", ["https://me:secret@host", "https://host/?token=secret"])
+def test_an_address_with_a_credential_is_refused(uri, tmp_path):
+    with pytest.raises(ValidationError, match="no credentials"):
+        training_job(tmp_path, tmp_path, tracking={"mlflow": {"uri": uri}})
