@@ -62,7 +62,8 @@ def training_defaults(round: Round) -> Fields:
     }
     if "epochs" not in round.training:
         defaults["steps"] = 500 + 300 * tasks
-    if not {"model", "inputs"} & round.training.keys():
+    # A run that starts from a policy takes that policy's network.
+    if not (round.has_policy or {"model", "inputs"} & round.training.keys()):
         defaults["model"] = {"name": "mlp", "options": {"hidden": 128 if tasks == 1 else 256}}
     return defaults
 

@@ -114,6 +114,7 @@ def test_an_earlier_policy_starts_the_first_round():
     resource = parsed(initFrom={"trainingRun": "earlier"})
     dataset, run = build_round(resource, 1)
     assert dataset.spec.policy == run.spec.init_from == resource.spec.init_from
+    assert "model" not in run.spec.model_fields_set
     assert outside_inputs(resource) == {"spec.initFrom": Key("CILTrainingRun", "earlier")}
 
 
