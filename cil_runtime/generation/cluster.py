@@ -20,7 +20,7 @@ from cil_runtime.processes import scratch_folder
 
 # Only summaries pass through Ray's object store, so it gets little more than the least allowed.
 _OBJECT_STORE_BYTES = 80 * 2**20
-# A socket's path takes at most 103 bytes on macOS. Ray's sockets lie 77 below the temporary folder.
+# A socket's path takes at most 103 bytes on macOS. Ray adds 77 to the temporary folder's.
 _LONGEST_TEMPORARY_PATH = 26
 _SHORT_TEMPORARY_PATHS = ("/tmp", "/var/tmp", "/dev/shm")
 

@@ -70,7 +70,7 @@ def generate(job: DatasetJob, reporter: Reporter, forks: ForkedPool | None = Non
             pool = forks.start(settings, spec.scene_timeout_seconds)
         elif cluster_address():
             pool = stack.enter_context(_workers(job, settings, reporter))
-        # A cluster's workers know best what they would make. Here, asking costs no start of Ray.
+        # On a cluster, ask the real workers. Locally, one process answers without starting Ray.
         timeout = spec.scene_timeout_seconds
         with nullcontext(pool) if pool else closing(Trial(settings, timeout)) as worker:
             identity = _identify(worker, store, reporter)
@@ -99,7 +99,7 @@ def worker_settings(job: DatasetJob) -> WorkerSettings:
         "simulator": simulator.model_copy(update={"options": options}),
     }
     if recipe.k == 1:
-        # A score that is compared with no other isn't worth the physics.
+        # With one candidate no scores are compared, so its continuation isn't simulated.
         meant["continuation"] = 0
     if recipe.cameras:
         meant["cameras"] = sorted(recipe.cameras, key=lambda camera: camera.name)
@@ -123,12 +123,12 @@ def _workers(
 ) -> Iterator["WorkerPool"]:
     capacity = capacity_for(job)
     with connect(capacity.workers) as origin:
-        # Not before: Ray reads part of its configuration when it is imported.
+        # Imported late, because Ray reads part of its configuration when it is imported.
         from cil_runtime.generation.pool import WorkerPool
 
         settings = dataclasses.replace(settings, origin=origin)
         timeout = job.spec.scene_timeout_seconds
-        # A hang is named at its second timeout, and two in a row can outlast the stall deadline.
+        # A hang is reported only at its second timeout, so the first resets the stall deadline.
         with closing(WorkerPool(settings, capacity, timeout, reporter.hold_off_stall)) as pool:
             yield pool
 

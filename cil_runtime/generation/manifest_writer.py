@@ -214,7 +214,7 @@ class ManifestWriter:
     def _adopt(self, manifest: DatasetManifest, data: bytes, tag: str) -> None:
         self.manifest, self._tag = manifest, tag
         self.coverage.shards = list(manifest.shards)
-        # Whoever sees a complete version keeps it before moving on, in case its author died first.
+        # Copy a complete version to `manifests/` first, in case its writer died before doing so.
         if manifest.complete:
             key = version_key(manifest.version)
             kept = self._store.read_tagged(key)

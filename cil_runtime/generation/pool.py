@@ -82,7 +82,7 @@ class WorkerPool:
             for slot in sorted(self._slots, key=lambda slot: len(slot.calls)):
                 self._feed(slot, units)
             busy = sum(bool(slot.assignments) for slot in self._slots)
-            # One unit in waiting for each worker that has none, be it idle or yet to start.
+            # Keep one unit ready for each worker that has none, whether it is idle or starting.
             self._top_up(units, self._capacity.workers - busy)
             self._resize(min(busy + len(self._backlog), self._capacity.workers))
             yield self._update()
@@ -240,7 +240,7 @@ class WorkerPool:
             self._retries += 1
         else:
             self._failed_starts += 1
-        # One lost node takes many starting workers with it, so they are allowed a loss each.
+        # One lost node takes many starting workers with it, so each may be lost once.
         starts_failed = self._failed_starts >= _MOST_LOSSES * (len(self._slots) + 1)
         if starts_failed or (blamed and blamed.losses >= _MOST_LOSSES):
             raise CilError(

@@ -24,7 +24,7 @@ class Written(NamedTuple):
 
 
 class Uploaded(NamedTuple):
-    """What has become of the uploads since the last look."""
+    """What has become of the uploads since the driver last asked."""
 
     written: list[Written]
     setbacks: list[str]

@@ -41,7 +41,7 @@ class RunWriter:
 
     def read(self) -> RunRecord | None:
         stored = self._store.read_tagged(RECORD_KEY)
-        # Another attempt may have begun since that look, and it writes the record before these.
+        # Another attempt may have begun since that read. It writes the record first, so read again.
         if stored is None and any(any(self._store.list(each)) for each in _LATER_FOLDERS):
             stored = self._store.read_tagged(RECORD_KEY)
             if stored is None:

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from mypy_boto3_s3 import S3Client
 
 PART_SIZE = 32 * 2**20
-# A rival's write that was still landing can explain one, but not several in a row.
+# Another writer's unfinished write can cause one refusal, but not several in a row.
 _UNEXPLAINED_REFUSALS = 3
 
 

@@ -92,6 +92,11 @@ def test_a_run_leaves_no_process_and_no_temporary_file(finished):
 
 
 @pytest.mark.slow
+def test_ray_keeps_its_files_under_tmpdir(finished):
+    assert f"--temp-dir={finished.scratch}/" in (finished.folder / "arguments").read_text()
+
+
+@pytest.mark.slow
 def test_evaluate_prints_only_its_result_and_ends(finished):
     before = started(finished.folder)
     result = cil(finished.folder, "evaluate", "CILTrainingRun/a", "--json", env=OTHER_LAUNCHER)

@@ -70,12 +70,23 @@ def test_a_compiled_run_learns_the_same(uneven, tmp_path):
     assert counters["stats"]["unique_graphs"]
 
 
-@pytest.mark.parametrize("change", [{"unit": 1e-5}, {"unit": 1e5}, {"offset": 100}])
-def test_learning_does_not_depend_on_units(tmp_path, change):
+@pytest.mark.parametrize(
+    ("objective", "change"),
+    [
+        ("counterfactual", {"unit": 1e-5}),
+        ("counterfactual", {"unit": 1e5}),
+        ("counterfactual", {"offset": 100}),
+        # As in Fetch, whose features vary by centimetres. Cloning must see them as an MLP does.
+        ("cloning", {"unit": 0.01}),
+    ],
+)
+def test_learning_does_not_depend_on_units(tmp_path, objective, change):
     losses = []
     for name, options in (("plain", {}), ("changed", change)):
         make_dataset(tmp_path / name, simulator=named(InUnits, **options), tasks=["go"])
-        job = training_job(tmp_path / f"{name}-run", tmp_path / name, epochs=10)
+        job = training_job(
+            tmp_path / f"{name}-run", tmp_path / name, epochs=10, objective=objective
+        )
         losses.append(train_here(job).training.loss)
     assert losses[1] == pytest.approx(losses[0], rel=1e-3)
 
