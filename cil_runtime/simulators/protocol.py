@@ -133,6 +133,17 @@ class DeclaresStepTime(Protocol):
 
 
 @runtime_checkable
+class OffersLandmarks(Protocol):
+    """Optional: what `cil report` crops its pictures to. Otherwise, that is whatever moves."""
+
+    def landmarks(self) -> NDArray[np.float64]:
+        """`[N, 2]`: where the things that matter are in `render`'s picture, down and across.
+
+        Both go from 0 to 1. Asking changes no state.
+        """
+
+
+@runtime_checkable
 class Renders(Protocol):
     """Optional: pictures for `cil report`, and for the camera named `default`."""
 

@@ -4,10 +4,12 @@ import itertools
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.branching.scoring import play_branch
 from cil_runtime.datasets import Dataset, DatasetIdentity, Scene
+from cil_runtime.simulators.protocol import OffersLandmarks
 from cil_runtime.spaces import Action, ActionSpec
 from cil_runtime.visual.camera import PICTURE_SIZE, Camera
 from cil_runtime.visual.framing import frame_the_action
@@ -74,18 +76,21 @@ def _picture_group(camera: Camera, identity: DatasetIdentity, scene: Scene, fram
     # A dataset names the policy that played its continuations by digest, not by location.
     continuation = 0 if identity.policy_digest else identity.recipe.continuation
     ranks, regrets = branches.rank[frame], branches.regret[frame]
+    landmarks: list[NDArray[np.float64]] = []
 
     def picture(action: Action | None, decisions_more: int) -> Pixels:
         camera.restore(state)
         if action:
             play_branch(camera, action, decisions_more, None)
+        if isinstance(camera, OffersLandmarks):
+            landmarks.append(camera.landmarks())
         return camera.render(PICTURE_SIZE).copy()
 
     camera.reset(scene.task, scene.seed)
     actions = [scene.action[frame].one(row) for row in range(len(ranks))]
     snapshot, after = picture(None, 0), [picture(action, 0) for action in actions]
     endings = [picture(action, continuation) for action in actions if continuation]
-    crop = frame_the_action([snapshot, *after, *endings])
+    crop = frame_the_action([snapshot, *after, *endings], landmarks)
 
     def outcome(row: int) -> PicturedBranch:
         at = (frame, row)

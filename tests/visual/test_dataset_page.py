@@ -71,7 +71,7 @@ def test_the_tables_agree_with_the_stored_records(dataset, page, column, value, 
 
 def test_each_picture_shows_its_own_candidates_outcome_best_first(dataset, monkeypatch):
     crop = np.s_[10:390, 20:400]
-    monkeypatch.setattr("cil_runtime.visual.groups.frame_the_action", lambda pictures: crop)
+    monkeypatch.setattr("cil_runtime.visual.groups.frame_the_action", lambda *_: crop)
     toy = create_simulator("toy", OPTIONS)
     groups = picture_groups(dataset, sampling.read_sample(dataset), 2, toy)
     assert {group.task for group in groups} == {"sort-objects", HOSTILE}

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 from cil_runtime.api.location import Location
@@ -47,6 +48,10 @@ def test_metaworld_is_drawn_from_its_stored_state(metaworld, tmp_path):
     page = Page((tmp_path / "new/folder/push.html").read_text(encoding="utf-8"))
     after_action, ending = (frames_of(source)[0] for source in page.pictures[:2])
     assert differing_pixels(after_action, ending) > 50
+    # Cropped to the hand, the puck and the goal, which is the only thing that is green.
+    red, green, blue = np.moveaxis(after_action, -1, 0)
+    assert len(after_action) < 300
+    assert (green > np.maximum(red, blue) + 80).sum() > 50
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="elsewhere MuJoCo uses the system's own GL")

@@ -22,6 +22,7 @@ from cil_runtime.simulators.metaworld.features import (
     observation_of,
     with_noise,
 )
+from cil_runtime.simulators.metaworld.landmarks import landmarks_of
 from cil_runtime.simulators.metaworld.tasks import MT10, MT50
 from cil_runtime.simulators.native import NativeLayout
 from cil_runtime.simulators.options import parse_options, without_defaults
@@ -156,6 +157,9 @@ class MetaWorld(Translator):
     def render(self, size: int) -> NDArray[np.uint8]:
         """A square picture of the current state. Needs a GL library."""
         return self.render_camera(-1, size)
+
+    def landmarks(self) -> NDArray[np.float64]:
+        return landmarks_of(self.physics.model, self.physics.readings)
 
     def camera_names(self) -> Sequence[str]:
         return mujoco_cameras(self.physics.model)
