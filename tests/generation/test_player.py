@@ -31,6 +31,7 @@ def move(distance):
 class Line:
     """A point that earns its position, succeeds at 3 and falls off at -1."""
 
+    max_steps = 100
     schema = ObservationSchema(features=("x",))
     action_spec = ActionSpec(kinds=(ActionKind(name="move", coordinates=("dx",)),))
     success_reward = 10.0
