@@ -669,6 +669,32 @@ spec:
                     x-kubernetes-validations:
                     - rule: self == oldSelf
                       message: 'can''t be changed: it decides what is stored. Make a new resource instead'
+                  inputs:
+                    type: object
+                    properties:
+                      cameras:
+                        type: array
+                        items:
+                          type: string
+                          maxLength: 64
+                          pattern: ^[^ ](.*[^ ])?$
+                        maxItems: 8
+                        description: Cameras that all the datasets have.
+                      features:
+                        enum:
+                        - all
+                        - proprioception
+                        - none
+                        type: string
+                        description: The whole state, only the features that the simulator calls proprioception,
+                          or none.
+                      instruction:
+                        type: boolean
+                        description: Give the scene's sentence in place of the task's name.
+                    description: What the actor is given. Unset, the whole state and the task's name.
+                    x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: 'can''t be changed: it decides what is stored. Make a new resource instead'
                   sampler:
                     type: object
                     properties:
@@ -745,14 +771,16 @@ spec:
                             type: string
                             minLength: 1
                             maxLength: 253
-                            description: An entry point of the group cil.encoders, or an import path `module:Class`.
+                            description: camera, an entry point of the group cil.encoders, or an import
+                              path `module:Class`.
                           options:
                             type: object
                             description: The encoder's own settings.
                             x-kubernetes-preserve-unknown-fields: true
                         required:
                         - name
-                        description: Your own encoder, in front of the default network's memory and heads.
+                        description: In front of the default network, or of mlp. With spec.inputs, camera
+                          if unset.
                       name:
                         type: string
                         minLength: 1
@@ -1139,6 +1167,8 @@ spec:
                 - rule: has(self.precision) == has(oldSelf.precision)
                   message: 'precision can''t be changed: it decides what is stored. Make a new resource
                     instead'
+                - rule: has(self.inputs) == has(oldSelf.inputs)
+                  message: 'inputs can''t be changed: it decides what is stored. Make a new resource instead'
                 - rule: has(self.sampler) == has(oldSelf.sampler)
                   message: 'sampler can''t be changed: it decides what is stored. Make a new resource
                     instead'

@@ -145,6 +145,39 @@ spec:
                 x-kubernetes-validations:
                 - rule: self == oldSelf
                   message: 'can''t be changed: it decides what is stored. Make a new resource instead'
+              inputs:
+                type: object
+                properties:
+                  cameras:
+                    type: array
+                    items:
+                      type: string
+                      maxLength: 64
+                      pattern: ^[^ ](.*[^ ])?$
+                    maxItems: 8
+                    default: []
+                    description: Cameras that all the datasets have.
+                  features:
+                    enum:
+                    - all
+                    - proprioception
+                    - none
+                    type: string
+                    default: all
+                    description: The whole state, only the features that the simulator calls proprioception,
+                      or none.
+                  instruction:
+                    type: boolean
+                    default: false
+                    description: Give the scene's sentence in place of the task's name.
+                description: What the actor is given. Unset, the whole state and the task's name.
+                x-kubernetes-validations:
+                - rule: self.cameras.all(a, self.cameras.exists_one(b, a == b))
+                  message: each of cameras must have another name
+                - rule: self.features != 'none' || size(self.cameras) > 0
+                  message: 'features: none needs cameras'
+                - rule: self == oldSelf
+                  message: 'can''t be changed: it decides what is stored. Make a new resource instead'
               sampler:
                 type: object
                 properties:
@@ -232,7 +265,8 @@ spec:
                         type: string
                         minLength: 1
                         maxLength: 253
-                        description: An entry point of the group cil.encoders, or an import path `module:Class`.
+                        description: camera, an entry point of the group cil.encoders, or an import path
+                          `module:Class`.
                       options:
                         type: object
                         default: {}
@@ -240,7 +274,8 @@ spec:
                         x-kubernetes-preserve-unknown-fields: true
                     required:
                     - name
-                    description: Your own encoder, in front of the default network's memory and heads.
+                    description: In front of the default network, or of mlp. With spec.inputs, camera
+                      if unset.
                   name:
                     type: string
                     minLength: 1
@@ -257,10 +292,11 @@ spec:
                   message: quantiles must be odd, or 0
                 - rule: has(self.name) || !has(self.options)
                   message: options needs name
-                - rule: '!has(self.name) || (!has(self.encoder) && self.hidden == 96 && self.layers ==
-                    1 && self.beta == ''meanConcentration'' && self.quantiles == 0 && !self.conditionedCritic)'
-                  message: a network given by name takes only options; the other fields shape the default
-                    one
+                - rule: '!has(self.name) || ((!has(self.encoder) || self.name == ''mlp'') && self.hidden
+                    == 96 && self.layers == 1 && self.beta == ''meanConcentration'' && self.quantiles
+                    == 0 && !self.conditionedCritic)'
+                  message: a network given by name takes only options, and mlp an encoder; the other fields
+                    shape the default one
                 - rule: self == oldSelf
                   message: 'can''t be changed: it decides what is stored. Make a new resource instead'
                 default:
@@ -773,6 +809,8 @@ spec:
                 resource instead'
             - rule: has(self.precision) == has(oldSelf.precision)
               message: 'precision can''t be changed: it decides what is stored. Make a new resource instead'
+            - rule: has(self.inputs) == has(oldSelf.inputs)
+              message: 'inputs can''t be changed: it decides what is stored. Make a new resource instead'
             - rule: has(self.initFrom) == has(oldSelf.initFrom)
               message: 'initFrom can''t be changed: it decides what is stored. Make a new resource instead'
           status:

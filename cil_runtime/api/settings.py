@@ -104,11 +104,35 @@ class SelectionSettings(Struct):
     """Rows kept with a negative advantage. Unset, it follows from k."""
 
 
+class InputSettings(Struct):
+    """What the actor is given. The critic always reads the whole state."""
+
+    cameras: list[CameraName] = Field(default=[], max_length=8)
+    """Cameras that all the datasets have."""
+    features: Literal["all", "proprioception", "none"] = "all"
+    """The whole state, only the features that the simulator calls proprioception, or none."""
+    instruction: bool = False
+    """Give the scene's sentence in place of the task's name."""
+
+    rules = (
+        Rule(
+            "each of cameras must have another name",
+            cel="self.cameras.all(a, self.cameras.exists_one(b, a == b))",
+            holds=lambda self: len(set(self.cameras)) == len(self.cameras),
+        ),
+        Rule(
+            "features: none needs cameras",
+            cel="self.features != 'none' || size(self.cameras) > 0",
+            holds=lambda self: self.features != "none" or bool(self.cameras),
+        ),
+    )
+
+
 class EncoderSettings(Struct):
-    """Your own encoder for the default network."""
+    """The encoder in front of a built-in network."""
 
     name: str = Field(min_length=1, max_length=253)
-    """An entry point of the group cil.encoders, or an import path `module:Class`."""
+    """camera, an entry point of the group cil.encoders, or an import path `module:Class`."""
     options: dict[str, Any] = {}
     """The encoder's own settings."""
 
@@ -127,7 +151,7 @@ class ModelSettings(Struct):
     conditioned_critic: bool = False
     """Shift the critic by the trunk's noise, through a learned slope."""
     encoder: EncoderSettings | None = None
-    """Your own encoder, in front of the default network's memory and heads."""
+    """In front of the default network, or of mlp. With spec.inputs, camera if unset."""
     name: str | None = Field(default=None, min_length=1, max_length=253)
     """A whole network: mlp, an entry point of the group cil.networks, or an import path."""
     options: dict[str, Any] | None = None
@@ -145,13 +169,16 @@ class ModelSettings(Struct):
             holds=lambda self: self.name is not None or self.options is None,
         ),
         Rule(
-            "a network given by name takes only options; the other fields shape the default one",
-            cel="!has(self.name) || (!has(self.encoder) && self.hidden == 96 && self.layers == 1 "
+            "a network given by name takes only options, and mlp an encoder; the other fields "
+            "shape the default one",
+            cel="!has(self.name) || ((!has(self.encoder) || self.name == 'mlp') "
+            "&& self.hidden == 96 && self.layers == 1 "
             "&& self.beta == 'meanConcentration' && self.quantiles == 0 "
             "&& !self.conditionedCritic)",
             holds=lambda self: (
                 self.name is None
-                or self.model_dump(exclude_defaults=True).keys() <= {"name", "options"}
+                or self.model_dump(exclude_defaults=True).keys()
+                <= {"name", "options", *["encoder"] * (self.name == "mlp")}
             ),
         ),
     )
@@ -203,6 +230,8 @@ class TrainingSettings(Struct):
     """Windows whose gradients are added up for one step. Unset, 1."""
     precision: Literal["float32", "bfloat16"] | None = None
     """What the forward pass of training computes in. Weights stay float32. Unset, float32."""
+    inputs: InputSettings | None = None
+    """What the actor is given. Unset, the whole state and the task's name."""
     sampler: SamplerSettings = SamplerSettings()
     """How frames are dealt into steps."""
     selection: SelectionSettings = SelectionSettings()

@@ -5,6 +5,7 @@ fixed, a scene's lane is its index modulo the lanes, and a lane without a scene 
 then doesn't depend on which others are played beside it.
 """
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
@@ -67,11 +68,17 @@ class _Frame(NamedTuple):
 
 
 class LanePlayer:
-    """Makes and replays the scenes of a recipe that has a policy or a discount."""
+    """Makes and replays the scenes of a recipe that has a policy, a teacher or a discount."""
 
     def __init__(
-        self, simulator: Simulator, recipe: DatasetRecipe, policy: "Policy | None", lanes: int
+        self,
+        simulator: Simulator,
+        recipe: DatasetRecipe,
+        policy: "Policy | None",
+        lanes: int,
+        teacher: "Policy | None" = None,
     ) -> None:
+        self._teacher = teacher
         self._simulator, self._recipe, self._policy = simulator, recipe, policy
         self.lanes = lanes
         self._batch = native_batch(simulator) if lanes > 1 else None
@@ -107,18 +114,19 @@ class LanePlayer:
         """Simulate a stored group again, its rows in `order`. The result is in stored order."""
         with naming_scenes(scene.task, [scene.index]):
             self._simulator.reset(scene.task, scene.seed)
-            driver = self._driver(scene.task)
-            for past in range(frame + 1 if driver else 0):
-                driver(scene.observation[[past] * self.lanes])  # type: ignore[misc]
             k, lane = self._recipe.k, scene.index % self.lanes
+            live = np.arange(self.lanes) == lane
+            driver, teacher = self._drivers(scene.task, [scene.seed] * self.lanes)
+            for each, past in itertools.product(filter(None, (driver, teacher)), range(frame + 1)):
+                states = [scene.states[past]] * self.lanes
+                each(each.eyes.at(scene.observation[[past] * self.lanes], states, live))
             width = k + (scene.branches.next_expert is not None)
             column = np.tile(np.arange(width), self.lanes)
             rows = np.arange(self.lanes * width)
             rows[lane * width : lane * width + k] = lane * width + np.array(order)
             batch = Reordered(self._batch_for(scene.task, scene.seed), rows)
             batch.load(scene.task, [scene.seed] * len(rows), [scene.states[frame]] * len(rows))
-            live = np.arange(self.lanes) == lane
-            rollouts = self._roll(batch, scene.action[frame, column % k], live, driver)
+            rollouts = self._roll(batch, scene.action[frame, column % k], live, driver, teacher)
             return self._branches(rollouts)[lane]
 
     @property
@@ -128,9 +136,16 @@ class LanePlayer:
     def first_observation(self, task: str, seed: int) -> Observation:
         return self._simulator.reset(task, seed)
 
-    def _driver(self, task: str) -> BatchDriver | None:
-        policy = self._policy
-        return BatchDriver(policy, task, policy.initial_state(self.lanes)) if policy else None
+    def _drivers(self, task: str, seeds: list[int]) -> list[BatchDriver | None]:
+        """The driving policy and the teacher, at the start of these scenes."""
+
+        def started(policy: "Policy") -> BatchDriver:
+            from cil_runtime.model.senses.eyes import Eyes
+
+            eyes = Eyes(policy, self._simulator, task, seeds, resets=self._batch is not None)
+            return BatchDriver(policy, task, policy.initial_state(self.lanes), eyes)
+
+        return [started(each) if each else None for each in (self._policy, self._teacher)]
 
     def _batch_for(self, task: str, seed: int) -> BatchSimulator:
         return self._batch or LoopedBatch(self._simulator, (task, seed))
@@ -139,27 +154,31 @@ class LanePlayer:
         """At most one scene for each lane."""
         lanes, seen, expert, lead = self._start(task, indices)
         live = np.isin(np.arange(self.lanes), [index % self.lanes for index in indices])
-        batch, driver = self._batch_for(task, lanes[0].seed), self._driver(task)
+        batch = self._batch_for(task, lanes[0].seed)
+        driver, teacher = self._drivers(task, [lane.seed for lane in lanes])
         states, lead_type = [lane.states.pop() for lane in lanes], CandidateType.NO_OP
-        k, width = self._recipe.k, self._recipe.k + (expert is not None)
+        k, width = self._recipe.k, self._recipe.k + bool(teacher or expert)
         seeds = [lane.seed for lane in lanes for _ in range(width)]
         elapsed = np.zeros(self.lanes, np.int64)
         frames: list[_Frame] = []
         while live.any() and len(frames) < self._recipe.max_frames_per_scene:
             before = driver and driver.rows(slice(None))
+            view = driver.eyes.at(seen, states, live) if driver else seen
+            if teacher:
+                expert = teacher(teacher.eyes.at(seen, states, live))
             if driver or expert:
                 lead_type = CandidateType.POLICY if driver else CandidateType.EXPERT
-                lead = driver(seen) if driver else expert or lead
+                lead = driver(view) if driver else expert or lead
             groups = {}
             for n in np.flatnonzero(live).tolist():
                 lanes[n].states.append(states[n])
                 taught = expert.one(n) if expert else None
                 groups[n] = self._group(
-                    task, lanes[n], (lead_type, lead.one(n)), taught, before, seen
+                    task, lanes[n], (lead_type, lead.one(n)), taught, before, view
                 )
             types, actions = self._stack_groups(groups)
             batch.load(task, seeds, [state for state in states for _ in range(width)])
-            rollouts = self._roll(batch, actions, live, driver)
+            rollouts = self._roll(batch, actions, live, driver, teacher)
 
             branches = self._branches(rollouts)
             oracle = np.zeros(self.lanes, int) if expert else branches.score.argmax(1)
@@ -246,14 +265,15 @@ class LanePlayer:
         actions: Actions,
         live: NDArray[np.bool_],
         driver: BatchDriver | None,
+        teacher: BatchDriver | None,
     ) -> Rollouts:
         width = len(actions.kind) // self.lanes
         lane, column = np.divmod(np.arange(len(actions.kind)), width)
         branched, is_candidate = driver and driver.rows(lane), column < self._recipe.k
         # With neither a policy nor an expert, each group's first candidate is to do nothing.
-        then = branched or actions[lane * width]
+        then, taught = branched or actions[lane * width], teacher and teacher.rows(lane)
         return play_rollouts(
-            batch, self._simulator, self._recipe, actions, live[lane], is_candidate, then
+            batch, self._simulator, self._recipe, actions, live[lane], is_candidate, then, taught
         )
 
     def _branches(self, rollouts: Rollouts) -> Branches:

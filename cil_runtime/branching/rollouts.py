@@ -15,6 +15,7 @@ from cil_runtime.spaces import Actions, Observations
 
 if TYPE_CHECKING:
     from cil_runtime.model import Policy, State
+    from cil_runtime.model.senses.eyes import Eyes
 
 
 @dataclass
@@ -24,6 +25,11 @@ class BatchDriver:
     policy: "Policy"
     task: str
     state: "State"
+    eyes: "Eyes"
+
+    def on(self, batch: BatchSimulator, seen: Observations, active: NDArray[np.bool_]) -> Actions:
+        """Act in the batch's present states."""
+        return self(self.eyes.on(batch, seen, active))
 
     def __call__(self, seen: Observations) -> Actions:
         actions, self.state = self.policy.act_batch(self.task, seen, self.state)
@@ -31,7 +37,8 @@ class BatchDriver:
 
     def rows(self, index: Any) -> "BatchDriver":
         """A driver that goes on from some of the episodes, and leaves this one as it is."""
-        return BatchDriver(self.policy, self.task, {k: v[index] for k, v in self.state.items()})
+        state = {name: rows[index] for name, rows in self.state.items()}
+        return BatchDriver(self.policy, self.task, state, self.eyes.rows(index))
 
     def values(self, seen: Observations) -> NDArray[np.float64]:
         """The return that the critic expects from here on, or zero if it has learned none."""
@@ -63,15 +70,22 @@ def play_rollouts(
     active: NDArray[np.bool_],
     continued: NDArray[np.bool_],
     then: BatchDriver | Actions,
+    teacher: BatchDriver | None = None,
 ) -> Rollouts:
     """Play the `active` rows of a loaded batch once, and the `continued` ones to their end.
 
     `then` is the policy that plays the continuation, or else what is done where there is no expert.
-    Success earns its reward for the rest of the branch, or with a discount, for ever.
+    Success earns its reward for the rest of the branch, or with a discount, for ever. A teacher
+    takes the expert's place.
     """
     driver, idle = (then, actions) if isinstance(then, BatchDriver) else (None, then)
     first = outcomes = checked_step(batch, actions, active)
-    states, next_expert = batch.snapshots(), batch.expert()
+    states = batch.snapshots()
+
+    def advice(rows: NDArray[np.bool_]) -> Actions | None:
+        return teacher.on(batch, outcomes.observation, rows) if teacher else batch.expert()
+
+    next_expert = advice(active & continued)
     if next_expert and not contract.actions_are_sound(next_expert[active], simulator.action_spec):
         raise ValueError("an expert's action doesn't fit the action spec")
     total, steps = np.zeros(len(active)), first.steps * active
@@ -88,15 +102,17 @@ def play_rollouts(
         if not remaining or not going.any():
             break
         if driver:
-            actions = driver(outcomes.observation)
+            actions = driver.on(batch, outcomes.observation, going)
         elif next_expert:
-            actions = next_expert if outcomes is first else batch.expert() or actions
+            actions = next_expert if outcomes is first else advice(going) or actions
         else:
             actions = idle
         outcomes = checked_step(batch, actions, going)
         steps += outcomes.steps * going
     if driver and recipe.discount and going.any():
-        total += weight * np.where(going, driver.values(outcomes.observation), 0)
+        seen = outcomes.observation
+        seen = driver.eyes.on(batch, seen, going) if driver.policy.critic_sees else seen
+        total += weight * np.where(going, driver.values(seen), 0)
     return Rollouts(first, states, next_expert, total, success, steps)
 
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.api.location import Location
 from cil_runtime.api.results import Evaluation, Score
 from cil_runtime.cli.extras import require_extra
@@ -37,6 +38,10 @@ def evaluate(
     success_at_end: Annotated[
         bool | None, typer.Option(help="Count a success only if it holds when the episode ends.")
     ] = None,
+    instruction: Annotated[
+        list[str] | None,
+        typer.Option(help="A sentence in place of each task's own; repeatable.", metavar="TEXT"),
+    ] = None,
     simulator: Annotated[
         str | None, typer.Option(help="A simulator in place of the policy's.", metavar="NAME")
     ] = None,
@@ -63,6 +68,11 @@ def evaluate(
     location = Location(uri=policy_uri, endpoint_url=endpoint_url, region=region)
     with prints_to_stderr():
         policy = load_policy(location)
+    if instruction:
+        if not (policy.config.inputs and policy.config.inputs.wordings):
+            message = "--instruction: the policy was trained without spec.inputs.instruction"
+            raise CilError(Reason.INVALID_SETTINGS, message)
+        policy.wordings = instruction
     given = {"episodes_per_task": episodes_per_task, "max_steps": max_steps, "seed": seed}
     given["success_at_end"] = success_at_end
     trained = policy.provenance.evaluation

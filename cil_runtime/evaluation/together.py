@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from cil_runtime.formats.recipes import EvaluationRecipe
 from cil_runtime.model import Policy
+from cil_runtime.model.senses.eyes import Eyes
 from cil_runtime.simulators.batch import BatchSimulator, LoopedBatch, OffersBatch, checked_step
 from cil_runtime.simulators.contract import stack_observations
 from cil_runtime.simulators.protocol import Simulator
@@ -45,17 +46,18 @@ def play_policy(
 ) -> Played:
     """At most as many scenes as `batch_of` allows. `note` is shown each decision's actions."""
     batch, width = batch_of(simulator, policy)
-    batch = batch or LoopedBatch(simulator, (task, seeds[0]))
+    eyes = Eyes(policy, simulator, task, seeds, resets=batch is not None)
+    played = batch or LoopedBatch(simulator, (task, seeds[0]))
     state, rows = policy.initial_state(width), (np.arange(width) - first_row) % len(seeds)
 
-    def act(seen: Observations) -> Actions:
+    def act(seen: Observations, going: NDArray[np.bool_]) -> Actions:
         nonlocal state
-        actions, state = policy.act_batch(task, seen[rows], state)
+        actions, state = policy.act_batch(task, eyes.on(played, seen, going)[rows], state)
         actions = actions[first_row : first_row + len(seeds)]
         note(actions)
         return actions
 
-    return _play(batch, simulator, task, seeds, act, rules)
+    return _play(played, simulator, task, seeds, act, rules)
 
 
 def play_expert(
@@ -63,7 +65,7 @@ def play_expert(
 ) -> tuple[float, float]:
     """The expert's success and steps on one scene."""
     batch = LoopedBatch(simulator, (task, seed))
-    played = _play(batch, simulator, task, [seed], lambda _: batch.expert(), rules)
+    played = _play(batch, simulator, task, [seed], lambda *_: batch.expert(), rules)
     return played.success[0], played.steps[0]
 
 
@@ -72,7 +74,7 @@ def _play(
     simulator: Simulator,
     task: str,
     seeds: Sequence[int],
-    player: Callable[[Observations], Actions | None],
+    player: Callable[[Observations, NDArray[np.bool_]], Actions | None],
     rules: EvaluationRecipe,
 ) -> Played:
     """Each until termination, the step limit or, unless it must hold at the end, success."""
@@ -85,7 +87,7 @@ def _play(
     seen, going = Observations.join(firsts), np.ones(len(seeds), bool)
     returns, steps, success, since = np.zeros((4, len(seeds)))
     while going.any():
-        if (actions := player(seen)) is None:
+        if (actions := player(seen, going)) is None:
             return Played(returns, steps, success * np.nan, since)
         outcomes = checked_step(batch, actions, going)
         seen = outcomes.observation

@@ -44,6 +44,9 @@ class PolicyGraph(nn.Module):
             inputs["mask"] = torch.zeros(n, schema.max_bodies, dtype=torch.bool)
         if len(self._config.tasks) > 1:
             inputs["task"] = torch.zeros(n, dtype=torch.int64)
+        for camera in self._config.cameras:
+            shape = (n, camera.size, camera.size, 3)
+            inputs[f"image_{camera.name}"] = torch.zeros(shape, dtype=torch.uint8)
         return inputs | {"state": torch.zeros(n, sum(self._sizes))}
 
     def forward(self, inputs: dict[str, Tensor]) -> tuple[Tensor, ...]:
@@ -86,7 +89,9 @@ class PolicyGraph(nn.Module):
             mask = torch.zeros(n, 0, dtype=torch.bool)
             bodies = torch.zeros(n, 0, len(self._config.observation_schema.body_features))
         task = inputs["task"] if "task" in inputs else torch.zeros(n, dtype=torch.int64)
-        return ObservationBatch(_standardised(features, normalisation.features), bodies, mask, task)
+        images = {each.name: inputs[f"image_{each.name}"] for each in self._config.cameras}
+        features = _standardised(features, normalisation.features)
+        return ObservationBatch(features, bodies, mask, task, images)
 
     def _bounded(self, chosen: ActionBatch) -> ActionBatch:
         spec = self._config.action_spec

@@ -26,6 +26,12 @@ _TOLERANCE = 2e-3
 
 
 def write_onnx(policy: Policy, path: Path) -> None:
+    if policy.config.inputs and policy.config.inputs.wordings:
+        raise CilError(
+            Reason.INVALID_SETTINGS,
+            "a policy that reads instructions can't be exported, since ONNX has no tokenizer; "
+            "play it with load_policy(...).agent(task)",
+        )
     layout = _layout(policy)
     graph = PolicyGraph(policy, layout).eval()
     # The exporter warns of torch's own deprecations, and of each operator of torchvision's.
@@ -116,4 +122,6 @@ def _check(graph: PolicyGraph, path: Path, rows: int) -> None:
 
 def _drawn(like: Tensor, generator: torch.Generator) -> Tensor:
     values = torch.rand(like.shape, generator=generator)
+    if like.dtype == torch.uint8:
+        return (255 * values).byte()
     return (values > 0.5) if like.dtype == torch.bool else values.to(like.dtype)

@@ -7,8 +7,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
 
-from cil_runtime.datasets.scene import Scene
-from cil_runtime.feed.corpus import Corpus
+from cil_runtime.datasets.scene import Pictures, Scene
+from cil_runtime.feed.corpus import Corpus, Fetched
 
 _SHARDS_IN_FLIGHT = 8
 _SCENES_AHEAD = 512
@@ -33,7 +33,7 @@ class SceneCache:
         furthest = [(-int(due[number]), number) for number in self._scenes]
         heapq.heapify(furthest)
         shard_of = self._corpus.shard_of
-        loading: dict[int, Future[bytes]] = {}
+        loading: dict[int, Future[Fetched]] = {}
         ahead = 0
         with ThreadPoolExecutor(_SHARDS_IN_FLIGHT, thread_name_prefix="fetch") as pool:
             for position, number in enumerate(order):
@@ -56,7 +56,7 @@ class SceneCache:
                         self.size -= evicted[1]
                 yield scene
 
-    def _admit(self, shard: int, data: bytes) -> list[int]:
+    def _admit(self, shard: int, data: Fetched) -> list[int]:
         """Add the shard's scenes that aren't here yet, and return their numbers.
 
         Decoding stays on this thread. On the fetching threads it would take hundreds of megabytes,
@@ -71,6 +71,8 @@ class SceneCache:
 
 
 def _size(value: object) -> int:
+    if isinstance(value, Pictures):
+        return value.size
     if isinstance(value, np.ndarray):
         return value.nbytes + _ARRAY_OVERHEAD
     return sum(map(_size, vars(value).values())) if dataclasses.is_dataclass(value) else 0

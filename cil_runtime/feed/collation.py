@@ -4,6 +4,7 @@ Only real frames are laid out, so padding costs nothing.
 """
 
 import itertools
+import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -14,6 +15,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from cil_runtime.feed.pictures import decoded, frame_files
 from cil_runtime.feed.rows import Excerpt, Imitated, Integers, Rows, Scored, gather, rows_of
 from cil_runtime.feed.weighting import SELECTION_SUMS
 from cil_runtime.formats.recipes import TrainingRecipe
@@ -40,6 +42,7 @@ class Window(NamedTuple):
     scene_starts: int
     scene_ends: int
     selection: dict[str, float]
+    decode_seconds: float = 0.0
 
 
 def collate(
@@ -103,6 +106,13 @@ class _Block:
         seen = Observations.join([gather(excerpts, "observation")[order], rows.outcomes])
         self._seen = config.normalisation.apply(seen[by_window])
         self._task = task[of_row][by_window]
+        self._cameras, self._sentences = config.cameras, None
+        if self._cameras:
+            files = np.concatenate([gather(excerpts, frame_files)[order], rows.outcome_files])
+            self._files = files[by_window]
+        if (inputs := config.inputs) and inputs.wordings:
+            said = [inputs.instruction(each.scene.task, each.scene.seed) for each in excerpts]
+            self._sentences = spread(said)[of_row][by_window]
         row_of = np.empty_like(by_window)
         row_of[by_window] = _counting(np.diff(self._frame_bounds) + np.diff(self._label_bounds))
 
@@ -124,19 +134,22 @@ class _Block:
         sums = np.add.reduceat(each_frame, self._frame_bounds[:-1]).tolist()
         for number, (starts, ends, *tallies) in enumerate(sums):
             frames = _span(number, self._frame_bounds)
-            lane, time = self._lane[frames], self._time[frames]
+            lane, step = self._lane[frames], self._time[frames]
             # A lane that plays in this window does so at its first step.
-            playing = lane[time == 0]
-            slot = time * len(playing) + np.searchsorted(playing, lane)
-            reset = np.ones((time[-1] + 1, len(playing)), bool)
+            playing = lane[step == 0]
+            slot = step * len(playing) + np.searchsorted(playing, lane)
+            reset = np.ones((step[-1] + 1, len(playing)), bool)
             reset.flat[slot] = self._starts[frames]
+            began = time.perf_counter()
+            batch = self._batch(number, slot, reset, Counts(*map(int, tallies[:3])))
             yield Window(
-                self._batch(number, slot, reset, Counts(*map(int, tallies[:3]))),
+                batch,
                 lanes=torch.from_numpy(playing) if len(playing) < self._lanes else None,
                 frames=len(lane),
                 scene_starts=int(starts),
                 scene_ends=int(ends),
                 selection=dict(zip(SELECTION_SUMS, tallies[3:], strict=True)),
+                decode_seconds=time.perf_counter() - began,
             )
 
     def _batch(
@@ -148,9 +161,12 @@ class _Block:
         features, bodies, mask = _tensors(self._seen, rows)
         _, weight, *action = _tensors(self._targets, targets)
         score_row, score_weight, score = _tensors(self._scores, _span(number, self._score_bounds))
+        images = decoded(self._files[rows], self._cameras) if self._cameras else {}
+        sentences = None if self._sentences is None else self._sentences[rows].tolist()
+        task = tensor(self._task[rows])
         return Batch(
             # A copy is aligned alike wherever its block began, and BLAS may round by alignment.
-            ObservationBatch(features.clone(), bodies.clone(), mask, tensor(self._task[rows])),
+            ObservationBatch(features.clone(), bodies.clone(), mask, task, images, sentences),
             frames=len(slot),
             parent=tensor(self._parent[_span(number, self._label_bounds)]),
             targets=Targets(
@@ -192,6 +208,7 @@ def _weighed(
         Observations.join([part.outcomes for part in parts])[by_frame],
         scores[np.argsort(scores.frame, kind="stable")],
         np.concatenate([part.tallies for part in parts])[np.argsort(np.concatenate(numbered))],
+        np.concatenate([part.outcome_files for part in parts])[by_frame],
     )
 
 
@@ -217,6 +234,7 @@ def _blank(config: ModelConfig, lookahead: int) -> Window:
             torch.zeros(1, schema.max_bodies, len(schema.body_features)),
             torch.zeros(1, schema.max_bodies, dtype=torch.bool),
             zero,
+            {c.name: torch.zeros(1, c.size, c.size, 3, dtype=torch.uint8) for c in config.cameras},
         ),
         frames=1,
         parent=index,

@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.datasets import Dataset, Scene
+from cil_runtime.datasets.reader import attach_pictures
+from cil_runtime.feed.pictures import shared_cameras
 from cil_runtime.formats.fingerprints import differences
 from cil_runtime.formats.recipes import SamplerRecipe, TrainingRecipe
 from cil_runtime.sampling import plan_lanes
@@ -17,12 +19,19 @@ from cil_runtime.sampling import plan_lanes
 # which would then change the weights although it doesn't change a dataset's digest.
 _CHUNK_SCENES = 20
 
+Fetched = tuple[bytes, bytes]
+"""A shard's file, and that of its pictures."""
+
 
 class Corpus:
     """Scenes are numbered by dataset, task and index, so numbers depend only on content."""
 
-    def __init__(self, datasets: Sequence[Dataset], validation_fraction: float) -> None:
+    def __init__(
+        self, datasets: Sequence[Dataset], validation_fraction: float, cameras: Sequence[str] = ()
+    ) -> None:
+        """Scenes come with the pictures of `cameras`."""
         _require_same_spaces(datasets)
+        self.cameras = shared_cameras(datasets, cameras)
         identity = datasets[0].manifest.identity
         self.schema, self.action_spec = identity.observation_schema, identity.action_spec
         recipes = [dataset.manifest.identity.recipe for dataset in datasets]
@@ -34,6 +43,8 @@ class Corpus:
         numbers += self.action_spec.max_coordinates
         self.frame_bytes = 4 * max(numbers, 1) * (1 + max(recipe.k for recipe in recipes))
         """Roughly, a frame with its group."""
+        pixels = sum(camera.size**2 for camera in self.cameras)
+        self.frame_bytes += 3 * pixels * max(recipe.k for recipe in recipes)
         self._shards = [
             (source, dataset, shard)
             for source, dataset in enumerate(datasets)
@@ -66,13 +77,16 @@ class Corpus:
         windows = self.windows_in(~self.held_back, recipe.sampler)
         return math.ceil(windows / recipe.gradient_accumulation)
 
-    def fetch(self, shard_number: int) -> bytes:
+    def fetch(self, shard_number: int) -> Fetched:
         _, dataset, shard = self._shards[shard_number]
-        return dataset.fetch_shard(shard)
+        return dataset.fetch_shard(shard), dataset.fetch_pictures(shard) if self.cameras else b""
 
-    def decode(self, shard_number: int, data: bytes) -> dict[int, Scene]:
+    def decode(self, shard_number: int, fetched: Fetched) -> dict[int, Scene]:
         """A shard's scenes by number, without their snapshots."""
+        data, pictures = fetched
         scenes = self._shards[shard_number][1].decode_shard(data, states=False)
+        if self.cameras:
+            scenes = attach_pictures(scenes, pictures, [camera.name for camera in self.cameras])
         return dict(zip(self._numbers[shard_number].tolist(), scenes, strict=True))
 
 

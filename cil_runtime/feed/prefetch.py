@@ -64,6 +64,8 @@ def to_device(value: Any, device: torch.device) -> Any:
         return moved
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return type(value)(*(to_device(each, device) for each in vars(value).values()))
+    if isinstance(value, dict):
+        return {name: to_device(each, device) for name, each in value.items()}
     if isinstance(value, tuple):
         return type(value)(*(to_device(each, device) for each in value))
     return value

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cil_runtime.datasets.scene import Scene
+from cil_runtime.feed.pictures import Files, outcome_files
 from cil_runtime.feed.returns import critic_targets
 from cil_runtime.feed.weighting import weigh_rows
 from cil_runtime.formats.recipes import TrainingRecipe
@@ -67,6 +68,7 @@ class Rows(NamedTuple):
     tallies: NDArray[np.float64]
     """`[F, 3 + S]`: whether the frame counts for the actor, branch cloning and the critic, and then
     the selection's sums."""
+    outcome_files: Files
 
 
 def scene_streams(scene: Scene) -> NDArray[np.bool_]:
@@ -105,6 +107,10 @@ def rows_of(
     tried: Actions = gather(excerpts, "action")
     candidates = _imitated(number_F[at[0]], weight_FK[at], tried[at])
 
+    shown_FKC = np.empty((*kept_FK.shape, 0), object)
+    if recipe.inputs.cameras:
+        shown_FKC = gather(excerpts, outcome_files)
+        kept_FK = kept_FK & shown_FKC[..., 0].astype(bool)
     if without_expert:
         at = at[0][:0], at[1][:0]
         outcomes, answers = excerpts[0].scene.observation[:0], tried[at]
@@ -122,7 +128,7 @@ def rows_of(
         ((targets.ravel() - moments.mean[0]) / moments.scale[0]).astype(np.float32),
     )
     tallies = np.column_stack([actor_F, siblings_F > 0, critic_F, selection_FS])
-    return Rows(candidates, labels, outcomes, scores, tallies)
+    return Rows(candidates, labels, outcomes, scores, tallies, shown_FKC[at])
 
 
 def _streams(excerpt: Excerpt) -> NDArray[np.bool_]:

@@ -73,6 +73,12 @@ class SelectionRecipe(Stored):
     negative: int | None = None
 
 
+class InputsRecipe(Stored):
+    cameras: tuple[str, ...] = ()
+    features: Literal["all", "proprioception", "none"] = "all"
+    instruction: bool = False
+
+
 class EncoderRecipe(Stored):
     name: str
     options: dict[str, Any] = {}
@@ -87,6 +93,10 @@ class ModelRecipe(Stored):
     encoder: EncoderRecipe | None = added_in(2)
     name: str | None = added_in(2)
     options: dict[str, Any] | None = added_in(2)
+
+    @property
+    def is_built_in(self) -> bool:
+        return self.name in {None, "gru", "mlp"}
 
 
 class ValidationRecipe(Stored):
@@ -119,3 +129,4 @@ class TrainingRecipe(Stored):
     steps: PositiveInt | None = added_in(2)
     precision: Literal["float32", "bfloat16"] = added_in(2, "float32")
     gradient_accumulation: PositiveInt = added_in(2, 1)
+    inputs: InputsRecipe = added_in(2, InputsRecipe())

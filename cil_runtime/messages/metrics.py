@@ -56,6 +56,8 @@ TRAINING_COUNTERS = (
         ("actor", "critic", "branch_cloning"),
     ),
     Family("sampler_wait_seconds", "Time that ranks spent waiting for data."),
+    Family("sampler_pictures", "Pictures decoded for training."),
+    Family("sampler_decode_seconds", "Time that ranks spent decoding pictures, beside the steps."),
     Family("selection_groups", "Groups that selection saw."),
     Family(
         "selection_rows_kept",

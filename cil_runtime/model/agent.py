@@ -1,5 +1,7 @@
 """A policy in the terms of the environment that its simulator is made from."""
 
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from cil_runtime.api.errors import CilError, Reason
@@ -35,10 +37,18 @@ class Agent:
         self._state = self._policy.initial_state()
         self._steps_left = 0
 
-    def act(self, observation: Any) -> Any:
-        """The environment's own action, for one of its own observations."""
+    def act(
+        self,
+        observation: Any,
+        images: Mapping[str, Any] | None = None,
+        instruction: str | None = None,
+    ) -> Any:
+        """The environment's own action, for one of its own observations.
+
+        A policy that was trained with them also takes each camera's picture, and a sentence.
+        """
         if not self._steps_left:
-            seen = self._translate(observation)
+            seen = replace(self._translate(observation), images=images, instruction=instruction)
             self._action, self._state = self._policy.act(self._task, seen, self._state)
             self._steps_left = self._durations[self._action.duration]
         self._steps_left -= 1

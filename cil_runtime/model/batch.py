@@ -1,9 +1,11 @@
 """The tensors that a network is given: observations, and one training step's weighted targets."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Self
 
+import numpy as np
+import torch
 from torch import Tensor
 
 from cil_runtime.spaces.arrays import Columns
@@ -21,16 +23,35 @@ class ObservationBatch(Columns):
     """`[N, B]`: which slots hold a body."""
     task: Tensor
     """`[N]`: an index into the network's tasks."""
-
-    @property
-    def images(self) -> Mapping[str, Tensor]:
-        """Each camera's pictures. Empty for a policy that reads the simulator's state."""
-        return {}
+    images: Mapping[str, Tensor] = field(default_factory=dict)
+    """Each camera's pictures, as uint8 `[N, H, W, 3]`."""
+    sentences: list[str] | None = None
 
     @property
     def instructions(self) -> Sequence[str]:
         """`N` sentences, which are empty for a policy that is given none."""
-        return [""] * len(self.task)
+        return self.sentences or [""] * len(self.task)
+
+    def map(self, change: Callable[[Any], Any]) -> Self:
+        """Changes the tensors, and leaves the sentences."""
+        images = {camera: change(pictures) for camera, pictures in self.images.items()}
+        state = change(self.features), change(self.bodies), change(self.mask), change(self.task)
+        return type(self)(*state, images, self.sentences)
+
+    def __getitem__(self, index: Any) -> Self:
+        chosen = self.map(lambda column: column[index])
+        if self.sentences is None:
+            return chosen
+        rows = index.cpu().numpy() if isinstance(index, Tensor) else index
+        return replace(chosen, sentences=list(np.array(self.sentences, object)[rows]))
+
+    @classmethod
+    def join(cls, parts: Sequence[Self], how: Callable[[Any], Any] = torch.cat) -> Self:
+        names = ("features", "bodies", "mask", "task")
+        columns = {name: how([getattr(part, name) for part in parts]) for name in names}
+        images = {name: how([part.images[name] for part in parts]) for name in parts[0].images}
+        sentences = [each for part in parts for each in part.sentences or ()]
+        return cls(**columns, images=images, sentences=sentences or None)
 
 
 @dataclass(frozen=True)
@@ -103,6 +124,8 @@ class Batch:
     """`[F]`: each frame's place `t * B + b` in the window of `T` steps and `B` lanes."""
     reset_before: Tensor
     """`[T, B]`: where a lane's state must be cleared, since a scene starts or none is there."""
+    privileged: ObservationBatch | None = None
+    """With `spec.inputs`, the observations with nothing hidden: for a critic or a further loss."""
 
     def imitation(self, error_M: Tensor) -> dict[str, SumAndCount]:
         """The two terms of the actor's loss, given how badly the network fits each target."""

@@ -6,7 +6,7 @@ from pydantic import Field, PositiveFloat
 
 from cil_runtime.api.base import Struct
 from cil_runtime.api.errors import CilError, Reason
-from cil_runtime.formats.recipes import ModelRecipe
+from cil_runtime.formats.recipes import CameraRecipe, ModelRecipe
 from cil_runtime.formats.versions import added_in
 from cil_runtime.spaces import ActionSpec, Observations, ObservationSchema
 
@@ -44,6 +44,33 @@ class Normalisation(Struct):
         return Observations(self.features.apply(seen.features), bodies, seen.mask)
 
 
+class Pretrained(Struct):
+    """All but the weights of a pretrained model, so that a policy loads with no network."""
+
+    config: str
+    """Its `config.json`."""
+    tokenizer: str | None = None
+    """A text model's `tokenizer.json`, compressed with zlib, in base64."""
+    pixel_mean: tuple[float, ...] | None = None
+    pixel_deviation: tuple[float, ...] | None = None
+
+
+class Inputs(Struct):
+    """What the actor is given."""
+
+    cameras: tuple[CameraRecipe, ...] = ()
+    features: tuple[str, ...] | None = None
+    """The only ones that it sees. Unset, it sees all of them, and the bodies."""
+    wordings: dict[str, tuple[str, ...]] | None = None
+    """The sentences of each task, one of which it is given in the task's place."""
+    text: Pretrained | None = None
+    backbone: Pretrained | None = None
+
+    def instruction(self, task: str, seed: int) -> str | None:
+        """The sentence of the scene that has this seed."""
+        return self.wordings[task][seed % len(self.wordings[task])] if self.wordings else None
+
+
 class ModelConfig(Struct):
     """A network's shape, the spaces that it works in and the tasks that it tells apart."""
 
@@ -54,6 +81,12 @@ class ModelConfig(Struct):
     normalisation: Normalisation
     discount: float | None = added_in(2)
     """That of the returns that the critic learned. Unset, it learned no whole returns."""
+    inputs: Inputs | None = added_in(2)
+    """Unset, the network reads the whole state and the task."""
+
+    @property
+    def cameras(self) -> tuple[CameraRecipe, ...]:
+        return self.inputs.cameras if self.inputs else ()
 
     def require_spaces(self, schema: ObservationSchema, action_spec: ActionSpec) -> None:
         """Refuse observations or actions that mean something else than they did in training."""

@@ -18,7 +18,8 @@ from cil_runtime.simulators.registry import resolve_path
 NETWORK_GROUP = "cil.networks"
 ENCODER_GROUP = "cil.encoders"
 _NETWORKS = {"gru": "cil_runtime.model.gru:ActorCritic", "mlp": "cil_runtime.model.mlp:MLP"}
-_BUILT_IN = {NETWORK_GROUP: _NETWORKS, ENCODER_GROUP: {}}
+_ENCODERS = {"camera": "cil_runtime.model.senses.encoder:CameraEncoder"}
+_BUILT_IN = {NETWORK_GROUP: _NETWORKS, ENCODER_GROUP: _ENCODERS}
 # A message must fit into a status.
 _TRACEBACK_CHARACTERS = 1500
 _OUR_FOLDERS = (str(Path(__file__).parents[1]), str(Path(torch.__file__).parent))
@@ -34,6 +35,17 @@ else:
 
 def build_network(config: ModelConfig) -> NetworkModule:
     """A network with fresh weights, drawn from torch's generator."""
+    if config.inputs is None:
+        return build_named_network(config)
+    from cil_runtime.model.senses.network import build_with_inputs
+
+    with blaming_network("while it was being built"):
+        network: NetworkModule = build_with_inputs(config, config.inputs)
+    return network
+
+
+def build_named_network(config: ModelConfig) -> NetworkModule:
+    """The one that `spec.model` names, without what `spec.inputs` puts in front of it."""
     settings = config.settings
     options = settings.options or {} if settings.name else settings.to_json()
     factory = load_network(settings.name or "gru")

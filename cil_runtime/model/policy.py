@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 from typing import Self
 
@@ -12,8 +13,10 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from cil_runtime.api.base import digest_of
+from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.formats.documents import Document
 from cil_runtime.formats.provenance import Provenance
+from cil_runtime.formats.recipes import CameraRecipe
 from cil_runtime.model import weights_file
 from cil_runtime.model.agent import Agent
 from cil_runtime.model.batch import ObservationBatch
@@ -31,6 +34,7 @@ from cil_runtime.spaces import (
     Observation,
     Observations,
     ObservationSchema,
+    Views,
 )
 from cil_runtime.storage import file_checksum
 
@@ -57,6 +61,8 @@ class PolicyManifest(Document):
             meaning.append(settings.to_json())
         if config.discount:
             meaning.append(config.discount)
+        if config.inputs:
+            meaning.append(config.inputs.to_json())
         return cls(
             config=config,
             schema_digest=config.observation_schema.digest,
@@ -78,6 +84,9 @@ class Policy:
     ) -> None:
         """The weights are copied."""
         self.config, self.tasks = config, config.tasks
+        self.cameras = config.cameras
+        self.wordings: Sequence[str] = ()
+        """Sentences to play scenes with, whatever their task, in place of those of training."""
         self.provenance = provenance or Provenance()
         with _own_torch_generator():
             self.network = build_network(config)
@@ -104,6 +113,11 @@ class Policy:
         A batch rounds differently, and the datasets and results of such a policy must still repeat.
         """
         return self.provenance.cil_version == _FIRST_RELEASE
+
+    @property
+    def critic_sees(self) -> bool:
+        """Whether `value` needs what `act` does. A built-in critic reads only the state."""
+        return not self.config.settings.is_built_in
 
     def check(
         self, schema: ObservationSchema, action_spec: ActionSpec, tasks: Iterable[str] = ()
@@ -135,6 +149,12 @@ class Policy:
         """An object with `reset()` and `act(observation)`, in the environment's own terms."""
         return Agent(self, task)
 
+    def instruction(self, task: str, seed: int) -> str | None:
+        """The sentence of the scene that has this seed, if the policy reads one."""
+        if self.wordings:
+            return self.wordings[seed % len(self.wordings)]
+        return self.config.inputs.instruction(task, seed) if self.config.inputs else None
+
     def initial_state(self, n: int = 1) -> State:
         with blaming_network("in initial_state"):
             return self.network.initial_state(n)
@@ -143,8 +163,9 @@ class Policy:
         self, task: str, observation: Observation, state: State, rng: Generator | None = None
     ) -> tuple[Action, State]:
         """The most likely action, or one drawn with `rng`, and the state for the next decision."""
-        seen = Observations.of([observation], self.config.observation_schema)
-        actions, state = self.act_batch(task, seen, state, None if rng is None else [rng])
+        actions, state = self.act_batch(
+            task, self._row(observation), state, None if rng is None else [rng]
+        )
         return actions.one(0), state
 
     @torch.inference_mode()
@@ -170,8 +191,7 @@ class Policy:
         """The expected score of a group tried here, and its `Q` quantiles at `(i + 0.5) / Q`."""
         if trunk_noise is None and self.config.settings.conditioned_critic:
             raise ValueError("this critic is conditioned on trunk_noise: give a dataset's value")
-        seen = Observations.of([observation], self.config.observation_schema)
-        [values] = self.value_batch(task, seen, state, trunk_noise or 0.0)
+        [values] = self.value_batch(task, self._row(observation), state, trunk_noise or 0.0)
         return float(values[0]), np.sort(values[1:])
 
     @torch.inference_mode()
@@ -182,15 +202,43 @@ class Policy:
         critic = getattr(self.network, "values", None)
         if critic is None:
             raise ValueError("this policy's network has no critic: it lacks the method `values`")
-        inputs, score = self._inputs(task, seen), self.config.normalisation.score
+        score = self.config.normalisation.score
+        inputs = self._inputs(task, seen, pictured=self.critic_sees)
         with blaming_network("in values"):
             values = critic(inputs, state, torch.full(inputs.task.shape, trunk_noise)).numpy()
         return np.asarray(values * score.scale[0] + score.mean[0])
 
-    def _inputs(self, task: str, seen: Observations) -> ObservationBatch:
-        seen = self.config.normalisation.apply(seen)
-        tasks = np.full(len(seen.features), self.config.task_index(task))
-        return ObservationBatch(*map(torch.from_numpy, (*vars(seen).values(), tasks)))
+    def _row(self, observation: Observation) -> Observations:
+        seen = Observations.of([observation], self.config.observation_schema)
+        if self.config.inputs is None:
+            return seen
+        images = {name: np.asarray(each)[None] for name, each in (observation.images or {}).items()}
+        sentences = np.array([observation.instruction], object)
+        return Views(seen.features, seen.bodies, seen.mask, images, sentences)
+
+    def _inputs(self, task: str, seen: Observations, *, pictured: bool = True) -> ObservationBatch:
+        state, count = self.config.normalisation.apply(seen), len(seen.features)
+        tasks = np.full(count, self.config.task_index(task))
+        inputs = ObservationBatch(*map(torch.from_numpy, (*vars(state).values(), tasks)))  # type: ignore[arg-type]
+        if self.config.inputs is None or not pictured:
+            return inputs
+        views = seen if isinstance(seen, Views) else None
+        images = {c.name: _pictures(views.images if views else {}, c, count) for c in self.cameras}
+        given = views.instructions.tolist() if views else [None] * count
+        usual = self.instruction(task, 0)
+        sentences = [each or usual for each in given] if usual else None
+        return replace(inputs, images=images, sentences=sentences)
+
+
+def _pictures(images: Mapping[str, NDArray[np.uint8]], camera: CameraRecipe, n: int) -> Tensor:
+    given, shape = images.get(camera.name), (camera.size, camera.size, 3)
+    if given is None or given.shape != (n, *shape) or given.dtype != np.uint8:
+        found = "none" if given is None else f"{given.dtype} {given.shape[1:]}"
+        raise CilError(
+            Reason.SCHEMA_MISMATCH,
+            f"the policy needs images[{camera.name!r}] as uint8 {shape}, and was given {found}",
+        )
+    return torch.from_numpy(given.copy())
 
 
 @contextmanager

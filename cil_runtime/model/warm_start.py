@@ -23,6 +23,12 @@ def warm_start(config: ModelConfig, earlier: Policy) -> tuple[ModelConfig, Netwo
             f"spec.model must match the policy that the run starts from, which has "
             f"{before.settings.to_json()}; leave spec.model out to use that",
         )
+    if _given(before) != _given(config):
+        raise CilError(
+            Reason.INVALID_SETTINGS,
+            f"spec.inputs must match the policy that the run starts from, which has "
+            f"{_given(before)}",
+        )
     weights, normalisation = _renormalised(earlier, config.normalisation)
     config = config.model_copy(update={"normalisation": normalisation})
     network = build_network(config)
@@ -40,6 +46,16 @@ def warm_start(config: ModelConfig, earlier: Policy) -> tuple[ModelConfig, Netwo
         weights[name] = rows
     network.load_state_dict(weights)
     return config, network
+
+
+def _given(config: ModelConfig) -> dict[str, object] | None:
+    if (inputs := config.inputs) is None:
+        return None
+    return {
+        "cameras": {camera.name: camera.size for camera in inputs.cameras},
+        "features": "all" if inputs.features is None else list(inputs.features),
+        "instruction": inputs.wordings is not None,
+    }
 
 
 def _renormalised(earlier: Policy, new: Normalisation) -> tuple[dict[str, Tensor], Normalisation]:

@@ -51,6 +51,8 @@ class MujocoSimulator(ABC):
     frame_skip: ClassVar[int] = 10
     """Physics steps in one step."""
     camera: ClassVar[str | int] = -1
+    proprioception: ClassVar[Sequence[str]] = ()
+    """The names in `observe` of what a real robot knows of itself."""
     reward_on_success: ClassVar[float | None] = None
     """What each step scores once `succeeded()` is true: more than `reward()` ever gives."""
     max_steps: int = 200

@@ -1,15 +1,14 @@
-"""Checks a simulator's options against its own model, and names what is wrong with them."""
+"""A simulator's options: their base class, and their canonical form."""
 
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import BaseModel, ValidationError
-from pydantic_core import ErrorDetails
 
 from cil_runtime.api.base import Struct
-from cil_runtime.api.errors import CilError, Reason, describe, suggestion
+from cil_runtime.api.options import parse_options
 
-OptionsT = TypeVar("OptionsT", bound=BaseModel)
+__all__ = ["SimulatorOptions", "parse_options", "without_defaults"]
 
 
 class SimulatorOptions(Struct):
@@ -24,27 +23,3 @@ def without_defaults(model: type[BaseModel], options: Mapping[str, Any]) -> Mapp
         # A subclass of a simulator may take options of its own, which its `tasks` has checked.
         return options
     return parsed.model_dump(mode="json", by_alias=True, exclude_defaults=True)
-
-
-def parse_options(
-    model: type[OptionsT], options: Mapping[str, Any], of: str = "simulator"
-) -> OptionsT:
-    """The options `of` a spec's simulator, or of its model, as an instance of `model`."""
-    try:
-        return model.model_validate(options)
-    except ValidationError as error:
-        problems = "; ".join(_describe(problem, model, of) for problem in error.errors())
-        raise CilError(Reason.INVALID_SETTINGS, problems) from None
-
-
-def _describe(problem: ErrorDetails, model: type[BaseModel], of: str) -> str:
-    if problem["type"] == "extra_forbidden":
-        hint = suggestion(str(problem["loc"][-1]), _field_names(model))
-        problem = {**problem, "msg": f"unknown option{hint}"}
-    return describe({**problem, "loc": ("spec", of, "options", *problem["loc"])})
-
-
-def _field_names(model: type[BaseModel]) -> list[str]:
-    schema = model.model_json_schema()
-    parts = [schema, *schema.get("$defs", {}).values()]
-    return [name for part in parts for name in part.get("properties", ())]

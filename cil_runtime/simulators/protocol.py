@@ -160,3 +160,20 @@ class OffersCameras(Protocol):
 
     def render_camera(self, camera: str, size: int) -> NDArray[np.uint8]:
         """Like `render`, from one of those cameras. It must work right after `restore`."""
+
+
+@runtime_checkable
+class DeclaresProprioception(Protocol):
+    """Optional: for `spec.inputs.features: proprioception`."""
+
+    @property
+    def proprioception(self) -> Sequence[str]:
+        """The features that a real robot knows of itself. `hand` covers `hand.x` and `hand[0]`."""
+
+
+@runtime_checkable
+class OffersInstructions(Protocol):
+    """Optional: for `spec.inputs.instruction`."""
+
+    def instructions(self, task: str) -> Sequence[str]:
+        """Several wordings of what is to be done. Each scene gets one. It needs no `reset`."""

@@ -1,6 +1,6 @@
 """Observations and actions: what simulators, datasets and networks have in common."""
 
-from cil_runtime.spaces.arrays import Actions, Observations
+from cil_runtime.spaces.arrays import Actions, Observations, Views
 from cil_runtime.spaces.schemas import ActionKind, ActionSpec, ObservationSchema
 from cil_runtime.spaces.values import Action, Observation
 
@@ -12,4 +12,5 @@ __all__ = [
     "Observation",
     "ObservationSchema",
     "Observations",
+    "Views",
 ]

@@ -1,7 +1,7 @@
 """Many observations or actions, as arrays that share their leading dimensions."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -65,6 +65,23 @@ class Observations(Columns):
 
     def one(self, index: Any) -> Observation:
         return Observation(self.features[index], self.bodies[index][self.mask[index]])
+
+
+@dataclass(frozen=True)
+class Views(Observations):
+    """Observations with each camera's pictures `[..., H, W, 3]`, and a sentence or None each."""
+
+    images: Mapping[str, NDArray[np.uint8]]
+    instructions: NDArray[np.object_]
+
+    def __getitem__(self, index: Any) -> Self:
+        images = {camera: pictures[index] for camera, pictures in self.images.items()}
+        state = self.features[index], self.bodies[index], self.mask[index]
+        return type(self)(*state, images, self.instructions[index])
+
+    def one(self, index: Any) -> Observation:
+        images = {camera: pictures[index] for camera, pictures in self.images.items()}
+        return replace(super().one(index), images=images, instruction=self.instructions[index])
 
 
 @dataclass(frozen=True)

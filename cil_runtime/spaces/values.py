@@ -1,5 +1,6 @@
 """One observation and one action, as they pass between a simulator and a policy."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +13,10 @@ class Observation:
 
     features: NDArray[np.float32]
     bodies: NDArray[np.float32]
+    images: Mapping[str, NDArray[np.uint8]] | None = None
+    """For a policy with cameras: each one's RGB picture `[H, W, 3]`. A simulator gives none."""
+    instruction: str | None = None
+    """For a policy that reads a sentence. Unset, the first wording of its task."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -38,6 +38,9 @@ def tally(windows: Sequence[Window], slots: int) -> dict[str, float]:
         for rows in ("kept", "dropped"):
             own[f"rows.{rows}"] = selection[rows]
             own[f"advantage.{rows}"] = selection[f"advantage_{rows}"]
+        if images := window.batch.observations.images:
+            own["sampler_pictures"] = sum(map(len, images.values())) if window.frames else 0
+            own["sampler_decode_seconds"] = window.decode_seconds
         for name, value in own.items():
             tallies[name] += value
     return tallies

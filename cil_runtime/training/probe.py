@@ -7,10 +7,12 @@ from torch import Tensor
 
 from cil_runtime.datasets import Scene
 from cil_runtime.feed.collation import Segment, collate
+from cil_runtime.feed.pictures import decoded, frame_files
 from cil_runtime.feed.rows import Excerpt
 from cil_runtime.formats.recipes import TrainingRecipe
 from cil_runtime.model import ModelConfig, Policy, State, SumAndCount
 from cil_runtime.model.plugins import blaming_network, build_network, load_weights
+from cil_runtime.spaces import Views
 
 _LANES = 2
 
@@ -22,6 +24,10 @@ def probe_network(
     _probe_training(config, weights, recipe, scene)
     policy = Policy(config, weights)
     seen, state = scene.observation[[0] * _LANES], policy.initial_state(_LANES)
+    if cameras := config.cameras:
+        images = decoded(frame_files(scene)[[0] * _LANES], cameras)
+        pixels = {name: pictures.numpy() for name, pictures in images.items()}
+        seen = Views(seen.features, seen.bodies, seen.mask, pixels, np.empty(_LANES, object))
     _, after = policy.act_batch(scene.task, seen, state)
     with blaming_network("in act"):
         _require_like(after, state)

@@ -13,17 +13,20 @@ from cil_runtime.datasets import Dataset, Scene, is_dataset, open_dataset
 from cil_runtime.feed.cache import SceneCache
 from cil_runtime.feed.corpus import Corpus
 from cil_runtime.feed.normalisation import fit_normalisation
+from cil_runtime.feed.pictures import shared_cameras
 from cil_runtime.formats.fingerprints import differences
 from cil_runtime.formats.provenance import PinnedDataset
 from cil_runtime.formats.recipes import ModelRecipe, TrainingRecipe
 from cil_runtime.formats.results import StoredResult
 from cil_runtime.messages.job import TrainingJob
 from cil_runtime.model import ModelConfig, build_network, load_policy, warm_start
+from cil_runtime.model.senses.network import Perceiving
 from cil_runtime.reporting.reporter import Reporter
 from cil_runtime.runs.checkpoint import Checkpoint, Header
 from cil_runtime.runs.record import RunIdentity, RunRecord
 from cil_runtime.runs.writer import RunWriter
 from cil_runtime.storage import Store
+from cil_runtime.training.inputs import resolve_inputs
 from cil_runtime.training.learner import seed_generators
 from cil_runtime.training.probe import probe_network
 
@@ -45,7 +48,9 @@ def create_run(job: TrainingJob, store: Store, writer: RunWriter, reporter: Repo
     earlier = load_policy(job.init_from) if job.init_from else None
     if earlier:
         spec = _with_model_of(spec, earlier.config.settings)
-    corpus = Corpus(datasets, spec.validation.fraction)
+    corpus, pins = Corpus(datasets, spec.validation.fraction), tuple(map(_pin, datasets))
+    cameras = shared_cameras(datasets, spec.inputs.cameras)
+    inputs = resolve_inputs(spec, cameras, pins, earlier)
     config = ModelConfig(
         settings=spec.model,
         observation_schema=corpus.schema,
@@ -53,16 +58,20 @@ def create_run(job: TrainingJob, store: Store, writer: RunWriter, reporter: Repo
         tasks=corpus.tasks,
         normalisation=fit_normalisation(_sample(corpus, reporter)),
         discount=corpus.discount if spec.objective == "counterfactual" else None,
+        inputs=inputs,
     )
     seed_generators("weights", spec.seed)
     config, network = warm_start(config, earlier) if earlier else (config, build_network(config))
+    if isinstance(network, Perceiving) and not earlier:
+        network.load_pretrained()
     weights = network.state_dict()
     if spec.model.name or spec.model.encoder:
-        probe_network(config, weights, spec, next(_sample(corpus, reporter)))
+        pictured = Corpus(datasets, 0, spec.inputs.cameras)
+        probe_network(config, weights, spec, pictured.decode(0, pictured.fetch(0)).popitem()[1])
     record = RunRecord(
         cil_version=__version__,
         recipe=spec,
-        datasets=tuple(map(_pin, datasets)),
+        datasets=pins,
         init_from=earlier.weights_digest if earlier else None,
         total_steps=spec.steps or spec.epochs * corpus.steps_per_epoch(spec),
     )

@@ -19,13 +19,15 @@ from cil_runtime.feed.windows import Feed, Needs
 from cil_runtime.formats.episodes import EpisodeLog
 from cil_runtime.formats.results import StoredResult
 from cil_runtime.messages.job import TrainingJob
-from cil_runtime.model import Policy, save_policy
+from cil_runtime.model import ModelConfig, Policy, save_policy
 from cil_runtime.model.store import FOLDER as POLICY_FOLDER
 from cil_runtime.ranks import Ranks
 from cil_runtime.reporting.reporter import Reporter
 from cil_runtime.runs.checkpoint import Checkpoint
 from cil_runtime.runs.record import Run, RunRecord
 from cil_runtime.runs.writer import RunWriter
+from cil_runtime.simulators.cameras import require_cameras
+from cil_runtime.simulators.protocol import Simulator
 from cil_runtime.simulators.registry import RECORDED
 from cil_runtime.storage import Store, open_store
 from cil_runtime.tracking.live import TrackedRun, require_trackers, tracking
@@ -107,6 +109,19 @@ def _lead(ranks: Ranks, change: Callable[[], RunRecord]) -> RunRecord:
     return RunRecord.model_validate_json(ranks.lead(lambda: change().model_dump_json()))
 
 
+def _check_cameras(config: ModelConfig, corpus: Corpus, simulators: dict[str, Simulator]) -> None:
+    """No digest covers pictures, and a run that can't draw should fail before it trains."""
+    if corpus.cameras != config.cameras:
+        raise CilError(
+            Reason.FINGERPRINT_MISMATCH,
+            f"the run began with the cameras {[each.to_json() for each in config.cameras]}, and "
+            f"its datasets now have {[each.to_json() for each in corpus.cameras]}",
+        )
+    for task in list(simulators)[:1] if config.cameras else ():
+        simulators[task].reset(task, 0)
+        require_cameras(simulators[task], config.cameras, "spec.inputs.cameras")
+
+
 class _Attempt:
     """One rank's part in carrying a run on from its latest checkpoint."""
 
@@ -125,7 +140,8 @@ class _Attempt:
         self._store, self._writer, self._record = store, writer, record
         self._reporter, self._ranks, self._stop = reporter, ranks, stop
         self._meter = Meter(reporter, writer.track)
-        corpus = Corpus(open_pinned(job.datasets, record.datasets), spec.validation.fraction)
+        datasets = open_pinned(job.datasets, record.datasets)
+        corpus = Corpus(datasets, spec.validation.fraction, record.recipe.inputs.cameras)
         checkpoint = Checkpoint.read(store, record.checkpoints[-1])
         # Started now, so that a wrong simulator doesn't come to light after hours of training.
         tasks = corpus.tasks if spec.evaluation.episodes_per_task else ()
@@ -133,6 +149,7 @@ class _Attempt:
         self._simulators = start_simulators(playable, only=tasks)
         for simulator in self._simulators.values():
             checkpoint.header.config.require_spaces(simulator.schema, simulator.action_spec)
+        _check_cameras(checkpoint.header.config, corpus, self._simulators)
         self._learner = Learner(checkpoint, record.recipe, record.total_steps, ranks)
         cache = SceneCache(corpus, spec.workers.cache_megabytes * 10**6)
         lanes = ranks.share_of(spec.sampler.lanes)

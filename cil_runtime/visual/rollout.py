@@ -1,7 +1,8 @@
 """An animation of a policy playing a held-out scene, beside the expert on the same scene."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from cil_runtime.evaluation.episode import (
 )
 from cil_runtime.formats.recipes import EvaluationRecipe
 from cil_runtime.model import Policy
+from cil_runtime.simulators.cameras import take_picture
 from cil_runtime.simulators.seeds import scene_seed
 from cil_runtime.visual.camera import PICTURE_SIZE, Camera
 from cil_runtime.visual.page import Pixels, encode_animation
@@ -42,6 +44,9 @@ class Rollout(NamedTuple):
     scene: int
     episodes: list[Episode]
     animation: str
+    seen: str | None = None
+    """An animation of what the policy's cameras showed it."""
+    instruction: str | None = None
 
 
 def film_rollout(
@@ -63,8 +68,26 @@ def film_rollout(
     # Playing is far cheaper than drawing, so a first pass finds out how many frames to skip.
     episodes = [_summarise(player, play(player)) for player in players]
     stride = math.ceil(max(episode.decisions for episode in episodes) / (MAX_FRAMES - 1))
-    films = [[opening, *_film(camera, play(e.player), e.decisions, stride)] for e in episodes]
-    return Rollout(task, index, episodes, _side_by_side(films))
+    draw = partial(camera.render, PICTURE_SIZE)
+    films = [[opening, *_film(draw, play(e.player), e.decisions, stride)] for e in episodes]
+    seen = None
+    if policy.cameras:
+        camera.reset(task, seed)
+        views = [_view(policy, camera)]
+        views += _film(lambda: _view(policy, camera), play("Policy"), episodes[0].decisions, stride)
+        seen = _side_by_side([views])
+    return Rollout(
+        task, index, episodes, _side_by_side(films), seen, policy.instruction(task, seed)
+    )
+
+
+def _view(policy: Policy, camera: Camera) -> Pixels:
+    """The policy's pictures in a row, enlarged without smoothing."""
+    pictures = []
+    for each in policy.cameras:
+        pixel = np.arange(PICTURE_SIZE) * each.size // PICTURE_SIZE
+        pictures.append(take_picture(camera, each)[pixel][:, pixel])
+    return np.hstack(pictures)
 
 
 def _summarise(player: str, decisions: Iterator[Move]) -> Episode:
@@ -74,9 +97,11 @@ def _summarise(player: str, decisions: Iterator[Move]) -> Episode:
     return episode
 
 
-def _film(camera: Camera, decisions: Iterator[Move], last: int, stride: int) -> list[Pixels]:
+def _film(
+    draw: Callable[[], Pixels], decisions: Iterator[Move], last: int, stride: int
+) -> list[Pixels]:
     return [
-        camera.render(PICTURE_SIZE)
+        draw()
         for number, _ in enumerate(decisions, start=1)
         if number % stride == 0 or number == last
     ]

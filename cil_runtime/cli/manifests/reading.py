@@ -21,6 +21,8 @@ from cil_runtime.api.settings import ModelSettings
 from cil_runtime.cli.manifests.fields import FieldErrors, parse_resource
 from cil_runtime.cli.manifests.syntax import MAX_BYTES, ManifestSyntaxError, parse_documents
 from cil_runtime.cli.output import prints_to_stderr
+from cil_runtime.formats.camera_encoder import camera_options
+from cil_runtime.formats.recipes import ModelRecipe
 from cil_runtime.loops.rounds import build_round
 
 log = logging.getLogger(__name__)
@@ -135,7 +137,7 @@ def _checked(resource: AnyResource) -> AnyResource:
 
 def _check_model(model: ModelSettings) -> None:
     """Importing torch takes seconds, which only a network of the user's own is worth."""
-    if model.encoder or model.name not in {None, "gru", "mlp"}:
+    if camera_options(ModelRecipe.of(model)) is None:
         from cil_runtime.model.plugins import load_encoder, load_network
 
         load_network(model.name or "gru")

@@ -1,5 +1,7 @@
 """Turns an observation, its set of bodies and its task into one vector."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import silu
@@ -77,14 +79,23 @@ class PluggedEncoder(nn.Module):
         self, recipe: EncoderRecipe, schema: ObservationSchema, tasks: int, hidden: int
     ) -> None:
         super().__init__()
-        self.plugin = load_encoder(recipe.name)(schema, dict(recipe.options))
-        if not isinstance(getattr(self.plugin, "width", None), int):
-            raise TypeError(f"{recipe.name} must set `width`, the size of its output, to an int")
+        self.plugin = build_encoder(recipe, schema)
         self.task = _task_vectors(tasks, hidden)
         self.fuse = linear(self.plugin.width, hidden)
 
     def forward(self, seen: ObservationBatch) -> Tensor:
-        encoded, wanted = self.plugin(seen), (seen.task.shape[0], self.plugin.width)
-        if encoded.shape != wanted:
-            raise ValueError(f"the encoder gave {tuple(encoded.shape)} for [N, width] = {wanted}")
-        return silu(self.fuse(encoded) + self.task(seen.task))
+        return silu(self.fuse(encode_with(self.plugin, seen)) + self.task(seen.task))
+
+
+def build_encoder(recipe: EncoderRecipe, schema: ObservationSchema) -> Any:
+    encoder = load_encoder(recipe.name)(schema, dict(recipe.options))
+    if not isinstance(getattr(encoder, "width", None), int):
+        raise TypeError(f"{recipe.name} must set `width`, the size of its output, to an int")
+    return encoder
+
+
+def encode_with(encoder: Any, seen: ObservationBatch) -> Tensor:
+    encoded: Tensor = encoder(seen)
+    if encoded.shape != (wanted := (seen.task.shape[0], encoder.width)):
+        raise ValueError(f"the encoder gave {tuple(encoded.shape)} for [N, width] = {wanted}")
+    return encoded

@@ -15,9 +15,6 @@ from cil_runtime.model.gru.recurrence import GRULayer
 from cil_runtime.model.protocol import State
 from cil_runtime.spaces import ActionSpec, ObservationSchema
 
-# The critic shares the actor's encoder, and the policy is what a run is for.
-_CRITIC_WEIGHT = 0.5
-
 
 class ActorCritic(nn.Module):
     """Encoder, GRU and heads. The heads also see the encoder directly, as most frames need no past.
@@ -61,21 +58,7 @@ class ActorCritic(nn.Module):
         terms = batch.imitation(
             self.actor.surprise(summary, batch.targets.row, batch.targets.action)
         )
-
-        # The critic fits all of a group's scores: their mean, and quantiles by the pinball loss.
-        row, score, weight = batch.scores
-        values = self.critic(summary[: batch.frames], batch.trunk_noise).float()
-        excess = score.unsqueeze(1) - values.index_select(0, row)
-        if count := self._settings.quantiles:
-            excess, beyond = excess.split_with_sizes([1, count], 1)
-            levels = (torch.arange(count, device=score.device) + 0.5) / count
-            pinball = (beyond * (levels - (beyond < 0).float())).mean(1)
-            terms["quantile"] = SumAndCount(
-                (weight * pinball).sum(), batch.counts.critic, _CRITIC_WEIGHT
-            )
-        squared = (weight * excess.squeeze(1).square()).sum()
-        terms["critic"] = SumAndCount(squared, batch.counts.critic, _CRITIC_WEIGHT)
-        return terms, state
+        return terms | self.critic.losses(summary[: batch.frames], batch), state
 
     def act(
         self, observations: ObservationBatch, state: State, rngs: Sequence[Generator] | None

@@ -58,6 +58,10 @@ class GymnasiumOptions(Struct):
     success_reward: float | None = None
     """What each step scores from success on. Unset, above the rewards seen on starting."""
     randomize: Randomization = Randomization()
+    proprioception: tuple[str, ...] = ()
+    """What a real robot knows of itself: keys of the observation, or parts such as `[0]`."""
+    instructions: tuple[str, ...] = ()
+    """Wordings of what is to be done."""
 
 
 class AnyEnvironment(tuple[str, ...]):

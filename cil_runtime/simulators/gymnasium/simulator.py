@@ -159,6 +159,14 @@ class Gymnasium:
         own = self._env.model.ncam and type(self._env).__module__.startswith("gymnasium.")
         return self.render_camera(0 if own else -1, size)
 
+    @property
+    def proprioception(self) -> Sequence[str]:
+        name, parts = self._settings.environment, self._settings.proprioception
+        return [f"{name}{'' if part.startswith('[') else '.'}{part}" for part in parts]
+
+    def instructions(self, task: str) -> Sequence[str]:
+        return self._settings.instructions
+
     def camera_names(self) -> Sequence[str]:
         return mujoco_cameras(self._env.model) if self._episodes.is_mujoco else []
 

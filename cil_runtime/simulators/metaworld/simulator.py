@@ -24,6 +24,7 @@ from cil_runtime.simulators.metaworld.features import (
 )
 from cil_runtime.simulators.metaworld.landmarks import landmarks_of
 from cil_runtime.simulators.metaworld.tasks import MT10, MT50
+from cil_runtime.simulators.metaworld.wordings import wordings_of
 from cil_runtime.simulators.native import NativeLayout
 from cil_runtime.simulators.options import parse_options, without_defaults
 from cil_runtime.simulators.protocol import Outcome
@@ -88,6 +89,7 @@ class MetaWorld(Translator):
     """A Sawyer arm that holds each action for a few steps, with a scripted expert for each task."""
 
     max_steps = 500
+    proprioception = ("hand", "gripper")
     # Shaped rewards reach 10.
     success_reward: float | None = 12.0
 
@@ -160,6 +162,9 @@ class MetaWorld(Translator):
 
     def landmarks(self) -> NDArray[np.float64]:
         return landmarks_of(self.physics.model, self.physics.readings)
+
+    def instructions(self, task: str) -> Sequence[str]:
+        return wordings_of(task)
 
     def camera_names(self) -> Sequence[str]:
         return mujoco_cameras(self.physics.model)

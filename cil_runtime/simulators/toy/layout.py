@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cil_runtime.simulators.toy.tasks import Region, Shape, ToyTask
+from cil_runtime.simulators.toy.tasks import Colour, Region, Shape, ToyTask
 
 _CLEARANCE = 0.35
 _PLACEMENT_TRIES = 30
@@ -20,6 +20,7 @@ class Piece:
     shape: Shape
     start: complex
     goal: complex | None
+    colour: Colour | None = None
 
 
 def draw_pieces(task: ToyTask, seed: int) -> list[Piece]:
@@ -28,9 +29,12 @@ def draw_pieces(task: ToyTask, seed: int) -> list[Piece]:
     pieces: list[Piece] = []
     for group in task.objects:
         goal = _draw_point(group.goal, rng) if group.goal else None
-        for _ in range(rng.integers(*group.count, endpoint=True)):
+        count = int(rng.integers(*group.count, endpoint=True))
+        for colour in (group.colours or (None,)) * count:
             taken = [piece.start for piece in pieces] + ([] if goal is None else [goal])
-            pieces.append(Piece(group.shape, _draw_clear_point(group.start, taken, rng), goal))
+            start = _draw_clear_point(group.start, taken, rng)
+            own_goal = goal if group.wanted in (None, colour) else None
+            pieces.append(Piece(group.shape, start, own_goal, colour))
     return [pieces[index] for index in rng.permutation(len(pieces))]
 
 

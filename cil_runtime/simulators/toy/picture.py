@@ -11,6 +11,12 @@ _TABLE = (243, 239, 230)
 _HAND = (40, 40, 40)
 _DISTRACTOR = (150, 150, 150)
 _COLOURS = {"puck": (0, 114, 178), "peg": (213, 94, 0)}
+_PAINTS = {
+    "red": (220, 30, 30),
+    "green": (20, 160, 60),
+    "blue": (30, 70, 230),
+    "yellow": (235, 200, 0),
+}
 _RADIUS = 0.07
 _LINE = 0.012
 _HALF_WIDTH = 1 + _RADIUS
@@ -38,16 +44,15 @@ def draw_table(
         if piece.goal is not None:
             paint(
                 np.abs(np.abs(grid - piece.goal) - within) - _LINE,
-                _COLOURS[piece.shape],
+                # The ring must not give away which colour is wanted.
+                _HAND if piece.colour else _COLOURS[piece.shape],
             )
     for piece, position in zip(pieces, positions, strict=True):
         offset = grid - position
         square = np.maximum(np.abs(offset.real), np.abs(offset.imag))
         distance = np.abs(offset) if piece.shape == "puck" else square
-        paint(
-            distance - _RADIUS,
-            _DISTRACTOR if piece.goal is None else _COLOURS[piece.shape],
-        )
+        plain = _DISTRACTOR if piece.goal is None else _COLOURS[piece.shape]
+        paint(distance - _RADIUS, _PAINTS[piece.colour] if piece.colour else plain)
     offset = grid - hand
     arms = np.minimum(np.abs(offset.real), np.abs(offset.imag)) - _LINE
     paint(np.maximum(arms, np.abs(offset) - _RADIUS), _HAND)

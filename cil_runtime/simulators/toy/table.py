@@ -54,6 +54,7 @@ class Toy:
         durations=DURATIONS,
     )
     success_reward: float | None = 1.1
+    proprioception = ("hand_x", "hand_y")
 
     def __init__(self, options: Mapping[str, Any]) -> None:
         settings = parse_options(ToyOptions, options)
@@ -131,6 +132,9 @@ class Toy:
     def batch(self) -> LoopedBatch | None:
         """Scenes may be interleaved, since a reset is cheap. A subclass's may not be."""
         return LoopedBatch(self) if type(self) is Toy else None
+
+    def instructions(self, task: str) -> Sequence[str]:
+        return self._tasks[task].instructions
 
     def render(self, size: int) -> NDArray[np.uint8]:
         within = self._task.success.within

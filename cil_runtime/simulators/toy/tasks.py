@@ -9,6 +9,7 @@ from cil_runtime.api.base import Struct
 MAX_OBJECTS = 64
 
 Shape = Literal["puck", "peg"]
+Colour = Literal["red", "green", "blue", "yellow"]
 # Pairs rather than keys x and y, because kubectl reads a bare `y` as true.
 Point = tuple[Annotated[float, Field(ge=-1, le=1)], Annotated[float, Field(ge=-1, le=1)]]
 
@@ -36,11 +37,21 @@ class ObjectGroup(Struct):
     start: Region = Region()
     goal: Region | None = None
     """Where the group's goal is drawn. Without one, these objects are distractors."""
+    colours: tuple[Colour, ...] = ()
+    """The group is repeated in each of these colours, which only pictures show."""
+    wanted: Colour | None = None
+    """Only the objects of this colour have the goal. Which it is doesn't change the table."""
+
+    @property
+    def copies(self) -> int:
+        return max(len(self.colours), 1)
 
     @model_validator(mode="after")
     def _check_count(self) -> Self:
         if self.count[0] > self.count[1]:
             raise ValueError(f"count {list(self.count)} must be [fewest, most]")
+        if self.wanted and self.wanted not in self.colours:
+            raise ValueError(f"wanted is {self.wanted}, which must be one of colours")
         return self
 
 
@@ -61,17 +72,19 @@ class ToyTask(Struct):
     goal_shown: Literal["always", "firstFrame"] = "always"
     delay: int = Field(default=0, ge=0, le=1000)
     """Steps at the start during which nothing can be moved."""
+    instructions: tuple[str, ...] = ()
+    """Wordings of what is to be done."""
 
     @property
     def most_objects(self) -> int:
-        return sum(group.count[1] for group in self.objects)
+        return sum(group.count[1] * group.copies for group in self.objects)
 
     @model_validator(mode="after")
     def _check_solvable(self) -> Self:
         if self.most_objects > MAX_OBJECTS:
             raise ValueError(f"up to {self.most_objects} objects, but the limit is {MAX_OBJECTS}")
         needed = self.success.at_least or 1
-        certain = sum(group.count[0] for group in self.objects if group.goal)
+        certain = sum(g.count[0] * (1 if g.wanted else g.copies) for g in self.objects if g.goal)
         if certain < needed:
             raise ValueError(
                 f"success needs {needed} placed, but a scene may have only {certain} with a goal"
@@ -92,29 +105,53 @@ _MIDDLE = Region(low=(-0.45, -0.8), high=(0.45, 0.8))
 _LEFT = Region(low=(-0.8, -0.6), high=(-0.7, 0.6))
 _RIGHT = Region(low=(0.7, -0.6), high=(0.8, 0.6))
 
+# A language model wrote these sentences, and those of the other tasks.
+_FETCH = (
+    "put the {} block in the ring",
+    "move the {} square to the circle",
+    "bring the {} one to the goal",
+    "carry the {} peg to the target",
+    "pick up the {} piece and place it in the circle",
+    "the {} block belongs in the ring",
+    "fetch the object that is {}",
+    "{} goes to the goal",
+)
+_COLOURS: tuple[Colour, ...] = ("red", "green", "blue")
+
 BUILT_IN_TASKS = {
     "push-to-goal": ToyTask(
         objects=(
             ObjectGroup(shape="puck", goal=Region()),
             ObjectGroup(shape="peg", count=(0, 2)),
-        )
+        ),
+        instructions=("push the puck to its goal", "slide the disc into the ring"),
     ),
     "pick-and-place": ToyTask(
         objects=(
             ObjectGroup(shape="peg", goal=Region()),
             ObjectGroup(shape="puck", count=(0, 2)),
-        )
+        ),
+        instructions=("carry the peg to its goal", "put the square in the ring"),
     ),
     "sort-objects": ToyTask(
         objects=(
             ObjectGroup(shape="puck", count=(1, 3), start=_MIDDLE, goal=_LEFT),
             ObjectGroup(shape="peg", count=(1, 3), start=_MIDDLE, goal=_RIGHT),
-        )
+        ),
+        instructions=("sort the objects by shape", "pucks go left, and pegs go right"),
     ),
     # The delay outlasts the longest action, so the goal is gone before anything can move.
     "remember-goal": ToyTask(
         objects=(ObjectGroup(shape="peg", goal=Region()),),
         goal_shown="firstFrame",
         delay=6,
+        instructions=("wait, then carry the peg to where its goal was", "remember the goal"),
     ),
+    **{
+        f"fetch-{colour}": ToyTask(
+            objects=(ObjectGroup(shape="peg", goal=Region(), colours=_COLOURS, wanted=colour),),
+            instructions=tuple(wording.format(colour) for wording in _FETCH),
+        )
+        for colour in _COLOURS
+    },
 }

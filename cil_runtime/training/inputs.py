@@ -1,0 +1,90 @@
+"""Turns `spec.inputs` into what a new run's policy is given, and refuses what can't be."""
+
+from collections.abc import Mapping, Sequence
+
+from cil_runtime.api.errors import CilError, Reason
+from cil_runtime.evaluation.scenes import start_simulators
+from cil_runtime.formats.camera_encoder import NAME, camera_options
+from cil_runtime.formats.provenance import PinnedDataset
+from cil_runtime.formats.recipes import CameraRecipe, InputsRecipe, TrainingRecipe
+from cil_runtime.model import Policy
+from cil_runtime.model.config import Inputs
+from cil_runtime.model.senses import pretrained
+from cil_runtime.simulators.protocol import DeclaresProprioception, OffersInstructions, Simulator
+
+
+def resolve_inputs(
+    recipe: TrainingRecipe,
+    cameras: tuple[CameraRecipe, ...],
+    datasets: Sequence[PinnedDataset],
+    earlier: Policy | None,
+) -> Inputs | None:
+    """None for a network that reads the whole state, with no encoder but its own."""
+    wanted, model = recipe.inputs, recipe.model
+    if wanted == InputsRecipe() and not (
+        model.encoder and (model.name or model.encoder.name == NAME)
+    ):
+        return None
+    asks = wanted.instruction or wanted.features == "proprioception"
+    tasks = [task for dataset in datasets for task in dataset.tasks]
+    simulators = start_simulators(datasets, only=tasks if asks else ())
+    features = None if wanted.features == "all" else ()
+    inputs = Inputs(
+        cameras=cameras,
+        features=_proprioception(simulators) if wanted.features == "proprioception" else features,
+        wordings=_wordings(simulators) if wanted.instruction else None,
+    )
+    if earlier and (before := earlier.config.inputs):
+        return inputs.model_copy(update={"text": before.text, "backbone": before.backbone})
+    described = {}
+    if options := camera_options(model):
+        if wanted.instruction:
+            described["text"] = pretrained.describe_text_model(options.text)
+        if options.backbone:
+            if not cameras:
+                raise _refusal("cameras: the encoder has a backbone, and no camera to give it")
+            described["backbone"] = pretrained.describe_image_model(options.backbone)
+    return inputs.model_copy(update=described)
+
+
+def _proprioception(simulators: Mapping[str, Simulator]) -> tuple[str, ...]:
+    """The features that every task's simulator calls proprioception."""
+    visible: list[str] | None = None
+    for task, simulator in simulators.items():
+        names = simulator.schema.features
+        declared = simulator.proprioception if isinstance(simulator, DeclaresProprioception) else ()
+        if not declared:
+            raise _refusal(
+                f"features: the simulator of {task!r} doesn't say which features are its "
+                "`proprioception`; declare them there, or choose all or none"
+            )
+        for part in declared:
+            if not any(_is_in(name, part) for name in names):
+                raise _refusal(
+                    f"features: the simulator's proprioception has {part!r}, but its features are "
+                    f"{', '.join(names)[:600]}"
+                )
+        own = [name for name in names if any(_is_in(name, part) for part in declared)]
+        visible = own if visible is None else [name for name in visible if name in own]
+    return tuple(visible or ())
+
+
+def _is_in(feature: str, part: str) -> bool:
+    return feature == part or feature.startswith((f"{part}[", f"{part}."))
+
+
+def _wordings(simulators: Mapping[str, Simulator]) -> dict[str, tuple[str, ...]]:
+    wordings = {}
+    for task, simulator in sorted(simulators.items()):
+        own = simulator.instructions(task) if isinstance(simulator, OffersInstructions) else ()
+        if isinstance(own, str) or not own or not all(isinstance(s, str) and s for s in own):
+            raise _refusal(
+                f"instruction: the simulator's instructions({task!r}) must give a list of "
+                f"sentences, not {own!r}"
+            )
+        wordings[task] = tuple(own)
+    return wordings
+
+
+def _refusal(message: str) -> CilError:
+    return CilError(Reason.INVALID_SETTINGS, f"spec.inputs.{message}")
