@@ -76,7 +76,8 @@ spec:
                     x-kubernetes-preserve-unknown-fields: true
                 required:
                 - name
-                description: Which simulator plays the scenes. Only demonstrations can do without one.
+                description: Which simulator plays the scenes. Demonstrations and a source can do without
+                  one.
                 x-kubernetes-validations:
                 - rule: self == oldSelf
                   message: 'can''t be changed: it decides what is stored. Make a new resource instead'
@@ -383,7 +384,7 @@ spec:
                 maximum: 1000000
                 minimum: 1
                 description: Scenes of each task. Raise it later, and only the new ones are simulated.
-                  Optional only with demonstrations, of which it takes at most the first so many.
+                  Optional only with demonstrations or a source, of which it takes the first so many.
                 x-kubernetes-validations:
                 - rule: self >= oldSelf
                   message: can only be raised
@@ -588,6 +589,132 @@ spec:
                     instead'
                 - rule: has(self.uri) == has(oldSelf.uri)
                   message: 'uri can''t be changed: it decides what is stored. Make a new resource instead'
+              teacher:
+                type: object
+                properties:
+                  endpointUrl:
+                    type: string
+                    maxLength: 1024
+                    pattern: ^https?://[^/@ ]+(/[^ ]*)?$
+                    description: The address of an S3-compatible store. Unset, AWS.
+                  region:
+                    type: string
+                    minLength: 1
+                    maxLength: 64
+                    description: The bucket's region.
+                  credentialsSecret:
+                    type: string
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    description: A Secret with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY. Unset, the
+                      pod's own identity.
+                  caFile:
+                    type: string
+                    minLength: 1
+                    maxLength: 1024
+                    description: The path of a PEM bundle that signs the store's certificate.
+                  addressingStyle:
+                    enum:
+                    - auto
+                    - path
+                    - virtual
+                    type: string
+                    default: auto
+                    description: Whether the bucket goes in the URL's path or in its host name.
+                  uri:
+                    type: string
+                    minLength: 1
+                    maxLength: 1024
+                    pattern: ^(s3://[A-Za-z0-9][-A-Za-z0-9._]*(/.*)?|file:///.*|[^:]+|[^:]*/[^:]*:.*)$
+                    description: Where it is stored, if no resource stands for it.
+                    x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: 'can''t be changed: it decides what is stored. Make a new resource instead'
+                  trainingRun:
+                    type: string
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    description: A CILTrainingRun in this namespace, to wait for. Its own storage settings
+                      apply.
+                    x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: 'can''t be changed: it decides what is stored. Make a new resource instead'
+                description: A trained policy that takes the expert's place in everything, labels included.
+                x-kubernetes-validations:
+                - rule: has(self.trainingRun) != has(self.uri)
+                  message: give exactly one of trainingRun and uri
+                - rule: has(self.uri) || !(has(self.endpointUrl) || has(self.region) || has(self.credentialsSecret)
+                    || has(self.caFile))
+                  message: endpointUrl, region, credentialsSecret and caFile need uri; a named resource
+                    has its own
+                - rule: has(self.trainingRun) == has(oldSelf.trainingRun)
+                  message: 'trainingRun can''t be changed: it decides what is stored. Make a new resource
+                    instead'
+                - rule: has(self.uri) == has(oldSelf.uri)
+                  message: 'uri can''t be changed: it decides what is stored. Make a new resource instead'
+              source:
+                type: object
+                properties:
+                  endpointUrl:
+                    type: string
+                    maxLength: 1024
+                    pattern: ^https?://[^/@ ]+(/[^ ]*)?$
+                    description: The address of an S3-compatible store. Unset, AWS.
+                  region:
+                    type: string
+                    minLength: 1
+                    maxLength: 64
+                    description: The bucket's region.
+                  credentialsSecret:
+                    type: string
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    description: A Secret with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY. Unset, the
+                      pod's own identity.
+                  caFile:
+                    type: string
+                    minLength: 1
+                    maxLength: 1024
+                    description: The path of a PEM bundle that signs the store's certificate.
+                  addressingStyle:
+                    enum:
+                    - auto
+                    - path
+                    - virtual
+                    type: string
+                    default: auto
+                    description: Whether the bucket goes in the URL's path or in its host name.
+                  uri:
+                    type: string
+                    minLength: 1
+                    maxLength: 1024
+                    pattern: ^(s3://[A-Za-z0-9][-A-Za-z0-9._]*(/.*)?|file:///.*|[^:]+|[^:]*/[^:]*:.*)$
+                    description: Where it is stored, if no resource stands for it.
+                    x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: 'can''t be changed: it decides what is stored. Make a new resource instead'
+                  name:
+                    type: string
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    description: A CILDataset in this namespace, to wait for. Its own storage settings
+                      apply.
+                    x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: 'can''t be changed: it decides what is stored. Make a new resource instead'
+                description: A stored dataset whose scenes are copied and given `cameras`. Its settings
+                  apply.
+                x-kubernetes-validations:
+                - rule: has(self.name) != has(self.uri)
+                  message: give exactly one of name and uri
+                - rule: has(self.uri) || !(has(self.endpointUrl) || has(self.region) || has(self.credentialsSecret)
+                    || has(self.caFile))
+                  message: endpointUrl, region, credentialsSecret and caFile need uri; a named resource
+                    has its own
+                - rule: has(self.name) == has(oldSelf.name)
+                  message: 'name can''t be changed: it decides what is stored. Make a new resource instead'
+                - rule: has(self.uri) == has(oldSelf.uri)
+                  message: 'uri can''t be changed: it decides what is stored. Make a new resource instead'
               sceneTimeoutSeconds:
                 type: integer
                 maximum: 2147483647
@@ -727,17 +854,23 @@ spec:
             - storage
             description: What to simulate, and where to store it.
             x-kubernetes-validations:
-            - rule: has(self.simulator) || has(self.demonstrations)
-              message: simulator is required, unless there are demonstrations
-            - rule: has(self.tasks) || !has(self.simulator)
+            - rule: has(self.simulator) || has(self.demonstrations) || has(self.source)
+              message: simulator is required, unless there are demonstrations or a source
+            - rule: has(self.tasks) || !has(self.simulator) || has(self.source)
               message: tasks is required with a simulator
-            - rule: has(self.scenesPerTask) || has(self.demonstrations)
-              message: scenesPerTask is required, unless there are demonstrations
+            - rule: has(self.scenesPerTask) || has(self.demonstrations) || has(self.source)
+              message: scenesPerTask is required, unless there are demonstrations or a source
             - rule: '!has(self.demonstrations) || !(has(self.policy) || has(self.discount) || has(self.outcomePictures))'
               message: demonstrations have no branches, so they take no policy, discount or outcomePictures
+            - rule: '!has(self.source) || (has(self.cameras) && !(has(self.policy) || has(self.teacher)
+                || has(self.demonstrations)))'
+              message: source needs cameras, and takes no policy, teacher or demonstrations
+            - rule: '!has(self.demonstrations) || !has(self.teacher)'
+              message: demonstrations take no teacher
             - rule: '!has(self.cameras) || self.cameras.all(a, self.cameras.exists_one(b, a.name == b.name))'
               message: each of cameras must have another name
-            - rule: '!has(self.outcomePictures) || (has(self.cameras) && self.outcomePictures <= self.k)'
+            - rule: '!has(self.outcomePictures) || (has(self.cameras) && (has(self.source) || self.outcomePictures
+                <= self.k))'
               message: outcomePictures needs cameras, and must not exceed k
             - rule: has(self.policy) || self.candidates.policy == 0.0
               message: candidates.policy above 0 needs a policy
@@ -757,6 +890,10 @@ spec:
                 instead'
             - rule: has(self.policy) == has(oldSelf.policy)
               message: 'policy can''t be changed: it decides what is stored. Make a new resource instead'
+            - rule: has(self.teacher) == has(oldSelf.teacher)
+              message: 'teacher can''t be changed: it decides what is stored. Make a new resource instead'
+            - rule: has(self.source) == has(oldSelf.source)
+              message: 'source can''t be changed: it decides what is stored. Make a new resource instead'
             - rule: has(self.demonstrations) == has(oldSelf.demonstrations)
               message: 'demonstrations can''t be changed: it decides what is stored. Make a new resource
                 instead'

@@ -89,8 +89,8 @@ spec:
                         x-kubernetes-preserve-unknown-fields: true
                     required:
                     - name
-                    description: Which simulator plays the scenes. Only demonstrations can do without
-                      one.
+                    description: Which simulator plays the scenes. Demonstrations and a source can do
+                      without one.
                     x-kubernetes-validations:
                     - rule: self == oldSelf
                       message: 'can''t be changed: it decides what is stored. Make a new resource instead'
@@ -371,7 +371,7 @@ spec:
                     maximum: 1000000
                     minimum: 1
                     description: Scenes of each task. Raise it later, and only the new ones are simulated.
-                      Optional only with demonstrations, of which it takes at most the first so many.
+                      Optional only with demonstrations or a source, of which it takes the first so many.
                     x-kubernetes-validations:
                     - rule: self == oldSelf
                       message: 'can''t be changed: it decides what is stored. Make a new resource instead'
@@ -472,6 +472,54 @@ spec:
                     required:
                     - uri
                     description: Recorded episodes to import, in place of simulating any.
+                    x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: 'can''t be changed: it decides what is stored. Make a new resource instead'
+                  teacher:
+                    type: object
+                    properties:
+                      endpointUrl:
+                        type: string
+                        maxLength: 1024
+                        pattern: ^https?://[^/@ ]+(/[^ ]*)?$
+                        description: The address of an S3-compatible store. Unset, AWS.
+                      region:
+                        type: string
+                        minLength: 1
+                        maxLength: 64
+                        description: The bucket's region.
+                      credentialsSecret:
+                        type: string
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                        description: A Secret with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY. Unset,
+                          the pod's own identity.
+                      caFile:
+                        type: string
+                        minLength: 1
+                        maxLength: 1024
+                        description: The path of a PEM bundle that signs the store's certificate.
+                      addressingStyle:
+                        enum:
+                        - auto
+                        - path
+                        - virtual
+                        type: string
+                        description: Whether the bucket goes in the URL's path or in its host name.
+                      uri:
+                        type: string
+                        minLength: 1
+                        maxLength: 1024
+                        pattern: ^(s3://[A-Za-z0-9][-A-Za-z0-9._]*(/.*)?|file:///.*|[^:]+|[^:]*/[^:]*:.*)$
+                        description: Where it is stored, if no resource stands for it.
+                      trainingRun:
+                        type: string
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                        description: A CILTrainingRun in this namespace, to wait for. Its own storage
+                          settings apply.
+                    description: A trained policy that takes the expert's place in everything, labels
+                      included.
                     x-kubernetes-validations:
                     - rule: self == oldSelf
                       message: 'can''t be changed: it decides what is stored. Make a new resource instead'
@@ -586,6 +634,9 @@ spec:
                     instead'
                 - rule: has(self.demonstrations) == has(oldSelf.demonstrations)
                   message: 'demonstrations can''t be changed: it decides what is stored. Make a new resource
+                    instead'
+                - rule: has(self.teacher) == has(oldSelf.teacher)
+                  message: 'teacher can''t be changed: it decides what is stored. Make a new resource
                     instead'
               training:
                 type: object

@@ -7,7 +7,7 @@ from pydantic import Field
 from cil_runtime.api.base import Rule, Struct
 from cil_runtime.api.demonstrations import Demonstrations
 from cil_runtime.api.errors import CilError, Reason
-from cil_runtime.api.location import Location, PolicyReference
+from cil_runtime.api.location import DatasetReference, Location, PolicyReference
 from cil_runtime.api.settings import DatasetSettings
 from cil_runtime.api.workload import Replicas, Resources, Seconds, WorkloadSettings
 
@@ -70,11 +70,15 @@ class DatasetSpec(WorkloadSettings, DatasetSettings):
 
     scenes_per_task: int | None = Field(default=None, ge=1, le=1_000_000)
     """Scenes of each task. Raise it later, and only the new ones are simulated. Optional only with
-    demonstrations, of which it takes at most the first so many."""
+    demonstrations or a source, of which it takes the first so many."""
     demonstrations: Demonstrations | None = None
     """Recorded episodes to import, in place of simulating any."""
     policy: PolicyReference | None = None
     """A trained policy that drives the trunk and the continuations in the expert's place."""
+    teacher: PolicyReference | None = None
+    """A trained policy that takes the expert's place in everything, labels included."""
+    source: DatasetReference | None = None
+    """A stored dataset whose scenes are copied and given `cameras`. Its settings apply."""
     scene_timeout_seconds: Seconds = 600
     """How long one scene may take before the simulator counts as hung."""
     storage: DatasetStorage
@@ -86,19 +90,19 @@ class DatasetSpec(WorkloadSettings, DatasetSettings):
 
     rules = (
         Rule(
-            "simulator is required, unless there are demonstrations",
-            cel="has(self.simulator) || has(self.demonstrations)",
-            holds=lambda self: bool(self.simulator or self.demonstrations),
+            "simulator is required, unless there are demonstrations or a source",
+            cel="has(self.simulator) || has(self.demonstrations) || has(self.source)",
+            holds=lambda self: bool(self.simulator or self.demonstrations or self.source),
         ),
         Rule(
             "tasks is required with a simulator",
-            cel="has(self.tasks) || !has(self.simulator)",
-            holds=lambda self: bool(self.tasks or not self.simulator),
+            cel="has(self.tasks) || !has(self.simulator) || has(self.source)",
+            holds=lambda self: bool(self.tasks or not self.simulator or self.source),
         ),
         Rule(
-            "scenesPerTask is required, unless there are demonstrations",
-            cel="has(self.scenesPerTask) || has(self.demonstrations)",
-            holds=lambda self: bool(self.scenes_per_task or self.demonstrations),
+            "scenesPerTask is required, unless there are demonstrations or a source",
+            cel="has(self.scenesPerTask) || has(self.demonstrations) || has(self.source)",
+            holds=lambda self: bool(self.scenes_per_task or self.demonstrations or self.source),
         ),
         Rule(
             "demonstrations have no branches, so they take no policy, discount or outcomePictures",
@@ -110,6 +114,20 @@ class DatasetSpec(WorkloadSettings, DatasetSettings):
             ),
         ),
         Rule(
+            "source needs cameras, and takes no policy, teacher or demonstrations",
+            cel="!has(self.source) || (has(self.cameras) && "
+            "!(has(self.policy) || has(self.teacher) || has(self.demonstrations)))",
+            holds=lambda self: (
+                not self.source
+                or bool(self.cameras and not (self.policy or self.teacher or self.demonstrations))
+            ),
+        ),
+        Rule(
+            "demonstrations take no teacher",
+            cel="!has(self.demonstrations) || !has(self.teacher)",
+            holds=lambda self: not (self.demonstrations and self.teacher),
+        ),
+        Rule(
             "each of cameras must have another name",
             cel="!has(self.cameras) || "
             "self.cameras.all(a, self.cameras.exists_one(b, a.name == b.name))",
@@ -118,10 +136,10 @@ class DatasetSpec(WorkloadSettings, DatasetSettings):
         Rule(
             "outcomePictures needs cameras, and must not exceed k",
             cel="!has(self.outcomePictures) || "
-            "(has(self.cameras) && self.outcomePictures <= self.k)",
+            "(has(self.cameras) && (has(self.source) || self.outcomePictures <= self.k))",
             holds=lambda self: (
                 self.outcome_pictures is None
-                or (self.cameras is not None and self.outcome_pictures <= self.k)
+                or bool(self.cameras and (self.source or self.outcome_pictures <= self.k))
             ),
         ),
         Rule(

@@ -27,7 +27,12 @@ _DATASET = PartOf(
     DatasetSpec,
     optional=("storage",),
     required=("simulator", "tasks"),
-    left_out=("policy", "suspend", *(f"storage.{name}" for name in Location.model_fields)),
+    left_out=(
+        "policy",
+        "source",
+        "suspend",
+        *(f"storage.{name}" for name in Location.model_fields),
+    ),
 )
 _TRAINING = PartOf(
     TrainingSpec, optional=("datasets",), left_out=("init_from", "suspend", "storage")

@@ -71,8 +71,10 @@ class CILDataset(_Resource):
         """What this reads, by the field that names it: a resource to wait for, or a place."""
         if self.spec.demonstrations:
             return {"spec.demonstrations": self.spec.demonstrations.plain()}
-        policy = _policy_input(self.spec.policy)
-        return {"spec.policy": policy} if policy else {}
+        if source := self.spec.source:
+            return {"spec.source": source.location or Key("CILDataset", str(source.name))}
+        named = {"spec.policy": self.spec.policy, "spec.teacher": self.spec.teacher}
+        return {field: found for field, each in named.items() if (found := _policy_input(each))}
 
 
 class CILTrainingRun(_Resource):

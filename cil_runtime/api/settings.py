@@ -56,7 +56,7 @@ class DatasetSettings(Struct):
     """Everything in a dataset's spec that changes a scene, apart from the driving policy."""
 
     simulator: SimulatorSettings | None = None
-    """Which simulator plays the scenes. Only demonstrations can do without one."""
+    """Which simulator plays the scenes. Demonstrations and a source can do without one."""
     tasks: list[TaskName] | None = Field(default=None, min_length=1, max_length=256)
     """The simulator's task names. For metaworld, MT10 and MT50 expand. Required with a
     simulator."""

@@ -18,7 +18,9 @@ from cil_runtime.datasets.shards import current_platform
 from cil_runtime.formats.fingerprints import differences
 
 
-def replay_groups(dataset: Dataset, count: int, policy: Location | None) -> Iterator[str | None]:
+def replay_groups(
+    dataset: Dataset, count: int, policy: Location | None, teacher: Location | None = None
+) -> Iterator[str | None]:
     """For each of up to `count` groups, how it came out differently, or None if bit for bit alike.
 
     Groups are spread evenly over the tasks, and their candidates are played in a shuffled order.
@@ -27,14 +29,14 @@ def replay_groups(dataset: Dataset, count: int, policy: Location | None) -> Iter
     if identity.recipe.demonstrations:
         message = f"{dataset.store.uri} holds demonstrations, which have no snapshots to replay"
         raise CilError(Reason.INVALID_SETTINGS, message)
-    player, here = start_player(identity.recipe, policy, identity)
+    player, here = start_player(identity.recipe, policy, identity, teacher)
     if changed := differences(identity, here):
         raise CilError(
             Reason.FINGERPRINT_MISMATCH,
             f"{dataset.store.uri} can't be replayed: {'; '.join(changed)}",
         )
     rng = random.Random(dataset.manifest.content_digest)
-    platform = current_platform(with_policy=policy is not None)
+    platform = current_platform(with_policy=identity.has_policy)
     for shard, positions in _choose(dataset.manifest, count, rng):
         groups = [(s, frame) for s in dataset.read_shard(shard) for frame in range(s.frames)]
         for scene, frame in map(groups.__getitem__, positions):

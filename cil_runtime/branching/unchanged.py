@@ -29,7 +29,7 @@ _Arrays = Iterable[tuple[str, NDArray[Any]]]
 
 def require_unchanged(dataset: Dataset, player: _Player, task: str) -> None:
     """Replay the start, the middle and the end of a few stored scenes of `task`."""
-    here = current_platform(with_policy=dataset.manifest.identity.policy_digest is not None)
+    here = current_platform(with_policy=dataset.manifest.identity.has_policy)
     shards = [shard for shard in dataset.manifest.shards if shard.task == task]
     shards.sort(key=lambda shard: shard.platform != here)
     shard, scenes = next(_intact(dataset, shards), (None, []))

@@ -53,6 +53,8 @@ def describe_dataset(dataset: Dataset) -> Facts:
         "policyUri": manifest.policy_uri,
         "platforms": sorted({shard.platform for shard in manifest.shards}),
     }
+    if identity.teacher_digest:
+        facts |= {"teacherDigest": identity.teacher_digest, "teacherUri": manifest.teacher_uri}
     if identity.recipe.cameras:
         facts |= {"pictures": manifest.pictures, "pictureBytes": manifest.picture_bytes}
     return facts | _statistics(dataset) if manifest.shards else facts

@@ -20,6 +20,9 @@ def verify(
         str | None,
         typer.Option(metavar="URI", help="Where the policy that drove the dataset has moved to."),
     ] = None,
+    teacher: Annotated[
+        str | None, typer.Option(metavar="URI", help="Where the dataset's teacher has moved to.")
+    ] = None,
     endpoint_url: EndpointUrl = None,
     region: Region = None,
 ) -> None:
@@ -59,10 +62,10 @@ def verify(
     if replay:
         from cil_runtime.branching.replay import replay_groups
 
-        policy_uri = policy or manifest.policy_uri
-        policy_at = Location(**dict(location) | {"uri": policy_uri}) if policy_uri else None
+        uris = policy or manifest.policy_uri, teacher or manifest.teacher_uri
+        places = [Location(**dict(location) | {"uri": each}) if each else None for each in uris]
         with prints_to_stderr():
-            findings = replay_groups(stored, replay, policy_at)
+            findings = replay_groups(stored, replay, *places)
             replayed = _report(findings, "groups that don't replay")
         typer.echo(f"ok: {replayed:,} groups replay bit for bit")
 

@@ -25,7 +25,11 @@ _RECIPES = {
     CILLoop: ["replay_rounds", "recipe_version"],
 }
 # The inputs decide the content just as the recipe does. How they are reached doesn't.
-_INPUTS = {CILDataset: ["policy"], CILTrainingRun: ["datasets", "initFrom"], CILLoop: ["initFrom"]}
+_INPUTS = {
+    CILDataset: ["policy", "teacher", "source"],
+    CILTrainingRun: ["datasets", "initFrom"],
+    CILLoop: ["initFrom"],
+}
 _NAMING_FIELDS = ("name", "trainingRun", "uri")
 _LEFT = ("Left", "string", ".status.timeLeft")
 _SUCCESS = ("Success", "number", ".status.evaluation.successRate")

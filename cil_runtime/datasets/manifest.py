@@ -36,6 +36,13 @@ class DatasetIdentity(Struct):
     action_spec: ActionSpec
     lanes: PositiveInt | None = added_in(2)
     """How many scenes go through the policy and the simulator together, in generator version 2."""
+    teacher_digest: str | None = added_in(2)
+    """The weights of the policy that took the expert's place."""
+
+    @property
+    def has_policy(self) -> bool:
+        """Whether torch had a part in the scenes."""
+        return bool(self.policy_digest or self.teacher_digest)
 
 
 class PictureFile(Struct):
@@ -93,6 +100,8 @@ class DatasetManifest(Document):
     """The release that began the dataset."""
     policy_uri: str | None = None
     """Where the driving policy was then. Only a note: `identity` says which policy it was."""
+    teacher_uri: str | None = added_in(2)
+    """The same of the teacher."""
     shards: tuple[Shard, ...]
     """Sorted by task, then by first scene."""
 

@@ -20,13 +20,14 @@ from cil_runtime.datasets.manifest import (
     Shard,
     version_key,
 )
-from cil_runtime.datasets.reader import parse_current, read_current
+from cil_runtime.datasets.reader import open_dataset, parse_current, read_current
 from cil_runtime.datasets.shards import check_shards
 from cil_runtime.formats.recipes import DatasetRecipe
 from cil_runtime.generation.cluster import capacity_for, cluster_address, connect
 from cil_runtime.generation.forks import ForkedPool
 from cil_runtime.generation.manifest_writer import ManifestWriter, Offer, stored_tasks
 from cil_runtime.generation.plan import Unit, plan_units
+from cil_runtime.generation.source import filled_from, require_same_scenes
 from cil_runtime.generation.trial import Trial
 from cil_runtime.generation.uploads import Written
 from cil_runtime.generation.worker import WorkerSettings
@@ -57,12 +58,20 @@ def generate(job: DatasetJob, reporter: Reporter, forks: ForkedPool | None = Non
         from cil_runtime.generation.importing import import_demonstrations
 
         return import_demonstrations(job, spec.demonstrations, reporter)
+    source = open_dataset(job.source) if job.source else None
+    if source:
+        spec = filled_from(spec, source)
     assert spec.scenes_per_task is not None
-    settings = worker_settings(job)
+    settings = worker_settings(job.model_copy(update={"spec": spec}))
+    uris = [place.uri if place else None for place in (settings.policy, settings.teacher)]
+    if source:
+        require_same_scenes(settings.recipe, source)
+        settings = dataclasses.replace(settings, source_version=source.manifest.version)
+        uris = [source.manifest.policy_uri, source.manifest.teacher_uri]
     check_size(spec, len(settings.recipe.tasks))
     store = open_store(settings.storage)
     store.check_access()
-    if (settings.policy or settings.recipe.discount) and (found := read_current(store)):
+    if (any(uris) or settings.recipe.discount) and (found := read_current(store)):
         settings = dataclasses.replace(settings, begun=parse_current(store, found.data).identity)
     with ExitStack() as stack:
         pool: WorkerPool | ForkedPool | None = None
@@ -74,8 +83,7 @@ def generate(job: DatasetJob, reporter: Reporter, forks: ForkedPool | None = Non
         timeout = spec.scene_timeout_seconds
         with nullcontext(pool) if pool else closing(Trial(settings, timeout)) as worker:
             identity = _identify(worker, store, reporter)
-        policy_uri = settings.policy.uri if settings.policy else None
-        writer = ManifestWriter(store, identity, spec.scenes_per_task, policy_uri)
+        writer = ManifestWriter(store, identity, spec.scenes_per_task, *uris)
         damaged = _find_damaged(store, writer.manifest, reporter)
         committer = _Committer(store, writer, reporter, damaged)
         stack.enter_context(writer.noticing_deletion())
@@ -107,6 +115,8 @@ def worker_settings(job: DatasetJob) -> WorkerSettings:
         recipe=recipe.model_copy(update=meant),
         storage=_absolute(job.spec.storage.plain()),
         policy=job.policy and _absolute(job.policy),
+        teacher=job.teacher and _absolute(job.teacher),
+        source=job.source and _absolute(job.source),
     )
 
 

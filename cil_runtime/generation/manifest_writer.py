@@ -64,6 +64,7 @@ class ManifestWriter:
         identity: DatasetIdentity,
         scenes_per_task: int,
         policy_uri: str | None = None,
+        teacher_uri: str | None = None,
     ) -> None:
         self._store = store
         self._identity = identity
@@ -78,6 +79,7 @@ class ManifestWriter:
             identity=identity,
             cil_version=__version__,
             policy_uri=policy_uri,
+            teacher_uri=teacher_uri,
             shards=(),
         )
         self.coverage = Coverage()

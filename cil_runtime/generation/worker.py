@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.api.location import Location
+from cil_runtime.branching.lanes import LanePlayer
 from cil_runtime.branching.photographer import with_pictures
+from cil_runtime.branching.player import ScenePlayer
 from cil_runtime.branching.start import start_player
 from cil_runtime.branching.unchanged import require_unchanged
 from cil_runtime.datasets import Dataset, open_dataset
@@ -16,6 +18,7 @@ from cil_runtime.datasets.shards import SHARD_BYTES, build_shard, scene_bytes
 from cil_runtime.formats.recipes import DatasetRecipe
 from cil_runtime.generation.origin import Origin
 from cil_runtime.generation.plan import Unit
+from cil_runtime.generation.source import StoredScenes
 from cil_runtime.generation.uploads import Uploaded, Uploader
 from cil_runtime.storage import open_store
 
@@ -33,6 +36,9 @@ class WorkerSettings:
     origin: Origin | None = None
     begun: DatasetIdentity | None = None
     """Of the dataset that is already there."""
+    teacher: Location | None = None
+    source: Location | None = None
+    source_version: int | None = None
 
 
 class Answer(NamedTuple):
@@ -67,10 +73,18 @@ class Worker:
         self._store = open_store(settings.storage)
         self._store.check_access()
         self._uploader = Uploader(self._store)
-        self._player, identity = start_player(settings.recipe, settings.policy, settings.begun)
+        self._player: ScenePlayer | LanePlayer | StoredScenes
+        if settings.source:
+            source = open_dataset(settings.source, settings.source_version)
+            self._player = StoredScenes(source, settings.recipe)
+            identity = self._player.identity
+        else:
+            self._player, identity = start_player(
+                settings.recipe, settings.policy, settings.begun, settings.teacher
+            )
         self._recipe, self._draw_seconds = settings.recipe, 0.0
         self._lanes = identity.lanes or 1
-        self._with_policy = settings.policy is not None
+        self._with_policy = identity.has_policy
         self._scenes: list[Scene] = []
         self._held_bytes = 0
         self._played: list[tuple[str, int]] = []
@@ -80,6 +94,8 @@ class Worker:
 
     def check_stored(self, task: str) -> None:
         """Raise if the simulator no longer gives the stored scenes of a task."""
+        if isinstance(self._player, StoredScenes):
+            return
         if self._stored is None:
             self._check_same_store()
             self._stored = open_dataset(self._location, unfinished=True)
@@ -141,6 +157,9 @@ class Worker:
 
     def _upload_held_scenes(self, unit: Unit) -> None:
         encoded = build_shard(self._scenes, with_policy=self._with_policy)
+        if isinstance(self._player, StoredScenes):
+            platform = {"platform": self._player.platform_of(encoded.shard)}
+            encoded = encoded._replace(shard=encoded.shard.model_copy(update=platform))
         encoded = encoded._replace(draw_seconds=self._draw_seconds)
         self._scenes, self._held_bytes, self._draw_seconds = [], 0, 0.0
         if unit.repairs and unit.repairs.content_digest != encoded.shard.content_digest:

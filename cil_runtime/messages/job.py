@@ -87,17 +87,22 @@ class JobHeader(Struct):
 
 
 class DatasetJob(JobHeader):
-    """One attempt at a dataset. `policy` is where `spec.policy` turned out to be."""
+    """One attempt at a dataset. Its places are where the spec's turned out to be."""
 
     kind = "CILDataset"
 
     spec: DatasetSpec
     policy: Location | None = None
+    teacher: Location | None = None
+    source: Location | None = None
 
     @property
     def locations(self) -> list[Location]:
         recorded = self.spec.demonstrations and self.spec.demonstrations.plain()
-        return [self.spec.storage.plain(), *filter(None, [recorded, self.policy])]
+        return [
+            self.spec.storage.plain(),
+            *filter(None, [recorded, self.policy, self.teacher, self.source]),
+        ]
 
 
 class TrainingJob(JobHeader):
@@ -146,6 +151,8 @@ def build_job(
             **dict(header),
             spec=resource.spec.model_copy(update=without_pod | {"head": None}),
             policy=places.get("spec.policy"),
+            teacher=places.get("spec.teacher"),
+            source=places.get("spec.source"),
         )
     init_from = places.pop("spec.initFrom", None)
     return TrainingJob(

@@ -24,7 +24,7 @@ def camera_names(simulator: Simulator) -> list[str]:
 
 def require_cameras(simulator: Simulator, cameras: Sequence[CameraRecipe], field: str) -> None:
     """Take a picture with each, in the scene last `reset`, so that a lack of GL shows too."""
-    names = camera_names(simulator)
+    names = camera_names(simulator) if cameras else []
     for camera in cameras:
         if not names:
             message = f"{field}: the simulator can't draw: it has no method render(size)"

@@ -11,6 +11,7 @@ from cil_runtime.model import Policy
 from cil_runtime.model.config import Inputs
 from cil_runtime.model.senses import pretrained
 from cil_runtime.simulators.protocol import DeclaresProprioception, OffersInstructions, Simulator
+from cil_runtime.simulators.registry import RECORDED
 
 
 def resolve_inputs(
@@ -27,7 +28,9 @@ def resolve_inputs(
         return None
     asks = wanted.instruction or wanted.features == "proprioception"
     tasks = [task for dataset in datasets for task in dataset.tasks]
-    simulators = start_simulators(datasets, only=tasks if asks else ())
+    playable = [dataset for dataset in datasets if dataset.simulator.name != RECORDED]
+    started = start_simulators(playable, only=tasks if asks else ())
+    simulators = {task: started.get(task) for task in tasks}
     features = None if wanted.features == "all" else ()
     inputs = Inputs(
         cameras=cameras,
@@ -47,17 +50,17 @@ def resolve_inputs(
     return inputs.model_copy(update=described)
 
 
-def _proprioception(simulators: Mapping[str, Simulator]) -> tuple[str, ...]:
+def _proprioception(simulators: Mapping[str, Simulator | None]) -> tuple[str, ...]:
     """The features that every task's simulator calls proprioception."""
     visible: list[str] | None = None
     for task, simulator in simulators.items():
-        names = simulator.schema.features
         declared = simulator.proprioception if isinstance(simulator, DeclaresProprioception) else ()
-        if not declared:
+        if not (simulator and declared):
             raise _refusal(
                 f"features: the simulator of {task!r} doesn't say which features are its "
                 "`proprioception`; declare them there, or choose all or none"
             )
+        names = simulator.schema.features
         for part in declared:
             if not any(_is_in(name, part) for name in names):
                 raise _refusal(
@@ -73,10 +76,13 @@ def _is_in(feature: str, part: str) -> bool:
     return feature == part or feature.startswith((f"{part}[", f"{part}."))
 
 
-def _wordings(simulators: Mapping[str, Simulator]) -> dict[str, tuple[str, ...]]:
+def _wordings(simulators: Mapping[str, Simulator | None]) -> dict[str, tuple[str, ...]]:
     wordings = {}
     for task, simulator in sorted(simulators.items()):
         own = simulator.instructions(task) if isinstance(simulator, OffersInstructions) else ()
+        if simulator is None:
+            # Recordings name a task by its sentence.
+            own = (task,)
         if isinstance(own, str) or not own or not all(isinstance(s, str) and s for s in own):
             raise _refusal(
                 f"instruction: the simulator's instructions({task!r}) must give a list of "

@@ -18,6 +18,7 @@ def dataset_job(
     *,
     scenes_per_shard: int = 2,
     policy: Location | None = None,
+    teacher: Location | None = None,
     report: Path | None = None,
     **spec,
 ) -> DatasetJob:
@@ -27,10 +28,13 @@ def dataset_job(
     storage = {**location.to_json(), "scenesPerShard": scenes_per_shard}
     if policy:
         defaults["policy"] = {"uri": policy.uri}
+    if teacher:
+        defaults["teacher"] = {"uri": teacher.uri}
     return DatasetJob(
         name="test",
         spec=DatasetSpec(**defaults | spec, storage=storage),
         policy=policy,
+        teacher=teacher,
         report=ReportTarget(folder=report and str(report)),
     )
 

@@ -125,7 +125,7 @@ def _checked(resource: AnyResource) -> AnyResource:
                 if simulator := resource.spec.simulator:
                     named = resource.spec.tasks or ()
                     tasks = resolve_tasks(simulator.name, simulator.options, named)
-                    check_size(resource.spec, len(tasks))
+                    check_size(resource.spec, max(len(tasks), 1))
             else:
                 _check_model(resource.spec.model)
     except CilError as error:
