@@ -20,7 +20,7 @@ from cil_runtime.formats.recipes import EvaluationRecipe
 from cil_runtime.model import Policy
 from cil_runtime.ranks import Ranks
 from cil_runtime.simulators.protocol import Simulator
-from cil_runtime.simulators.registry import create_simulator
+from cil_runtime.simulators.registry import RECORDED, create_simulator
 from cil_runtime.simulators.seeds import Split, scene_seed, scenes_named
 
 log = logging.getLogger(__name__)
@@ -31,7 +31,8 @@ def start_simulators(
 ) -> dict[str, Simulator]:
     """A simulator for each task in `only`: that of the first dataset that has the task."""
     simulators: dict[str, Simulator] = {}
-    for dataset in datasets:
+    # Demonstrations that name no simulator come last, since another dataset may have their task.
+    for dataset in sorted(datasets, key=lambda each: each.simulator.name == RECORDED):
         if new := [task for task in dataset.tasks if task in only and task not in simulators]:
             settings = dataset.simulator
             simulator = create_simulator(settings.name, settings.options, dataset.tasks)

@@ -28,7 +28,11 @@ from tests.harness.pages import Page
 pytestmark = pytest.mark.slow
 
 DATASET = {"simulator": {"name": "tests.harness.loops:Trapped"}, "storage": {"scenesPerShard": 1}}
-TRAINING = {"validation": {"checks": 2, "episodesPerTask": 2}}
+TRAINING = {
+    "validation": {"checks": 2, "episodesPerTask": 2},
+    # A stored round's first three episodes are played again, so a trap is set in the fourth.
+    "evaluation": {"episodesPerTask": 4, "maxSteps": 8},
+}
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -111,7 +115,7 @@ def test_killed_in_each_stage_it_ends_with_the_same_weights(undisturbed, tmp_pat
     # While generating round 2, half-way through its training, and during its evaluation.
     kill_at(tmp_path, "train 1 2", everything=False)
     kill_at(tmp_path, "validation 0 1", everything=True)
-    kill_at(tmp_path, "test 0 1", everything=True)
+    kill_at(tmp_path, "test 0 3", everything=True)
     record = json.loads((tmp_path / "out/loop.json").read_text())
     assert len(record["history"]) == 1
     assert digests(run(tmp_path)) == digests(undisturbed[1])
