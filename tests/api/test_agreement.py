@@ -58,6 +58,10 @@ def draw(schema, rng, wildness):
 def draw_object(schema, rng, wildness, wild):
     required = schema.get("required", [])
     names = [n for n in schema["properties"] if (n in required and not wild) or rng.random() < 0.3]
+    # A rule requires these of every dataset that has no demonstrations.
+    if "demonstrations" in schema["properties"] and rng.random() < 0.8:
+        kept = (name for name in names if name != "demonstrations")
+        names = list(dict.fromkeys(["simulator", "tasks", "scenesPerTask", *kept]))
     # Few references would be sound by chance: they have a uri, or else a name and nothing more.
     if "uri" in schema["properties"] and not required and not wild:
         *_, by_name = schema["properties"]
