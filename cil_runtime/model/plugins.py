@@ -1,5 +1,6 @@
 """Finds a network or an encoder by name, and says where its own code went wrong."""
 
+import inspect
 import traceback
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -17,7 +18,12 @@ from cil_runtime.simulators.registry import resolve_path
 
 NETWORK_GROUP = "cil.networks"
 ENCODER_GROUP = "cil.encoders"
-_NETWORKS = {"gru": "cil_runtime.model.gru:ActorCritic", "mlp": "cil_runtime.model.mlp:MLP"}
+_NETWORKS = {
+    "gru": "cil_runtime.model.gru:ActorCritic",
+    "mlp": "cil_runtime.model.mlp:MLP",
+    "act": "cil_runtime.model.lerobot_policies:Act",
+    "diffusion": "cil_runtime.model.lerobot_policies:Diffusion",
+}
 _ENCODERS = {"camera": "cil_runtime.model.senses.encoder:CameraEncoder"}
 _BUILT_IN = {NETWORK_GROUP: _NETWORKS, ENCODER_GROUP: _ENCODERS}
 # A message must fit into a status.
@@ -49,9 +55,11 @@ def build_named_network(config: ModelConfig) -> NetworkModule:
     settings = config.settings
     options = settings.options or {} if settings.name else settings.to_json()
     factory = load_network(settings.name or "gru")
+    sizes = {camera.name: camera.size for camera in config.cameras}
+    asked = {"cameras": sizes} if "cameras" in inspect.signature(factory).parameters else {}
     with blaming_network("while it was being built"):
         network: NetworkModule = factory(
-            config.observation_schema, config.action_spec, config.tasks, dict(options)
+            config.observation_schema, config.action_spec, config.tasks, dict(options), **asked
         )
     return network
 

@@ -18,6 +18,7 @@ class Network(Protocol):
 
     It may also have:
 
+    - a last parameter `cameras` in `__init__`: the size of each camera's pictures, by name;
     - `lookahead`: how many of the following frames' actions each target comes with;
     - `values(observations, state, trunk_noise)`: `[N, 1 + Q]`, a standardised score and quantiles;
     - `task_weights`: the names of the weights that have a row for each task;

@@ -77,10 +77,12 @@ def _is_in(feature: str, part: str) -> bool:
 
 
 def _wordings(simulators: Mapping[str, Simulator | None]) -> dict[str, tuple[str, ...]]:
-    wordings = {}
+    wordings: dict[str, tuple[str, ...]] = {}
     for task, simulator in sorted(simulators.items()):
-        own = simulator.instructions(task) if isinstance(simulator, OffersInstructions) else ()
-        if simulator is None:
+        own: Sequence[str] = ()
+        if isinstance(simulator, OffersInstructions):
+            own = simulator.instructions(task)
+        elif simulator is None:
             # Recordings name a task by its sentence.
             own = (task,)
         if isinstance(own, str) or not own or not all(isinstance(s, str) and s for s in own):
