@@ -11,14 +11,12 @@ from cil_runtime.api.resources import CILDataset, Key, dependencies
 from cil_runtime.branching.replay import replay_groups
 from cil_runtime.datasets import decode_picture, open_dataset
 from cil_runtime.datasets.integrity import find_damage
-from cil_runtime.generation.driver import generate
-from cil_runtime.generation.forks import ForkedPool
 from cil_runtime.messages.job import ReportTarget, build_job
 from cil_runtime.model import load_policy
-from cil_runtime.reporting.reporter import Reporter
 from cil_runtime.simulators import register_simulator
 from cil_runtime.simulators.toy import Toy
 from tests.harness.datasets import make_dataset
+from tests.harness.forks import generate_forked
 
 FIRST = Path(__file__).parents[1] / "fixtures/first-release"
 TEACHER = Location(uri=str(FIRST / "toy-run"))
@@ -36,11 +34,7 @@ def from_source(where, source, **spec):
         "cameras": CAMERAS,
         "storage": {"uri": str(where)},
     } | spec
-    job, forks = build_job(resource(**spec), {}, 1, ReportTarget(), owner="test"), ForkedPool(1)
-    try:
-        generate(job, Reporter(), forks)
-    finally:
-        forks.close()
+    generate_forked(build_job(resource(**spec), {}, 1, ReportTarget(), owner="test"))
     return open_dataset(where)
 
 

@@ -26,8 +26,8 @@ from cil_runtime.training.__main__ import run_rank
 from cil_runtime.training.trainer import train
 
 # Importing torch takes seconds and a fork takes none, so tests can afford to start many ranks.
-_FORKS = multiprocessing.get_context("forkserver")
-_FORKS.set_forkserver_preload(
+FORKS = multiprocessing.get_context("forkserver")
+FORKS.set_forkserver_preload(
     ["cil_runtime.training.trainer", "torch._dynamo", "tensorboard.summary.writer.record_writer"]
 )
 _LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
@@ -132,7 +132,7 @@ def train_on_ranks(job: TrainingJob, size: int, fault=None) -> Report | None:
         shared |= {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(store.port)}
         shared |= {"WORLD_SIZE": str(size), "TORCHELASTIC_USE_AGENT_STORE": "True"}
         environments = [shared | {"RANK": str(n), "LOCAL_RANK": str(n)} for n in range(size)]
-        ranks = [_FORKS.Process(target=_rank, args=(each, fault)) for each in environments]
+        ranks = [FORKS.Process(target=_rank, args=(each, fault)) for each in environments]
         for rank in ranks:
             rank.start()
         try:
