@@ -6,6 +6,7 @@ The namespace is like one on a shared cluster: `restricted`, with a quota and a 
 import json
 import math
 import os
+import re
 import time
 from contextlib import closing
 from types import SimpleNamespace
@@ -164,7 +165,9 @@ def test_the_counters_equal_the_truth(done):
 
 def test_every_dashboard_query_returns_data(done):
     metric(done, "training_steps_total")
+    # No loop runs here. `test_scraping.py` asks a real Prometheus for its panels.
     queries = dashboard_queries(done.lab.namespace, "push", "push")
+    queries = [each for each in queries if not re.search("CILLoop|cil_loop_", each.expr)]
     assert len(queries) > 20
     assert queries_without_data(queries, done.prometheus, done.started, time.time()) == []
 

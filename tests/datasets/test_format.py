@@ -124,7 +124,9 @@ def test_every_value_of_a_scene_reaches_its_digest():
             return (value[0] + b"x", *value[1:])
         return value * 2 or 1
 
-    for path, _ in leaves(scene):
+    # The first two are the recipe's, and pictures differ between GL drivers.
+    apart = {("discount",), ("recorded",), ("pictures",)}
+    for path in {path for path, value in leaves(scene) if value is not None} - apart:
         assert scene_digest(altered(scene, path)) != scene_digest(scene), path
 
 
@@ -216,10 +218,10 @@ def test_a_reader_names_a_damaged_shard(tmp_path, damage):
 
 def test_a_newer_format_is_refused_by_readers_and_generators(tmp_path):
     make_dataset(tmp_path, k=2)
-    newer = json.dumps({"formatVersion": 2, "something": "else"})
+    newer = json.dumps({"formatVersion": 99, "something": "else"})
     (tmp_path / "manifest.json").write_text(newer)
     for use in (open_dataset, make_dataset):
-        with pytest.raises(CilError, match=r"format version 2.*upgrade cil") as caught:
+        with pytest.raises(CilError, match=r"format version 99.*upgrade cil") as caught:
             use(tmp_path)
         assert caught.value.reason is Reason.UNSUPPORTED_FORMAT
     assert (tmp_path / "manifest.json").read_text() == newer

@@ -24,7 +24,7 @@ pytestmark = pytest.mark.slow
 ROOT = Path(__file__).parents[2]
 FIRST = ROOT / "tests/fixtures/first-release"
 # What the `inference` extra leaves out.
-ABSENT = ("ray", "mujoco", "metaworld", "pyarrow", "scipy", "tensorboard", "psutil", "h5py", "av")
+ABSENT = ("ray", "mujoco", "metaworld", "pyarrow", "scipy", "tensorboard", "h5py", "av")
 
 
 def trained(folder, simulator, tasks, **spec):

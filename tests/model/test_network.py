@@ -14,7 +14,7 @@ from torch.distributions import Beta, Categorical
 from cil_runtime.api.errors import CilError
 from cil_runtime.model import ActionBatch, ObservationBatch, Policy, warm_start
 from cil_runtime.model.config import BLIND, Moments
-from cil_runtime.model.gru.heads import MAX_CONCENTRATION
+from cil_runtime.model.gru.actor import MAX_CONCENTRATION
 from cil_runtime.model.gru.recurrence import GRULayer
 from cil_runtime.spaces import Observations
 from tests.harness.networks import (

@@ -1,5 +1,3 @@
-import dataclasses
-
 import numpy as np
 import pytest
 
@@ -85,7 +83,7 @@ def test_a_hidden_goal_leaves_no_trace_after_the_first_frame():
         first = toy.reset("mine", 0)
         # A move during the delay must not even shift the hand, which could hold the goal in mind.
         later = toy.step(act(PICK_AND_PLACE, 2, *goal["low"], *goal["low"])).observation
-        return first.bodies.tolist(), [part.tolist() for part in dataclasses.astuple(later)]
+        return first.bodies.tolist(), (later.features.tolist(), later.bodies.tolist())
 
     (first_a, later_a), (first_b, later_b) = play(at(0.7, 0.1)), play(at(-0.6, 0.3))
     assert first_a != first_b

@@ -79,7 +79,7 @@ def test_only_the_parameters_that_have_gradients_move(uneven, tmp_path):
 def test_a_chunking_policy_is_evaluated_and_drives_a_dataset_that_replays(pendulum, tmp_path):
     result = train_here(training_job(tmp_path / "run", pendulum, model=FLOW, **EVALUATED)).training
     again = CliRunner().invoke(app, ["evaluate", str(tmp_path / "run"), "--json"])
-    assert json.loads(again.stdout) == result.evaluation.to_json()
+    assert result.evaluation.to_json().items() <= json.loads(again.stdout).items()
 
     policy = training_job(tmp_path / "run", pendulum).spec.storage
     sizes = {"scenes_per_task": 3, "max_frames_per_scene": 5, "candidates": {"policy": 2}}

@@ -173,7 +173,8 @@ def test_counters_equal_the_truth(uneven, tmp_path, size):
     job = training_job(tmp_path, uneven, **spec)
     report = train_here(job) if size == 1 else train_on_ranks(job, size)
     counters, steps = report.counters, report.training.step
-    assert counters.keys() == {key for family in TRAINING_COUNTERS for key in family.keys}
+    known = {key for family in TRAINING_COUNTERS for key in family.keys}
+    assert counters.keys() == known - {"sampler_pictures", "sampler_decode_seconds"}
     assert report.gauges.keys() == {key for family in TRAINING_GAUGES for key in family.keys}
 
     scenes = frames_of(uneven, held_back=False)

@@ -82,7 +82,7 @@ def test_a_simulator_with_no_expert_and_no_success_signal(tmp_path):
     page = Page(run_page(Location(uri=str(tmp_path / "run"))))
     assert "Return while training" in page.text
     assert "Expert" not in page.text
-    assert len(page.pictures) == 1
+    assert len(page.pictures) == evaluation["episodes_per_task"]
 
 
 def test_a_wrong_uri_is_bad_input_and_leaves_the_old_page(tmp_path):

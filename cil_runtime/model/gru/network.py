@@ -9,8 +9,9 @@ from torch import Tensor, nn
 
 from cil_runtime.formats.recipes import ModelRecipe
 from cil_runtime.model.batch import ActionBatch, Batch, ObservationBatch, SumAndCount
-from cil_runtime.model.gru.encoder import PluggedEncoder, StateEncoder
-from cil_runtime.model.gru.heads import Actor, Critic
+from cil_runtime.model.critic import Critic
+from cil_runtime.model.encoders import PluggedEncoder, StateEncoder
+from cil_runtime.model.gru.actor import Actor
 from cil_runtime.model.gru.recurrence import GRULayer
 from cil_runtime.model.protocol import State
 from cil_runtime.spaces import ActionSpec, ObservationSchema

@@ -12,8 +12,8 @@ from torch.nn.functional import silu, smooth_l1_loss
 from cil_runtime.formats.camera_encoder import camera_options
 from cil_runtime.model.batch import ActionBatch, Batch, ObservationBatch, SumAndCount
 from cil_runtime.model.config import Inputs, ModelConfig
-from cil_runtime.model.gru.encoder import StateEncoder, build_encoder, encode_with, linear
-from cil_runtime.model.gru.heads import Critic
+from cil_runtime.model.critic import Critic
+from cil_runtime.model.encoders import StateEncoder, build_encoder, encode_with, linear
 from cil_runtime.model.plugins import NetworkModule, build_named_network
 from cil_runtime.model.protocol import State
 from cil_runtime.model.senses.encoder import CameraEncoder

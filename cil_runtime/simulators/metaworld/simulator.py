@@ -22,7 +22,6 @@ from cil_runtime.simulators.metaworld.features import (
     observation_of,
     with_noise,
 )
-from cil_runtime.simulators.metaworld.landmarks import landmarks_of
 from cil_runtime.simulators.metaworld.tasks import MT10, MT50
 from cil_runtime.simulators.metaworld.wordings import wordings_of
 from cil_runtime.simulators.native import NativeLayout
@@ -161,6 +160,8 @@ class MetaWorld(Translator):
         return self.render_camera(-1, size)
 
     def landmarks(self) -> NDArray[np.float64]:
+        from cil_runtime.simulators.metaworld.landmarks import landmarks_of
+
         return landmarks_of(self.physics.model, self.physics.readings)
 
     def instructions(self, task: str) -> Sequence[str]:

@@ -1,4 +1,4 @@
-"""The actor's distribution over actions, and the critic's view of a group's scores."""
+"""The actor's distribution over actions."""
 
 import math
 from collections.abc import Sequence
@@ -10,8 +10,8 @@ from torch import Tensor, nn
 from torch.nn.functional import silu
 
 from cil_runtime.formats.recipes import ModelRecipe
-from cil_runtime.model.batch import ActionBatch, Batch, SumAndCount
-from cil_runtime.model.gru.encoder import linear
+from cil_runtime.model.batch import ActionBatch
+from cil_runtime.model.encoders import linear
 from cil_runtime.spaces import ActionSpec
 
 # Coordinates map to 0.5 +- 0.4. Experts saturate often, and a Beta has no density at its edges.
@@ -26,8 +26,6 @@ MIN_CONCENTRATION = 4.0
 _INITIAL_CONCENTRATION = 8.0
 _SPAN = 1 - MIN_CONCENTRATION / MAX_CONCENTRATION
 _ACTOR_GAIN = 0.01
-# The critic shares the actor's encoder, and the policy is what a run is for.
-_CRITIC_WEIGHT = 0.5
 
 
 class ActionDistribution(NamedTuple):
@@ -114,36 +112,3 @@ def _capped_exp(logarithm: Tensor) -> Tensor:
     """Exponential while small, and level at the cap, where a clamp would stop the gradient."""
     offset = math.log(_INITIAL_CONCENTRATION / MAX_CONCENTRATION)
     return MAX_CONCENTRATION * torch.sigmoid(logarithm + offset)
-
-
-class Critic(nn.Module):
-    """The mean of a group's normalised scores, followed by their quantiles, if any."""
-
-    def __init__(self, settings: ModelRecipe) -> None:
-        super().__init__()
-        outputs = 1 + settings.quantiles
-        self.hidden = linear(2 * settings.hidden, settings.hidden)
-        self.output = linear(settings.hidden, outputs)
-        self.slope = linear(settings.hidden, 1) if settings.conditioned_critic else None
-
-    def forward(self, summary_FH: Tensor, condition_F: Tensor) -> Tensor:
-        hidden = silu(self.hidden(summary_FH))
-        values: Tensor = self.output(hidden)
-        if self.slope is not None:
-            values = values + self.slope(hidden) * condition_F.unsqueeze(-1)
-        return values
-
-    def losses(self, summary_FH: Tensor, batch: Batch) -> dict[str, SumAndCount]:
-        """It fits all of a group's scores: their mean, and quantiles by the pinball loss."""
-        row, score, weight = batch.scores
-        values = self(summary_FH, batch.trunk_noise).float()
-        excess, terms = score.unsqueeze(1) - values.index_select(0, row), {}
-        if count := values.shape[1] - 1:
-            excess, beyond = excess.split_with_sizes([1, count], 1)
-            levels = (torch.arange(count, device=score.device) + 0.5) / count
-            pinball = (beyond * (levels - (beyond < 0).float())).mean(1)
-            terms["quantile"] = SumAndCount(
-                (weight * pinball).sum(), batch.counts.critic, _CRITIC_WEIGHT
-            )
-        squared = (weight * excess.squeeze(1).square()).sum()
-        return terms | {"critic": SumAndCount(squared, batch.counts.critic, _CRITIC_WEIGHT)}
