@@ -38,7 +38,12 @@ TASKS, SCENES, K, EPOCHS = ["push-v3", "reach-v3"], 6, 8, 10
 
 
 def resources(lab):
+    # It changes the last bit of a dot product, so pods need this machine's setting, if it has one.
+    blas = [
+        {"name": name, "value": os.environ[name]} for name in {"OPENBLAS_CORETYPE"} & {*os.environ}
+    ]
     data = dataset(
+        pod={"env": blas},
         simulator={"name": "metaworld"},
         tasks=TASKS,
         scenesPerTask=SCENES,
