@@ -12,6 +12,14 @@ if sys.orig_argv[-1].startswith("cil_runtime."):
     if "DO_NOTHING" in os.environ:
         os._exit(0)
     if "STEP_SECONDS" in os.environ and "LOCAL_RANK" in os.environ:
-        from torch.optim.optimizer import register_optimizer_step_post_hook
+        # The upgrade test runs this on the first release too, and both report every step.
+        from cil_runtime.reporting.reporter import Reporter
 
-        register_optimizer_step_post_hook(lambda *_: time.sleep(float(os.environ["STEP_SECONDS"])))
+        report = Reporter.progress
+
+        def paced(reporter, stage, *counts, **options):
+            report(reporter, stage, *counts, **options)
+            if stage == "training":
+                time.sleep(float(os.environ["STEP_SECONDS"]))
+
+        Reporter.progress = paced
