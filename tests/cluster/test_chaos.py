@@ -6,8 +6,10 @@ import time
 
 import pytest
 
+from tests.harness.datasets import make_dataset
 from tests.harness.lab import operator_pod
 from tests.harness.scenarios import (
+    SOURCE,
     assert_attempts_never_overlap,
     long_run,
     paced_dataset,
@@ -56,20 +58,28 @@ def disturb(lab, workload, faults, counter, rng):
     return workload.end()
 
 
-def test_twelve_faults_change_neither_digest(lab, backend, tmp_path):
-    rng = random.Random(int(os.environ.get("CIL_TEST_SEED", 0)))
-    manifests = (
-        paced_dataset(lab, scenes=SCENES, seconds=2, retries=20),
-        long_run(lab, {"name": "scenes"}, backend=backend, epochs=60, retries=20),
-    )
-    with lab.recording("api/v1", "pods") as pods:
-        data, run = map(lab.start, manifests)
-        data_status = disturb(lab, data, GENERATION_FAULTS, "writer_scenes", rng)
-        run_status = disturb(lab, run, TRAINING_FAULTS, "training_steps", rng)
+def faults_rng():
+    return random.Random(int(os.environ.get("CIL_TEST_SEED", 0)))
 
-    assert data_status["contentDigest"] == undisturbed_dataset(tmp_path / "scenes", SCENES)
-    assert run_status["weightsDigest"] == undisturbed_weights(tmp_path / "scenes", manifests[1])
-    assert data_status["attempts"] >= 3
-    assert run_status["attempts"] >= 5
+
+def test_six_faults_leave_a_datasets_digest(lab, tmp_path):
+    with lab.recording("api/v1", "pods") as pods:
+        data = lab.start(paced_dataset(lab, scenes=SCENES, seconds=2, retries=20))
+        status = disturb(lab, data, GENERATION_FAULTS, "writer_scenes", faults_rng())
+
+    assert status["contentDigest"] == undisturbed_dataset(tmp_path / "scenes", SCENES)
+    assert status["attempts"] >= 3
+    assert_attempts_never_overlap(pods)
+    lab.wait_until_idle()
+
+
+def test_six_faults_leave_a_runs_digest(lab, source, backend, tmp_path):
+    manifest = long_run(lab, source, backend=backend, epochs=250, retries=20)
+    with lab.recording("api/v1", "pods") as pods:
+        status = disturb(lab, lab.start(manifest), TRAINING_FAULTS, "training_steps", faults_rng())
+
+    make_dataset(tmp_path / "source", **SOURCE)
+    assert status["weightsDigest"] == undisturbed_weights(tmp_path / "source", manifest)
+    assert status["attempts"] >= 5
     assert_attempts_never_overlap(pods)
     lab.wait_until_idle()
