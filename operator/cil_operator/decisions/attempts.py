@@ -142,7 +142,12 @@ def _failure(seen: Facts, status: Status, attempt: Attempt, now: datetime) -> Ca
     suspects = [pod for pod in pods if pod.essential or (worker_lost and pod.role == Role.WORKER)]
     crashed = _in_order_of_blame([pod for pod in suspects if pod.crash], now)
     crashes = [pod.crash for pod in crashed if pod.crash]
-    if error and error.reason == Reason.UNEXPECTED_ERROR and crashed and len(suspects) > 1:
+    # A TrainJob's other pods may have been deleted already.
+    had_peers = len(suspects) > 1 or (
+        any(pod.role == Role.RANK for pod in crashed)
+        and seen.owner.resource.spec.workers.replicas > 1
+    )
+    if error and error.reason == Reason.UNEXPECTED_ERROR and crashed and had_peers:
         # A rank that has merely lost its peer reports this too.
         message = f"Pod {crashed[0].name} was the first to fail. Reported: {error.message}"
         error = because(Reason.UNEXPECTED_ERROR, message)
