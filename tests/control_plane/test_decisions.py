@@ -135,6 +135,16 @@ def test_the_cause_is_told_from_its_symptoms(resource, first, second, error, end
     assert bool(story.status.failures) == (cause not in (None, "Evicted", "PodDeleted"))
 
 
+def test_a_crashed_rank_is_named_after_its_peers_have_been_deleted():
+    story = Story(training_run()).run()
+    story.child = replace(story.child, deletes_survivors=True, ending=FAILED)
+    story.pods = [replace(story.pods[1], crash=EXITED)]
+    story.fail("UnexpectedError")
+    story.reconcile()
+    story.reconcile(after=TIMING.settle_seconds)
+    assert story.status.errors[0].message == "Pod b was the first to fail. Reported: boom"
+
+
 def test_a_symptom_waits_for_the_kubelet_to_name_the_cause():
     story = Story(training_run()).run()
     story.fail("UnexpectedError")
