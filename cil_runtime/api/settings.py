@@ -76,6 +76,9 @@ class DatasetSettings(Struct):
     discount: float | None = Field(default=None, gt=0, lt=1)
     """Makes a score a whole return: discounted by this for each decision, and ended by the critic
     of spec.policy. Unset, a score is the plain sum of the branch's rewards."""
+    trunk: Literal["best", "policy"] | None = None
+    """What the trunk follows where a policy drives and there is no expert: each group's best
+    candidate, or the policy's own action. Unset, the best."""
     cameras: list[Camera] | None = Field(default=None, min_length=1, max_length=8)
     """Store pictures of each frame, and of some of its outcomes, from these cameras."""
     outcome_pictures: int | None = Field(default=None, ge=0, le=256)

@@ -182,7 +182,9 @@ class LanePlayer:
 
             branches = self._branches(rollouts)
             oracle = np.zeros(self.lanes, int) if expert else branches.score.argmax(1)
-            taken = np.arange(self.lanes) * width + (k if expert else oracle)
+            # The policy's own action is the first candidate.
+            followed = 0 if driver and self._recipe.trunk == "policy" else oracle
+            taken = np.arange(self.lanes) * width + (k if expert else followed)
             tried = shaped(actions, (self.lanes, width))[:, :k]
             is_oracle = oracle[:, None] == np.arange(k)
             frames.append(_Frame(seen, actions[taken], types[:, :k], is_oracle, tried, branches))

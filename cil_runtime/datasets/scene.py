@@ -91,7 +91,7 @@ class Scene:
 
     @property
     def is_search(self) -> bool:
-        """Whether its scores are whole returns, and its trunk took the best candidate each time."""
+        """Whether its scores are whole returns, and no expert chose its oracles."""
         return self.discount is not None and self.branches.next_expert is None
 
     @property

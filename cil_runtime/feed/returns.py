@@ -13,9 +13,17 @@ def critic_targets(scene: Scene) -> NDArray[np.float64]:
     """Each group's scores `[T, K]`, or for a search, the lambda-return along its trunk `[T, 1]`."""
     if scene.discount is None or not scene.is_search:
         return scene.branches.score
-    returns = scene.branches.score[scene.is_oracle].tolist()
-    rewards = scene.branches.reward[scene.is_oracle].tolist()
+    taken = np.arange(scene.frames), _followed(scene)
+    returns, rewards = scene.branches.score[taken].tolist(), scene.branches.reward[taken].tolist()
     for frame in reversed(range(scene.frames - 1)):
         followed = rewards[frame] + scene.discount * returns[frame + 1]
         returns[frame] += _TRACE * (followed - returns[frame])
     return np.array(returns)[:, None]
+
+
+def _followed(scene: Scene) -> NDArray[np.int64]:
+    """The candidate that a search's trunk took at each frame: the first, or else the oracle."""
+    first, trunk = scene.action[:, 0], scene.trunk_action
+    same = (first.kind == trunk.kind) & (first.duration == trunk.duration)
+    same &= (first.coordinates == trunk.coordinates).all(1)
+    return np.where(same, 0, scene.is_oracle.argmax(1))

@@ -15,6 +15,8 @@ NEWEST_VERSION = 1
 
 # The operator loads no simulator, so it can't ask one what a suite holds.
 _SUITE_SIZES = {"MT10": 10, "MT50": 50}
+_SPREAD = 0.4
+_EXPLORING_ROUNDS = 9
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,8 @@ class Round:
     """An earlier round's policy, or spec.initFrom, drives this round."""
     search: bool
     """There is no expert. A dataset finds that out, so only `training_defaults` may read it."""
+    open_ended: bool
+    """Earlier rounds showed that there is no success signal, so all that counts is the return."""
     dataset: Fields
     """What the user set in spec.dataset, of the fields that are fixed."""
     training: Fields
@@ -41,8 +45,14 @@ def dataset_defaults(round: Round) -> Fields:
         "discount": 0.98,
         "continuation": 2,
         "trunkNoise": 0.1,
-        "candidates": {"random": 0, "spread": 0.4},
+        "candidates": {"random": 0, "spread": _SPREAD},
     }
+    if round.open_ended:
+        defaults["candidates"]["spread"] = max(_SPREAD * 0.97 ** (round.number - 2), 0.15)
+        # A search that picks the best action keeps rescuing a policy that would fall alone. It
+        # finds a gait quickly, but only the policy's own falls teach the critic what is risky.
+        if round.number > _EXPLORING_ROUNDS:
+            defaults["trunk"] = "policy"
     if _may_hold_actions(round.dataset):
         defaults["simulator"] = {"options": {"stepsPerDecision": "auto"}}
     return defaults

@@ -7,7 +7,7 @@ from pydantic import ValidationError
 
 from cil_runtime.api.errors import CilError, Reason, describe
 from cil_runtime.api.location import Location
-from cil_runtime.api.loop import CHANGEABLE, MOST_ROUNDS
+from cil_runtime.api.loop import CHANGEABLE, MOST_ROUNDS, LoopStatus
 from cil_runtime.api.partial import Fields, merged
 from cil_runtime.api.resources import CILDataset, CILLoop, CILTrainingRun, Key
 from cil_runtime.formats.loops import LoopIdentity, stage_folder
@@ -139,12 +139,14 @@ def _rounds_read(loop: CILLoop, number: int) -> list[int]:
 
 
 def _round(loop: CILLoop, number: int) -> recipe.Round:
-    identity = identity_of(loop)
+    identity, status = identity_of(loop), loop.status or LoopStatus()
+    scores = [each.validation for each in status.history or () if each.round < number]
     return recipe.Round(
         version=identity.recipe_version,
         number=number,
         has_policy=_earlier_policy(loop, number) is not None,
-        search=bool(loop.status and loop.status.search),
+        search=bool(status.search),
+        open_ended=any(score and score.success_rate is None for score in scores),
         dataset=identity.dataset,
         training=identity.training,
     )

@@ -99,6 +99,18 @@ def test_the_critics_target_looks_along_the_trunk_of_a_search():
     assert critic_targets(replace(scene, discount=None)) is scene.branches.score
 
 
+def test_a_trunk_can_follow_the_policy_and_the_critic_then_learns_its_return(hopper):
+    settings = DatasetRecipe(**HOPPER | {"discount": 0.5, "trunk": "policy"})
+    scene = start_player(settings, hopper)[0].play("Hopper-v5", 0)
+    assert not scene.is_oracle[:, 0].all()
+    assert np.array_equal(scene.trunk_action.coordinates, scene.action.coordinates[:, 0])
+    own = scene.branches[:, 0]
+    assert np.array_equal(scene.observation.features[1:], own.next_observation.features[:-1])
+    followed = own.reward[-2] + 0.5 * own.score[-1]
+    expected = [0.05 * own.score[-2] + 0.95 * followed, own.score[-1]]
+    np.testing.assert_allclose(critic_targets(scene)[-2:, 0], expected)
+
+
 def test_a_dataset_goes_on_in_the_way_that_it_was_begun(hopper):
     settings = DatasetRecipe(**HOPPER)
     player, identity = start_player(settings, hopper)

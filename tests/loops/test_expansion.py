@@ -7,6 +7,7 @@ import pytest
 
 from cil_runtime.api.errors import CilError
 from cil_runtime.api.location import Location
+from cil_runtime.api.loop import LoopStatus
 from cil_runtime.api.resources import CILLoop, Key
 from cil_runtime.api.status import Cause, DatasetStatus, Phase, TrainingStatus
 from cil_runtime.cli.manifests.ordering import in_dependency_order
@@ -235,3 +236,15 @@ def test_a_search_learns_from_its_newest_round_alone(search, read):
     # The run stays as it is if the dataset's resource is deleted meanwhile.
     running = {run: standing(TrainingStatus(), Phase.RUNNING)}
     assert expand(resource.model_copy(update={"status": now.status}), running).stage == now.stage
+
+
+@pytest.mark.parametrize(("success", "refines"), [(None, True), (0.5, False)])
+def test_a_loop_for_return_alone_goes_on_to_refine_its_policy(success, refines):
+    validation = {"episodes": 1, "meanReturn": 1, "successRate": success}
+    history = [{"round": number, "validation": validation} for number in range(1, 10)]
+    resource = parsed(rounds=10)
+    resource = resource.model_copy(update={"status": LoopStatus(history=history)})
+    specs = [build_round(resource, number).dataset.spec for number in (2, 9, 10)]
+    assert [spec.trunk for spec in specs] == [None, None, "policy" if refines else None]
+    assert specs[0].candidates.spread == 0.4
+    assert (specs[2].candidates.spread < specs[1].candidates.spread) == refines

@@ -200,6 +200,16 @@ spec:
                     x-kubernetes-validations:
                     - rule: self == oldSelf
                       message: 'can''t be changed: it decides what is stored. Make a new resource instead'
+                  trunk:
+                    enum:
+                    - best
+                    - policy
+                    type: string
+                    description: 'What the trunk follows where a policy drives and there is no expert:
+                      each group''s best candidate, or the policy''s own action. Unset, the best.'
+                    x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: 'can''t be changed: it decides what is stored. Make a new resource instead'
                   cameras:
                     type: array
                     items:
@@ -623,6 +633,8 @@ spec:
                 - rule: has(self.discount) == has(oldSelf.discount)
                   message: 'discount can''t be changed: it decides what is stored. Make a new resource
                     instead'
+                - rule: has(self.trunk) == has(oldSelf.trunk)
+                  message: 'trunk can''t be changed: it decides what is stored. Make a new resource instead'
                 - rule: has(self.cameras) == has(oldSelf.cameras)
                   message: 'cameras can''t be changed: it decides what is stored. Make a new resource
                     instead'
