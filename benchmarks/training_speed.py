@@ -53,6 +53,11 @@ class Bench:
         make_dataset(location, simulator=simulator, tasks=["long"], **sizes)
         return location
 
+    def pushes(self) -> Location:
+        location, push = self._s3.location("bench/push"), {"tasks": ["push-v3"], "continuation": 0}
+        make_dataset(location, simulator={"name": "metaworld"}, scenes_per_task=20, **push)
+        return location
+
     def new_folder(self) -> Path:
         folder = self._folder / f"run-{next(self._runs)}"
         folder.mkdir()
@@ -102,9 +107,10 @@ class Bench:
 
 
 def release(bench: Bench) -> None:
-    run = {"datasets": [bench.dataset(100)], "epochs": 5}
     first = FirstRelease(bench.new_folder())
-    bench.compare("The first release against this one", run | {"env": first.env}, run)
+    for name, dataset, epochs in (("toy", bench.dataset(100), 5), ("push-v3", bench.pushes(), 50)):
+        run = {"datasets": [dataset], "epochs": epochs}
+        bench.compare(f"The first release against this one, {name}", run | {"env": first.env}, run)
 
 
 def checkpoints(bench: Bench) -> None:

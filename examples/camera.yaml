@@ -5,9 +5,9 @@ metadata: {name: camera}
 spec:
   simulator: {name: metaworld}
   tasks: [push-v3]
-  scenesPerTask: 400
+  scenesPerTask: 600
   k: 1
-  trunkNoise: 0.3
+  trunkNoise: 0.15
   cameras: [{name: corner4, size: 96}]
   storage: {uri: cil-data/camera/dataset}
   workers: {replicas: 2}
@@ -19,11 +19,10 @@ spec:
   datasets: [{name: camera}]
   inputs: {cameras: [corner4], features: proprioception}
   objective: cloning
-  model: {name: mlp}
-  steps: 1500
-  learningRate: 0.005
+  model: {name: mlp, encoder: {name: camera, options: {shift: 0}}}
+  steps: 3000
   sampler: {lanes: 64, window: 1}
   validation: {fraction: 0.03, checks: 1, episodesPerTask: 0}
   evaluation: {episodesPerTask: 50, maxSteps: 200}
   storage: {uri: cil-data/camera/run}
-  workers: {replicas: 2}
+  workers: {replicas: 1}

@@ -2,7 +2,7 @@ apiVersion: cil.dev/v1alpha1
 kind: CILLoop
 metadata: {name: half-cheetah}
 spec:
-  rounds: 15
+  rounds: 30
   dataset:
     simulator: {name: gymnasium}
     tasks: [HalfCheetah-v5]

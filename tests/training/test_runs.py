@@ -12,14 +12,11 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.api.training import TrainingWorkers
 from cil_runtime.datasets import open_dataset
-from cil_runtime.messages.job import ReportTarget
 from cil_runtime.messages.metrics import TRAINING_COUNTERS, TRAINING_GAUGES
 from cil_runtime.model import load_policy
-from cil_runtime.reporting.reporter import Reporter
 from cil_runtime.runs.checkpoint import Checkpoint
 from cil_runtime.runs.record import open_run
 from cil_runtime.storage import checksum
-from cil_runtime.training.__main__ import run_rank
 from tests.harness.datasets import make_dataset
 from tests.harness.s3 import minio
 from tests.harness.training import latest_checkpoint, train_here, train_on_ranks, training_job
@@ -370,16 +367,6 @@ def test_a_run_streams_from_s3_and_resumes_there(tmp_path, monkeypatch):
 )
 def test_a_slice_of_a_gpu_counts_as_one(name):
     assert TrainingWorkers(resources={"limits": {name: "2", "cpu": 4}}).gpus_per_pod == 2
-
-
-@pytest.mark.slow
-@pytest.mark.skipif(torch.cuda.is_available(), reason="this machine has a GPU")
-def test_without_the_gpu_that_it_asks_for_a_pod_fails_and_a_local_run_goes_on(uneven, tmp_path):
-    job = training_job(tmp_path, uneven, workers={"resources": {"limits": {"nvidia.com/gpu": 1}}})
-    in_a_pod = job.model_copy(update={"report": ReportTarget(config_map="report")})
-    with pytest.raises(CilError, match="use a runtime image built for CUDA"):
-        run_rank(in_a_pod, Reporter())
-    assert train_on_ranks(job, 1).finished
 
 
 def test_a_run_is_trained_for_longer_without_its_model(uneven, finished, tmp_path):

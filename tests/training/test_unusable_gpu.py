@@ -1,4 +1,4 @@
-"""A GPU that torch can't use. The failure is a mock, since it needs an old GPU or driver."""
+"""A GPU that torch can't use. An old GPU's or driver's failure is a mock."""
 
 import pytest
 import torch
@@ -9,6 +9,7 @@ from cil_runtime.messages.job import ReportTarget, build_job
 from cil_runtime.reporting.reporter import Reporter
 from cil_runtime.training.__main__ import run_rank
 from tests.harness.control_plane import training_run
+from tests.harness.training import train_on_ranks, training_job
 
 
 @pytest.mark.parametrize(
@@ -32,3 +33,13 @@ def test_a_pod_fails_with_torchs_own_reason(monkeypatch, problem):
         run_rank(job, Reporter())
     assert problem in caught.value.message
     assert caught.value.reason is Reason.INVALID_SETTINGS
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(torch.cuda.is_available(), reason="this machine has a GPU")
+def test_without_the_gpu_that_it_asks_for_a_pod_fails_and_a_local_run_goes_on(uneven, tmp_path):
+    job = training_job(tmp_path, uneven, workers={"resources": {"limits": {"nvidia.com/gpu": 1}}})
+    in_a_pod = job.model_copy(update={"report": ReportTarget(config_map="report")})
+    with pytest.raises(CilError, match="use a runtime image built for CUDA"):
+        run_rank(in_a_pod, Reporter())
+    assert train_on_ranks(job, 1).finished

@@ -90,7 +90,10 @@ def _accept(cluster, job):
 
 def _ray_cluster(job):
     name, spec = job["status"]["rayClusterName"], job["spec"]["rayClusterSpec"]
-    return child_of(job, "ray.io/v1", "RayCluster", name, spec, job["metadata"].get("labels"))
+    ray = child_of(job, "ray.io/v1", "RayCluster", name, spec, job["metadata"].get("labels"))
+    # Kueue looks for its elastic-job annotation on the RayCluster too.
+    ray["metadata"]["annotations"] = job["metadata"].get("annotations", {})
+    return ray
 
 
 def _submit_when_ready(cluster, job):
