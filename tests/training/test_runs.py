@@ -171,7 +171,9 @@ def test_counters_equal_the_truth(uneven, tmp_path, size):
     report = train_here(job) if size == 1 else train_on_ranks(job, size)
     counters, steps = report.counters, report.training.step
     known = {key for family in TRAINING_COUNTERS for key in family.keys}
-    assert counters.keys() == known - {"sampler_pictures", "sampler_decode_seconds"}
+    of_pictures = {"sampler_pictures", "sampler_decode_seconds"}
+    assert counters.keys() | of_pictures == known
+    assert not any(counters.get(name) for name in of_pictures)
     assert report.gauges.keys() == {key for family in TRAINING_GAUGES for key in family.keys}
 
     scenes = frames_of(uneven, held_back=False)
