@@ -1,7 +1,7 @@
 """Drawing against `mujoco.Renderer`, and camera training on pictures that stream from MinIO.
 
 Run it with MUJOCO_GL=osmesa, and `minio` on PATH.
-The runs have the settings of `examples/camera.yaml`.
+The runs have the default camera encoder, and the batch of `examples/camera.yaml`.
 """
 
 import argparse
