@@ -5,7 +5,6 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from cil_operator.backends.child import BACKENDS
 from cil_operator.decisions.dependencies import find_cycle
 from cil_operator.decisions.facts import Child, Facts, Pod, because
 from cil_operator.decisions.lifecycle import decide
@@ -366,37 +365,3 @@ def test_conditions_agree_and_reconciling_again_changes_nothing(event, holds):
 )
 def test_a_cycle_is_found_only_from_inside_it(edges, cycle):
     assert find_cycle("a", lambda key: edges.get(key, "")) == (cycle and list(cycle))
-
-
-@pytest.mark.parametrize(
-    ("status", "reason"),
-    [
-        ({"jobDeploymentStatus": "Running", "jobStatus": "FAILED"}, None),
-        ({"jobDeploymentStatus": "Complete", "jobStatus": "SUCCEEDED"}, "NoResult"),
-        ({"jobDeploymentStatus": "Complete", "jobStatus": "STOPPED"}, "ChildFailed"),
-        ({"jobDeploymentStatus": "Failed", "jobStatus": "RUNNING"}, "ChildFailed"),
-        ({"jobDeploymentStatus": "ValidationFailed"}, "InvalidSettings"),
-        ({"conditions": [{"type": "Failed", "status": "False"}]}, None),
-        ({"conditions": [{"type": "Failed", "status": "True"}]}, "ChildFailed"),
-    ],
-)
-def test_a_childs_status_is_read_as_its_controller_means_it(status, reason):
-    kind = "PyTorchJob" if "conditions" in status else "RayJob"
-    body = {"kind": kind, "metadata": {"name": "a", "uid": "b"}, "spec": {}, "status": status}
-    ending = BACKENDS[kind].read(body).ending
-    assert (ending and ending.reason) == reason
-
-
-@pytest.mark.parametrize(
-    ("container", "reason"),
-    [
-        ({"state": {"terminated": {"exitCode": 0}}}, None),
-        ({"state": {"terminated": {"exitCode": 137}}}, "PodFailed"),
-        ({"lastState": {"terminated": {"exitCode": 137, "reason": "OOMKilled"}}}, "OutOfMemory"),
-        ({"name": "istio-proxy", "lastState": {"terminated": {"exitCode": 1}}}, None),
-    ],
-)
-def test_a_crash_is_read_from_the_workloads_own_container(container, reason):
-    status = {"containerStatuses": [{"name": "ray-head", **container}]}
-    crash = Pod.read({"metadata": {"name": "a", "uid": "b", "labels": {}}, "status": status}).crash
-    assert (crash and crash.reason) == reason

@@ -1,7 +1,8 @@
-"""What status takes from logs and from other controllers' Events."""
+"""What status takes from logs, from pods and children, and from other controllers' Events."""
 
 import pytest
 
+from cil_operator.backends.child import BACKENDS
 from cil_operator.backends.rayjob import RayJob
 from cil_operator.decisions.excerpts import excerpt
 from cil_operator.decisions.facts import Pod
@@ -135,3 +136,37 @@ def test_a_warning_that_repeats_comes_before_one_that_began_later():
     once = event("FailedCreate", "Job", lastTimestamp="2026-01-01T00:01:00Z")
     again = event("FailedMount", "Pod", series={"lastObservedTime": "2026-01-01T00:02:00.0Z"})
     assert telling_warnings([once, event("BackOff", "Pod"), again]) == [again, once]
+
+
+@pytest.mark.parametrize(
+    ("status", "reason"),
+    [
+        ({"jobDeploymentStatus": "Running", "jobStatus": "FAILED"}, None),
+        ({"jobDeploymentStatus": "Complete", "jobStatus": "SUCCEEDED"}, "NoResult"),
+        ({"jobDeploymentStatus": "Complete", "jobStatus": "STOPPED"}, "ChildFailed"),
+        ({"jobDeploymentStatus": "Failed", "jobStatus": "RUNNING"}, "ChildFailed"),
+        ({"jobDeploymentStatus": "ValidationFailed"}, "InvalidSettings"),
+        ({"conditions": [{"type": "Failed", "status": "False"}]}, None),
+        ({"conditions": [{"type": "Failed", "status": "True"}]}, "ChildFailed"),
+    ],
+)
+def test_a_childs_status_is_read_as_its_controller_means_it(status, reason):
+    kind = "PyTorchJob" if "conditions" in status else "RayJob"
+    body = {"kind": kind, "metadata": {"name": "a", "uid": "b"}, "spec": {}, "status": status}
+    ending = BACKENDS[kind].read(body).ending
+    assert (ending and ending.reason) == reason
+
+
+@pytest.mark.parametrize(
+    ("container", "reason"),
+    [
+        ({"state": {"terminated": {"exitCode": 0}}}, None),
+        ({"state": {"terminated": {"exitCode": 137}}}, "PodFailed"),
+        ({"lastState": {"terminated": {"exitCode": 137, "reason": "OOMKilled"}}}, "OutOfMemory"),
+        ({"name": "istio-proxy", "lastState": {"terminated": {"exitCode": 1}}}, None),
+    ],
+)
+def test_a_crash_is_read_from_the_workloads_own_container(container, reason):
+    status = {"containerStatuses": [{"name": "ray-head", **container}]}
+    crash = Pod.read({"metadata": {"name": "a", "uid": "b", "labels": {}}, "status": status}).crash
+    assert (crash and crash.reason) == reason

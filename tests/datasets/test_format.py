@@ -126,7 +126,7 @@ def test_every_value_of_a_scene_reaches_its_digest():
 
     # The first two are the recipe's, and pictures differ between GL drivers.
     apart = {("discount",), ("recorded",), ("pictures",)}
-    for path in {path for path, value in leaves(scene) if value is not None} - apart:
+    for path in {path for path, _ in leaves(scene)} - apart:
         assert scene_digest(altered(scene, path)) != scene_digest(scene), path
 
 

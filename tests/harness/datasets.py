@@ -84,3 +84,9 @@ def flip_a_byte(path: Path) -> None:
     data = bytearray(path.read_bytes())
     data[len(data) // 2] ^= 1
     path.write_bytes(data)
+
+
+def frames_of(folder, held_back):
+    """With a fraction of 0.25, every fourth scene of a task is held back."""
+    entries = open_dataset(folder).scene_entries()
+    return [entry.frames for entry in entries if (entry.index % 4 == 3) == held_back]

@@ -6,19 +6,16 @@ from contextlib import closing
 from cil_runtime.generation.driver import generate
 from cil_runtime.generation.forks import ForkedPool
 from cil_runtime.messages.job import DatasetJob
-from cil_runtime.messages.report import Report
 from cil_runtime.reporting.reporter import Reporter
 from tests.harness.training import FORKS
 
 
-def generate_forked(job: DatasetJob) -> Report:
+def generate_forked(job: DatasetJob) -> None:
     """The whole driver. A fork of pytest would hang on the threads of an earlier test's GL."""
     with ProcessPoolExecutor(1, FORKS) as apart:
-        return apart.submit(_generate, job).result()
+        apart.submit(_generate, job).result()
 
 
-def _generate(job: DatasetJob) -> Report:
-    reporter = Reporter()
+def _generate(job: DatasetJob) -> None:
     with closing(ForkedPool(1)) as pool:
-        generate(job, reporter, pool)
-    return reporter.report(finished=True)
+        generate(job, Reporter(), pool)
