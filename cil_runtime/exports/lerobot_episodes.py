@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 from cil_runtime.datasets import Dataset, Scene
 from cil_runtime.exports.lerobot_folder import Episode, write_folder
 from cil_runtime.simulators.native import create_translator, layout_of
+from cil_runtime.simulators.protocol import DeclaresProprioception
+from cil_runtime.simulators.registry import RECORDED, create_simulator
 from cil_runtime.spaces import Actions, Observations
 from cil_runtime.spaces.flat import (
     action_names,
@@ -36,31 +38,38 @@ def write_lerobot(dataset: Dataset, folder: Path, *, branches: bool = False) -> 
     write_folder(folder, episodes(), maker.fps, maker.names)
 
 
+def _state_columns(
+    names: Sequence[str], proprioception: Sequence[str], has_cameras: bool
+) -> dict[str, list[int]]:
+    """The columns of a flat observation that go under each of LeRobot's keys."""
+    own = [column for column, name in enumerate(names) if name in (proprioception or names)]
+    rest = [column for column in range(len(names)) if column not in own]
+    if not has_cameras:
+        return {_STATE: own, "observation.environment_state": rest or own}
+    # LeRobot gives a policy every key that begins with `observation`.
+    return {_STATE: own} | ({"privileged.state": rest} if rest else {})
+
+
 class _EpisodeMaker:
     """A frame is a decision. Actions are in the environment's own terms, if there is one."""
 
     def __init__(self, dataset: Dataset) -> None:
         identity = dataset.manifest.identity
         recipe, self._spec = identity.recipe, identity.action_spec
-        translator = create_translator(
-            recipe.simulator.name, recipe.simulator.options, recipe.tasks
-        )
-        self._layout = layout_of(translator)
-        seconds = getattr(translator, "seconds_per_step", None)
+        create = create_translator if recipe.simulator.name == RECORDED else create_simulator
+        simulator = create(recipe.simulator.name, recipe.simulator.options, recipe.tasks)
+        self._layout = layout_of(simulator)
+        seconds = getattr(simulator, "seconds_per_step", None)
         if seconds and len(self._spec.durations) == 1:
             self.fps = max(round(1 / (seconds * self._spec.durations[0])), 1)
         else:
             log.info("a decision has no known length in seconds, so fps is set to %d", _UNKNOWN_FPS)
             self.fps = _UNKNOWN_FPS
 
-        seen = observation_names(identity.observation_schema)
-        own = list(range(len(seen)))
-        hidden = [column for column in range(len(seen)) if column not in own]
-        # LeRobot gives a policy every key that begins with `observation`.
-        if recipe.cameras:
-            self._columns = {_STATE: own} | ({"privileged.state": hidden} if hidden else {})
-        else:
-            self._columns = {_STATE: own, "observation.environment_state": hidden or own}
+        schema = identity.observation_schema
+        declared = simulator.proprioception if isinstance(simulator, DeclaresProprioception) else ()
+        seen = observation_names(schema)
+        self._columns = _state_columns(seen, schema.features_in(declared), bool(recipe.cameras))
         self.names: dict[str, Sequence[str]] = {
             key: [seen[column] for column in columns] for key, columns in self._columns.items()
         }

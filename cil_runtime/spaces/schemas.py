@@ -1,5 +1,7 @@
 """Hashed descriptions of what a simulator observes and accepts, shared by datasets and policies."""
 
+from collections.abc import Sequence
+
 from pydantic import Field, PositiveInt
 
 from cil_runtime.api.base import Struct, digest_of
@@ -17,6 +19,11 @@ class ObservationSchema(_Space):
     features: tuple[str, ...] = Field(min_length=1)
     body_features: tuple[str, ...] = ()
     max_bodies: int = Field(default=0, ge=0)
+
+    def features_in(self, parts: Sequence[str]) -> list[str]:
+        """The features that belong to any of `parts`: `hand` covers `hand.x` and `hand[0]`."""
+        prefixes = tuple(part + separator for part in parts for separator in ".[")
+        return [name for name in self.features if name in parts or name.startswith(prefixes)]
 
 
 class ActionKind(_Space):

@@ -97,6 +97,18 @@ def test_an_export_imports_as_the_trunks_that_it_was_made_from(spec, tmp_path):
         export(str(tmp_path / "data"), "lerobot", tmp_path / "export")
 
 
+@pytest.mark.parametrize(
+    ("spec", "rest"),
+    [(TOY, "observation.environment_state"), (TOY | {"cameras": CAMERAS}, "privileged.state")],
+)
+def test_the_state_is_only_what_the_robot_knows_of_itself(spec, rest, tmp_path):
+    make_dataset(tmp_path / "data", **spec, scenes_per_task=1, max_frames_per_scene=2)
+    export(str(tmp_path / "data"), "lerobot", tmp_path / "export")
+    features = json.loads((tmp_path / "export/meta/info.json").read_text())["features"]
+    assert {key for key in features if key.endswith("state")} == {"observation.state", rest}
+    assert features["observation.state"]["names"] == ["hand_x", "hand_y"]
+
+
 def test_winning_branches_become_episodes_of_their_own(tmp_path):
     dataset = open_dataset(ROOT / "tests/fixtures/first-release/metaworld")
     export(dataset.store.uri, "lerobot", tmp_path, branches=True)
@@ -108,7 +120,9 @@ def test_winning_branches_become_episodes_of_their_own(tmp_path):
             wanted += [scene.action[frame, best], scene.branches.next_expert[frame, best]]
     found = [row["action"] for row in rows if row["is_branch"]]
     assert found == [action.coordinates.tolist() for action in wanted]
-    assert json.loads((tmp_path / "meta/info.json").read_text())["fps"] == 20
+    info = json.loads((tmp_path / "meta/info.json").read_text())
+    assert info["fps"] == 20
+    assert info["features"]["observation.state"]["shape"] == [4]
 
 
 def test_statistics_agree_with_numpy_beyond_the_size_of_their_sample():
