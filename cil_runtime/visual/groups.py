@@ -73,8 +73,8 @@ def _choose(sample: Sample, shards_of_tasks: list[list[int]], count: int) -> lis
 
 def _picture_group(camera: Camera, identity: DatasetIdentity, scene: Scene, frame: int) -> Group:
     state, branches = scene.states[frame], scene.branches
-    # A dataset names the policy that played its continuations by digest, not by location.
-    continuation = 0 if identity.policy_digest else identity.recipe.continuation
+    # `play_branch` below would continue differently from a policy, a teacher or a search.
+    continuation = 0 if identity.has_policy or scene.is_search else identity.recipe.continuation
     ranks, regrets = branches.rank[frame], branches.regret[frame]
     landmarks: list[NDArray[np.float64]] = []
 

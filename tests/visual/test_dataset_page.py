@@ -151,8 +151,17 @@ def test_a_simulator_that_breaks_is_named_with_a_way_round(dataset, monkeypatch)
         dataset_page(dataset)
 
 
-def test_a_policys_continuation_is_not_faked_with_the_experts(dataset):
-    page = Page(dataset_page(with_identity(dataset, policy_digest="sha256:abc"), pictures=1))
+@pytest.mark.parametrize("digest", ["policy_digest", "teacher_digest"])
+def test_a_policys_continuation_is_not_faked_with_the_experts(dataset, digest):
+    page = Page(dataset_page(with_identity(dataset, **{digest: "sha256:abc"}), pictures=1))
+    assert len(page.pictures) == K
+    assert "where scoring ends" not in page.text
+
+
+def test_a_searchs_continuation_is_not_faked_by_repeating_the_action(tmp_path):
+    settings = {"k": K, "discount": 0.9, "max_frames_per_scene": 2}
+    dataset = make_dataset(tmp_path, simulator=named(Unjudged), **settings)
+    page = Page(dataset_page(dataset, pictures=1))
     assert len(page.pictures) == K
     assert "where scoring ends" not in page.text
 
