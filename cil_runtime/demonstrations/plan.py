@@ -39,7 +39,8 @@ from cil_runtime.simulators.registry import (
 log = logging.getLogger(__name__)
 
 _IMPORTER_VERSION = 1
-_ONLY_TASK = "default"
+# The task of an episode that has no sentence.
+_UNNAMED_TASK = "default"
 # LeRobot stores a whole number of frames a second.
 _RATE_ROUNDING = 0.5001
 
@@ -56,8 +57,9 @@ class Plan:
         tasks = self.identity.recipe.tasks
         if len(tasks) == 1 and not self.task_of_sentence:
             return tasks[0]
-        task = (self.task_of_sentence or {}).get(episode.sentence or "", episode.sentence)
-        if task is None or task not in tasks:
+        sentence = episode.sentence or ""
+        task = (self.task_of_sentence or {}).get(sentence, sentence or _UNNAMED_TASK)
+        if task not in tasks:
             raise episode.place.fault(
                 f"its sentence {episode.sentence!r} isn't one of spec.tasks; give its task in "
                 "spec.demonstrations.tasks",
@@ -136,7 +138,8 @@ def _recorded(
 
 def _sentences(recording: Recording, action_key: str) -> list[str]:
     """With no simulator and no spec.tasks, each sentence is a task."""
-    sentences = {episode.sentence or _ONLY_TASK for episode in recording.episodes([action_key], [])}
+    episodes = recording.episodes([action_key], [])
+    sentences = {episode.sentence or _UNNAMED_TASK for episode in episodes}
     if len(sentences) > 256:
         raise CilError(
             Reason.INVALID_SETTINGS,

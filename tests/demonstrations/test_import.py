@@ -163,6 +163,12 @@ def test_without_a_simulator_a_policy_is_learned_in_the_robots_own_units(tmp_pat
         policy.create_simulator("raise it")
 
 
+def test_without_a_simulator_episodes_that_have_no_sentence_are_a_task_of_their_own(tmp_path):
+    source = write_lerobot_v2(tmp_path / "demos", EPISODES, ("swing up", ""), video=False)
+    tasks = [scene.task for scene in imported(tmp_path / "data", source).scenes()]
+    assert tasks == ["default", "swing up", "swing up"]
+
+
 def test_demonstrations_mix_with_branches_and_teach_the_critic_nothing(tmp_path):
     make_dataset(tmp_path / "branched", **PENDULUM, k=4, max_frames_per_scene=5, discount=0.9)
     weights = []
