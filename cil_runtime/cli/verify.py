@@ -1,7 +1,7 @@
 """`cil verify`: finds damage in a stored dataset, run or loop."""
 
 from collections.abc import Iterable
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -9,6 +9,11 @@ from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.api.location import Location
 from cil_runtime.cli.options import EndpointUrl, Region
 from cil_runtime.cli.output import prints_to_stderr
+from cil_runtime.formats.loops import stage_folder
+
+if TYPE_CHECKING:
+    from cil_runtime.datasets import Dataset
+    from cil_runtime.runs.record import Run
 
 
 def verify(
@@ -29,45 +34,55 @@ def verify(
     """Check every checksum of a dataset, a run or a loop, and name what is damaged."""
     from cil_runtime.cli.stored import open_stored
     from cil_runtime.datasets import Dataset
-    from cil_runtime.datasets.integrity import find_damage
-    from cil_runtime.formats.loops import stage_folder
-    from cil_runtime.loops.stored import Loop
+    from cil_runtime.runs.record import Run
 
     location = Location(uri=uri, endpoint_url=endpoint_url, region=region)
     stored = open_stored(location)
-    if isinstance(stored, Loop):
+    if isinstance(stored, Dataset):
+        _verify_dataset(stored)
         if replay:
-            raise CilError(Reason.INVALID_SETTINGS, f"--replay is for datasets; {uri} is a loop")
+            _replay(stored, location, replay, policy, teacher)
+    elif replay:
+        kind = "run" if isinstance(stored, Run) else "loop"
+        raise CilError(Reason.INVALID_SETTINGS, f"--replay is for datasets; {uri} is a {kind}")
+    elif isinstance(stored, Run):
+        _verify_run(stored, location)
+    else:
         for number in (each.round for each in stored.history if not each.pruned):
             for folder in (stage_folder(number, "dataset"), stage_folder(number, "run")):
                 typer.echo(f"{folder}: ", nl=False)
                 verify(location.child(folder).uri, endpoint_url=endpoint_url, region=region)
-        return
-    if not isinstance(stored, Dataset):
-        if replay:
-            raise CilError(Reason.INVALID_SETTINGS, f"--replay is for datasets; {uri} is a run")
-        digest = stored.record.result.weights_digest
-        policy_damage = _policy_damage(location, digest) if digest else []
-        _report([*stored.damage(), *policy_damage], "damaged files")
-        policy_note = ", the policy" if digest else ""
-        typer.echo(f"ok: {len(stored.record.checkpoints)} checkpoints{policy_note} and the curves")
-        return
 
-    manifest = stored.manifest
-    _report(find_damage(stored), "damaged files")
+
+def _verify_dataset(dataset: "Dataset") -> None:
+    from cil_runtime.datasets.integrity import find_damage
+
+    _report(find_damage(dataset), "damaged files")
+    manifest = dataset.manifest
     state = "" if manifest.complete else " so far (the dataset is unfinished)"
     if manifest.pictures:
         state = f", {manifest.pictures:,} pictures{state}"
     typer.echo(f"ok: {len(manifest.shards):,} shards, {manifest.scene_count:,} scenes{state}")
-    if replay:
-        from cil_runtime.branching.replay import replay_groups
 
-        uris = policy or manifest.policy_uri, teacher or manifest.teacher_uri
-        places = [Location(**dict(location) | {"uri": each}) if each else None for each in uris]
-        with prints_to_stderr():
-            findings = replay_groups(stored, replay, *places)
-            replayed = _report(findings, "groups that don't replay")
-        typer.echo(f"ok: {replayed:,} groups replay bit for bit")
+
+def _replay(
+    dataset: "Dataset", location: Location, count: int, policy: str | None, teacher: str | None
+) -> None:
+    from cil_runtime.branching.replay import replay_groups
+
+    uris = policy or dataset.manifest.policy_uri, teacher or dataset.manifest.teacher_uri
+    places = [Location(**dict(location) | {"uri": each}) if each else None for each in uris]
+    with prints_to_stderr():
+        replayed = _report(replay_groups(dataset, count, *places), "groups that don't replay")
+    typer.echo(f"ok: {replayed:,} groups replay bit for bit")
+
+
+def _verify_run(run: "Run", location: Location) -> None:
+    digest = run.record.result.weights_digest
+    policy_damage = _policy_damage(location, digest) if digest else []
+    _report([*run.damage(), *policy_damage], "damaged files")
+    policy_note = ", the policy" if digest else ""
+    typer.echo(f"ok: {len(run.record.checkpoints)} checkpoints{policy_note} and the curves")
 
 
 def _policy_damage(run: Location, digest: str) -> list[str]:
