@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.api.location import Location
+from cil_runtime.cli.best_round import resolve_run
 from cil_runtime.cli.options import AsJson, EndpointUrl, Region
 from cil_runtime.cli.report import write_page
 
@@ -54,19 +54,11 @@ def compare(
 
 
 def _open(location: Location) -> "NamedRun":
-    from cil_runtime.formats.loops import stage_folder
-    from cil_runtime.loops.stored import find_loop
-    from cil_runtime.runs.record import RECORD_KEY, open_run, parse_record
-    from cil_runtime.storage import open_store
+    from cil_runtime.runs.record import open_run
     from cil_runtime.visual.pooling import NamedRun
 
-    loop = find_loop(open_store(location))
-    if loop is None:
-        return NamedRun(location.uri, open_run(location).record)
-    if loop.record.best_round is None:
-        raise CilError(Reason.NOT_FOUND, f"the loop at {loop.store.uri} has finished no round yet")
-    best = loop.store.child(stage_folder(loop.record.best_round, "run"))
-    return NamedRun(location.uri, parse_record(best, best.read(RECORD_KEY)), loop.record)
+    run, loop = resolve_run(location)
+    return NamedRun(location.uri, open_run(run).record, loop)
 
 
 def _print_table(comparison: "Comparison") -> None:

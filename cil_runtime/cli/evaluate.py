@@ -10,6 +10,7 @@ import typer
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.api.location import Location
 from cil_runtime.api.results import Evaluation, Score
+from cil_runtime.cli.best_round import resolve_run
 from cil_runtime.cli.extras import require_extra
 from cil_runtime.cli.options import AsJson, EndpointUrl, Region, parse_simulator_options
 from cil_runtime.cli.output import prints_to_stderr
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 
 
 def evaluate(
-    policy_uri: Annotated[str, typer.Argument(help="A finished run, or its policy folder.")],
+    policy_uri: Annotated[str, typer.Argument(help="A finished run, a loop or a policy folder.")],
     task: Annotated[
         list[str] | None, typer.Option(help="A task or a suite; repeatable. Unset, all it learned.")
     ] = None,
@@ -63,22 +64,15 @@ def evaluate(
 
     Whatever isn't given is as in the evaluation of the run that made the policy.
     """
-    from cil_runtime.model import load_policy
-
-    location = Location(uri=policy_uri, endpoint_url=endpoint_url, region=region)
-    with prints_to_stderr():
-        policy = load_policy(location)
-    if instruction:
-        if not (policy.config.inputs and policy.config.inputs.wordings):
-            message = "--instruction: the policy was trained without spec.inputs.instruction"
-            raise CilError(Reason.INVALID_SETTINGS, message)
-        policy.wordings = instruction
-    given = {"episodes_per_task": episodes_per_task, "max_steps": max_steps, "seed": seed}
-    given["success_at_end"] = success_at_end
-    trained = policy.provenance.evaluation
-    # A run that skipped its evaluation says nothing about how many episodes to play.
-    stored = {name: value for name, value in trained if value}
-    settings = EvaluationRecipe(**stored | {k: v for k, v in given.items() if v is not None})
+    run, _ = resolve_run(Location(uri=policy_uri, endpoint_url=endpoint_url, region=region))
+    policy = _load(run, instruction)
+    settings = _settings(
+        policy,
+        episodes_per_task=episodes_per_task,
+        max_steps=max_steps,
+        seed=seed,
+        success_at_end=success_at_end,
+    )
     change: dict[str, object] = {} if simulator is None else {"name": simulator, "options": {}}
     if options is not None:
         change["options"] = parse_simulator_options(options)
@@ -103,6 +97,27 @@ def evaluate(
                 policy, simulators, settings, results, videos, max_videos
             ):
                 print(f"wrote {path}")
+
+
+def _load(run: Location, instructions: list[str] | None) -> "Policy":
+    from cil_runtime.model import load_policy
+
+    with prints_to_stderr():
+        policy = load_policy(run)
+    if instructions:
+        if not (policy.config.inputs and policy.config.inputs.wordings):
+            message = "--instruction: the policy was trained without spec.inputs.instruction"
+            raise CilError(Reason.INVALID_SETTINGS, message)
+        policy.wordings = instructions
+    return policy
+
+
+def _settings(policy: "Policy", **given: int | None) -> EvaluationRecipe:
+    """The evaluation settings of the policy's run, overridden by those that are given."""
+    # A run that skipped its evaluation stored 0 episodes, which falls back to the default here.
+    stored = {name: value for name, value in policy.provenance.evaluation if value}
+    overrides = {name: value for name, value in given.items() if value is not None}
+    return EvaluationRecipe.model_validate(stored | overrides)
 
 
 def _simulators(

@@ -11,6 +11,7 @@ import typer
 
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.api.location import Location
+from cil_runtime.cli.best_round import resolve_run
 from cil_runtime.cli.options import EndpointUrl, Region
 from cil_runtime.cli.output import prints_to_stderr
 
@@ -61,20 +62,10 @@ def _export_policy(location: Location, output: Path) -> None:
 
     if output.is_dir():
         raise CilError(Reason.INVALID_SETTINGS, f"{output} is a folder; name a file")
-    policy = load_policy(_best_run(location))
+    run, _ = resolve_run(location)
+    policy = load_policy(run)
     with _whole_or_nothing(output) as draft:
         write_onnx(policy, draft)
-
-
-def _best_run(location: Location) -> Location:
-    """A loop's best round. Anything else is left as it is."""
-    from cil_runtime.formats.loops import LOOP_KEY, LoopRecord, stage_folder
-    from cil_runtime.storage import open_store
-
-    store = open_store(location)
-    stored = store.read_tagged(LOOP_KEY)
-    best = stored and LoopRecord.parse(stored.data, store.url(LOOP_KEY)).best_round
-    return location.child(stage_folder(best, "run")) if best else location
 
 
 @contextmanager

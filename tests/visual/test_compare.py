@@ -140,6 +140,13 @@ def test_loops_are_pooled_by_their_best_rounds(compare, tmp_path):
         compare(store_loop(tmp_path / "new", {}, seed=0))
 
 
+def test_a_loop_is_evaluated_as_its_best_round(folder, tmp_path):
+    loop = store_loop(tmp_path / "loop", {folder / "ours-0": 2, folder / "elsewhere": 1}, seed=0)
+    result = CliRunner().invoke(app, ["evaluate", loop, "--json"], catch_exceptions=False)
+    stored = open_run(folder / "ours-0").episode_log().episodes
+    assert json.loads(result.stdout)["perEpisode"] == [each.to_json() for each in stored]
+
+
 def test_a_copy_and_a_run_without_an_evaluation_are_left_out(compare, tmp_path):
     shutil.copytree("ours-0", tmp_path / "copy")
     result = compare("ours-0", str(tmp_path / "copy"), "unevaluated", "--json")
