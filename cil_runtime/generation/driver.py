@@ -14,11 +14,9 @@ from cil_runtime.api.errors import CilError
 from cil_runtime.api.location import Location
 from cil_runtime.api.results import DatasetResult
 from cil_runtime.datasets.manifest import (
-    CURRENT_KEY,
     DatasetIdentity,
     DatasetManifest,
     Shard,
-    version_key,
 )
 from cil_runtime.datasets.reader import open_dataset, parse_current, read_current
 from cil_runtime.datasets.shards import check_shards
@@ -28,7 +26,8 @@ from cil_runtime.generation.forks import ForkedPool
 from cil_runtime.generation.manifest_writer import ManifestWriter, Offer, stored_tasks
 from cil_runtime.generation.plan import Unit, plan_units
 from cil_runtime.generation.source import filled_from, require_same_scenes
-from cil_runtime.generation.trial import Trial
+from cil_runtime.generation.spawned import SpawnedWorker
+from cil_runtime.generation.totals import report_committed
 from cil_runtime.generation.uploads import Written
 from cil_runtime.generation.worker import WorkerSettings
 from cil_runtime.messages.job import DatasetJob
@@ -81,7 +80,7 @@ def generate(job: DatasetJob, reporter: Reporter, forks: ForkedPool | None = Non
             pool = stack.enter_context(_workers(job, settings, reporter))
         # On a cluster, ask the real workers. Locally, one process answers without starting Ray.
         timeout = spec.scene_timeout_seconds
-        with nullcontext(pool) if pool else closing(Trial(settings, timeout)) as worker:
+        with nullcontext(pool) if pool else closing(SpawnedWorker(settings, timeout)) as worker:
             identity = _identify(worker, store, reporter)
         writer = ManifestWriter(store, identity, spec.scenes_per_task, *uris)
         damaged = _find_damaged(store, writer.manifest, reporter)
@@ -144,7 +143,7 @@ def _workers(
 
 
 def _identify(
-    worker: "WorkerPool | ForkedPool | Trial", store: Store, reporter: Reporter
+    worker: "WorkerPool | ForkedPool | SpawnedWorker", store: Store, reporter: Reporter
 ) -> DatasetIdentity:
     """What the workers would make, once they have shown that they still make what is stored."""
     identity = worker.describe()
@@ -258,24 +257,8 @@ class _Committer:
         self._reporter.progress("generating", min(done, self._total), self._total)
 
     def publish(self) -> DatasetResult:
-        manifest = self._writer.manifest
-        totals = {
-            "scenes": manifest.scene_count,
-            "groups": manifest.groups,
-            "records": manifest.records,
-            "shards": len(manifest.shards),
-            "bytes": manifest.size,
-        }
-        key = version_key(manifest.version) if manifest.complete else CURRENT_KEY
-        result = DatasetResult(
-            **totals,
-            content_digest=manifest.content_digest if manifest.complete else None,
-            manifest_uri=self._store.url(key),
-            search=any(shard.search for shard in manifest.shards) or None,
-        )
-        self._reporter.gauge({f"writer_committed_{name}": n for name, n in totals.items()})
+        result = report_committed(self._store, self._writer.manifest, self._reporter)
         self._reporter.count({"writer_retries": self._store.retries - self._counted_retries})
         self._counted_retries = self._store.retries
-        self._reporter.result(result)
         self.show_progress(0)
         return result

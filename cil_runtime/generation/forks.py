@@ -16,14 +16,12 @@ from typing import Any, cast
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.datasets.manifest import DatasetIdentity
 from cil_runtime.generation.plan import Unit
+from cil_runtime.generation.serving import Method, serve
 from cil_runtime.generation.uploads import Update, Uploaded
 from cil_runtime.generation.worker import SLACK_SECONDS, Worker, WorkerSettings
 from cil_runtime.processes import Descendants
 
 log = logging.getLogger(__name__)
-
-# To start, to check the stored scenes of a task, or to make a unit.
-_Request = WorkerSettings | str | Unit
 
 
 class ForkedPool:
@@ -45,7 +43,7 @@ class ForkedPool:
     def start(self, settings: WorkerSettings, scene_timeout: float) -> "ForkedPool":
         self._scene_timeout = scene_timeout
         for pipe in self._processes:
-            self._send(pipe, settings, scene_timeout + SLACK_SECONDS)
+            self._send(pipe, Worker.start, settings, scene_timeout + SLACK_SECONDS)
         return self
 
     def describe(self) -> DatasetIdentity:
@@ -54,7 +52,8 @@ class ForkedPool:
         return cast(DatasetIdentity, self.identity)
 
     def check_stored(self, task: str) -> None:
-        self._send(next(iter(self._processes)), task, self._scene_timeout + SLACK_SECONDS)
+        first = next(iter(self._processes))
+        self._send(first, Worker.check_stored, task, self._scene_timeout + SLACK_SECONDS)
         self._receive()
 
     def run(self, units: Iterator[Unit]) -> Iterator[Update]:
@@ -63,7 +62,7 @@ class ForkedPool:
         while True:
             while idle and (unit := next(units, None)):
                 allowed = self._scene_timeout * len(unit.indices) + SLACK_SECONDS
-                self._send(idle.pop(), unit, allowed)
+                self._send(idle.pop(), _store, unit, allowed)
             if not self._deadlines:
                 return
             pipe, uploads = self._receive()
@@ -84,11 +83,11 @@ class ForkedPool:
         for process in self._processes.values():
             process.join()
 
-    def _send(self, pipe: Connection, request: _Request, allowed: float) -> None:
+    def _send(self, pipe: Connection, method: Method, argument: object, allowed: float) -> None:
         self._deadlines[pipe] = time.monotonic() + allowed
         # A worker that has died is noticed when its answer is due.
         with suppress(OSError):
-            pipe.send(request)
+            pipe.send((method, argument))
 
     def _receive(self) -> tuple[Connection, Any]:
         left = min(self._deadlines.values()) - time.monotonic()
@@ -114,25 +113,7 @@ def _serve(pipe: Connection, inherited: list[Connection]) -> None:
     # With the driver's ends closed here, every worker sees it when the driver is killed.
     for other in inherited:
         other.close()
-    worker = Worker()
-    with suppress(EOFError, OSError):
-        while True:
-            pipe.send(_answer(worker, pipe.recv()))
-
-
-def _answer(worker: Worker, request: _Request) -> object:
-    try:
-        if isinstance(request, str):
-            worker.check_stored(request)
-            return None
-        return _store(worker, request) if isinstance(request, Unit) else worker.start(request)
-    except CilError as error:
-        if error.reason is Reason.SIMULATOR_FAILED:
-            log.exception("on a worker:")
-        return error
-    except Exception as error:
-        log.exception("on a worker:")
-        return CilError(Reason.UNEXPECTED_ERROR, f"{type(error).__name__}: {error}")
+    serve(pipe)
 
 
 def _store(worker: Worker, unit: Unit) -> list[Uploaded]:

@@ -16,7 +16,6 @@ from cil_runtime.datasets.manifest import (
     DatasetIdentity,
     DatasetManifest,
     Shard,
-    version_key,
 )
 from cil_runtime.datasets.reader import parse_current, read_current
 from cil_runtime.datasets.scene import Scene
@@ -25,13 +24,15 @@ from cil_runtime.demonstrations.plan import plan_import
 from cil_runtime.demonstrations.scenes import read_scenes
 from cil_runtime.demonstrations.sources import open_recording
 from cil_runtime.formats.fingerprints import differences, fingerprint_of
+from cil_runtime.generation.manifest_writer import keep_version
+from cil_runtime.generation.totals import report_committed, totals_of
 from cil_runtime.messages.job import DatasetJob
 from cil_runtime.reporting.reporter import Reporter
 from cil_runtime.storage import Store, open_store
 
 log = logging.getLogger(__name__)
 
-_OF_BRANCHING = ("k", "seed", "max_frames_per_scene", "trunk_noise", "continuation", "candidates")
+_BRANCHING_ONLY = ("k", "seed", "max_frames_per_scene", "trunk_noise", "continuation", "candidates")
 
 
 def import_demonstrations(
@@ -39,7 +40,7 @@ def import_demonstrations(
 ) -> DatasetResult:
     """Episodes that were added since the last time make a new version, and damage is repaired."""
     spec = job.spec
-    for name in _OF_BRANCHING:
+    for name in _BRANCHING_ONLY:
         if getattr(spec, name) != (field := type(spec).model_fields[name]).default:
             log.warning(
                 "spec.%s is for branching, and doesn't apply to demonstrations", field.alias
@@ -57,7 +58,7 @@ def import_demonstrations(
             counted = _counted(scenes, recording.contents.episodes, reporter)
             groups = _grouped(counted, spec.storage.scenes_per_shard, stored)
             shards = [_spool(group, Path(folder)) for group in groups]
-        shards, to_write = _beside_stored(store, stored, shards)
+        shards, to_write = _merge_with_stored(store, stored, shards)
         manifest = _manifest(plan.identity, shards, stored)
         # Shards without a manifest would look like a damaged dataset.
         tag = found.tag if found else store.write_if(CURRENT_KEY, _begun(manifest), None)
@@ -67,9 +68,7 @@ def import_demonstrations(
             reporter.progress("uploading", done, len(to_write))
     if manifest != stored:
         store.write_if(CURRENT_KEY, manifest.to_bytes(), tag)
-    kept = store.read_tagged(version_key(manifest.version))
-    if kept is None or kept.data != manifest.to_bytes():
-        store.write(version_key(manifest.version), manifest.to_bytes())
+    keep_version(store, manifest.version, manifest.to_bytes())
     return _publish(store, manifest, to_write, reporter)
 
 
@@ -82,7 +81,7 @@ def _counted(scenes: Iterable[Scene], total: int, reporter: Reporter) -> Iterato
 def _grouped(
     scenes: Iterable[Scene], most: int, stored: DatasetManifest | None
 ) -> Iterator[list[Scene]]:
-    """The scenes of each shard. Those that are stored already are cut as they were."""
+    """The scenes of each shard. Scenes that are stored already keep their shard boundaries."""
     shards = stored.shards if stored else ()
     ends = {(shard.task, shard.indices[-1]) for shard in shards}
     known = {shard.task: shard.indices.stop for shard in shards}
@@ -111,7 +110,7 @@ def _spool(scenes: list[Scene], folder: Path) -> Shard:
     return encoded.shard
 
 
-def _beside_stored(
+def _merge_with_stored(
     store: Store, stored: DatasetManifest | None, read: list[Shard]
 ) -> tuple[list[Shard], list[Shard]]:
     """The shards of the next manifest, and those of them that have to be written."""
@@ -169,21 +168,7 @@ def _another_dataset(store: Store, why: str) -> CilError:
 def _publish(
     store: Store, manifest: DatasetManifest, written: list[Shard], reporter: Reporter
 ) -> DatasetResult:
-    def totals(of: DatasetManifest) -> dict[str, int]:
-        return {
-            "scenes": of.scene_count,
-            "groups": of.groups,
-            "records": of.records,
-            "shards": len(of.shards),
-            "bytes": of.size,
-        }
-
-    added = totals(manifest.model_copy(update={"shards": tuple(written)}))
+    added = totals_of(manifest.model_copy(update={"shards": tuple(written)}))
     reporter.count({f"writer_{name}": n for name, n in added.items()})
-    reporter.gauge({f"writer_committed_{name}": n for name, n in totals(manifest).items()})
     reporter.progress("importing", manifest.scene_count, manifest.scene_count)
-    return DatasetResult(
-        **totals(manifest),
-        content_digest=manifest.content_digest,
-        manifest_uri=store.url(version_key(manifest.version)),
-    )
+    return report_committed(store, manifest, reporter)

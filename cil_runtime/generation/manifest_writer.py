@@ -1,4 +1,4 @@
-"""The only writer of a dataset's manifest.
+"""Writes the manifest of a dataset that is being simulated.
 
 Every change is a conditional write on top of the manifest last read, so generators that overlap
 store each scene once. Shards are added or replaced by their equals, and never dropped.
@@ -42,6 +42,13 @@ def stored_tasks(store: Store, identity: DatasetIdentity) -> list[str]:
     found = read_current(store)
     shards = _parse_same(store, found, identity).shards if found else ()
     return sorted({shard.task for shard in shards})
+
+
+def keep_version(store: Store, version: int, data: bytes) -> None:
+    """Copy a complete manifest to `manifests/`, unless it is there already."""
+    kept = store.read_tagged(version_key(version))
+    if kept is None or kept.data != data:
+        store.write(version_key(version), data)
 
 
 def _parse_same(store: Store, found: Tagged, identity: DatasetIdentity) -> DatasetManifest:
@@ -216,12 +223,9 @@ class ManifestWriter:
     def _adopt(self, manifest: DatasetManifest, data: bytes, tag: str) -> None:
         self.manifest, self._tag = manifest, tag
         self.coverage.shards = list(manifest.shards)
-        # Copy a complete version to `manifests/` first, in case its writer died before doing so.
+        # The writer of a complete version may have died before it made the copy.
         if manifest.complete:
-            key = version_key(manifest.version)
-            kept = self._store.read_tagged(key)
-            if kept is None or kept.data != data:
-                self._store.write(key, data)
+            keep_version(self._store, manifest.version, data)
 
 
 def _merge(coverage: Coverage, offer: Offer) -> bool:

@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 from cil_runtime.api.errors import CilError, Reason
-from cil_runtime.generation import driver, trial
+from cil_runtime.generation import driver, spawned
 from cil_runtime.reporting.reporter import Reporter
 from tests.harness import s3
 from tests.harness.apiserver import eventually
@@ -137,7 +137,7 @@ def test_a_wrong_ray_address_fails_at_once(tmp_path, monkeypatch):
 def test_a_simulator_that_never_starts_is_named(
     tmp_path, monkeypatch, name, timeout, reason, words
 ):
-    monkeypatch.setattr(trial, "SLACK_SECONDS", 0)
+    monkeypatch.setattr(spawned, "SLACK_SECONDS", 0)
     simulator = {"name": f"tests.simulators.faulty:{name}"}
     job = dataset_job(tmp_path, simulator=simulator, scene_timeout_seconds=timeout)
     with pytest.raises(CilError, match=words) as caught:

@@ -2,18 +2,16 @@
 
 import multiprocessing
 import time
-from collections.abc import Callable
-from contextlib import suppress
-from multiprocessing.connection import Connection
 from typing import Any, cast
 
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.datasets.manifest import DatasetIdentity
+from cil_runtime.generation.serving import Method, serve
 from cil_runtime.generation.worker import SLACK_SECONDS, Worker, WorkerSettings, hung, replaying
 from cil_runtime.processes import Descendants, describe_exit
 
 
-class Trial:
+class SpawnedWorker:
     """Call `describe` first, and `close` in the end."""
 
     def __init__(self, settings: WorkerSettings, scene_timeout: float) -> None:
@@ -21,7 +19,7 @@ class Trial:
         self._allowed = scene_timeout + SLACK_SECONDS
         spawn = multiprocessing.get_context("spawn")
         self._pipe, theirs = spawn.Pipe()
-        self._process = spawn.Process(target=_serve, args=(theirs,))
+        self._process = spawn.Process(target=serve, args=(theirs,))
         with theirs:
             self._process.start()
 
@@ -37,7 +35,7 @@ class Trial:
         self._process.join()
         self._pipe.close()
 
-    def _ask(self, method: Callable[[Worker, Any], object], argument: object, activity: str) -> Any:
+    def _ask(self, method: Method, argument: object, activity: str) -> Any:
         deadline = time.monotonic() + self._allowed
         try:
             self._pipe.send((method, argument))
@@ -57,16 +55,3 @@ class Trial:
         if isinstance(answer, CilError):
             raise answer
         return answer
-
-
-def _serve(pipe: Connection) -> None:
-    worker = Worker()
-    with suppress(EOFError):
-        while True:
-            method, argument = pipe.recv()
-            try:
-                pipe.send(method(worker, argument))
-            except CilError as error:
-                pipe.send(error)
-            except Exception as error:
-                pipe.send(CilError(Reason.UNEXPECTED_ERROR, f"{type(error).__name__}: {error}"))
