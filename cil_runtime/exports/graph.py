@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from cil_runtime.model import ActionBatch, ObservationBatch, Policy
 from cil_runtime.model.config import BLIND, MAX_DEVIATIONS, Moments
 from cil_runtime.simulators.native import NativeLayout
+from cil_runtime.spaces.arrays import used_coordinates
 
 
 class PolicyGraph(nn.Module):
@@ -94,9 +95,7 @@ class PolicyGraph(nn.Module):
         return ObservationBatch(features, bodies, mask, task, images)
 
     def _bounded(self, chosen: ActionBatch) -> ActionBatch:
-        spec = self._config.action_spec
-        counts = np.array([len(kind.coordinates) for kind in spec.kinds])
-        used = _floats(np.arange(spec.max_coordinates) < counts[:, None])[chosen.kind]
+        used = _floats(used_coordinates(self._config.action_spec))[chosen.kind]
         coordinates = chosen.coordinates.float().clamp(-1, 1) * used
         return ActionBatch(chosen.kind, chosen.duration, coordinates)
 

@@ -17,6 +17,7 @@ from cil_runtime.spaces import (
     Observations,
     ObservationSchema,
 )
+from cil_runtime.spaces.arrays import used_coordinates
 
 _DECLARED: dict[str, tuple[type, ...]] = {
     "version": (str,),
@@ -87,9 +88,8 @@ def actions_are_sound(actions: Actions, spec: ActionSpec) -> bool:
     for indices, count in ((kinds, len(spec.kinds)), (durations, len(spec.durations))):
         if not set(indices.tolist()) <= set(range(count)):
             return False
-    used = np.array([len(kind.coordinates) for kind in spec.kinds])[kinds]
     # The limit is 1 for a slot that is used, and 0 for the rest.
-    return bool((np.abs(coordinates) <= (np.arange(spec.max_coordinates) < used[:, None])).all())
+    return bool((np.abs(coordinates) <= used_coordinates(spec)[kinds]).all())
 
 
 def require(faults: Iterable[str]) -> None:

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from cil_runtime.spaces.schemas import ObservationSchema
+from cil_runtime.spaces.schemas import ActionSpec, ObservationSchema
 from cil_runtime.spaces.values import Action, Observation
 
 
@@ -82,6 +82,12 @@ class Views(Observations):
     def one(self, index: Any) -> Observation:
         images = {camera: pictures[index] for camera, pictures in self.images.items()}
         return replace(super().one(index), images=images, instruction=self.instructions[index])
+
+
+def used_coordinates(spec: ActionSpec) -> NDArray[np.bool_]:
+    """`[kinds, C]`: which of an action's coordinates each kind uses."""
+    counts = np.array([len(kind.coordinates) for kind in spec.kinds])
+    return np.arange(spec.max_coordinates) < counts[:, None]
 
 
 @dataclass(frozen=True)

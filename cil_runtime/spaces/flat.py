@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from cil_runtime.spaces.arrays import Actions, Observations
+from cil_runtime.spaces.arrays import Actions, Observations, used_coordinates
 from cil_runtime.spaces.schemas import ActionSpec, ObservationSchema
 
 
@@ -51,6 +51,5 @@ def unflatten_actions(rows: NDArray[np.floating], spec: ActionSpec) -> Actions:
     counts = [count * (count > 1) for count in (len(spec.kinds), len(spec.durations))]
     coordinates, *flags = np.split(rows, np.cumsum([spec.max_coordinates, counts[0]]), 1)
     kind, duration = (f.argmax(1) if f.size else np.zeros(len(rows), np.int64) for f in flags)
-    used = np.array([len(each.coordinates) for each in spec.kinds])[kind]
-    coordinates = np.where(np.arange(spec.max_coordinates) < used[:, None], coordinates, 0)
+    coordinates = np.where(used_coordinates(spec)[kind], coordinates, 0)
     return Actions(kind, duration, coordinates.astype(np.float32))

@@ -152,14 +152,7 @@ class Owner:
 
     def build_object(self, kind: ApiKind, name: str | None = None, **fields: Any) -> Manifest:
         """An object that is deleted with this resource."""
-        reference = {
-            "apiVersion": API_VERSION,
-            "kind": self.resource.kind,
-            "name": self.resource.metadata.name,
-            "uid": self.uid,
-            "controller": True,
-            "blockOwnerDeletion": True,
-        }
+        reference = build_owner_reference(self.resource.key, self.uid)
         metadata = {
             "name": name or self.name,
             "namespace": self.namespace,
@@ -171,6 +164,17 @@ class Owner:
 
     def owns(self, body: Manifest) -> bool:
         return is_owned_by(body, self.uid)
+
+
+def build_owner_reference(owner: Key, uid: str) -> Manifest:
+    return {
+        "apiVersion": API_VERSION,
+        "kind": owner.kind,
+        "name": owner.name,
+        "uid": uid,
+        "controller": True,
+        "blockOwnerDeletion": True,
+    }
 
 
 def is_owned_by(body: Manifest, uid: str) -> bool:

@@ -1,8 +1,8 @@
 """A round's dataset or run, as an object that its loop owns."""
 
-from cil_operator.owner import RETRY_ANNOTATION, Manifest
+from cil_operator.owner import RETRY_ANNOTATION, Manifest, build_owner_reference
 from cil_runtime.api.base import digest_of
-from cil_runtime.api.resources import Resource
+from cil_runtime.api.resources import Key, Resource
 
 DIGEST_ANNOTATION = "cil.dev/stage-digest"
 
@@ -13,16 +13,8 @@ def build_stage(loop: Manifest, stage: Resource) -> Manifest:
     if token := loop["metadata"].get("annotations", {}).get(RETRY_ANNOTATION):
         metadata["annotations"][RETRY_ANNOTATION] = token
     metadata["annotations"][DIGEST_ANNOTATION] = digest_of(body)
-    metadata["ownerReferences"] = [
-        {
-            "apiVersion": loop["apiVersion"],
-            "kind": loop["kind"],
-            "name": loop["metadata"]["name"],
-            "uid": loop["metadata"]["uid"],
-            "controller": True,
-            "blockOwnerDeletion": True,
-        }
-    ]
+    owner = Key(loop["kind"], loop["metadata"]["name"])
+    metadata["ownerReferences"] = [build_owner_reference(owner, loop["metadata"]["uid"])]
     return body
 
 
