@@ -42,7 +42,9 @@ def test_every_page_names_one_release_and_no_upgrade_drops_its_values():
     text = "\n".join(page.read_text() for page in REPOSITORY.glob("docs/*.md"))
     text += (REPOSITORY / "README.md").read_text()
     pattern = r"helm (install|upgrade|template|test|uninstall) (?:--install )?([-\w]+) (.*)"
-    for verb, release, rest in re.findall(pattern, text):
+    commands = re.findall(pattern, text)
+    assert {"install", "upgrade"} <= {verb for verb, _, _ in commands}
+    for verb, release, rest in commands:
         assert release == "cil"
         assert verb != "upgrade" or "reuse-values" in rest
 

@@ -61,9 +61,9 @@ def test_the_panels_tile_the_grid(board):
 
 
 def test_a_dot_in_a_name_is_never_a_wildcard():
-    for query in dashboard_queries("lab", "a.b", "c.d"):
-        for operator, value in re.findall(r'\bname(=~?)"(.*?)"', query.expr):
-            assert value in {"=": ("a.b", "c.d"), "=~": (r"(a\\.b|c\\.d)",)}[operator], query
+    text = " ".join(query.expr for query in dashboard_queries("lab", "a.b", "c.d"))
+    matchers = set(re.findall(r'\bname(=~?)"(.*?)"', text))
+    assert matchers == {("=", "a.b"), ("=", "c.d"), ("=~", r"(a\\.b|c\\.d)")}
 
 
 def test_the_queries_name_only_metrics_that_exist():
