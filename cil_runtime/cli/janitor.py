@@ -1,4 +1,4 @@
-"""A small process beside each command, which ends what the command started if that is killed."""
+"""A watchdog process. If a `cil` command is killed, it ends the command's descendants."""
 
 import atexit
 import os

@@ -101,7 +101,7 @@ class DatasetManifest(Document):
     policy_uri: str | None = None
     """Where the driving policy was then. Only a note: `identity` says which policy it was."""
     teacher_uri: str | None = added_in(2)
-    """The same of the teacher."""
+    """Where the teacher was then."""
     shards: tuple[Shard, ...]
     """Sorted by task, then by first scene."""
 

@@ -109,7 +109,7 @@ def read_current(store: Store) -> Tagged | None:
         return found
     if not any(any(store.list(folder)) for folder in (VERSIONS_FOLDER, SHARDS_FOLDER)):
         return None
-    # A generator may have started since the first look, and it writes the manifest before all else.
+    # A generator may have started since the first read, and it writes the manifest before all else.
     if found := store.read_tagged(CURRENT_KEY):
         return found
     raise CilError(

@@ -85,7 +85,7 @@ class Scene:
     discount: float | None = None
     """The recipe's, which says what the scores are."""
     pictures: Pictures | None = None
-    """Only where they were asked for. No digest covers them, since GL drivers differ."""
+    """Loaded only on request. No digest covers them, since GL drivers differ."""
     recorded: bool = False
     """It is a demonstration: it has no snapshots, and its scores say nothing of what is to come."""
 

@@ -215,7 +215,7 @@ class _Cursor:
         self._runs: Iterator[tuple[int, Iterator[Any]]] = iter(())
 
     def episode(self, key: str, number: int, place: Place) -> Any:
-        """Quick if it comes later in the file than the last one that was read."""
+        """An episode's rows. The file is read again from its start only if they were passed."""
         with _reading(place):
             for afresh in (key != self._file.key, True):
                 if afresh:

@@ -20,9 +20,9 @@ class ObservationReader:
     keys: Sequence[str]
     schema: ObservationSchema
     layout: NativeLayout | None = None
-    """If the keys hold the environment's own observation, and not cil's features."""
+    """Set if the keys hold the environment's own observation, and not cil's features."""
     columns: Sequence[int] | None = None
-    """Of the joined keys, where their names gave the order."""
+    """The columns to take from the joined keys, if they were matched to features by name."""
     guessed_order: bool = False
 
     def read(self, episode: Episode) -> Observations:
@@ -63,7 +63,7 @@ def observation_reader(
     schema: ObservationSchema,
     layout: NativeLayout | None,
 ) -> ObservationReader:
-    """By the given keys, or else by names, or else by the only width that fits."""
+    """Choose the keys: those given, or else by name, or else the only ones of the right width."""
     names = observation_names(schema)
     fitting = {len(names): None} | ({layout.width: layout} if layout else {})
     for key in given or ():

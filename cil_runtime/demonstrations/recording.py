@@ -1,4 +1,4 @@
-"""What each format's reader offers."""
+"""The interface that the LeRobot and robomimic readers share."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -37,10 +37,10 @@ class Contents:
     """What a recording says that its episodes hold."""
 
     first: Place
-    """To blame for what is wrong with all of them."""
+    """The first episode, which an error about the whole recording names."""
     episodes: int
     widths: Mapping[str, int]
-    """Of every key that holds numbers."""
+    """The number of columns of each numeric key."""
     observations: Mapping[str, str]
     """Those keys that are observations, each with its name without the format's prefix."""
     cameras: Sequence[str]
@@ -49,7 +49,7 @@ class Contents:
     reward_key: str
     success_key: str | None = None
     names: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    """Of the columns of some keys."""
+    """The column names, for the keys that have them."""
     frames_per_second: float | None = None
 
 

@@ -30,7 +30,7 @@ def frames_at(path: Path, times: Sequence[float], slack: float, place: Place) ->
 
 
 def _frames_from(path: Path, start: float) -> Iterator[av.VideoFrame]:
-    # By name, FFmpeg would follow a playlist that calls itself a video, wherever that leads.
+    # The format is forced, or FFmpeg would open the URLs in a playlist that is named as a video.
     with av.open(path, format="mp4") as video:
         stream = video.streams.video[0]
         video.seek(round(start * av.time_base))

@@ -72,7 +72,7 @@ def _traced(graph: PolicyGraph) -> tuple[ExportedProgram, int]:
 
 
 def _layout(policy: Policy) -> NativeLayout | None:
-    """Tasks that share a schema and actions share this too."""
+    """The environment's layout, which is the same for all of a policy's tasks."""
     if not policy.provenance.datasets:
         return None
     return layout_of(policy.create_translator(policy.tasks[0]))

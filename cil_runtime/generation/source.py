@@ -58,7 +58,7 @@ def _refusal(message: str) -> CilError:
 
 
 class StoredScenes:
-    """Stands in for a player. It has a simulator that is fit to draw the source's snapshots."""
+    """Reads scenes from the source where a player would simulate them. Its simulator only draws."""
 
     def __init__(self, source: Dataset, recipe: DatasetRecipe) -> None:
         self._source, self._coverage = source, Coverage(source.manifest.shards)

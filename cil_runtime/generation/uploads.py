@@ -70,7 +70,7 @@ class Uploader:
         return uploaded
 
     def drain(self) -> None:
-        """Wait until everything is stored. The next `collect` tells of it."""
+        """Wait until every shard is stored. The next `collect` returns them."""
         while self._under_way:
             self._settle(wait=True)
 

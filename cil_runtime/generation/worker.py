@@ -35,7 +35,7 @@ class WorkerSettings:
     policy: Location | None = None
     origin: Origin | None = None
     begun: DatasetIdentity | None = None
-    """Of the dataset that is already there."""
+    """The identity of the dataset that is already stored, if any."""
     teacher: Location | None = None
     source: Location | None = None
     source_version: int | None = None

@@ -87,7 +87,7 @@ class JobHeader(Struct):
 
 
 class DatasetJob(JobHeader):
-    """One attempt at a dataset. Its places are where the spec's turned out to be."""
+    """One attempt at a dataset, with the spec's references resolved to locations."""
 
     kind = "CILDataset"
 
@@ -106,7 +106,7 @@ class DatasetJob(JobHeader):
 
 
 class TrainingJob(JobHeader):
-    """One attempt at a run. `datasets` and `init_from` are where the spec's turned out to be."""
+    """One attempt at a run, with the spec's references resolved to locations."""
 
     kind = "CILTrainingRun"
 

@@ -1,4 +1,4 @@
-"""Between a policy and the environment that its simulator is made from, without any physics."""
+"""Converts between cil's observations and actions and an environment's own, without physics."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""The observations and actions of demonstrations that name no simulator, as a robot's don't."""
+"""Observations and actions for demonstrations with no simulator, such as a real robot's."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any

@@ -1,4 +1,4 @@
-"""The run's side: it appends points to a file, and a process for each tracker sends them on.
+"""Appends a run's curve points to a file, from which one process for each tracker sends them.
 
 So nothing that a tracker or its library does can slow training down, fail it or change it.
 """

@@ -101,7 +101,10 @@ def _create_child(kube: Kube, owner: Owner, backend: Backend, objects: list[Mani
 
 
 def _ensure_companion(kube: Kube, owner: Owner, kind: ApiKind, wanted: Manifest) -> bool:
-    """Whether it had to be written. One from before an edit is left if its child was refused."""
+    """Create the companion, or replace one that has an older spec. Returns whether it did.
+
+    An older one is there if the API server refused its child and the resource was then edited.
+    """
     name, digest = wanted["metadata"]["name"], digest_of(wanted["spec"])
     if existing := kube.get(kind, owner.namespace, name):
         metadata = _owned(owner, existing)["metadata"]

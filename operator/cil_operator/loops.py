@@ -24,7 +24,7 @@ from cil_runtime.loops.expansion import Expansion, expand
 from cil_runtime.loops.rounds import stage_keys
 from cil_runtime.status.conditions import reason_of
 
-# A stage wakes its loop when its phase or its reason changes. This is for its message.
+# A stage wakes its loop only when its phase or reason changes, so its message is polled.
 _REFRESH_SECONDS = 20
 # Every stage passes through these, and has Events of its own for them.
 _UNANNOUNCED = ROUTINE - {StatusReason.SUSPENDED, StatusReason.SUCCEEDED}

@@ -30,7 +30,7 @@ def may_be_stuck(body: Manifest) -> bool:
 
 
 def free(kube: Kube, body: Manifest) -> None:
-    """Deletes it again, the other way. That changes the collector's finalizer without an update."""
+    """Delete it again with the other propagation policy, which needs no update of the object."""
     metadata = body["metadata"]
     target = (metadata["namespace"], metadata["name"], metadata["uid"])
     if body["kind"] == TRAIN_JOB.kind:

@@ -11,7 +11,7 @@ from cil_runtime.messages.job import DatasetJob, Job
 
 
 class Template:
-    """The supervisor's side of `template`. An attempt that doesn't succeed takes it along."""
+    """Starts the template process and sends it jobs. It is closed if an attempt fails."""
 
     def __init__(self) -> None:
         self._show: Callable[[str], None] = print
@@ -68,7 +68,10 @@ class Templates:
         self._template: Template | None = None
 
     def template_for(self, job: Job) -> Template | None:
-        """None for several ranks, another Ray cluster, or a retry: Ray outlives a lost worker."""
+        """None if the job needs new processes: for several ranks, another Ray cluster or a retry.
+
+        A retry uses Ray because Ray replaces a lost worker, and a forked pool doesn't.
+        """
         if isinstance(job, DatasetJob):
             suitable = self._own_ray
         else:

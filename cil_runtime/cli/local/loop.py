@@ -63,6 +63,7 @@ class LocalLoop:
         status = self._take_up(begin_loop(store, identity))
         if status.history and status.best_round:
             log.info("%s: %d round(s) are stored already", self._loop.key, len(status.history))
+            # The best round's policy is the result, and the latest one's drives the next round.
             for number in sorted({status.best_round, len(status.history)}):
                 _confirm_round(place.child(stage_folder(number, "run")))
         while stage := expand(self._loop, self._statuses).stage:
@@ -88,7 +89,7 @@ class LocalLoop:
 
 
 def _confirm_round(run_at: Location) -> None:
-    """The best round's policy is the result, and the latest one's drives the next round."""
+    """Check that a stored round still has its policy, and that its evaluation still replays."""
     from cil_runtime.ranks import limit_threads
     from cil_runtime.training.finished import confirm_result
 

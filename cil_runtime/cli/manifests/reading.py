@@ -136,7 +136,7 @@ def _checked(resource: AnyResource) -> AnyResource:
 
 
 def _check_model(model: ModelSettings) -> None:
-    """Importing torch takes seconds, which only a network of the user's own is worth."""
+    """Import a plug-in network or encoder. Built-in ones are skipped, since torch loads slowly."""
     if camera_options(ModelRecipe.of(model)) is None:
         from cil_runtime.model.plugins import load_encoder, load_network
 
@@ -146,7 +146,7 @@ def _check_model(model: ModelSettings) -> None:
 
 
 def _check_rounds(loop: CILLoop) -> None:
-    """The second round is the first that has a policy for certain."""
+    """Build rounds 1 and 2, since round 1 may have no driving policy and later ones all do."""
     try:
         first = build_round(loop, 1)
         build_round(loop, 2)

@@ -33,9 +33,9 @@ class _Rule:
         return min(max(amount, self.least or amount), self.most or Decimal("Infinity"))
 
     def fit(
-        self, request: Decimal | None, limit: Decimal | None, roomy: Decimal, *, chosen: bool
+        self, request: Decimal | None, limit: Decimal | None, fallback: Decimal, *, chosen: bool
     ) -> tuple[Decimal | None, Decimal | None]:
-        """`chosen` says that the user gave the amounts. `roomy` is the limit, if one is needed."""
+        """`chosen`: the user gave the amounts. `fallback` is the limit, if one is needed."""
         if not chosen:
             request, limit = request and self.clamp(request), limit and self.clamp(limit)
         asked = request or Decimal(0)
@@ -45,7 +45,7 @@ class _Rule:
             # cil's own requests are too low to serve as limits too.
             needs_own_limit = asked > self.default_limit if chosen else asked >= self.default_limit
         if limit is None and needs_own_limit:
-            limit = max(asked, self.clamp(roomy))
+            limit = max(asked, self.clamp(fallback))
             if chosen and self.ratio:
                 limit = min(limit, asked * self.ratio)
         if not chosen and request and self.ratio:
@@ -85,8 +85,8 @@ class NamespaceRules:
         }
         for name, rule in self.by_resource.items():
             old = [_amount(sides[side].get(name)) for side in ("requests", "limits")]
-            roomy = parse_quantity(needed_limits[name])
-            new = rule.fit(old[0], old[1], roomy, chosen=name in named)
+            fallback = parse_quantity(needed_limits[name])
+            new = rule.fit(old[0], old[1], fallback, chosen=name in named)
             for side, before, after in zip(("requests", "limits"), old, new, strict=True):
                 if after is not None and after != before:
                     sides[side][name] = _quantity(name, after)
