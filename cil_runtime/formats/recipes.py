@@ -56,7 +56,7 @@ class DatasetRecipe(Stored):
     continuation: int = 4
     candidates: CandidatesRecipe = CandidatesRecipe()
     discount: float | None = added_in(2)
-    trunk: str | None = added_in(2)
+    trunk: Literal["best", "policy"] = added_in(2, "best")
     cameras: list[CameraRecipe] | None = added_in(2)
     outcome_pictures: int | None = added_in(2)
     demonstrations: DemonstrationsRecipe | None = added_in(2)

@@ -111,6 +111,10 @@ def test_a_trunk_can_follow_the_policy_and_the_critic_then_learns_its_return(hop
     np.testing.assert_allclose(critic_targets(scene)[-2:, 0], expected)
 
 
+def test_naming_the_default_trunk_makes_no_other_dataset():
+    assert DatasetRecipe(**HOPPER, trunk="best").to_json() == DatasetRecipe(**HOPPER).to_json()
+
+
 def test_a_dataset_goes_on_in_the_way_that_it_was_begun(hopper):
     settings = DatasetRecipe(**HOPPER)
     player, identity = start_player(settings, hopper)
