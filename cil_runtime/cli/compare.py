@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from cil_runtime.api.location import Location
-from cil_runtime.cli.best_round import resolve_run
 from cil_runtime.cli.options import AsJson, EndpointUrl, Region
 from cil_runtime.cli.report import write_page
 
@@ -55,6 +54,7 @@ def compare(
 
 def _open(location: Location) -> "NamedRun":
     from cil_runtime.runs.record import open_run
+    from cil_runtime.storage.best_round import resolve_run
     from cil_runtime.visual.pooling import NamedRun
 
     run, loop = resolve_run(location)

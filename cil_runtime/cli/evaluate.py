@@ -10,7 +10,6 @@ import typer
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.api.location import Location
 from cil_runtime.api.results import Evaluation, Score
-from cil_runtime.cli.best_round import resolve_run
 from cil_runtime.cli.extras import require_extra
 from cil_runtime.cli.options import AsJson, EndpointUrl, Region, parse_simulator_options
 from cil_runtime.cli.output import prints_to_stderr
@@ -64,8 +63,7 @@ def evaluate(
 
     Whatever isn't given is as in the evaluation of the run that made the policy.
     """
-    run, _ = resolve_run(Location(uri=policy_uri, endpoint_url=endpoint_url, region=region))
-    policy = _load(run, instruction)
+    policy = _load(Location(uri=policy_uri, endpoint_url=endpoint_url, region=region), instruction)
     settings = _settings(
         policy,
         episodes_per_task=episodes_per_task,

@@ -11,7 +11,6 @@ import typer
 
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.api.location import Location
-from cil_runtime.cli.best_round import resolve_run
 from cil_runtime.cli.options import EndpointUrl, Region
 from cil_runtime.cli.output import prints_to_stderr
 
@@ -62,8 +61,7 @@ def _export_policy(location: Location, output: Path) -> None:
 
     if output.is_dir():
         raise CilError(Reason.INVALID_SETTINGS, f"{output} is a folder; name a file")
-    run, _ = resolve_run(location)
-    policy = load_policy(run)
+    policy = load_policy(location)
     with _whole_or_nothing(output) as draft:
         write_onnx(policy, draft)
 

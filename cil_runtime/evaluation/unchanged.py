@@ -56,8 +56,8 @@ def require_same_episodes(uri: str, policy: Policy, stored: EpisodeLog, progress
         else:
             raise CilError(
                 Reason.NOT_REPRODUCIBLE,
-                f"the simulator no longer matches the result in {uri}: {change}. Undo the change "
-                "to the simulator or the network's code, or use another storage.uri. "
+                f"the simulator no longer matches the result in {uri}, or the network's code has "
+                f"changed: {change}. Undo the change, or use another storage.uri. "
                 "cil evaluate measures the stored policy as things are now",
             )
         return

@@ -6,6 +6,7 @@ from cil_runtime.formats.documents import parse_document
 from cil_runtime.model import weights_file
 from cil_runtime.model.policy import FORMAT_VERSION, Policy, PolicyManifest
 from cil_runtime.storage import Store, open_store
+from cil_runtime.storage.best_round import resolve_run
 
 FOLDER = "policy"
 _MANIFEST = "policy.json"
@@ -21,8 +22,9 @@ def save_policy(policy: Policy, run_store: Store) -> None:
 
 
 def load_policy(location: Location | str) -> Policy:
-    """Load from a run's prefix, or from its `policy/` folder wherever that has been copied."""
-    return read_policy(open_store(location))
+    """Load a run's policy, a copy of its `policy/` folder, or the policy of a loop's best round."""
+    location = location if isinstance(location, Location) else Location(uri=str(location))
+    return read_policy(open_store(resolve_run(location)[0]))
 
 
 def read_policy(root: Store) -> Policy:

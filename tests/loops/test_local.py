@@ -73,7 +73,8 @@ def test_each_policy_drives_the_next_round_and_the_best_is_the_loops(undisturbed
     ]
     assert drivers == [None, *digests(status)[:2]]
     best = status["history"][status["bestRound"] - 1]
-    assert load_policy(status["policyUri"]).weights_digest == best["weightsDigest"]
+    for uri in (status["policyUri"], status["policyUri"].partition("/rounds/")[0]):
+        assert load_policy(uri).weights_digest == best["weightsDigest"]
 
 
 def test_ray_and_torchrun_make_the_same_round(undisturbed, tmp_path):

@@ -23,7 +23,7 @@ def test_the_python_on_a_page_runs_and_its_assertions_hold(uneven, tmp_path, mon
         exec(block, {"__name__": page})
 
 
-@pytest.mark.parametrize("number", [0, 1], ids=["encoder", "network"])
+@pytest.mark.parametrize("number", [0, 1, 2], ids=["encoder", "network", "critic"])
 def test_the_networks_of_the_guide_train(uneven, tmp_path, monkeypatch, number):
     page = (DOCS / "networks.md").read_text()
     code = "".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL))

@@ -1,4 +1,4 @@
-"""Lets a command that takes a run take a loop too. It needs neither torch nor pyarrow."""
+"""Lets whatever takes a run take a loop too."""
 
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.api.location import Location
