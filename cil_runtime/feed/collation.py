@@ -7,7 +7,6 @@ import itertools
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -61,6 +60,16 @@ def collate(
     return filled
 
 
+class _Table(NamedTuple):
+    """Targets for the actor or for the critic, sorted by window."""
+
+    columns: Any
+    row: Integers
+    """Of the window's observations."""
+    on_trunk: NDArray[np.bool_]
+    bounds: list[int]
+
+
 class _Block:
     """Tables of frames, targets and scores, each sorted so that a window is one slice of it."""
 
@@ -93,14 +102,11 @@ class _Block:
         rows = _weighed(excerpts, np.argsort(order), recipe, config)
         self._tallies = rows.tallies
         self._frame_bounds = self._bounds(np.arange(len(order)))
-        self._label_bounds = self._bounds(rows.labels.frame)
+        self._outcome_bounds = self._bounds(rows.labels.frame)
         self._candidate_bounds = self._bounds(rows.candidates.frame)
-        self._score_bounds = self._bounds(rows.scores.frame)
-        row_of_frame = _counting(np.diff(self._frame_bounds))
-        self._parent = row_of_frame[rows.labels.frame]
-        self._scores = replace(rows.scores, frame=row_of_frame[rows.scores.frame])
+        self._parent = _counting(np.diff(self._frame_bounds))[rows.labels.frame]
 
-        # In each window the frames come before the outcomes, and candidates before labels.
+        # In each window the frames come before the outcomes.
         of_row = np.concatenate([np.arange(len(order)), rows.labels.frame])
         by_window = np.argsort(self._window[of_row], kind="stable")
         seen = Observations.join([gather(excerpts, "observation")[order], rows.outcomes])
@@ -113,17 +119,24 @@ class _Block:
         if (inputs := config.inputs) and inputs.wordings:
             said = [inputs.instruction(each.scene.task, each.scene.seed) for each in excerpts]
             self._sentences = spread(said)[of_row][by_window]
-        row_of = np.empty_like(by_window)
-        row_of[by_window] = _counting(np.diff(self._frame_bounds) + np.diff(self._label_bounds))
+        self._row_of = np.empty_like(by_window)
+        counts = np.diff(self._frame_bounds) + np.diff(self._outcome_bounds)
+        self._row_of[by_window] = _counting(counts)
 
-        targets = Imitated.join([rows.candidates, rows.labels])
-        by_window = np.argsort(self._window[targets.frame], kind="stable")
-        self._targets = targets[by_window]
-        self._row = np.concatenate([row_of[rows.candidates.frame], row_of[len(order) :]])[by_window]
+        self._scores = self._table(rows.scores, rows.outcome_scores)
+        self._targets = targets = self._table(rows.candidates, rows.labels)
         following, known = _following(excerpts, lookahead)
-        self._following = following[order[self._targets.frame]]
-        on_trunk = by_window < len(rows.candidates.frame)
-        self._known = known[order[self._targets.frame]] & on_trunk[:, None]
+        frame = order[targets.columns.frame]
+        self._following, self._known = following[frame], known[frame] & targets.on_trunk[:, None]
+
+    def _table(self, of_frames: Any, of_outcomes: Any) -> _Table:
+        """Targets at frames, and one for each outcome, without those that have no weight."""
+        columns, frames = type(of_frames).join([of_frames, of_outcomes]), len(self._window)
+        row = np.concatenate([self._row_of[of_frames.frame], self._row_of[frames:]])
+        on_trunk = np.arange(len(row)) < len(of_frames.frame)
+        kept = np.flatnonzero(on_trunk | (columns.weight > 0))
+        kept = kept[np.argsort(self._window[columns.frame[kept]], kind="stable")]
+        return _Table(columns[kept], row[kept], on_trunk[kept], self._bounds(columns.frame[kept]))
 
     def _bounds(self, frame: Integers) -> list[int]:
         starts = np.searchsorted(self._window[frame], np.arange(self._window[-1] + 2))
@@ -156,11 +169,11 @@ class _Block:
         self, number: int, slot: Integers, reset: NDArray[np.bool_], counts: Counts
     ) -> Batch:
         tensor = torch.from_numpy
-        rows = _span(number, self._frame_bounds, self._label_bounds)
-        targets = _span(number, self._candidate_bounds, self._label_bounds)
+        rows = _span(number, self._frame_bounds, self._outcome_bounds)
+        targets, scores = _span(number, self._targets.bounds), _span(number, self._scores.bounds)
         features, bodies, mask = _tensors(self._seen, rows)
-        _, weight, *action = _tensors(self._targets, targets)
-        score_row, score_weight, score = _tensors(self._scores, _span(number, self._score_bounds))
+        _, weight, *action = _tensors(self._targets.columns, targets)
+        _, score_weight, score = _tensors(self._scores.columns, scores)
         images = decoded(self._files[rows], self._cameras) if self._cameras else {}
         sentences = None if self._sentences is None else self._sentences[rows].tolist()
         task = tensor(self._task[rows])
@@ -168,20 +181,21 @@ class _Block:
             # A copy is aligned alike wherever its block began, and BLAS may round by alignment.
             ObservationBatch(features.clone(), bodies.clone(), mask, task, images, sentences),
             frames=len(slot),
-            parent=tensor(self._parent[_span(number, self._label_bounds)]),
+            parent=tensor(self._parent[_span(number, self._outcome_bounds)]),
             targets=Targets(
-                tensor(self._row[targets]),
+                tensor(self._targets.row[targets]),
                 ActionBatch(*action),
                 weight,
                 ActionBatch(*_tensors(self._following, targets)),
                 tensor(self._known[targets]),
             ),
             candidates=self._candidate_bounds[number + 1] - self._candidate_bounds[number],
-            scores=Scores(score_row, score, score_weight),
+            scores=Scores(tensor(self._scores.row[scores]), score, score_weight),
             counts=counts,
             trunk_noise=tensor(self._noise[_span(number, self._frame_bounds)]),
             slot=tensor(slot),
             reset_before=tensor(reset),
+            scores_outcomes=not self._scores.on_trunk[scores].all(),
         )
 
 
@@ -204,9 +218,10 @@ def _weighed(
     by_frame = np.argsort(labels.frame, kind="stable")
     return Rows(
         candidates[np.argsort(candidates.frame, kind="stable")],
-        labels[by_frame],
-        Observations.join([part.outcomes for part in parts])[by_frame],
         scores[np.argsort(scores.frame, kind="stable")],
+        Observations.join([part.outcomes for part in parts])[by_frame],
+        labels[by_frame],
+        Scored.join([part.outcome_scores for part in parts])[by_frame],
         np.concatenate([part.tallies for part in parts])[np.argsort(np.concatenate(numbered))],
         np.concatenate([part.outcome_files for part in parts])[by_frame],
     )

@@ -1,4 +1,4 @@
-"""What the critic should predict at each frame of a scene."""
+"""What the critic should predict at the frames of a scene, and at their outcomes."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +19,19 @@ def critic_targets(scene: Scene) -> NDArray[np.float64]:
         followed = rewards[frame] + scene.discount * returns[frame + 1]
         returns[frame] += _TRACE * (followed - returns[frame])
     return np.array(returns)[:, None]
+
+
+def outcome_targets(scene: Scene) -> NDArray[np.float64]:
+    """For a search, the return from each candidate's outcome onwards, `[T, K]`.
+
+    A branch ends beside the trunk, and that is where the critic is asked. Trained on the trunk
+    alone, it can't tell which of two nearby states is better, and a search follows its errors.
+    """
+    assert scene.discount is not None
+    score = scene.branches.score
+    # What the rest of the trunk showed of the last critic's error holds for the whole group.
+    surprise = critic_targets(scene) - score[np.arange(scene.frames), _followed(scene), None]
+    return (score + surprise - scene.branches.reward) / scene.discount
 
 
 def _followed(scene: Scene) -> NDArray[np.int64]:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from cil_runtime.datasets.scene import Scene
 from cil_runtime.feed.pictures import Files, outcome_files
-from cil_runtime.feed.returns import critic_targets
+from cil_runtime.feed.returns import critic_targets, outcome_targets
 from cil_runtime.feed.weighting import weigh_rows
 from cil_runtime.formats.recipes import TrainingRecipe
 from cil_runtime.model.config import Moments
@@ -61,10 +61,12 @@ class Rows(NamedTuple):
     """All that some frames teach. Each row names its `frame` by the caller's number for it."""
 
     candidates: Imitated
-    labels: Imitated
-    """The expert's action at each of `outcomes`."""
-    outcomes: Observations
     scores: Scored
+    outcomes: Observations
+    labels: Imitated
+    """The expert's action at each of `outcomes`. Its weight is 0 where there is none."""
+    outcome_scores: Scored
+    """The critic's target at each of `outcomes`. Its weight is 0 except in a search."""
     tallies: NDArray[np.float64]
     """`[F, 3 + S]`: whether the frame counts for the actor, branch cloning and the critic, and then
     the selection's sums."""
@@ -107,28 +109,45 @@ def rows_of(
     tried: Actions = gather(excerpts, "action")
     candidates = _imitated(number_F[at[0]], weight_FK[at], tried[at])
 
+    # An outcome teaches the actor if an expert labelled it, and in a search, the critic.
+    wanted_FK = kept_FK & (branch_F & (not without_expert))[:, None]
+    if searched:
+        wanted_FK = np.broadcast_to(critic_F[:, None], kept_FK.shape)
     shown_FKC = np.empty((*kept_FK.shape, 0), object)
     if recipe.inputs.cameras:
         shown_FKC = gather(excerpts, outcome_files)
-        kept_FK = kept_FK & shown_FKC[..., 0].astype(bool)
-    if without_expert:
-        at = at[0][:0], at[1][:0]
-        outcomes, answers = excerpts[0].scene.observation[:0], tried[at]
-    else:
-        at = np.nonzero(branch_F[:, None] & kept_FK & ~gather(excerpts, "branches.terminated"))
+        wanted_FK = wanted_FK & shown_FKC[..., 0].astype(bool)
+    at = np.nonzero(wanted_FK & ~gather(excerpts, "branches.terminated"))
+    outcomes = excerpts[0].scene.observation[:0]
+    if len(at[0]):
         outcomes = gather(excerpts, "branches.next_observation")[at]
+    siblings_F, nothing = np.bincount(at[0], minlength=len(number_F)), np.zeros(len(at[0]))
+    if without_expert:
+        labels = _imitated(number_F[at[0]], nothing, tried[at])
+    else:
         answers = gather(excerpts, "branches.next_expert")[at]
-    siblings_F = np.bincount(at[0], minlength=len(number_F))
-    labels = _imitated(number_F[at[0]], 1 / siblings_F[at[0]], answers)
+        labels = _imitated(number_F[at[0]], 1 / siblings_F[at[0]], answers)
 
-    targets = (gather(excerpts, critic_targets) if searched else score_FK)[critic_F]
-    scores = Scored(
-        number_F[critic_F].repeat(targets.shape[1]),
-        np.full(targets.size, 1 / targets.shape[1], np.float32),
-        ((targets.ravel() - moments.mean[0]) / moments.scale[0]).astype(np.float32),
-    )
-    tallies = np.column_stack([actor_F, siblings_F > 0, critic_F, selection_FS])
-    return Rows(candidates, labels, outcomes, scores, tallies, shown_FKC[at])
+    if searched:
+        share_F, targets = 1 / (1 + siblings_F), gather(excerpts, critic_targets)
+        later = _scored(
+            labels.frame, share_F[at[0]], gather(excerpts, outcome_targets)[at], moments
+        )
+    else:
+        share_F, targets = np.full(len(number_F), 1 / score_FK.shape[1]), score_FK
+        later = _scored(labels.frame, nothing, nothing, moments)
+    of_score = np.flatnonzero(critic_F).repeat(targets.shape[1])
+    scores = _scored(number_F[of_score], share_F[of_score], targets[critic_F].ravel(), moments)
+    labelled_F = (siblings_F > 0) & (not without_expert)
+    tallies = np.column_stack([actor_F, labelled_F, critic_F, selection_FS])
+    return Rows(candidates, scores, outcomes, labels, later, tallies, shown_FKC[at])
+
+
+def _scored(
+    frame: Integers, weight: NDArray[np.float64], score: NDArray[np.float64], moments: Moments
+) -> Scored:
+    standardised = (score - moments.mean[0]) / moments.scale[0]
+    return Scored(frame, weight.astype(np.float32), standardised.astype(np.float32))
 
 
 def _streams(excerpt: Excerpt) -> NDArray[np.bool_]:

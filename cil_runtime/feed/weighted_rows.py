@@ -41,11 +41,12 @@ class WeightedRows(torch.utils.data.Dataset[dict[str, Tensor]]):
         for scene in scenes:
             frames = np.arange(scene.frames)
             rows = rows_of([Excerpt(scene, frames)], frames, recipe, self.normalisation.score)
-            both = Imitated.join([rows.candidates, rows.labels])
-            outcomes = scene.frames + np.arange(len(rows.labels.frame))
+            labelled = rows.labels.weight > 0
+            both = Imitated.join([rows.candidates, rows.labels[labelled]])
+            outcomes = scene.frames + np.arange(labelled.sum())
             both.frame[:] = first + np.concatenate([rows.candidates.frame, outcomes])
             targets.append(both)
-            seen += [scene.observation, rows.outcomes]
+            seen += [scene.observation, rows.outcomes[labelled]]
             tasks += [self.tasks.index(scene.task)] * (scene.frames + len(outcomes))
             first = len(tasks)
         self._seen = vars(Observations.join(seen)) | {"task": np.array(tasks)}

@@ -84,7 +84,10 @@ class Targets(NamedTuple):
 
 
 class Scores(NamedTuple):
-    """Every standardised score of the groups, at its frame's `row`. A frame's weights sum to 1."""
+    """Standardised targets for a critic, each at a `row` of the observations.
+
+    A frame's weights sum to 1, with those of its outcomes.
+    """
 
     row: Tensor
     score: Tensor
@@ -126,6 +129,18 @@ class Batch:
     """`[T, B]`: where a lane's state must be cleared, since a scene starts or none is there."""
     privileged: ObservationBatch | None = None
     """With `spec.inputs`, the observations with nothing hidden: for a critic or a further loss."""
+    scores_outcomes: bool = False
+    """Whether some of `scores` are at outcomes, as in a search. Otherwise all are at frames."""
+
+    @property
+    def critic_rows(self) -> slice:
+        """The observations that a critic has to read."""
+        return slice(None if self.scores_outcomes else self.frames)
+
+    @property
+    def actor_rows(self) -> slice:
+        """The observations that an actor has to read."""
+        return slice(None if self.counts.branch else self.frames)
 
     def imitation(self, error_M: Tensor) -> dict[str, SumAndCount]:
         """The two terms of the actor's loss, given how badly the network fits each target."""

@@ -29,10 +29,13 @@ class Critic(nn.Module):
             values = values + self.slope(hidden) * condition_F.unsqueeze(-1)
         return values
 
-    def losses(self, summary_FH: Tensor, batch: Batch) -> dict[str, SumAndCount]:
-        """It fits all of a group's scores: their mean, and quantiles by the pinball loss."""
+    def losses(self, summary_NH: Tensor, batch: Batch) -> dict[str, SumAndCount]:
+        """Fits the scores' mean, and quantiles by the pinball loss, given `batch.critic_rows`."""
         row, score, weight = batch.scores
-        values = self(summary_FH, batch.trunk_noise).float()
+        noise = batch.trunk_noise
+        if batch.scores_outcomes:
+            noise = torch.cat([noise, noise[batch.parent]])
+        values = self(summary_NH, noise).float()
         excess, terms = score.unsqueeze(1) - values.index_select(0, row), {}
         if count := values.shape[1] - 1:
             excess, beyond = excess.split_with_sizes([1, count], 1)

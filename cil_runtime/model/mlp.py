@@ -18,6 +18,7 @@ from cil_runtime.model.batch import ActionBatch, Batch, ObservationBatch, SumAnd
 from cil_runtime.model.protocol import State
 from cil_runtime.simulators.options import parse_options
 from cil_runtime.spaces import ActionSpec, ObservationSchema
+from cil_runtime.spaces.arrays import used_coordinates
 
 # The deviation of a sampled coordinate. Training fits only the mean.
 _SAMPLED_SPREAD = 0.3
@@ -76,8 +77,7 @@ class MLP(nn.Module):
     ) -> None:
         super().__init__()
         shape = parse_options(MLPOptions, options, of="model")
-        counts = torch.tensor([len(kind.coordinates) for kind in action_spec.kinds])
-        used = torch.arange(action_spec.max_coordinates) < counts[:, None]
+        used = torch.from_numpy(used_coordinates(action_spec))
         self.register_buffer("used", used.float(), persistent=False)
         self._sizes = [len(action_spec.kinds), len(action_spec.durations), used.numel()]
         self.actor = _Tower(schema, len(tasks), shape, sum(self._sizes))
@@ -88,7 +88,7 @@ class MLP(nn.Module):
 
     def losses(self, batch: Batch, state: State) -> tuple[Mapping[str, SumAndCount], State]:
         row, wanted = batch.targets.row, batch.targets.action
-        kinds, durations, means = self._heads(batch.observations)
+        kinds, durations, means = self._heads(batch.observations[batch.actor_rows])
         if kinds.shape[1] > 1:
             missed = (means[row, wanted.kind] - wanted.coordinates) * self.used[wanted.kind]
             error = missed.square().sum(1) - kinds.log_softmax(1)[row, wanted.kind]
@@ -99,7 +99,7 @@ class MLP(nn.Module):
         terms = batch.imitation(error)
 
         row, score, weight = batch.scores
-        values = self.critic(batch.observations[: batch.frames]).flatten().index_select(0, row)
+        values = self.critic(batch.observations[batch.critic_rows]).flatten().index_select(0, row)
         terms["critic"] = SumAndCount(
             (weight * (values - score).square()).sum(), batch.counts.critic
         )

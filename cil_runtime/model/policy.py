@@ -36,6 +36,7 @@ from cil_runtime.spaces import (
     ObservationSchema,
     Views,
 )
+from cil_runtime.spaces.arrays import used_coordinates
 from cil_runtime.storage import file_checksum
 
 FORMAT_VERSION = 2
@@ -93,8 +94,7 @@ class Policy:
         load_weights(self.network, weights)
         self.network.eval()
         self.network.requires_grad_(False)
-        counts = np.array([len(kind.coordinates) for kind in config.action_spec.kinds])
-        self._used = np.arange(config.action_spec.max_coordinates) < counts[:, None]
+        self._used = used_coordinates(config.action_spec)
 
     @cached_property
     def manifest(self) -> PolicyManifest:

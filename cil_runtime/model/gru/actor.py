@@ -13,6 +13,7 @@ from cil_runtime.formats.recipes import ModelRecipe
 from cil_runtime.model.batch import ActionBatch
 from cil_runtime.model.encoders import linear
 from cil_runtime.spaces import ActionSpec
+from cil_runtime.spaces.arrays import used_coordinates
 
 # Coordinates map to 0.5 +- 0.4. Experts saturate often, and a Beta has no density at its edges.
 HALF_RANGE = 0.4
@@ -66,8 +67,7 @@ class Actor(nn.Module):
 
     def __init__(self, settings: ModelRecipe, spec: ActionSpec) -> None:
         super().__init__()
-        counts = torch.tensor([len(kind.coordinates) for kind in spec.kinds])
-        used = torch.arange(spec.max_coordinates) < counts.unsqueeze(-1)
+        used = torch.from_numpy(used_coordinates(spec))
         self.register_buffer("used", used.float(), persistent=False)
         self.independent = settings.beta == "alphaBeta"
         self.sizes = [len(spec.kinds), len(spec.durations), used.numel(), used.numel()]

@@ -59,7 +59,7 @@ class ActorCritic(nn.Module):
         terms = batch.imitation(
             self.actor.surprise(summary, batch.targets.row, batch.targets.action)
         )
-        return terms | self.critic.losses(summary[: batch.frames], batch), state
+        return terms | self.critic.losses(summary[batch.critic_rows], batch), state
 
     def act(
         self, observations: ObservationBatch, state: State, rngs: Sequence[Generator] | None

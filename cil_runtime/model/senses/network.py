@@ -133,7 +133,7 @@ class Perceiving(nn.Module):
         perceived, estimate = self._perceive(truth)
         own, state = self.actor.losses(replace(batch, observations=perceived), state)
         terms = {name: own[name] for name in ("actor", "branch")}
-        terms |= self.critic.losses(self._summary(truth[: batch.frames]), batch)
+        terms |= self.critic.losses(self._summary(truth[batch.critic_rows]), batch)
         if self.mask.hides_state:
             # A blank batch has no target, and nothing to estimate either.
             rows = truth.task.shape[0] if batch.targets.row.shape[0] else 0
