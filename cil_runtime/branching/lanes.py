@@ -119,7 +119,9 @@ class LanePlayer:
             driver, teacher = self._drivers(scene.task, [scene.seed] * self.lanes)
             for each, past in itertools.product(filter(None, (driver, teacher)), range(frame + 1)):
                 states = [scene.states[past]] * self.lanes
-                each(each.eyes.at(scene.observation[[past] * self.lanes], states, live))
+                each(
+                    each.viewer.from_snapshots(scene.observation[[past] * self.lanes], states, live)
+                )
             width = k + (scene.branches.next_expert is not None)
             column = np.tile(np.arange(width), self.lanes)
             rows = np.arange(self.lanes * width)
@@ -140,10 +142,10 @@ class LanePlayer:
         """The driving policy and the teacher, at the start of these scenes."""
 
         def started(policy: "Policy") -> BatchDriver:
-            from cil_runtime.model.senses.eyes import Eyes
+            from cil_runtime.model.senses.viewer import Viewer
 
-            eyes = Eyes(policy, self._simulator, task, seeds, resets=self._batch is not None)
-            return BatchDriver(policy, task, policy.initial_state(self.lanes), eyes)
+            viewer = Viewer(policy, self._simulator, task, seeds, resets=self._batch is not None)
+            return BatchDriver(policy, task, policy.initial_state(self.lanes), viewer)
 
         return [started(each) if each else None for each in (self._policy, self._teacher)]
 
@@ -163,9 +165,9 @@ class LanePlayer:
         frames: list[_Frame] = []
         while live.any() and len(frames) < self._recipe.max_frames_per_scene:
             before = driver and driver.rows(slice(None))
-            view = driver.eyes.at(seen, states, live) if driver else seen
+            view = driver.viewer.from_snapshots(seen, states, live) if driver else seen
             if teacher:
-                expert = teacher(teacher.eyes.at(seen, states, live))
+                expert = teacher(teacher.viewer.from_snapshots(seen, states, live))
             if driver or expert:
                 lead_type = CandidateType.POLICY if driver else CandidateType.EXPERT
                 lead = driver(view) if driver else expert or lead

@@ -169,13 +169,13 @@ class ScenePlayer:
     ) -> list[Branch]:
         """A simulator that reuses its arrays does so in every row, so only the first is watched."""
         first, *others = (action for _, action in candidates)
-        loans = contract.Loans()
-        loans.note("an observation", seen)
-        loans.note("an action", first)
+        watch = contract.ArrayWatch()
+        watch.note("an observation", seen)
+        watch.note("an action", first)
         branches = [self._branch(state, first, driver)]
-        loans.note("an observation", branches[0].outcome.observation)
+        watch.note("an observation", branches[0].outcome.observation)
         branches += [self._branch(state, action, driver) for action in others]
-        require(loans.faults())
+        require(watch.faults())
         return branches
 
     def _branch(self, state: bytes, action: Action, driver: _Driver | None) -> Branch:

@@ -15,7 +15,7 @@ from cil_runtime.spaces import Actions, Observations
 
 if TYPE_CHECKING:
     from cil_runtime.model import Policy, State
-    from cil_runtime.model.senses.eyes import Eyes
+    from cil_runtime.model.senses.viewer import Viewer
 
 
 @dataclass
@@ -25,11 +25,11 @@ class BatchDriver:
     policy: "Policy"
     task: str
     state: "State"
-    eyes: "Eyes"
+    viewer: "Viewer"
 
     def on(self, batch: BatchSimulator, seen: Observations, active: NDArray[np.bool_]) -> Actions:
         """Act in the batch's present states."""
-        return self(self.eyes.on(batch, seen, active))
+        return self(self.viewer.from_batch(batch, seen, active))
 
     def __call__(self, seen: Observations) -> Actions:
         actions, self.state = self.policy.act_batch(self.task, seen, self.state)
@@ -38,7 +38,7 @@ class BatchDriver:
     def rows(self, index: Any) -> "BatchDriver":
         """A driver that goes on from some of the episodes, and leaves this one as it is."""
         state = {name: rows[index] for name, rows in self.state.items()}
-        return BatchDriver(self.policy, self.task, state, self.eyes.rows(index))
+        return BatchDriver(self.policy, self.task, state, self.viewer.rows(index))
 
     def values(self, seen: Observations) -> NDArray[np.float64]:
         """The return that the critic expects from here on, or zero if it has learned none."""
@@ -111,7 +111,7 @@ def play_rollouts(
         steps += outcomes.steps * going
     if driver and recipe.discount and going.any():
         seen = outcomes.observation
-        seen = driver.eyes.on(batch, seen, going) if driver.policy.critic_sees else seen
+        seen = driver.viewer.from_batch(batch, seen, going) if driver.policy.critic_sees else seen
         total += weight * np.where(going, driver.values(seen), 0)
     return Rollouts(first, states, next_expert, total, success, steps)
 

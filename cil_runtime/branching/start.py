@@ -1,5 +1,6 @@
 """Starts the simulator and the policy that a recipe names."""
 
+import logging
 from typing import TYPE_CHECKING
 
 from cil_runtime.api.errors import CilError, Reason
@@ -17,6 +18,8 @@ from cil_runtime.simulators.seeds import scene_seed
 
 if TYPE_CHECKING:
     from cil_runtime.model import Policy
+
+log = logging.getLogger(__name__)
 
 
 def start_player(
@@ -37,6 +40,14 @@ def start_player(
         if each:
             each.check(simulator.schema, simulator.action_spec, recipe.tasks)
             require_cameras(simulator, each.cameras, field)
+    learned = policy and policy.config.discount
+    if learned and recipe.discount not in (None, learned):
+        log.warning(
+            "spec.discount is %s, but the critic of spec.policy, which ends each score, learned "
+            "returns at %s",
+            recipe.discount,
+            learned,
+        )
     count = None
     if begun and begun.recipe.discount == recipe.discount and (begun.lanes or not teacher):
         count = begun.lanes

@@ -25,6 +25,12 @@ class ObservationReader:
     """The columns to take from the joined keys, if they were matched to features by name."""
     guessed_order: bool = False
 
+    @property
+    def assumed_order(self) -> str | None:
+        """The environment's parts, if there are several and only their total width is known."""
+        parts = self.layout.parts if self.layout and self.guessed_order else {}
+        return _listed(parts) if len(parts) > 1 else None
+
     def read(self, episode: Episode) -> Observations:
         rows = np.concatenate([episode.columns[key] for key in self.keys], 1)
         if self.columns is not None:

@@ -1,6 +1,7 @@
 """Decides how a recording is read, from the spec, the simulator and what the files say."""
 
 import logging
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -29,6 +30,7 @@ from cil_runtime.formats.recipes import (
 )
 from cil_runtime.simulators import recorded
 from cil_runtime.simulators.native import Translator, layout_of
+from cil_runtime.simulators.protocol import instructions_of
 from cil_runtime.simulators.registry import (
     RECORDED,
     canonical_options,
@@ -51,14 +53,14 @@ class Plan:
     observations: ObservationReader
     actions: ActionReader
     frames_per_decision: int
-    task_of_sentence: Mapping[str, str] | None
+    task_of_sentence: Mapping[str, str]
 
     def task_of(self, episode: Episode) -> str:
         tasks = self.identity.recipe.tasks
         if len(tasks) == 1 and not self.task_of_sentence:
             return tasks[0]
         sentence = episode.sentence or ""
-        task = (self.task_of_sentence or {}).get(sentence, sentence or _UNNAMED_TASK)
+        task = self.task_of_sentence.get(sentence, sentence or _UNNAMED_TASK)
         if task not in tasks:
             raise episode.place.fault(
                 f"its sentence {episode.sentence!r} isn't one of spec.tasks; give its task in "
@@ -90,6 +92,12 @@ def plan_import(spec: DatasetSpec, settings: Demonstrations, recording: Recordin
     actions = action_reader(contents, action_key, settings, world.action_spec, layout)
     frames = settings.frames_per_decision or _frames_per_decision(contents, world)
     log.info("observations are %s, and actions %s", " + ".join(observations.keys), action_key)
+    if order := observations.assumed_order:
+        log.warning(
+            "%s is taken to hold %s, in that order. If it doesn't, record each part under its name",
+            " + ".join(observations.keys),
+            order,
+        )
     worked_out = {
         "observation_keys": observations.keys,
         "action_key": action_key,
@@ -111,7 +119,15 @@ def plan_import(spec: DatasetSpec, settings: Demonstrations, recording: Recordin
         observation_schema=world.schema,
         action_spec=world.action_spec,
     )
-    return Plan(identity, observations, actions, frames, settings.tasks)
+    named_tasks = _by_wording(world, recipe.tasks) | (settings.tasks or {})
+    return Plan(identity, observations, actions, frames, named_tasks)
+
+
+def _by_wording(world: Translator, tasks: list[str]) -> dict[str, str]:
+    """Where there are several tasks, the one that each of the simulator's sentences asks for."""
+    said = [(sentence, task) for task in tasks for sentence in set(instructions_of(world, task))]
+    uses = Counter(sentence for sentence, _ in said)
+    return {sentence: task for sentence, task in said if uses[sentence] == 1 < len(tasks)}
 
 
 def _recorded(

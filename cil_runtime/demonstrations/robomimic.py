@@ -32,16 +32,18 @@ class Robomimic:
         self._data, self._url = file.get("data"), url
         if not (isinstance(self._data, h5py.Group) and len(self._data)):
             raise CilError(
-                Reason.INVALID_SETTINGS, f"{url} has no episodes in a group `data`, as robomimic's"
+                Reason.INVALID_SETTINGS,
+                f"{url} has no episodes; each is a group like data/demo_0, with actions and obs",
             )
         self._names = sorted(self._data, key=_by_number)
         place = Place(url, self._names[0])
         with _reading(place):
             arrays = dict(_arrays_in(self._data[place.episode]))
-        seen = {key: key.removeprefix("obs/") for key in arrays if key.startswith("obs/")}
+        seen = {key: key.removeprefix("obs/") for key in arrays if key.split("/")[0] == "obs"}
         if not seen:
             raise place.fault(
-                "it has no group `obs`; robomimic's dataset_states_to_obs.py makes one from states"
+                "it has no `obs`, as an array or a group of arrays. If robomimic recorded only "
+                "states, its dataset_states_to_obs.py adds them"
             )
         widths = {
             key: math.prod(array.shape[1:])

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from cil_runtime.formats.recipes import EvaluationRecipe
 from cil_runtime.model import Policy
-from cil_runtime.model.senses.eyes import Eyes
+from cil_runtime.model.senses.viewer import Viewer
 from cil_runtime.simulators.batch import BatchSimulator, LoopedBatch, OffersBatch, checked_step
 from cil_runtime.simulators.contract import stack_observations
 from cil_runtime.simulators.protocol import Simulator
@@ -46,13 +46,13 @@ def play_policy(
 ) -> Played:
     """At most as many scenes as `batch_of` allows. `note` is shown each decision's actions."""
     batch, width = batch_of(simulator, policy)
-    eyes = Eyes(policy, simulator, task, seeds, resets=batch is not None)
+    viewer = Viewer(policy, simulator, task, seeds, resets=batch is not None)
     played = batch or LoopedBatch(simulator, (task, seeds[0]))
     state, rows = policy.initial_state(width), (np.arange(width) - first_row) % len(seeds)
 
     def act(seen: Observations, going: NDArray[np.bool_]) -> Actions:
         nonlocal state
-        actions, state = policy.act_batch(task, eyes.on(played, seen, going)[rows], state)
+        actions, state = policy.act_batch(task, viewer.from_batch(played, seen, going)[rows], state)
         actions = actions[first_row : first_row + len(seeds)]
         note(actions)
         return actions

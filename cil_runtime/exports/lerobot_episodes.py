@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from cil_runtime.datasets import Dataset, Scene
 from cil_runtime.exports.lerobot_folder import Episode, write_folder
 from cil_runtime.simulators.native import create_translator, layout_of
-from cil_runtime.simulators.protocol import DeclaresProprioception
+from cil_runtime.simulators.protocol import DeclaresProprioception, instructions_of
 from cil_runtime.simulators.registry import RECORDED, create_simulator
 from cil_runtime.spaces import Actions, Observations
 from cil_runtime.spaces.flat import (
@@ -59,6 +59,7 @@ class _EpisodeMaker:
         create = create_translator if recipe.simulator.name == RECORDED else create_simulator
         simulator = create(recipe.simulator.name, recipe.simulator.options, recipe.tasks)
         self._layout = layout_of(simulator)
+        self._wordings = {task: instructions_of(simulator, task) or [task] for task in recipe.tasks}
         seconds = getattr(simulator, "seconds_per_step", None)
         if seconds and len(self._spec.durations) == 1:
             self.fps = max(round(1 / (seconds * self._spec.durations[0])), 1)
@@ -112,8 +113,9 @@ class _EpisodeMaker:
         branch: bool,
     ) -> Episode:
         rows, files = flatten_observations(seen), scene.pictures.files if scene.pictures else {}
+        wordings = self._wordings[scene.task]
         return Episode(
-            sentence=scene.task,
+            sentence=wordings[scene.seed % len(wordings)],
             columns={
                 **{key: rows[:, columns] for key, columns in self._columns.items()},
                 "action": self._actions(done),

@@ -161,35 +161,37 @@ def _check_restores(simulator: Simulator, recording: _Recording) -> None:
 
 def _record(simulator: Simulator, task: str, seed: int, frames: int) -> _Recording:
     rng = np.random.default_rng(seed)
-    loans = contract.Loans()
+    watch = contract.ArrayWatch()
     observation = simulator.reset(task, seed)
     _require(contract.observation_faults(observation, simulator.schema), "reset(): ")
-    loans.note("an observation that reset() had returned", observation)
+    watch.note("an observation that reset() had returned", observation)
     recording = _Recording(task, seed, _observed(simulator, observation), [])
     for _ in range(frames):
         state = simulator.snapshot()
         if not isinstance(state, bytes):
             raise _Fault(f"snapshot() returned a {type(state).__name__}, not bytes")
-        expert = _check_proposals(simulator, state, loans)
+        expert = _check_proposals(simulator, state, watch)
         follow = rng.random() < _EXPERT_SHARE
         action = expert if expert and follow else random_action(simulator.action_spec, rng)
         advice = _advice(expert)
-        loans.note("an action that step() was given", action)
+        watch.note("an action that step() was given", action)
         outcome = simulator.step(action)
         _check_outcome(simulator, outcome)
-        loans.note("an observation that step() had returned", outcome.observation)
-        _require(loans.faults())
+        watch.note("an observation that step() had returned", outcome.observation)
+        _require(watch.faults())
         recording.decisions.append(_Decision(state, action, _values(simulator, advice, outcome)))
         if outcome.success or outcome.terminated:
             break
     simulator.restore(recording.decisions[0].state)
-    _require(loans.faults(), "restore(): ")
+    _require(watch.faults(), "restore(): ")
     simulator.reset(task, seed ^ 1)
-    _require(loans.faults(), "reset(): ")
+    _require(watch.faults(), "reset(): ")
     return recording
 
 
-def _check_proposals(simulator: Simulator, state: bytes, loans: contract.Loans) -> Action | None:
+def _check_proposals(
+    simulator: Simulator, state: bytes, watch: contract.ArrayWatch
+) -> Action | None:
     """Ask twice for each, which must change nothing. Returns the expert's action."""
     sources: dict[str, Callable[[], Sequence[Action | None]]] = {
         "expert()": lambda: [simulator.expert()]
@@ -204,11 +206,11 @@ def _check_proposals(simulator: Simulator, state: bytes, loans: contract.Loans) 
             if action is None and name == "expert()":
                 continue
             _require(contract.action_faults(action, simulator.action_spec), f"{name}: ")
-            loans.note(f"an action that {name} had returned", cast(Action, action))
+            watch.note(f"an action that {name} had returned", cast(Action, action))
         answer = list(map(_advice, actions))
         if simulator.snapshot() != state or list(map(_advice, ask())) != answer:
             raise _Fault(f"{name} changed the simulator's state, which only step() may advance")
-    _require(loans.faults())
+    _require(watch.faults())
     return simulator.expert()
 
 

@@ -130,7 +130,7 @@ def stack_experts(answers: Sequence[Action | None], spec: ActionSpec) -> Actions
     return stack_actions(actions, spec) if actions else None
 
 
-class Loans:
+class ArrayWatch:
     """Arrays that have passed to or from a simulator, which must not write to them afterwards."""
 
     def __init__(self) -> None:

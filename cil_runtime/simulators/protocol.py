@@ -177,3 +177,8 @@ class OffersInstructions(Protocol):
 
     def instructions(self, task: str) -> Sequence[str]:
         """Several wordings of what is to be done. Each scene gets one. It needs no `reset`."""
+
+
+def instructions_of(simulator: object, task: str) -> Sequence[str]:
+    """The task's wordings, or none if the simulator offers none."""
+    return simulator.instructions(task) if isinstance(simulator, OffersInstructions) else ()

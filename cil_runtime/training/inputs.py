@@ -10,7 +10,7 @@ from cil_runtime.formats.recipes import CameraRecipe, InputsRecipe, TrainingReci
 from cil_runtime.model import Policy
 from cil_runtime.model.config import Inputs
 from cil_runtime.model.senses import pretrained
-from cil_runtime.simulators.protocol import DeclaresProprioception, OffersInstructions, Simulator
+from cil_runtime.simulators.protocol import DeclaresProprioception, Simulator, instructions_of
 from cil_runtime.simulators.registry import RECORDED
 
 
@@ -60,31 +60,23 @@ def _proprioception(simulators: Mapping[str, Simulator | None]) -> tuple[str, ..
                 f"features: the simulator of {task!r} doesn't say which features are its "
                 "`proprioception`; declare them there, or choose all or none"
             )
-        names = simulator.schema.features
+        schema = simulator.schema
         for part in declared:
-            if not any(_is_in(name, part) for name in names):
+            if not schema.features_in([part]):
                 raise _refusal(
                     f"features: the simulator's proprioception has {part!r}, but its features are "
-                    f"{', '.join(names)[:600]}"
+                    f"{', '.join(schema.features)[:600]}"
                 )
-        own = [name for name in names if any(_is_in(name, part) for part in declared)]
+        own = schema.features_in(declared)
         visible = own if visible is None else [name for name in visible if name in own]
     return tuple(visible or ())
-
-
-def _is_in(feature: str, part: str) -> bool:
-    return feature == part or feature.startswith((f"{part}[", f"{part}."))
 
 
 def _wordings(simulators: Mapping[str, Simulator | None]) -> dict[str, tuple[str, ...]]:
     wordings: dict[str, tuple[str, ...]] = {}
     for task, simulator in sorted(simulators.items()):
-        own: Sequence[str] = ()
-        if isinstance(simulator, OffersInstructions):
-            own = simulator.instructions(task)
-        elif simulator is None:
-            # Recordings name a task by its sentence.
-            own = (task,)
+        # Recordings name a task by its sentence.
+        own = (task,) if simulator is None else instructions_of(simulator, task)
         if isinstance(own, str) or not own or not all(isinstance(s, str) and s for s in own):
             raise _refusal(
                 f"instruction: the simulator's instructions({task!r}) must give a list of "

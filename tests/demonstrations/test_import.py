@@ -97,7 +97,7 @@ def test_it_grows_is_repaired_and_refuses_changed_episodes(tmp_path):
 
 
 @pytest.mark.slow
-def test_a_dictionarys_parts_are_found_by_name_and_a_wrong_order_is_noticed(tmp_path):
+def test_a_dictionarys_parts_are_found_by_name_and_a_wrong_order_is_noticed(tmp_path, caplog):
     simulator = create_simulator(*FETCH["simulator"].values(), FETCH["tasks"])
     env = gymnasium.make("FetchPush-v4")
     seen = [env.reset(seed=0)[0], *(env.step(np.ones(4))[0] for _ in range(3))]
@@ -112,7 +112,9 @@ def test_a_dictionarys_parts_are_found_by_name_and_a_wrong_order_is_noticed(tmp_
 
     assert np.array_equal(features("parts", parts), wanted)
     flat = np.hstack([parts[key] for key in sorted(parts)])
-    assert np.array_equal(features("flat", {"obs/state": flat}), wanted)
+    assert "is taken to hold" not in caplog.text
+    assert np.array_equal(features("flat", {"obs": flat}), wanted)
+    assert "obs is taken to hold achieved_goal (3), desired_goal (3), observation" in caplog.text
     with pytest.raises(CilError, match="demo_0: obs/state isn't in the order achieved_goal"):
         features("turned", {"obs/state": np.roll(flat, -6, 1)})
 

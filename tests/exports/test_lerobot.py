@@ -14,6 +14,7 @@ from cil_runtime.api.errors import CilError
 from cil_runtime.cli.export import export
 from cil_runtime.datasets import decode_picture, open_dataset
 from cil_runtime.exports.statistics import Statistics
+from cil_runtime.simulators import create_simulator
 from tests.harness.datasets import make_dataset
 from tests.harness.recordings import CAMERA, PENDULUM, imported, pendulum_episodes
 
@@ -67,7 +68,9 @@ def test_lerobot_loads_the_export_and_trains_on_it(met):
     loaded = json.loads((met / "loaded.json").read_text())
     scenes = list(open_dataset(met / "data").scenes(pictures=True))
     assert loaded["episodes"] == 4
-    assert loaded["tasks"] == [scene.task for scene in scenes for _ in range(scene.frames)]
+    toy, tasks = create_simulator("toy", {}), [s.task for s in scenes for _ in range(s.frames)]
+    for sentence, task in zip(loaded["tasks"], tasks, strict=True):
+        assert sentence in toy.instructions(task)
     coordinates = np.concatenate([scene.trunk_action.coordinates for scene in scenes])
     assert np.array_equal(np.float32(loaded["actions"])[:, : coordinates.shape[1]], coordinates)
     np.testing.assert_allclose(loaded["action_mean"], np.mean(loaded["actions"], 0), atol=1e-6)

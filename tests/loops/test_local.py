@@ -161,6 +161,16 @@ def test_a_stored_loop_is_never_mixed_with_another(undisturbed, tmp_path, change
     assert problem in result.stderr
 
 
+def test_a_stored_loop_notices_that_the_policy_it_began_from_was_replaced(undisturbed, tmp_path):
+    rounds = undisturbed[0] / "out/rounds"
+    shutil.copytree(rounds / "001/run/policy", tmp_path / "earlier")
+    write(tmp_path, rounds=1, initFrom={"uri": "earlier"})
+    assert digests(run(tmp_path)) == digests(run(tmp_path))
+    shutil.copytree(rounds / "002/run/policy", tmp_path / "earlier", dirs_exist_ok=True)
+    result = cil("run", "loop.yaml", cwd=tmp_path)
+    assert (result.returncode, "policyDigest" in result.stderr) == (2, True), result.stderr
+
+
 def test_a_finished_loop_exports_its_lost_policy_again(undisturbed, tmp_path):
     folder, status = undisturbed
     shutil.copytree(folder, tmp_path, dirs_exist_ok=True)

@@ -77,6 +77,14 @@ class Line(gymnasium.Env):
         return np.array([self.at], np.float32), 0.5, False, self.at == -3, info
 
 
+class LongLine(Line):
+    """Starts too far from success for a few random steps to find it."""
+
+    def reset(self, *, seed=None, options=None):
+        self.at = 40
+        return np.full(1, 40, np.float32), {}
+
+
 class Native(Line):
     """Keeps a counter in an object of a C library."""
 
@@ -114,7 +122,7 @@ def wrapped_pendulum():
     return wrappers.FrameStackObservation(wrappers.DelayObservation(env, 2), 3)
 
 
-for each in (Cart, Line, Native, Closure, Unseeded, Unbounded, Pixels):
+for each in (Cart, Line, LongLine, Native, Closure, Unseeded, Unbounded, Pixels):
     gymnasium.register(f"{each.__name__}-v0", each)
 gymnasium.register("Absent-v0", "no_such_module:Env")
 gymnasium.register("WrappedPendulum-v0", wrapped_pendulum, max_episode_steps=200)

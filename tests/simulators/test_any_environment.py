@@ -156,6 +156,13 @@ def test_a_reward_above_that_of_success_is_warned_of_once(ceiling, warnings, cap
     assert caplog.text.count("a reward of 0.5, but a success scores only") == warnings
 
 
+def test_a_success_signal_that_comes_late_is_warned_of_once(caplog):
+    simulator = create_simulator("gymnasium", OWN, ["LongLine-v0"])
+    simulator.reset("LongLine-v0", 0)
+    assert [simulator.step(LEFT).success for _ in range(39)] == [None] * 39
+    assert caplog.text.count("set spec.simulator.options.successReward to count it") == 1
+
+
 def test_the_time_limit_ends_no_branch():
     options = {**OWN, "arguments": {"max_episode_steps": 1}}
     simulator = create_simulator("gymnasium", options, ["Line-v0"])

@@ -13,7 +13,7 @@ from cil_runtime.cli.local.status import status_of
 from cil_runtime.formats.loops import stage_folder
 from cil_runtime.loops.choice import describe_round
 from cil_runtime.loops.expansion import Expansion, expand
-from cil_runtime.loops.rounds import identity_of
+from cil_runtime.loops.rounds import build_round, identity_of, outside_inputs
 from cil_runtime.loops.stored import Loop, begin_loop, find_loop
 from cil_runtime.messages.report import Report
 from cil_runtime.runs.record import open_run
@@ -66,6 +66,10 @@ class LocalLoop:
             # The best round's policy is the result, and the latest one's drives the next round.
             for number in sorted({status.best_round, len(status.history)}):
                 _confirm_round(place.child(stage_folder(number, "run")))
+            if outside_inputs(self._loop) and not status.history[0].pruned:
+                # The first round's fingerprints cover them, so it is refused if one was replaced.
+                for first in build_round(self._loop, 1):
+                    run_stage(first)
         while stage := expand(self._loop, self._statuses).stage:
             report = run_stage(stage)
             if not isinstance(stage, CILTrainingRun):

@@ -64,7 +64,7 @@ def _advance(from_input: Tensor, from_state: Tensor, state: Tensor) -> tuple[Ten
     return torch.lerp(new, state, update), _Cell(gates, new, state_new, state)
 
 
-def _retreat(gradient: Tensor, cell: _Cell) -> tuple[Tensor, Tensor, Tensor]:
+def _cell_backward(gradient: Tensor, cell: _Cell) -> tuple[Tensor, Tensor, Tensor]:
     """The gradients of `_advance`'s three arguments."""
     reset, update = cell.gates.chunk(2, -1)
     of_state = gradient * update
@@ -104,7 +104,7 @@ class _Unroll(torch.autograd.Function):
         of_inputs, of_projections = [], []
         each = list(gradients.unbind())
         for time in reversed(range(len(cells))):
-            of_input, of_projection, of_state = _retreat(each[time], cells[time])
+            of_input, of_projection, of_state = _cell_backward(each[time], cells[time])
             of_inputs.append(of_input)
             of_projections.append(of_projection)
             # The first state comes from the window before, which gradients don't reach.
@@ -130,7 +130,7 @@ class _Branch(torch.autograd.Function):
     @once_differentiable
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         parent, states, *cell = ctx.saved_tensors
-        of_input, *of_inherited = _retreat(gradient, _Cell(*cell))
+        of_input, *of_inherited = _cell_backward(gradient, _Cell(*cell))
         of_shared, of_states = (
             each.new_zeros(len(states), each.shape[1]).index_add_(0, parent, each)
             for each in of_inherited

@@ -1,9 +1,6 @@
 """The gymnasium simulator's options, and the environment and the expert that they name."""
 
 import inspect
-import os
-import pkgutil
-import sys
 from collections.abc import Callable
 from numbers import Real
 from typing import Annotated, Any, Literal
@@ -13,6 +10,7 @@ from pydantic import Field
 from cil_runtime.api.base import Struct, matching
 from cil_runtime.api.errors import CilError, Reason, suggestion
 from cil_runtime.simulators.randomization import Randomization
+from cil_runtime.simulators.registry import resolve_path
 
 # Listed so that checking a resource that names one imports no physics, and because their whole
 # state is known to be MuJoCo's, which makes their snapshots small and quick.
@@ -148,11 +146,8 @@ def load_expert(settings: GymnasiumOptions) -> Expert | None:
 
 
 def _resolve(option: str, path: str) -> Any:
-    # Last on the path, so that a file here never stands in for an installed module.
-    if os.getcwd() not in sys.path:
-        sys.path.append(os.getcwd())
     try:
-        return pkgutil.resolve_name(path if ":" in path else f"{path}:")
+        return resolve_path(path if ":" in path else f"{path}:")
     except (AttributeError, ImportError) as error:
         raise CilError(
             Reason.INVALID_SETTINGS,

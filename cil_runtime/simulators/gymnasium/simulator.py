@@ -60,7 +60,7 @@ class Gymnasium:
         self._steps = steps_held(settings, self.seconds_per_step)
         self._observations = translation.ObservationTranslator(name, env.observation_space)
         self._actions = translation.ActionTranslator(name, env.action_space, self._steps)
-        self._seed, self._warned = 0, False
+        self._seed, self._warned, self._signal_unseen = 0, False, False
 
         self.version = f"{_ADAPTER_VERSION} ({_package_versions(self._env)})"
         self.max_steps = self._episodes.max_steps
@@ -75,6 +75,7 @@ class Gymnasium:
                 ceiling = math.ceil(max(0.0, best)) + 1.0
         if ceiling is not None:
             self.success_reward = ceiling * self._steps
+        self._signal_unseen = ceiling is None
 
     @staticmethod
     def tasks(options: Mapping[str, Any]) -> Sequence[str]:
@@ -119,6 +120,13 @@ class Gymnasium:
                 success = any(np.all(step.info.get(key, False)) for key in SUCCESS_KEYS)
         if success is False:
             self._check_below_success(total / steps)
+        elif self._signal_unseen and self._episodes.signals_success:
+            self._signal_unseen = False
+            log.warning(
+                "%s reports success, but didn't in its first few steps, so that is ignored: set "
+                "spec.simulator.options.successReward to count it",
+                self._settings.environment,
+            )
         return Outcome(self._arrive(step), total, success, ended, steps)
 
     def snapshot(self) -> bytes:

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Eyes:
+class Viewer:
     """For rows of episodes. Without `resets`, the simulator is in every row's scene already."""
 
     policy: "Policy"
@@ -31,7 +31,7 @@ class Eyes:
             return self
         return replace(self, seeds=np.array(self.seeds)[index].tolist())
 
-    def at(
+    def from_snapshots(
         self, seen: Observations, states: Sequence[bytes], active: NDArray[np.bool_]
     ) -> Observations:
         """With pictures of these snapshots. Those of inactive rows are black."""
@@ -53,13 +53,13 @@ class Eyes:
         )
         return Views(seen.features, seen.bodies, seen.mask, images, sentences)
 
-    def on(
+    def from_batch(
         self, batch: BatchSimulator, seen: Observations, active: NDArray[np.bool_]
     ) -> Observations:
         """With pictures of a batch's present states. It may share the simulator that draws."""
         if not self.policy.cameras:
-            return self.at(seen, (), active)
+            return self.from_snapshots(seen, (), active)
         states = batch.snapshots()
-        views = self.at(seen, states, active)
+        views = self.from_snapshots(seen, states, active)
         batch.load(self.task, self.seeds, states)
         return views
