@@ -145,6 +145,13 @@ spec:
                 x-kubernetes-validations:
                 - rule: self == oldSelf
                   message: 'can''t be changed: it decides what is stored. Make a new resource instead'
+              criticAtOutcomes:
+                type: boolean
+                description: In a search, the critic also learns the return after every candidate. It
+                  helps where an episode can end in failure. Unset, it learns along the trunk only.
+                x-kubernetes-validations:
+                - rule: self == oldSelf
+                  message: 'can''t be changed: it decides what is stored. Make a new resource instead'
               inputs:
                 type: object
                 properties:
@@ -809,6 +816,9 @@ spec:
                 resource instead'
             - rule: has(self.precision) == has(oldSelf.precision)
               message: 'precision can''t be changed: it decides what is stored. Make a new resource instead'
+            - rule: has(self.criticAtOutcomes) == has(oldSelf.criticAtOutcomes)
+              message: 'criticAtOutcomes can''t be changed: it decides what is stored. Make a new resource
+                instead'
             - rule: has(self.inputs) == has(oldSelf.inputs)
               message: 'inputs can''t be changed: it decides what is stored. Make a new resource instead'
             - rule: has(self.initFrom) == has(oldSelf.initFrom)

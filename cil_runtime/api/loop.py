@@ -90,6 +90,8 @@ class RoundResult(Struct):
     """A hash of its policy's weights."""
     simulator_steps: Count | None = None
     """Simulator steps played for its dataset."""
+    can_fail: bool | None = None
+    """Its dataset is a search in which an action ended an episode without success."""
     finished_at: AwareDatetime | None = None
     """When its run ended."""
     pruned: bool | None = None

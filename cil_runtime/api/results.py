@@ -30,6 +30,8 @@ class DatasetResult(Struct):
     """The manifest that lists the shards."""
     search: bool | None = None
     """The scenes have a discount and no expert, so their trunks follow the best candidates."""
+    can_fail: bool | None = None
+    """In that search, an action ended an episode without success."""
 
 
 class Score(Struct):

@@ -233,6 +233,9 @@ class TrainingSettings(Struct):
     """Windows whose gradients are added up for one step. Unset, 1."""
     precision: Literal["float32", "bfloat16"] | None = None
     """What the forward pass of training computes in. Weights stay float32. Unset, float32."""
+    critic_at_outcomes: bool | None = None
+    """In a search, the critic also learns the return after every candidate. It helps where an
+    episode can end in failure. Unset, it learns along the trunk only."""
     inputs: InputSettings | None = None
     """What the actor is given. Unset, the whole state and the task's name."""
     sampler: SamplerSettings = SamplerSettings()

@@ -75,6 +75,8 @@ class Shard(Struct):
     """Where it was simulated. Scenes are the same bit for bit only on one platform."""
     search: bool = added_in(2, False)
     """Its scenes have a discount and no expert."""
+    can_fail: bool = added_in(2, False)
+    """In that search, an action ended an episode without success."""
     pictures: PictureFile | None = added_in(2)
 
     @property

@@ -95,5 +95,11 @@ class Scene:
         return self.discount is not None and self.branches.next_expert is None
 
     @property
+    def has_failure(self) -> bool:
+        """Whether a candidate ended the episode without success."""
+        ended, success = self.branches.terminated, self.branches.success
+        return bool((ended if success is None else ended & ~success).any())
+
+    @property
     def frames(self) -> int:
         return len(self.states)

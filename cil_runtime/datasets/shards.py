@@ -55,6 +55,7 @@ def build_shard(scenes: Sequence[Scene], *, with_policy: bool = False) -> Encode
         platform=current_platform(with_policy=with_policy),
         pictures=sidecar,
         search=first.is_search,
+        can_fail=first.is_search and any(scene.has_failure for scene in scenes),
     )
     return EncodedShard(shard, data, pictures)
 

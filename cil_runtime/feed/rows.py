@@ -66,7 +66,7 @@ class Rows(NamedTuple):
     labels: Imitated
     """The expert's action at each of `outcomes`. Its weight is 0 where there is none."""
     outcome_scores: Scored
-    """The critic's target at each of `outcomes`. Its weight is 0 except in a search."""
+    """The critic's target at each of `outcomes`. Its weight is 0 without `criticAtOutcomes`."""
     tallies: NDArray[np.float64]
     """`[F, 3 + S]`: whether the frame counts for the actor, branch cloning and the critic, and then
     the selection's sums."""
@@ -109,9 +109,9 @@ def rows_of(
     tried: Actions = gather(excerpts, "action")
     candidates = _imitated(number_F[at[0]], weight_FK[at], tried[at])
 
-    # An outcome teaches the actor if an expert labelled it, and in a search, the critic.
+    # An outcome teaches the actor if an expert labelled it. In a search it can teach the critic.
     wanted_FK = kept_FK & (branch_F & (not without_expert))[:, None]
-    if searched:
+    if searched and recipe.critic_at_outcomes:
         wanted_FK = np.broadcast_to(critic_F[:, None], kept_FK.shape)
     shown_FKC = np.empty((*kept_FK.shape, 0), object)
     if recipe.inputs.cameras:
@@ -128,14 +128,13 @@ def rows_of(
         answers = gather(excerpts, "branches.next_expert")[at]
         labels = _imitated(number_F[at[0]], 1 / siblings_F[at[0]], answers)
 
+    share_F, targets = np.full(len(number_F), 1 / score_FK.shape[1]), score_FK
+    later = _scored(labels.frame, nothing, nothing, moments)
     if searched:
         share_F, targets = 1 / (1 + siblings_F), gather(excerpts, critic_targets)
-        later = _scored(
-            labels.frame, share_F[at[0]], gather(excerpts, outcome_targets)[at], moments
-        )
-    else:
-        share_F, targets = np.full(len(number_F), 1 / score_FK.shape[1]), score_FK
-        later = _scored(labels.frame, nothing, nothing, moments)
+    if searched and len(at[0]):
+        onwards = gather(excerpts, outcome_targets)[at]
+        later = _scored(labels.frame, share_F[at[0]], onwards, moments)
     of_score = np.flatnonzero(critic_F).repeat(targets.shape[1])
     scores = _scored(number_F[of_score], share_F[of_score], targets[critic_F].ravel(), moments)
     labelled_F = (siblings_F > 0) & (not without_expert)

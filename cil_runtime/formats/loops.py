@@ -36,6 +36,7 @@ class StoredRound(Stored):
     evaluation: StoredScore | None = None
     weights_digest: str | None = None
     simulator_steps: int | None = None
+    can_fail: bool | None = None
     finished_at: AwareDatetime | None = None
     pruned: bool | None = None
 

@@ -130,4 +130,5 @@ class TrainingRecipe(Stored):
     steps: PositiveInt | None = added_in(2)
     precision: Literal["float32", "bfloat16"] = added_in(2, "float32")
     gradient_accumulation: PositiveInt = added_in(2, 1)
+    critic_at_outcomes: bool = added_in(2, False)
     inputs: InputsRecipe = added_in(2, InputsRecipe())

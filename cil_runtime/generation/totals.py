@@ -23,6 +23,7 @@ def report_committed(store: Store, manifest: DatasetManifest, reporter: Reporter
         **totals,
         content_digest=manifest.content_digest if manifest.complete else None,
         manifest_uri=store.url(key),
+        can_fail=any(shard.can_fail for shard in manifest.shards) or None,
         search=any(shard.search for shard in manifest.shards) or None,
     )
     reporter.gauge({f"writer_committed_{name}": n for name, n in totals.items()})

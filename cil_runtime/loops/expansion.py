@@ -60,6 +60,7 @@ def _with_round(
             **run.to_json(),
             "round": len(status.history or []) + 1,
             "simulatorSteps": None if steps is None else int(steps),
+            "canFail": dataset.can_fail if isinstance(dataset, DatasetStatus) else None,
             "finishedAt": run.conditions[0].last_transition_time if run.conditions else None,
         },
         extra="ignore",

@@ -30,6 +30,8 @@ class Round:
     """An earlier round's policy, or spec.initFrom, drives this round."""
     search: bool
     """There is no expert. A dataset finds that out, so only `training_defaults` may read it."""
+    can_fail: bool
+    """An earlier round's search saw episodes end in failure, as when a walker falls."""
     open_ended: bool
     """Earlier rounds showed that there is no success signal, so all that counts is the return."""
     dataset: Fields
@@ -49,10 +51,13 @@ def dataset_defaults(round: Round) -> Fields:
     }
     if round.open_ended:
         defaults["candidates"]["spread"] = max(_SPREAD * 0.97 ** (round.number - 2), 0.15)
-        # A search that picks the best action keeps rescuing a policy that would fall alone. It
-        # finds a gait quickly, but only the policy's own falls teach the critic what is risky.
-        if round.number > _EXPLORING_ROUNDS:
+        # A trunk that follows the best action finds a gait quickly, but stays ahead of the policy.
+        # Where a policy can fall, its own trunks would be too short to learn from.
+        if round.number > _EXPLORING_ROUNDS and not round.can_fail:
             defaults["trunk"] = "policy"
+    if round.can_fail:
+        # The critic also learns from every outcome, so it needs fewer frames.
+        defaults |= {"scenesPerTask": min(defaults["scenesPerTask"], 20), "continuation": 1}
     if _may_hold_actions(round.dataset):
         defaults["simulator"] = {"options": {"stepsPerDecision": "auto"}}
     return defaults
@@ -70,6 +75,8 @@ def training_defaults(round: Round) -> Fields:
         "validation": {"fraction": 0, "checks": 1},
         "evaluation": {"episodesPerTask": 10},
     }
+    if round.can_fail:
+        defaults["criticAtOutcomes"] = True
     if "epochs" not in round.training:
         defaults["steps"] = 500 + 300 * tasks
     # A run that starts from a policy takes that policy's network.

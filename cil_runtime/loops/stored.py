@@ -113,9 +113,11 @@ def record_round(note: RoundNote, run_at: Location, result: TrainingResult) -> N
 
 def _round_result(store: Store, number: int, result: TrainingResult) -> RoundResult:
     key = f"{stage_folder(number, 'dataset')}/{CURRENT_KEY}"
+    manifest = DatasetManifest.parse(store.read(key), store.url(key))
     own = {
         "round": number,
-        "simulatorSteps": DatasetManifest.parse(store.read(key), store.url(key)).simulator_steps,
+        "simulatorSteps": manifest.simulator_steps,
+        "canFail": any(shard.can_fail for shard in manifest.shards) or None,
         "finishedAt": datetime.now(UTC),
     }
     return RoundResult.model_validate(result.to_json() | own, extra="ignore")

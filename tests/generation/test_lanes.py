@@ -12,13 +12,14 @@ from cil_runtime.branching.lanes import LanePlayer
 from cil_runtime.branching.player import ScenePlayer
 from cil_runtime.branching.replay import replay_groups
 from cil_runtime.branching.start import start_player
+from cil_runtime.datasets import open_dataset
 from cil_runtime.datasets.digests import scene_arrays
 from cil_runtime.feed.returns import critic_targets
 from cil_runtime.formats.recipes import DatasetRecipe
 from cil_runtime.model import load_policy
 from tests.generation.test_player import EVERY_TYPE, Line, Untaught
 from tests.harness.datasets import make_dataset
-from tests.harness.networks import toy, toy_policy
+from tests.harness.networks import segment, toy, toy_policy, window_of
 from tests.harness.training import train_here, training_job
 from tests.simulators import faulty
 
@@ -97,6 +98,32 @@ def test_the_critics_target_looks_along_the_trunk_of_a_search():
     middle = second + 0.95 * 0.5 * last
     np.testing.assert_allclose(critic_targets(scene)[:, 0], [first + 0.475 * middle, middle, last])
     assert critic_targets(replace(scene, discount=None)) is scene.branches.score
+
+
+@pytest.mark.parametrize("at_outcomes", [False, True])
+def test_the_critic_can_learn_what_follows_each_candidate(hopper, at_outcomes):
+    scene = start_player(DatasetRecipe(**HOPPER, discount=0.9), hopper)[0].play("Hopper-v5", 0)
+    config = load_policy(hopper.uri).config
+    batch = window_of([[segment(scene)]], config, critic_at_outcomes=at_outcomes).batch
+    row, score, weight = (each.numpy() for each in batch.scores)
+    moments = config.normalisation.score
+    returns = score * moments.scale[0] + moments.mean[0]
+    np.testing.assert_allclose(returns[: scene.frames], critic_targets(scene)[:, 0], atol=1e-4)
+    assert weight.sum() == pytest.approx(scene.frames)
+    alive = ~scene.branches.terminated & at_outcomes
+    assert row.tolist() == list(range(scene.frames + alive.sum()))
+    # Within a group, the targets at the outcomes rank the candidates as their scores do.
+    whole = scene.branches.reward[alive] + 0.9 * returns[scene.frames :]
+    above = scene.branches.score - scene.branches.score.max(1, keepdims=True)
+    np.testing.assert_allclose(whole, (critic_targets(scene) + above)[alive], atol=1e-4)
+
+
+def test_a_search_records_whether_an_episode_can_fail(tmp_path):
+    for frames, can_fail in ((1, False), (50, True)):
+        settings = HOPPER | {"max_frames_per_scene": frames, "continuation": 0}
+        make_dataset(tmp_path / str(frames), discount=0.9, **settings)
+        shards = open_dataset(tmp_path / str(frames)).manifest.shards
+        assert any(shard.can_fail for shard in shards) == can_fail
 
 
 def test_a_trunk_can_follow_the_policy_and_the_critic_then_learns_its_return(hopper):

@@ -248,3 +248,15 @@ def test_a_loop_for_return_alone_goes_on_to_refine_its_policy(success, refines):
     assert [spec.trunk for spec in specs] == [None, None, "policy" if refines else None]
     assert specs[0].candidates.spread == 0.4
     assert (specs[2].candidates.spread < specs[1].candidates.spread) == refines
+
+
+@pytest.mark.parametrize("can_fail", [None, True])
+def test_one_failure_in_any_round_has_later_critics_learn_at_outcomes(can_fail):
+    resource = parsed(rounds=11)
+    statuses = finished(resource, *range(10))
+    first, _ = stage_keys(resource, 1)
+    statuses[first] = standing(DatasetStatus(can_fail=can_fail), Phase.SUCCEEDED)
+    resource = resource.model_copy(update={"status": expand(resource, statuses).status})
+    dataset, run = build_round(resource, 11)
+    assert (run.spec.critic_at_outcomes, dataset.spec.trunk is None) == (can_fail, bool(can_fail))
+    assert build_round(resource, 1).run.spec.critic_at_outcomes is None

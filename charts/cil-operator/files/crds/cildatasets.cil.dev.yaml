@@ -1142,6 +1142,9 @@ spec:
                 type: boolean
                 description: The scenes have a discount and no expert, so their trunks follow the best
                   candidates.
+              canFail:
+                type: boolean
+                description: In that search, an action ended an episode without success.
             description: What has become of the dataset.
         required:
         - spec

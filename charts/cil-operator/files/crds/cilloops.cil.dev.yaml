@@ -732,6 +732,13 @@ spec:
                     x-kubernetes-validations:
                     - rule: self == oldSelf
                       message: 'can''t be changed: it decides what is stored. Make a new resource instead'
+                  criticAtOutcomes:
+                    type: boolean
+                    description: In a search, the critic also learns the return after every candidate.
+                      It helps where an episode can end in failure. Unset, it learns along the trunk only.
+                    x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: 'can''t be changed: it decides what is stored. Make a new resource instead'
                   inputs:
                     type: object
                     properties:
@@ -1230,6 +1237,9 @@ spec:
                 - rule: has(self.precision) == has(oldSelf.precision)
                   message: 'precision can''t be changed: it decides what is stored. Make a new resource
                     instead'
+                - rule: has(self.criticAtOutcomes) == has(oldSelf.criticAtOutcomes)
+                  message: 'criticAtOutcomes can''t be changed: it decides what is stored. Make a new
+                    resource instead'
                 - rule: has(self.inputs) == has(oldSelf.inputs)
                   message: 'inputs can''t be changed: it decides what is stored. Make a new resource instead'
                 - rule: has(self.sampler) == has(oldSelf.sampler)
@@ -1880,6 +1890,10 @@ spec:
                       maximum: 9007199254740992
                       minimum: 0
                       description: Simulator steps played for its dataset.
+                    canFail:
+                      type: boolean
+                      description: Its dataset is a search in which an action ended an episode without
+                        success.
                     finishedAt:
                       type: string
                       format: date-time
