@@ -43,11 +43,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("environments", nargs="*", default=ENVIRONMENTS)
     parser.add_argument("--rounds", type=int, default=30)
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     arguments = parser.parse_args()
     for name in arguments.environments:
         returns = []
-        for seed in range(arguments.seeds):
+        for seed in arguments.seeds:
             began = time.perf_counter()
             status = run_loop(name, arguments.rounds, seed)
             minutes = (time.perf_counter() - began) / 60

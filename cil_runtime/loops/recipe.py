@@ -58,7 +58,7 @@ def dataset_defaults(round: Round) -> Fields:
     if round.can_fail:
         # The critic also learns from every outcome, so it needs fewer frames.
         defaults |= {"scenesPerTask": min(defaults["scenesPerTask"], 20), "continuation": 1}
-    if _may_hold_actions(round.dataset):
+    if _may_hold_actions(round):
         defaults["simulator"] = {"options": {"stepsPerDecision": "auto"}}
     return defaults
 
@@ -89,11 +89,13 @@ def _task_count(round: Round) -> int:
     return sum(_SUITE_SIZES.get(task, 1) for task in round.dataset["tasks"])
 
 
-def _may_hold_actions(dataset: Fields) -> bool:
-    """Whoever teaches expects to choose an action at every step."""
-    simulator = dataset["simulator"]
+def _may_hold_actions(round: Round) -> bool:
+    """A teacher, and a dataset from outside the loop, expect an action at every step."""
+    simulator = round.dataset["simulator"]
     taught = (
-        "expert" in simulator.get("options", {}) or {"demonstrations", "teacher"} & dataset.keys()
+        "expert" in simulator.get("options", {})
+        or {"demonstrations", "teacher"} & round.dataset.keys()
+        or "datasets" in round.training
     )
     return simulator["name"] == "gymnasium" and not taught
 

@@ -132,10 +132,8 @@ def rounds_kept(loop: CILLoop, number: int) -> list[int] | None:
 
 def _rounds_read(loop: CILLoop, number: int) -> list[int]:
     if count := loop.spec.replay_rounds:
-        rounds = recipe.latest_rounds(number, count)
-    else:
-        rounds = list(recipe.training_defaults(_round(loop, number))["datasets"])
-    return [1, *rounds] if "demonstrations" in loop.spec.dataset and 1 not in rounds else rounds
+        return recipe.latest_rounds(number, count)
+    return list(recipe.training_defaults(_round(loop, number))["datasets"])
 
 
 def _round(loop: CILLoop, number: int) -> recipe.Round:

@@ -1,4 +1,4 @@
-"""A loop clones its demonstrations in round 1, and keeps training on them."""
+"""A loop clones its demonstrations in round 1, and then improves on the clone."""
 
 import json
 
@@ -26,14 +26,14 @@ def test_the_import_gets_its_own_credentials_and_none_of_the_branchings_fields()
 
 
 @pytest.mark.slow
-def test_later_rounds_branch_from_the_clone_and_pruning_spares_the_demonstrations(tmp_path):
+def test_later_rounds_branch_from_the_clone_and_train_on_their_own_scenes(tmp_path):
     write_robomimic(tmp_path / "a.hdf5", as_robomimic(pendulum_episodes()))
     dataset = PENDULUM | {"demonstrations": {"uri": "a.hdf5"}}
-    manifest = loop(dataset=dataset, rounds=3, replayRounds=1, keepRounds=1, storage={"uri": "out"})
+    manifest = loop(dataset=dataset, rounds=3, storage={"uri": "out"})
     [done] = cil_json("run", "-", stdin=json.dumps(manifest), cwd=tmp_path)
     history, rounds = done["status"]["history"], tmp_path / "out/rounds"
     recorded, last = (open_dataset(rounds / f"{name}/dataset").manifest for name in ("001", "003"))
     assert (recorded.scene_count, history[0].get("simulatorSteps", 0)) == (3, 0)
     assert last.identity.policy_digest == history[1]["weightsDigest"]
     read = [each.content_digest for each in open_run(rounds / "003/run").record.datasets]
-    assert read == [recorded.content_digest, last.content_digest]
+    assert read == [last.content_digest]
