@@ -7,6 +7,7 @@ the target over 10 episodes. A peer's clock stops during those tests. The loop's
 
 import argparse
 import json
+import math
 import subprocess
 import sys
 import tempfile
@@ -89,13 +90,17 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--patience", type=float, default=PATIENCE_SECONDS, help="in seconds")
+    parser.add_argument(
+        "--times", type=float, default=math.inf, help="stop a peer at this multiple of cil's time"
+    )
     parser.add_argument("--peer", help=argparse.SUPPRESS)
     parser.add_argument("--began", type=float, help=argparse.SUPPRESS)
     given = parser.parse_args()
     if given.peer:
         print(json.dumps(train_peer(given.peer, given.seed, given.began, given.patience)))
         return
-    ours, patience = run_loop(given.seed), given.patience
+    ours = run_loop(given.seed)
+    patience = min(given.patience, given.times * ours["seconds"])
     print(f"cil: {ours['return']:,.0f} after {ours['seconds']:.0f} s and {ours['steps']:,} steps")
     for name in ("SAC", "PPO"):
         peer = run_peer(name, given.seed, patience)
