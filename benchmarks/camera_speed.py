@@ -10,6 +10,7 @@ import os
 import statistics
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from benchmarks.training_speed import Bench
@@ -78,6 +79,11 @@ def training(repeats: int) -> None:
         measured = bench.run(**run)
         print(f"Waiting for data: {measured.waiting:.1%} of a step of {measured.step_ms:.1f} ms")
         bench.compare("One rank against two", run, run | {"ranks": 2})
+        # What the cores allow: two runs that never wait for each other, each with half a batch.
+        half = run | {"sampler": {"lanes": 32, "window": 1}}
+        with ThreadPoolExecutor(2) as pool:
+            slower = max(each.step_ms for each in pool.map(lambda _: bench.run(**half), range(2)))
+        print(f"Two separate halves: {slower:.1f} ms a step, {measured.step_ms / slower:.2f}x")
 
         # Each listing of a dataset is cached apart, and an epoch reads them all.
         small = RUN | {"steps": None, "workers": {"cache_megabytes": 128}}
