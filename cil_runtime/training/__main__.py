@@ -1,5 +1,6 @@
 """One rank of a training attempt: `torchrun -m cil_runtime.training`, with the job in CIL_JOB."""
 
+import ctypes
 import logging
 import os
 import signal
@@ -13,6 +14,9 @@ from cil_runtime.reporting.reporter import Reporter, run_workload
 
 log = logging.getLogger(__name__)
 
+# From glibc's malloc.h.
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
 
 def run_rank(job: TrainingJob, reporter: Reporter) -> TrainingResult:
     # Imported once the report has begun, so that a broken installation is reported too.
@@ -21,6 +25,8 @@ def run_rank(job: TrainingJob, reporter: Reporter) -> TrainingResult:
     from cil_runtime.training.trainer import train
 
     limit_threads()
+    if job.spec.inputs and job.spec.inputs.cameras and sys.platform == "linux":
+        _keep_freed_memory()
     with join_ranks(cuda=_use_cuda(job)) as ranks:
         stop = Event()
         for ending in (signal.SIGTERM, signal.SIGINT):
@@ -29,6 +35,13 @@ def run_rank(job: TrainingJob, reporter: Reporter) -> TrainingResult:
     if job.loop and ranks.rank == 0:
         record_round(job.loop, job.spec.storage, result)
     return result
+
+
+def _keep_freed_memory() -> None:
+    """glibc would return a step's feature maps to the kernel, and fault them in at the next."""
+    libc = ctypes.CDLL(None)
+    libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+    libc.mallopt(_M_TRIM_THRESHOLD, 256 << 20)
 
 
 def _use_cuda(job: TrainingJob) -> bool:
