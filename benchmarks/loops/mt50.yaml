@@ -1,5 +1,5 @@
 # One policy for MT50, taught by Meta-World's experts. Each round is judged briefly, so score the
-# result with cil evaluate cil-data/loops/mt50 --episodes-per-task 20 --max-steps 500
+# result with cil evaluate cil-data/loops/mt50 --episodes-per-task 20 --max-steps 500 --seed 1
 apiVersion: cil.dev/v1alpha1
 kind: CILLoop
 metadata: {name: mt50}

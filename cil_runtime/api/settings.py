@@ -236,6 +236,9 @@ class TrainingSettings(Struct):
     critic_at_outcomes: bool | None = None
     """In a search, the critic also learns the return after every candidate. It helps where an
     episode can end in failure. Unset, it learns along the trunk only."""
+    log_critic: bool | None = None
+    """The critic learns the logarithm of a score, so its errors are in proportion. It helps where
+    returns differ by orders of magnitude, as between solved and unsolved tasks. Unset, false."""
     inputs: InputSettings | None = None
     """What the actor is given. Unset, the whole state and the task's name."""
     sampler: SamplerSettings = SamplerSettings()

@@ -209,7 +209,7 @@ def _weighed(
         alike[excerpt.shape].append((excerpt, numbers))
     numbered = [np.concatenate([numbers for _, numbers in group]) for group in alike.values()]
     parts = [
-        rows_of([excerpt for excerpt, _ in group], numbers, recipe, config.normalisation.score)
+        rows_of([excerpt for excerpt, _ in group], numbers, recipe, config.normalisation)
         for group, numbers in zip(alike.values(), numbered, strict=True)
     ]
     candidates = Imitated.join([part.candidates for part in parts])

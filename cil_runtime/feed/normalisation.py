@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from cil_runtime.datasets.scene import Scene
 from cil_runtime.feed.returns import critic_targets
-from cil_runtime.model.config import BLIND, Moments, Normalisation
+from cil_runtime.model.config import BLIND, Moments, Normalisation, signed_log
 
 # A column whose deviation is within this many roundings of its mean is a constant.
 _ROUNDINGS = 2
@@ -41,7 +41,7 @@ class _RunningMoments:
         return Moments(mean=mean.tolist(), scale=scale.tolist())
 
 
-def fit_normalisation(scenes: Iterable[Scene]) -> Normalisation:
+def fit_normalisation(scenes: Iterable[Scene], *, log_score: bool = False) -> Normalisation:
     """One pass over trunk and branch states, in constant memory."""
     features, bodies, score = _RunningMoments(), _RunningMoments(), _RunningMoments()
     for scene in scenes:
@@ -49,9 +49,11 @@ def fit_normalisation(scenes: Iterable[Scene]) -> Normalisation:
             features.add(seen.features.reshape(-1, seen.features.shape[-1]))
             bodies.add(seen.bodies[seen.mask])
         if not scene.recorded:
-            score.add(critic_targets(scene).reshape(-1, 1))
+            targets = critic_targets(scene).reshape(-1, 1)
+            score.add(signed_log(targets) if log_score else targets)
     return Normalisation(
         features=features.result(np.float32, BLIND),
         bodies=bodies.result(np.float32, BLIND),
         score=score.result(np.float64, 1.0),
+        log_score=log_score,
     )

@@ -13,7 +13,7 @@ from cil_runtime.feed.pictures import Files, outcome_files
 from cil_runtime.feed.returns import critic_targets, outcome_targets
 from cil_runtime.feed.weighting import weigh_rows
 from cil_runtime.formats.recipes import TrainingRecipe
-from cil_runtime.model.config import Moments
+from cil_runtime.model.config import Normalisation
 from cil_runtime.spaces import Actions, Observations
 from cil_runtime.spaces.arrays import Columns
 
@@ -89,9 +89,12 @@ def gather(excerpts: Sequence[Excerpt], of: str | Callable[[Scene], Any]) -> Any
 
 
 def rows_of(
-    excerpts: Sequence[Excerpt], number_F: Integers, recipe: TrainingRecipe, moments: Moments
+    excerpts: Sequence[Excerpt],
+    number_F: Integers,
+    recipe: TrainingRecipe,
+    normalisation: Normalisation,
 ) -> Rows:
-    """The excerpts have one `shape`, and `moments` are those of the scores."""
+    """The excerpts have one `shape`."""
     _, without_expert, searched, recorded = excerpts[0].shape
     score_FK = gather(excerpts, "branches.score")
     kept_FK, weight_FK, selection_FS = weigh_rows(
@@ -99,7 +102,7 @@ def rows_of(
         gather(excerpts, "is_oracle"),
         gather(excerpts, "candidate_type"),
         recipe,
-        score_scale=moments.scale[0],
+        score_scale=normalisation.score.scale[0],
         favour_oracle=not searched,
     )
     actor_F, critic_F, branch_F = np.concatenate([_streams(each) for each in excerpts]).T
@@ -129,24 +132,28 @@ def rows_of(
         labels = _imitated(number_F[at[0]], 1 / siblings_F[at[0]], answers)
 
     share_F, targets = np.full(len(number_F), 1 / score_FK.shape[1]), score_FK
-    later = _scored(labels.frame, nothing, nothing, moments)
+    later = _scored(labels.frame, nothing, nothing, normalisation)
     if searched:
         share_F, targets = 1 / (1 + siblings_F), gather(excerpts, critic_targets)
     if searched and len(at[0]):
         onwards = gather(excerpts, outcome_targets)[at]
-        later = _scored(labels.frame, share_F[at[0]], onwards, moments)
+        later = _scored(labels.frame, share_F[at[0]], onwards, normalisation)
     of_score = np.flatnonzero(critic_F).repeat(targets.shape[1])
-    scores = _scored(number_F[of_score], share_F[of_score], targets[critic_F].ravel(), moments)
+    scores = _scored(
+        number_F[of_score], share_F[of_score], targets[critic_F].ravel(), normalisation
+    )
     labelled_F = (siblings_F > 0) & (not without_expert)
     tallies = np.column_stack([actor_F, labelled_F, critic_F, selection_FS])
     return Rows(candidates, scores, outcomes, labels, later, tallies, shown_FKC[at])
 
 
 def _scored(
-    frame: Integers, weight: NDArray[np.float64], score: NDArray[np.float64], moments: Moments
+    frame: Integers,
+    weight: NDArray[np.float64],
+    score: NDArray[np.float64],
+    normalisation: Normalisation,
 ) -> Scored:
-    standardised = (score - moments.mean[0]) / moments.scale[0]
-    return Scored(frame, weight.astype(np.float32), standardised.astype(np.float32))
+    return Scored(frame, weight.astype(np.float32), normalisation.standardise(score))
 
 
 def _streams(excerpt: Excerpt) -> NDArray[np.bool_]:

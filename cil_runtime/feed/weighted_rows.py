@@ -40,7 +40,7 @@ class WeightedRows(torch.utils.data.Dataset[dict[str, Tensor]]):
         seen, tasks, targets, first = [], [], [], 0
         for scene in scenes:
             frames = np.arange(scene.frames)
-            rows = rows_of([Excerpt(scene, frames)], frames, recipe, self.normalisation.score)
+            rows = rows_of([Excerpt(scene, frames)], frames, recipe, self.normalisation)
             labelled = rows.labels.weight > 0
             both = Imitated.join([rows.candidates, rows.labels[labelled]])
             outcomes = scene.frames + np.arange(labelled.sum())

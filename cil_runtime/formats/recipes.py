@@ -131,4 +131,5 @@ class TrainingRecipe(Stored):
     precision: Literal["float32", "bfloat16"] = added_in(2, "float32")
     gradient_accumulation: PositiveInt = added_in(2, 1)
     critic_at_outcomes: bool = added_in(2, False)
+    log_critic: bool = added_in(2, False)
     inputs: InputsRecipe = added_in(2, InputsRecipe())

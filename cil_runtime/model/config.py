@@ -30,12 +30,34 @@ class Moments(Struct):
         return np.minimum(np.maximum(centred, -MAX_DEVIATIONS, out=centred), MAX_DEVIATIONS)
 
 
+def signed_log(scores: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Known as symlog: about the score itself near zero, and its logarithm far from it."""
+    return np.asarray(np.sign(scores) * np.log1p(np.abs(scores)))
+
+
 class Normalisation(Struct):
     """What brings the inputs, and the critic's target, to about unit size."""
 
     features: Moments
     bodies: Moments
     score: Moments
+    log_score: bool = added_in(2, False)
+    """`score` holds the moments of the scores' signed logarithms."""
+
+    def standardise(self, scores: NDArray[np.float64]) -> NDArray[np.float32]:
+        """Scores as the critic's targets."""
+        scores = signed_log(scores) if self.log_score else scores
+        return ((scores - self.score.mean[0]) / self.score.scale[0]).astype(np.float32)
+
+    def restore(self, values: NDArray[np.float32]) -> NDArray[np.float32]:
+        """The critic's outputs as scores."""
+        if not self.log_score:
+            return values * self.score.scale[0] + self.score.mean[0]
+        # Bounded, so that a wild guess can't overflow.
+        logs = (
+            values.clip(-MAX_DEVIATIONS, MAX_DEVIATIONS) * self.score.scale[0] + self.score.mean[0]
+        )
+        return np.asarray(np.sign(logs) * np.expm1(np.abs(logs)))
 
     def apply(self, seen: Observations) -> Observations:
         bodies = seen.bodies

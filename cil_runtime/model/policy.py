@@ -202,11 +202,10 @@ class Policy:
         critic = getattr(self.network, "values", None)
         if critic is None:
             raise ValueError("this policy's network has no critic: it lacks the method `values`")
-        score = self.config.normalisation.score
         inputs = self._inputs(task, seen, pictured=self.critic_sees)
         with blaming_network("in values"):
             values = critic(inputs, state, torch.full(inputs.task.shape, trunk_noise)).numpy()
-        return np.asarray(values * score.scale[0] + score.mean[0])
+        return self.config.normalisation.restore(values)
 
     def _row(self, observation: Observation) -> Observations:
         seen = Observations.of([observation], self.config.observation_schema)

@@ -76,7 +76,7 @@ def _renormalised(earlier: Policy, new: Normalisation) -> tuple[dict[str, Tensor
     offset = (old.score.mean[0] - new.score.mean[0]) / new.score.scale[0]
     for weight, bias in layers("score"):
         weights[weight], weights[bias] = weights[weight] * ratio, weights[bias] * ratio + offset
-    return weights, Normalisation(**moments, score=new.score)
+    return weights, new.model_copy(update=moments)
 
 
 def _widen(old: Moments, new: Moments) -> tuple[Moments, Tensor]:

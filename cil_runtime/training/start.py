@@ -56,7 +56,7 @@ def create_run(job: TrainingJob, store: Store, writer: RunWriter, reporter: Repo
         observation_schema=corpus.schema,
         action_spec=corpus.action_spec,
         tasks=corpus.tasks,
-        normalisation=fit_normalisation(_sample(corpus, reporter)),
+        normalisation=fit_normalisation(_sample(corpus, reporter), log_score=spec.log_critic),
         discount=corpus.discount if spec.objective == "counterfactual" else None,
         inputs=inputs,
     )

@@ -17,6 +17,7 @@ from cil_runtime.datasets.digests import scene_arrays
 from cil_runtime.feed.returns import critic_targets
 from cil_runtime.formats.recipes import DatasetRecipe
 from cil_runtime.model import load_policy
+from cil_runtime.model.config import Moments
 from tests.generation.test_player import EVERY_TYPE, Line, Untaught
 from tests.harness.datasets import make_dataset
 from tests.harness.networks import segment, toy, toy_policy, window_of
@@ -116,6 +117,25 @@ def test_the_critic_can_learn_what_follows_each_candidate(hopper, at_outcomes):
     whole = scene.branches.reward[alive] + 0.9 * returns[scene.frames :]
     above = scene.branches.score - scene.branches.score.max(1, keepdims=True)
     np.testing.assert_allclose(whole, (critic_targets(scene) + above)[alive], atol=1e-4)
+
+
+def test_a_logarithmic_critic_learns_logarithms_and_answers_in_returns(tmp_path):
+    make_dataset(tmp_path / "data", discount=0.9, **HOPPER)
+    settings = {"model": {"name": "mlp"}, "log_critic": True, "steps": 150}
+    train_here(training_job(tmp_path / "run", tmp_path / "data", **settings))
+    policy, scene = load_policy(tmp_path / "run"), next(open_dataset(tmp_path / "data").scenes())
+    returns, normalisation = critic_targets(scene)[:, 0], policy.config.normalisation
+
+    taught = window_of([[segment(scene)]], policy.config).batch.scores[1].numpy()
+    logs = taught * normalisation.score.scale[0] + normalisation.score.mean[0]
+    np.testing.assert_allclose(logs, np.sign(returns) * np.log1p(abs(returns)), atol=1e-5)
+    values = policy.value_batch("Hopper-v5", scene.observation, policy.initial_state())[:, 0]
+    assert values.mean() == pytest.approx(returns.mean(), rel=0.3)
+
+    extremes = np.array([-5.0, 0.0, 0.01, 20.0])
+    wide = normalisation.model_copy(update={"score": Moments(mean=[1], scale=[2])})
+    np.testing.assert_allclose(wide.restore(wide.standardise(extremes)), extremes, atol=1e-5)
+    assert np.isfinite(wide.restore(np.float32([1e6]))).all()
 
 
 def test_a_search_records_whether_an_episode_can_fail(tmp_path):

@@ -152,6 +152,14 @@ spec:
                 x-kubernetes-validations:
                 - rule: self == oldSelf
                   message: 'can''t be changed: it decides what is stored. Make a new resource instead'
+              logCritic:
+                type: boolean
+                description: The critic learns the logarithm of a score, so its errors are in proportion.
+                  It helps where returns differ by orders of magnitude, as between solved and unsolved
+                  tasks. Unset, false.
+                x-kubernetes-validations:
+                - rule: self == oldSelf
+                  message: 'can''t be changed: it decides what is stored. Make a new resource instead'
               inputs:
                 type: object
                 properties:
@@ -819,6 +827,8 @@ spec:
             - rule: has(self.criticAtOutcomes) == has(oldSelf.criticAtOutcomes)
               message: 'criticAtOutcomes can''t be changed: it decides what is stored. Make a new resource
                 instead'
+            - rule: has(self.logCritic) == has(oldSelf.logCritic)
+              message: 'logCritic can''t be changed: it decides what is stored. Make a new resource instead'
             - rule: has(self.inputs) == has(oldSelf.inputs)
               message: 'inputs can''t be changed: it decides what is stored. Make a new resource instead'
             - rule: has(self.initFrom) == has(oldSelf.initFrom)
