@@ -4,7 +4,7 @@ apiVersion: cil.dev/v1alpha1
 kind: CILLoop
 metadata: {name: mt10-no-expert}
 spec:
-  rounds: 40
+  rounds: 14
   replayRounds: 5
   dataset:
     simulator: {name: metaworld, options: {expert: false}}

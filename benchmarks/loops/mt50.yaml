@@ -4,13 +4,19 @@ apiVersion: cil.dev/v1alpha1
 kind: CILLoop
 metadata: {name: mt50}
 spec:
-  rounds: 3
+  rounds: 5
+  replayRounds: 5
   dataset:
     simulator: {name: metaworld}
     tasks: [MT50]
-    maxFramesPerScene: 50
+    maxFramesPerScene: 60
     k: 5
+    continuation: 1
+    discount: 0.7
   training:
-    steps: 8000
-    evaluation: {episodesPerTask: 2, maxSteps: 250}
+    steps: 5000
+    logCritic: true
+    weightDecay: 0.1
+    sampler: {lanes: 64, window: 2}
+    evaluation: {episodesPerTask: 3, maxSteps: 300}
   storage: {uri: cil-data/loops/mt50}
