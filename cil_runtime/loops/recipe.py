@@ -49,6 +49,9 @@ def dataset_defaults(round: Round) -> Fields:
         "trunkNoise": 0.1,
         "candidates": {"random": 0, "spread": _SPREAD},
     }
+    if _has_guiding_rewards(round):
+        # A longer horizon adds little to such rewards, and its critic's errors outweigh them.
+        defaults |= {"discount": 0.7, "continuation": 1, "maxFramesPerScene": 60}
     if round.open_ended:
         defaults["candidates"]["spread"] = max(_SPREAD * 0.97 ** (round.number - 2), 0.15)
         # A trunk that follows the best action finds a gait quickly, but stays ahead of the policy.
@@ -75,6 +78,9 @@ def training_defaults(round: Round) -> Fields:
         "validation": {"fraction": 0, "checks": 1},
         "evaluation": {"episodesPerTask": 10},
     }
+    if _has_guiding_rewards(round):
+        # Targets that lean so little on the critic age slowly.
+        defaults |= {"logCritic": True, "datasets": latest_rounds(round.number, 5)}
     if round.can_fail:
         defaults["criticAtOutcomes"] = True
     if "epochs" not in round.training:
@@ -87,6 +93,11 @@ def training_defaults(round: Round) -> Fields:
 
 def _task_count(round: Round) -> int:
     return sum(_SUITE_SIZES.get(task, 1) for task in round.dataset["tasks"])
+
+
+def _has_guiding_rewards(round: Round) -> bool:
+    """Meta-World's rewards are shaped to rise all the way to success."""
+    return bool(round.dataset["simulator"]["name"] == "metaworld")
 
 
 def _may_hold_actions(round: Round) -> bool:

@@ -250,6 +250,15 @@ def test_a_loop_for_return_alone_goes_on_to_refine_its_policy(success, refines):
     assert (specs[2].candidates.spread < specs[1].candidates.spread) == refines
 
 
+@pytest.mark.parametrize(
+    ("simulator", "expected"), [("metaworld", (0.7, True, 5)), ("gymnasium", (0.98, None, 3))]
+)
+def test_rewards_that_guide_get_a_short_horizon(simulator, expected):
+    resource = parsed(rounds=6, dataset={"simulator": {"name": simulator}, "tasks": ["any"]})
+    dataset, run = build_round(resource, 6)
+    assert (dataset.spec.discount, run.spec.log_critic, len(run.spec.datasets)) == expected
+
+
 @pytest.mark.parametrize("can_fail", [None, True])
 def test_one_failure_in_any_round_has_later_critics_learn_at_outcomes(can_fail):
     resource = parsed(rounds=11)
