@@ -1,10 +1,11 @@
-# One policy for MT50, taught by Meta-World's experts. Each round is judged briefly, so score the
-# result with cil evaluate cil-data/loops/mt50 --episodes-per-task 20 --max-steps 500 --seed 1
+# One policy for MT50, taught by Meta-World's experts: a loop gathers scenes with a small network,
+# and a larger one then learns from them all. Score it with
+# cil evaluate cil-data/loops/mt50-large --episodes-per-task 20 --max-steps 500 --seed 1
 apiVersion: cil.dev/v1alpha1
 kind: CILLoop
 metadata: {name: mt50}
 spec:
-  rounds: 5
+  rounds: 3
   replayRounds: 5
   dataset:
     simulator: {name: metaworld}
