@@ -1,6 +1,5 @@
-# One policy for MT50, taught by Meta-World's experts: a loop gathers scenes with a small network,
-# and a larger one then learns from them all. Score it with
-# cil evaluate cil-data/loops/mt50-large --episodes-per-task 20 --max-steps 500 --seed 1
+# One policy for MT50, taught by Meta-World's experts. This loop gathers scenes with a small
+# network, and mt50-large.yaml goes on from it.
 apiVersion: cil.dev/v1alpha1
 kind: CILLoop
 metadata: {name: mt50}
