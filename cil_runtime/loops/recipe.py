@@ -52,6 +52,11 @@ def dataset_defaults(round: Round) -> Fields:
     if _has_guiding_rewards(round):
         # A longer horizon adds little to such rewards, and its critic's errors outweigh them.
         defaults |= {"discount": 0.7, "continuation": 1, "maxFramesPerScene": 60}
+    if _refines_demonstrations(round):
+        # The reward may be sparse, and a search that leans on a young critic follows its errors.
+        # So the trunk stays with the policy, and a branch plays on to see if it succeeds.
+        defaults |= {"trunk": "policy", "k": 5, "continuation": 15, "discount": 0.85}
+        defaults |= {"maxFramesPerScene": 30, "candidates": {"random": 0, "spread": _SPREAD / 2}}
     if round.open_ended:
         defaults["candidates"]["spread"] = max(_SPREAD * 0.97 ** (round.number - 2), 0.15)
         # A trunk that follows the best action finds a gait quickly, but stays ahead of the policy.
@@ -78,13 +83,19 @@ def training_defaults(round: Round) -> Fields:
         "validation": {"fraction": 0, "checks": 1},
         "evaluation": {"episodesPerTask": 10},
     }
-    if _has_guiding_rewards(round):
+    if _has_guiding_rewards(round) or _refines_demonstrations(round):
         # Targets that lean so little on the critic age slowly.
-        defaults |= {"logCritic": True, "datasets": latest_rounds(round.number, 5)}
+        defaults["datasets"] = latest_rounds(round.number, 5)
+    if _has_guiding_rewards(round):
+        defaults["logCritic"] = True
+    if "demonstrations" in round.dataset:
+        # Ten scenes can't tell a good clone from a better round.
+        scenes = {"episodesPerTask": max(50 // tasks, 10)}
+        defaults |= {"evaluation": scenes, "validation": defaults["validation"] | scenes}
     if round.can_fail:
         defaults["criticAtOutcomes"] = True
     if "epochs" not in round.training:
-        defaults["steps"] = 500 + 300 * tasks
+        defaults["steps"] = (2000 if _refines_demonstrations(round) else 500) + 300 * tasks
     # A run that starts from a policy takes that policy's network.
     if not (round.has_policy or {"model", "inputs"} & round.training.keys()):
         defaults["model"] = {"name": "mlp", "options": {"hidden": 128 if tasks == 1 else 256}}
@@ -98,6 +109,12 @@ def _task_count(round: Round) -> int:
 def _has_guiding_rewards(round: Round) -> bool:
     """Meta-World's rewards are shaped to rise all the way to success."""
     return bool(round.dataset["simulator"]["name"] == "metaworld")
+
+
+def _refines_demonstrations(round: Round) -> bool:
+    """Its first policy already succeeds at times, and nothing but success may show the way."""
+    unguided = not (round.open_ended or _has_guiding_rewards(round))
+    return "demonstrations" in round.dataset and unguided
 
 
 def _may_hold_actions(round: Round) -> bool:

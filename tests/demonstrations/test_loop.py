@@ -25,6 +25,18 @@ def test_the_import_gets_its_own_credentials_and_none_of_the_branchings_fields()
     assert (second.spec.demonstrations, second.spec.k) == (None, 4)
 
 
+@pytest.mark.parametrize(("success", "trunk"), [(0.5, "policy"), (None, None)])
+def test_a_clone_that_can_succeed_keeps_the_trunk(success, trunk):
+    validation = {"episodes": 1, "meanReturn": 1, "successRate": success}
+    manifest = loop(dataset=PENDULUM | {"demonstrations": {"uri": "s3://theirs/demos"}})
+    manifest["spec"].pop("training", None)
+    manifest["status"] = {"history": [{"round": 1, "validation": validation}]}
+    first, second = (build_round(CILLoop.model_validate(manifest), number) for number in (1, 2))
+    assert second.dataset.spec.trunk == trunk
+    # The best round is chosen by comparing these scores.
+    assert first.run.spec.validation == second.run.spec.validation
+
+
 @pytest.mark.slow
 def test_later_rounds_branch_from_the_clone_and_train_on_their_own_scenes(tmp_path):
     write_robomimic(tmp_path / "a.hdf5", as_robomimic(pendulum_episodes()))
