@@ -52,11 +52,6 @@ def dataset_defaults(round: Round) -> Fields:
     if _has_guiding_rewards(round):
         # A longer horizon adds little to such rewards, and its critic's errors outweigh them.
         defaults |= {"discount": 0.7, "continuation": 1, "maxFramesPerScene": 60}
-    if _refines_demonstrations(round):
-        # The reward may be sparse, and a search that leans on a young critic follows its errors.
-        # So the trunk stays with the policy, and a branch plays on to see if it succeeds.
-        defaults |= {"trunk": "policy", "k": 5, "continuation": 15, "discount": 0.85}
-        defaults |= {"maxFramesPerScene": 30, "candidates": {"random": 0, "spread": _SPREAD / 2}}
     if round.open_ended:
         defaults["candidates"]["spread"] = max(_SPREAD * 0.97 ** (round.number - 2), 0.15)
         # A trunk that follows the best action finds a gait quickly, but stays ahead of the policy.
@@ -66,6 +61,11 @@ def dataset_defaults(round: Round) -> Fields:
     if round.can_fail:
         # The critic also learns from every outcome, so it needs fewer frames.
         defaults |= {"scenesPerTask": min(defaults["scenesPerTask"], 20), "continuation": 1}
+    if _refines_demonstrations(round):
+        # The reward may be sparse, and a search that leans on a young critic follows its errors.
+        # So the trunk stays with the policy, and a branch plays on to see if it succeeds.
+        defaults |= {"trunk": "policy", "k": 5, "continuation": 15, "discount": 0.85}
+        defaults |= {"maxFramesPerScene": 30, "candidates": {"random": 0, "spread": _SPREAD / 2}}
     if _may_hold_actions(round):
         defaults["simulator"] = {"options": {"stepsPerDecision": "auto"}}
     return defaults
