@@ -32,4 +32,6 @@ def test_the_networks_of_the_guide_train(uneven, tmp_path, monkeypatch, number):
     settings = yaml.safe_load(re.findall(r"```yaml\n(.*?)```", page, re.DOTALL)[number])
     train_here(training_job(tmp_path / "run", uneven, epochs=1, **settings))
     weights = load_policy(tmp_path / "run").network.state_dict()
-    assert [len(each) for name, each in weights.items() if name.endswith("layer.bias")] == [128]
+    widths = [len(each) for name, each in weights.items() if name.endswith("layer.bias")]
+    # The guide's critic has a layer of its own.
+    assert widths == ([128, 64] if number == 2 else [128])
