@@ -102,7 +102,7 @@ def rows_of(
         gather(excerpts, "is_oracle"),
         gather(excerpts, "candidate_type"),
         recipe,
-        score_scale=normalisation.score.scale[0],
+        score_scale=normalisation.score_unit(score_FK[:, :1]),
         favour_oracle=not searched,
     )
     actor_F, critic_F, branch_F = np.concatenate([_streams(each) for each in excerpts]).T

@@ -48,10 +48,10 @@ def weigh_rows(
     type_FK: NDArray[np.int8],
     recipe: TrainingRecipe,
     *,
-    score_scale: float = 1.0,
+    score_scale: float | NDArray[np.float64] = 1.0,
     favour_oracle: bool = True,
 ) -> Weighting:
-    """Select from `F` whole groups of `K`."""
+    """Select from `F` whole groups of `K`. `score_scale` is one number, or `[F, 1]`."""
     frames, k = score_FK.shape
     kept_FK = np.ones_like(oracle_FK)
     if recipe.objective == "cloning":
@@ -110,7 +110,7 @@ def _imitation_weights(
     gain_FK: NDArray[np.float64],
     oracle_FK: NDArray[np.bool_],
     imitated_FK: NDArray[np.bool_],
-    tied: float,
+    tied: float | NDArray[np.float64],
     oracle_votes: float,
 ) -> NDArray[np.float64]:
     """A softmax of the scores in units of the group's deviation, which leans toward the oracle.

@@ -74,7 +74,8 @@ def _renormalised(earlier: Policy, new: Normalisation) -> tuple[dict[str, Tensor
     # Returns grow from round to round, often by orders of magnitude.
     ratio = old.score.scale[0] / new.score.scale[0]
     offset = (old.score.mean[0] - new.score.mean[0]) / new.score.scale[0]
-    for weight, bias in layers("score"):
+    # No such change turns scores into logarithms, so there the standardised outputs stay.
+    for weight, bias in layers("score") if old.log_score == new.log_score else ():
         weights[weight], weights[bias] = weights[weight] * ratio, weights[bias] * ratio + offset
     return weights, new.model_copy(update=moments)
 

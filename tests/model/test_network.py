@@ -235,6 +235,15 @@ def test_a_warm_start_matches_tasks_by_name_and_keeps_its_values_on_a_new_scale(
     assert not np.allclose(values(later, "new"), values(earlier), atol=1e-3)
 
 
+def test_a_plain_critic_starts_a_logarithmic_one_within_the_scores_range():
+    plain = toy_policy(name="mlp")
+    large = {"normalisation": renormalised(plain, score=Moments(mean=(900,), scale=(400,)))}
+    earlier = Policy(plain.config.model_copy(update=large), plain.network.state_dict())
+    logs = renormalised(plain, score=Moments(mean=(6.5,), scale=(0.5,)), log_score=True)
+    found = values(warmed(earlier, normalisation=logs))
+    assert found.min() > 100 and found.max() < 2000
+
+
 @pytest.mark.parametrize("scale", [BLIND, 1e-3])
 def test_a_warm_start_sees_a_feature_that_used_to_be_constant(scale):
     plain = toy_policy()

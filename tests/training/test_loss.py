@@ -13,6 +13,7 @@ from cil_runtime.datasets.scene import CandidateType
 from cil_runtime.feed.rows import STREAMS, scene_streams
 from cil_runtime.feed.weighting import SELECTION_SUMS, quotas, weigh_rows
 from cil_runtime.formats.recipes import SelectionRecipe, TrainingRecipe
+from cil_runtime.model.config import Moments, Normalisation
 from tests.harness.networks import segment, toy_config, toy_network, toy_scenes, window_of
 
 TERMS = ("actor", "branch", "critic", "quantile")
@@ -68,6 +69,16 @@ def test_the_oracle_outweighs_its_equals_and_has_a_tied_group_to_itself():
     weight = weigh([5, 5, 5, 5, 5, 5, 5, 0], selection={"enabled": False}).weight[0]
     np.testing.assert_allclose(weight, [3 / 8, *[5 / 48] * 6, 0])
     assert weigh([5, 5, 5 + 1e-12, 5]).weight[0].tolist() == [1, 0, 0, 0]
+
+
+def test_with_a_logarithmic_critic_a_tie_is_relative_to_the_scores():
+    one = Moments(mean=(0,), scale=(1,))
+    logs = Normalisation(features=one, bodies=one, score=one, log_score=True)
+    scores = np.array([[0, 1e-4], [1000, 1000 + 1e-4]])
+    types = np.array([[CandidateType.EXPERT, CandidateType.NEAR_MISS]] * 2, np.int8)
+    oracle, unit = types == CandidateType.EXPERT, logs.score_unit(scores[:, :1])
+    small, large = weigh_rows(scores, oracle, types, TrainingRecipe(), score_scale=unit).weight
+    assert small[1] > small[0] and large.tolist() == [1, 0]
 
 
 def test_the_oracle_is_left_out_of_the_baseline():
