@@ -61,7 +61,7 @@ class Normalisation(Struct):
 
     def score_unit(self, scores: NDArray[np.float64]) -> NDArray[np.float64]:
         """What a difference of 1 in the critic's output amounts to, near each of these scores."""
-        return self.score.scale[0] * (1 + self.log_score * np.abs(scores))
+        return np.asarray(self.score.scale[0] * (1 + self.log_score * np.abs(scores)))
 
     def apply(self, seen: Observations) -> Observations:
         bodies = seen.bodies
