@@ -49,7 +49,7 @@ class CameraEncoder(nn.Module):
         encoded = self.direct(torch.cat([seen.features, context], 1))
         for camera, layers in zip(self._inputs.cameras, self.cameras, strict=True):
             picture = prepared(seen.images[camera.name], self._options, augment=self.training)
-            given = self.backbone(picture.pixels) if self.backbone else picture
+            given = self.backbone(picture.images * picture.gain) if self.backbone else picture
             encoded = encoded + layers(given, context)
         return silu(self.norm(encoded))
 

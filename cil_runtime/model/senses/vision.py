@@ -17,10 +17,12 @@ _TOKEN_WIDTH = 32
 
 
 class Picture(NamedTuple):
-    """`pixels [N, H, W, 3]` in [0, 1], and where each row `[N, H]` and column was, in [-1, 1]."""
+    """Bytes `[N, H, W, 3]`, which times `gain [N, 1, 1, 3]` are in about [0, 1]."""
 
-    pixels: Tensor
+    images: Tensor
+    gain: Tensor
     rows: Tensor
+    """Where each row `[N, H]` was before the shift, in [-1, 1]."""
     columns: Tensor
 
 
@@ -28,7 +30,7 @@ def prepared(images: Tensor, options: CameraOptions, *, augment: bool) -> Pictur
     """A shift repeats the picture's edge."""
     count, size, device = images.shape[0], images.shape[1], images.device
     rows = columns = torch.arange(size, device=device).expand(count, size)
-    gain = torch.full((1, 1, 1, 3), 1 / 255, device=device)
+    gain = torch.full((count, 1, 1, 3), 1 / 255, device=device)
     if augment:
         if reach := round(options.shift * size):
             offsets = torch.randint(-reach, reach + 1, (2, count, 1), device=device)
@@ -37,7 +39,7 @@ def prepared(images: Tensor, options: CameraOptions, *, augment: bool) -> Pictur
             source = (each * size + rows[:, :, None]) * size + columns[:, None, :]
             images = images.reshape(-1, 3).index_select(0, source.flatten()).view(images.shape)
         gain = gain * (1 + options.colour * (2 * torch.rand(count, 1, 1, 3, device=device) - 1))
-    return Picture(images * gain, rows * (2 / size) - 1, columns * (2 / size) - 1)
+    return Picture(images, gain, rows * (2 / size) - 1, columns * (2 / size) - 1)
 
 
 class Modulation(nn.Linear):
@@ -50,7 +52,8 @@ class Modulation(nn.Linear):
 
     def apply_to(self, maps: Tensor, context: Tensor) -> Tensor:
         scale, shift = self(context)[:, :, None, None].chunk(2, 1)
-        return torch.addcmul(shift, maps, 1 + scale)
+        scaled: Tensor = maps * (1 + scale)
+        return scaled.add_(shift)
 
 
 class Convolutions(nn.Module):
@@ -70,7 +73,7 @@ class Convolutions(nn.Module):
         )
         self.norms = nn.ModuleList(map(nn.BatchNorm2d, widths))
         self.modulations: Any = nn.ModuleList(Modulation(context, width) for width in widths)
-        self.keypoints = nn.Conv2d(first, _KEYPOINTS, 1)
+        self.keypoints: Any = nn.Conv2d(first, _KEYPOINTS, 1)
         self._side = -(-size // _PATCH)
         self.output = nn.Linear(
             last * (-(-self._side // 2 ** len(self.layers))) ** 2, options.width
@@ -78,26 +81,41 @@ class Convolutions(nn.Module):
         self.from_keypoints = nn.Linear(2 * _KEYPOINTS, options.width, bias=False)
 
     def forward(self, picture: Picture, context: Tensor) -> Tensor:
-        rows, columns = picture.rows[:, None, ::_PATCH], picture.columns[:, None, ::_PATCH]
-        maps = self.norms[0](self.patches(self._patches_of(picture.pixels)).permute(0, 3, 1, 2))
-        maps = self.modulations[0].apply_to(maps, context).relu_()
+        # Passes over the largest arrays cost more than arithmetic, so most are matrix products.
+        gain = picture.gain.flatten(1).repeat(1, _PATCH**2)[:, :, None]
+        maps = self._as_maps(self._patches_of(picture.images) @ (gain * self.patches.weight.T))
+        maps = self.modulations[0].apply_to(self.norms[0](maps), context).relu_()
+        cells = maps.permute(0, 2, 3, 1).flatten(1, 2)
+        grid = picture.rows[:, ::_PATCH, None], picture.columns[:, None, ::_PATCH]
+        where = torch.stack(
+            [each.expand(-1, self._side, self._side).flatten(1) for each in grid], 1
+        )
 
-        heat = self.keypoints(maps)
-        heat = heat.flatten(2).float().softmax(2).view(heat.shape)
-        centres = torch.cat([heat.sum(3) * rows, heat.sum(2) * columns], 1).sum(2)
+        finders = self.keypoints.weight.flatten(1).expand(cells.shape[0], -1, -1)
+        heat = torch.baddbmm(self.keypoints.bias[:, None], finders, cells.mT).float().softmax(2)
+        centres = (where @ heat.mT).flatten(1)
 
-        maps = maps + self.places[0] * rows[..., None] + self.places[1] * columns[:, :, None]
+        places = self.places.flatten(1).expand(cells.shape[0], -1, -1)
+        maps = self._as_maps(torch.baddbmm(cells, where.mT, places))
         for number, layer in enumerate(self.layers, start=1):
             maps = self.norms[number](layer(maps))
             maps = self.modulations[number].apply_to(maps, context).relu_()
         encoded: Tensor = self.output(maps.permute(0, 2, 3, 1).flatten(1))
         return encoded + self.from_keypoints(4 * centres)  # type: ignore[no-any-return]
 
-    def _patches_of(self, pixels: Tensor) -> Tensor:
-        side = self._side
-        if short := side * _PATCH - pixels.shape[1]:
-            pixels = nn.functional.pad(pixels, (0, 0, 0, short, 0, short))
-        return pixels.reshape(-1, side, _PATCH, side, 3 * _PATCH).transpose(2, 3).flatten(3)
+    def _as_maps(self, cells: Tensor) -> Tensor:
+        return cells.view(-1, self._side, self._side, cells.shape[2]).permute(0, 3, 1, 2)
+
+    def _patches_of(self, images: Tensor) -> Tensor:
+        """`[N, patches, values]`. Gathering bytes is several times as fast as a transposed copy."""
+        side, width = self._side, 3 * _PATCH
+        if short := side * _PATCH - images.shape[1]:
+            images = nn.functional.pad(images, (0, 0, 0, short, 0, short))
+        strips = images.reshape(-1, width)
+        order = torch.arange(strips.shape[0], device=images.device).view(-1, _PATCH, side).mT
+        patches = strips.index_select(0, order.flatten()).view(-1, side * side, _PATCH * width)
+        # torch converts bytes to floats one at a time, and by way of shorts with vector code.
+        return patches.short().float()
 
 
 class Backbone(nn.Module):
