@@ -19,7 +19,7 @@ spec:
   datasets: [{name: camera}]
   inputs: {cameras: [corner4], features: proprioception}
   objective: cloning
-  model: {name: mlp, encoder: {name: camera, options: {shift: 0}}}
+  model: {name: mlp}
   steps: 3000
   sampler: {lanes: 64, window: 1}
   validation: {fraction: 0.03, checks: 1, episodesPerTask: 0}

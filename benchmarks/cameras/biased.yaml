@@ -26,7 +26,7 @@ items:
       <<: &run
         datasets: [{name: biased}]
         inputs: {cameras: [corner4, gripperPOV], features: proprioception}
-        model: {name: mlp, encoder: {name: camera, options: {shift: 0}}}
+        model: {name: mlp}
         steps: 3000
         sampler: {lanes: 64, window: 1}
         selection: {enabled: false}

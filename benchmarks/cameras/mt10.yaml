@@ -20,10 +20,10 @@ spec:
   datasets: [{name: mt10}]
   inputs: {cameras: [corner4, gripperPOV], features: proprioception}
   objective: cloning
-  model: {name: mlp, options: {hidden: 256}, encoder: {name: camera, options: {shift: 0}}}
+  model: {name: mlp, options: {hidden: 256}}
   steps: 5000
   sampler: {lanes: 64, window: 1}
   validation: {fraction: 0, checks: 1, episodesPerTask: 0}
   evaluation: {episodesPerTask: 20, maxSteps: 500}
   storage: {uri: cil-data/cameras/mt10-run}
-  workers: {replicas: 1}
+  workers: {replicas: 1, cacheMegabytes: 1024}

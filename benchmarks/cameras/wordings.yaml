@@ -18,7 +18,7 @@ spec:
   datasets: [{name: wordings}]
   inputs: {cameras: [default], features: proprioception, instruction: true}
   objective: cloning
-  model: {name: mlp, encoder: {name: camera, options: {shift: 0}}}
+  model: {name: mlp}
   steps: 4000
   sampler: {lanes: 64, window: 1}
   validation: {fraction: 0, checks: 1, episodesPerTask: 20}

@@ -44,7 +44,8 @@ class Corpus:
         self.frame_bytes = 4 * max(numbers, 1) * (1 + max(recipe.k for recipe in recipes))
         """Roughly, a frame with its group."""
         pixels = sum(camera.size**2 for camera in self.cameras)
-        self.frame_bytes += 3 * pixels * max(recipe.k for recipe in recipes)
+        views = (r.k if r.outcome_pictures is None else 1 + r.outcome_pictures for r in recipes)
+        self.frame_bytes += 3 * pixels * max(views)
         self._shards = [
             (source, dataset, shard)
             for source, dataset in enumerate(datasets)

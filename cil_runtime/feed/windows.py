@@ -17,10 +17,15 @@ from cil_runtime.formats.recipes import TrainingRecipe
 from cil_runtime.model import ModelConfig
 from cil_runtime.model.plugins import NetworkModule
 from cil_runtime.sampling import LanePlan, balance_units, plan_lanes
+from cil_runtime.sampling.mixing import MixedPlan
 
 # A block is the windows that are collated together. It is bounded in both of these.
 _BLOCK_WINDOWS = 64
 _BLOCK_BYTES = 4 << 20
+# Bounds on the scenes that are mixed, over all lanes. As PNG files they take about a third of the
+# bytes. The cache's size has no say, since it must not change a run's result.
+_OPEN_SCENES = 512
+_OPEN_BYTES = 512 << 20
 
 
 class Needs(NamedTuple):
@@ -32,7 +37,8 @@ class Needs(NamedTuple):
 
     @classmethod
     def of(cls, network: NetworkModule) -> "Needs":
-        return cls(bool(network.initial_state(1)), getattr(network, "lookahead", 0))
+        remembers = bool(network.initial_state(1)) and not getattr(network, "shuffled", False)
+        return cls(remembers, getattr(network, "lookahead", 0))
 
 
 class Feed:
@@ -94,31 +100,40 @@ class Feed:
     def _blocks(
         self, included: NDArray[np.bool_], epoch: int, windows: range
     ) -> Generator[list[Window]]:
-        plan, size = self._plan(included, epoch), self._block * self._size
+        plan, size = self._mixed(self._plan(included, epoch)), self._block * self._size
         first = windows.start // self._block
         spans = [plan.windows(lane, size, first) for lane in self._lanes]
         playing: dict[int, Excerpt] = {}
         with closing(self._cache.stream(self._order_of_use(plan, size, first))) as scenes:
             for begin in range(first * self._block, windows.stop, self._block):
                 lanes: list[list[Segment]] = [[] for _ in spans]
-                for slot, lane in enumerate(lanes):
-                    for number, start, stop in next(spans[slot]):
-                        if start == 0 or slot not in playing:
-                            playing[slot] = self._whole(next(scenes), number, epoch)
-                        scene, frames, streams = playing[slot]
+                for lane, own in zip(lanes, spans, strict=True):
+                    for number, start, stop in next(own):
+                        if number not in playing:
+                            playing[number] = self._whole(next(scenes), number, epoch)
+                        scene, frames, streams = playing[number]
+                        if stop == scene.frames:
+                            del playing[number]
                         lane.append(Segment(Excerpt(scene, frames[start:stop], streams), start))
                 count = min(self._block, windows.stop - begin)
                 block = collate(lanes, count, self._config, self._recipe, self._needs.lookahead)
                 yield block[max(windows.start - begin, 0) : count]
 
-    def _order_of_use(self, plan: LanePlan, size: int, first: int) -> list[int]:
+    def _mixed(self, plan: LanePlan) -> LanePlan | MixedPlan:
+        """Pictures tell scenes apart so well that a network soon fits the ones in play."""
+        corpus = self._corpus
+        if self._needs.in_order or not corpus.cameras:
+            return plan
+        scenes = min(_OPEN_SCENES, int(_OPEN_BYTES / (corpus.frame_bytes * corpus.frames.mean())))
+        return MixedPlan(plan, max(scenes // self._recipe.sampler.lanes, 1))
+
+    def _order_of_use(self, plan: LanePlan | MixedPlan, size: int, first: int) -> list[int]:
         """This rank's scenes from block `first` on, by the block that opens each and by lane."""
         scenes, opened = [np.empty(0, np.int64)], [np.empty(0, np.int64)]
         for lane in self._lanes:
-            starts = plan.starts_of(lane)
-            unfinished = starts[1:] > first * size
-            scenes.append(plan.scenes_of(lane)[unfinished])
-            opened.append(np.maximum(starts[:-1][unfinished] // size, first))
+            numbers, positions = plan.first_uses(lane, first * size)
+            scenes.append(numbers)
+            opened.append(positions // size)
         order = np.argsort(np.concatenate(opened), kind="stable")
         return list(np.concatenate(scenes)[order].tolist())
 

@@ -16,7 +16,7 @@ class CameraOptions(Struct):
     """Of the encoder's output."""
     channels: tuple[PositiveInt, ...] = Field(default=(24, 32, 48), min_length=2, max_length=8)
     """Of each layer. The first reads patches of 4 pixels, and each later one halves the width."""
-    shift: float = Field(default=0.03, ge=0, le=0.5)
+    shift: float = Field(default=0, ge=0, le=0.5)
     """In training, each picture is moved by up to this share of its width."""
     colour: float = Field(default=0.05, ge=0, le=1)
     """In training, each picture's red, green and blue are scaled by up to this share."""

@@ -36,6 +36,7 @@ class _Chunking(nn.Module):
     length_field: str
     defaults: Mapping[str, Any]
     fixed: Mapping[str, Any] = _FIXED
+    shuffled = True
 
     def __init__(
         self,

@@ -42,6 +42,12 @@ class LanePlan:
         bounds = self.frame_bounds[self.lane_bounds[lane] : self.lane_bounds[lane + 1] + 1]
         return np.asarray(bounds - bounds[0])
 
+    def first_uses(self, lane: int, position: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """The scenes that the lane plays from `position` on, and where it first does, in order."""
+        starts = self.starts_of(lane)
+        unfinished = starts[1:] > position
+        return self.scenes_of(lane)[unfinished], np.maximum(starts[:-1][unfinished], position)
+
     def windows(self, lane: int, size: int, first: int = 0) -> Iterator[list[Span]]:
         """What the lane plays in each run of `size` positions, from run number `first` on.
 

@@ -13,8 +13,10 @@ from cil_runtime.branching.replay import replay_groups
 from cil_runtime.datasets import decode_picture, open_dataset
 from cil_runtime.feed.collation import Segment, collate
 from cil_runtime.feed.rows import Excerpt
+from cil_runtime.formats.camera_encoder import CameraOptions
 from cil_runtime.model import load_policy
 from cil_runtime.model.mlp import MLP
+from cil_runtime.model.senses.vision import prepared
 from cil_runtime.runs.record import open_run
 from cil_runtime.simulators import Observation, create_simulator, register_simulator
 from cil_runtime.simulators.toy import Toy
@@ -100,6 +102,17 @@ def test_the_critic_and_the_auxiliary_loss_do_get_the_hidden_state(run):
         policy.act("fetch-red", seen, state)
 
 
+def test_a_shifted_picture_says_where_its_pixels_were():
+    places = torch.cartesian_prod(*[torch.arange(16, dtype=torch.uint8)] * 2).view(16, 16, 2)
+    images = torch.nn.functional.pad(places, (0, 1)).expand(20, -1, -1, -1)
+    torch.manual_seed(0)
+    moved = prepared(images, CameraOptions(shift=0.2), augment=True)
+    assert not torch.equal(moved.images, images)
+    assert torch.equal(moved.images[:, :, 0, 0] / 8 - 1, moved.rows)
+    assert torch.equal(moved.images[:, 0, :, 1] / 8 - 1, moved.columns)
+    assert torch.equal(prepared(images, CameraOptions(shift=0.2), augment=False).images, images)
+
+
 def test_each_row_of_a_batch_has_its_own_picture(run, pictured):
     config, recipe = load_policy(str(run)).config, open_run(run).record.recipe
     scenes = list(open_dataset(pictured).scenes(pictures=True))[2:6]
@@ -178,8 +191,11 @@ def test_a_simulator_must_say_what_is_proprioception(tmp_path):
 
 
 @pytest.mark.slow
-def test_two_ranks_resume_to_the_same_weights(tmp_path, pictured):
-    whole, stopped = (job_for(tmp_path / name, pictured, epochs=4) for name in "ab")
+@pytest.mark.parametrize("network", [{"hidden": 8}, {"name": "mlp"}])
+def test_two_ranks_resume_to_the_same_weights(tmp_path, pictured, network):
+    model = network | {"encoder": {"name": "camera", "options": TINY["options"] | {"shift": 0.1}}}
+    spec = {"epochs": 4, "model": model}
+    whole, stopped = (job_for(tmp_path / name, pictured, **spec) for name in "ab")
     train_on_ranks(stopped, 2, Signal(signal.SIGTERM, 2))
     digests = [train_on_ranks(job, 2).training.weights_digest for job in (whole, stopped)]
     assert digests[0] and digests[0] == digests[1]

@@ -18,6 +18,7 @@ from cil_runtime.sampling import (
     plan_lanes,
 )
 from cil_runtime.sampling.lanes import OPEN_CHUNKS
+from cil_runtime.sampling.mixing import MixedPlan
 
 seeded = settings(derandomize=True, deadline=None, max_examples=60, database=None)
 scene_lengths = st.lists(st.integers(0, 12), max_size=20)
@@ -143,3 +144,19 @@ def test_the_balanced_sampler_pads_to_whole_blocks_and_counts_streams():
         assert (len(sampler), sampler.block_size, sampler.skipped_scenes) == (12, 3, 1)
         yielded = Counter("b" if index % 3 else "a" for index in sampler)
         assert sampler.stream_counts == yielded == {"a": 4, "b": 8}
+
+
+@seeded
+@given(scene_lengths, st.integers(1, 5))
+def test_a_mixed_lane_plays_each_of_its_frames_once_and_in_order(lengths, open_scenes):
+    plan = plan_lanes(lengths, 2)
+    played = {scene: [] for scene in plan.scenes_of(0).tolist()}
+    for window in MixedPlan(plan, open_scenes).windows(0, 3):
+        for scene, start, stop in window:
+            played[scene] += range(start, stop)
+    assert played == {scene: list(range(lengths[scene])) for scene in played}
+
+
+def test_a_mixed_lane_takes_turns_among_its_open_scenes():
+    turns = [span.scene for [span] in MixedPlan(plan_lanes([10] * 20, 1), 4).windows(0, 1)]
+    assert len(set(turns[100:104])) == 4 and len(set(turns[100:110])) <= 5

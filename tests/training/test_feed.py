@@ -15,6 +15,7 @@ from cil_runtime.feed.prefetch import prefetched
 from cil_runtime.feed.windows import Feed, Needs
 from cil_runtime.formats.recipes import ModelRecipe, TrainingRecipe
 from cil_runtime.model import ModelConfig
+from cil_runtime.sampling.mixing import MixedPlan
 from tests.harness.networks import toy_network
 
 LANES = 5
@@ -68,7 +69,13 @@ def seen(blocks, lanes=LANES):
     return torch.cat(parts)
 
 
-@pytest.mark.parametrize("in_order", [True, False])
+@pytest.fixture(params=["in order", "shuffled", "mixed"])
+def in_order(request, monkeypatch):
+    if request.param == "mixed":
+        monkeypatch.setattr(Feed, "_mixed", lambda _, plan: MixedPlan(plan, 2))
+    return request.param == "in order"
+
+
 def test_a_lane_is_the_same_on_any_rank_from_any_step_with_any_cache_or_block(
     feed_of, monkeypatch, in_order
 ):
@@ -86,7 +93,6 @@ def test_a_lane_is_the_same_on_any_rank_from_any_step_with_any_cache_or_block(
     assert not torch.equal(*whole.chunk(2))
 
 
-@pytest.mark.parametrize("in_order", [True, False])
 def test_training_and_validation_split_the_frames_by_scene(feed_of, uneven, in_order):
     def frames(blocks):
         rows = seen(blocks).flatten(0, 1).numpy()
@@ -104,6 +110,9 @@ def test_training_and_validation_split_the_frames_by_scene(feed_of, uneven, in_o
 
 def test_frames_are_shuffled_only_for_a_network_without_memory(feed_of):
     assert Needs.of(toy_network()).in_order and not Needs.of(toy_network(name="mlp")).in_order
+    queueing = toy_network()
+    queueing.shuffled = True
+    assert not Needs.of(queueing).in_order
     ordered, shuffled = (seen(feed_of(in_order=each).training(0, 3)) for each in (True, False))
     assert not torch.equal(ordered, shuffled)
 

@@ -57,6 +57,7 @@ class Masked(nn.Module):
         self.mask = _Mask(config, inputs)
         self.actor = build_named_network(config.model_copy(update={"tasks": self.mask.tasks}))
         self.lookahead = getattr(self.actor, "lookahead", 0)
+        self.shuffled = getattr(self.actor, "shuffled", False)
         if self.mask.hides_task or hasattr(self.actor, "task_weights"):
             self.task_weights = _task_weights(self.actor, self.mask)
         if hasattr(self.actor, "values"):
