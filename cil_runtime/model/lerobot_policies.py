@@ -21,6 +21,7 @@ try:
     from lerobot.configs.types import FeatureType, PolicyFeature
     from lerobot.policies.act.modeling_act import ACTPolicy
     from lerobot.policies.diffusion.modeling_diffusion import DiffusionPolicy
+    from torchvision.ops import FrozenBatchNorm2d
 except ModuleNotFoundError as error:
     raise CilError(
         Reason.INVALID_SETTINGS,
@@ -63,6 +64,7 @@ class _Chunking(nn.Module):
         outputs = {"action": PolicyFeature(FeatureType.ACTION, (self._width,))}
         config = self._config(options, {"input_features": inputs, "output_features": outputs})
         self.policy = self.policy_class(config)
+        _thaw_batch_norms(self.policy)
         self.lookahead = getattr(config, self.length_field) - 1
         self._played: int = config.n_action_steps
 
@@ -150,6 +152,13 @@ class Diffusion(_Chunking):
         else:
             noise = torch.tensor(np.array([rng.normal(size=shape) for rng in rngs], np.float32))
         return self.policy.predict_action_chunk(inputs, noise=noise)
+
+
+def _thaw_batch_norms(policy: nn.Module) -> None:
+    """ACT freezes them for a pretrained backbone. A random one then learns nothing of pictures."""
+    for name, layer in list(policy.named_modules()):
+        if isinstance(layer, FrozenBatchNorm2d):
+            policy.set_submodule(name, nn.BatchNorm2d(len(layer.weight)))
 
 
 def _image_key(camera: str) -> str:
