@@ -1,8 +1,9 @@
 """A loop that starts from 20 demonstrations of FetchPickAndPlace, against an MLP that clones them.
 
 A script plays the demonstrations into a robomimic file, and is given to nobody. The MLP has two
-layers of 256 and shares no code with cil. Both policies are scored in Gymnasium's own environment,
-on the same seeds. Results are kept in the folder, so a comparison resumes.
+layers of 256 and shares no code with cil. As the loop keeps its best round, the MLP keeps its best
+regularisation, on validation scenes. Both policies are scored in Gymnasium's own environment, on
+the same seeds. The loop's results are kept in the folder, so a comparison resumes.
 """
 
 import argparse
@@ -23,7 +24,10 @@ from cil_runtime.model import load_policy
 TASK = "FetchPickAndPlace-v4"
 DEMONSTRATIONS = 20
 FIRST_TEST_SEED = 1_000_000
+FIRST_VALIDATION_SEED = 2_000_000
 UPDATES = 5000
+# Weight decay, and noise on the standardised inputs. The second pair is the loop's own.
+REGULARISERS = ((0.01, 0), (0.3, 0.05), (1, 0), (0.3, 0.1))
 
 
 def scripted(seen):
@@ -63,7 +67,7 @@ def inputs_of(seen) -> torch.Tensor:
     return torch.tensor(np.hstack([seen["observation"], reached, goal, goal - reached])).float()
 
 
-def clone(path: Path, seed: int):
+def clone(path: Path, seed: int, decay: float, noise: float):
     with h5py.File(path) as file:
         inputs = torch.cat([inputs_of(each["obs"]) for each in file["data"].values()])
         wanted = torch.cat([torch.tensor(each["actions"][()]) for each in file["data"].values()])
@@ -71,11 +75,12 @@ def clone(path: Path, seed: int):
     torch.manual_seed(seed)
     hidden = (nn.Linear(len(centre), 256), nn.ReLU(), nn.Linear(256, 256), nn.ReLU())
     network = nn.Sequential(*hidden, nn.Linear(256, wanted.shape[1]))
-    optimiser = torch.optim.AdamW(network.parameters(), 3e-3)
+    optimiser = torch.optim.AdamW(network.parameters(), 3e-3, weight_decay=decay)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, UPDATES)
     for _ in range(UPDATES):
         batch = torch.randint(len(wanted), (128,))
-        loss = (network((inputs[batch] - centre) / scale) - wanted[batch]).square().mean()
+        seen = (inputs[batch] - centre) / scale
+        loss = (network(seen + noise * torch.randn_like(seen)) - wanted[batch]).square().mean()
         optimiser.zero_grad()
         loss.backward()
         optimiser.step()
@@ -94,10 +99,10 @@ def loop(folder: Path, path: Path, seed: int, rounds: int) -> dict:
     return done["status"]
 
 
-def success_of(env, act, episodes: int, reset=lambda: None) -> float:
+def success_of(env, act, episodes: int, reset=lambda: None, first=FIRST_TEST_SEED) -> float:
     """An episode succeeds once the block has been at the goal, as in cil's evaluation."""
     found = []
-    for seed in range(FIRST_TEST_SEED, FIRST_TEST_SEED + episodes):
+    for seed in range(first, first + episodes):
         reset()
         found.append(any(success for _, _, success in play(env, act, seed)))
     return mean(found)
@@ -107,16 +112,19 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
-    parser.add_argument("--rounds", type=int, default=2)
+    parser.add_argument("--rounds", type=int, default=4)
     parser.add_argument("--episodes", type=int, default=100)
     given = parser.parse_args()
     given.folder.mkdir(parents=True, exist_ok=True)
     torch.set_num_threads(1)
     gymnasium.register_envs(gymnasium_robotics)
-    env, rates = gymnasium.make(TASK), {"plain MLP": [], "loop": []}
+    env, rates = gymnasium.make(TASK), {"plain MLP": [], "tuned MLP": [], "loop": []}
     for seed in given.seeds:
         record(env, path := given.folder / f"demonstrations-{seed}.hdf5", seed)
-        rates["plain MLP"].append(success_of(env, clone(path, seed), given.episodes))
+        clones = [clone(path, seed, *each) for each in REGULARISERS]
+        best = max(clones, key=lambda act: success_of(env, act, 100, first=FIRST_VALIDATION_SEED))
+        rates["plain MLP"].append(success_of(env, clones[0], given.episodes))
+        rates["tuned MLP"].append(success_of(env, best, given.episodes))
         agent = load_policy(loop(given.folder, path, seed, given.rounds)["policyUri"]).agent(TASK)
         rates["loop"].append(success_of(env, agent.act, given.episodes, agent.reset))
     for name, found in rates.items():

@@ -66,6 +66,8 @@ def dataset_defaults(round: Round) -> Fields:
         # So the trunk stays with the policy, and a branch plays on to see if it succeeds.
         defaults |= {"trunk": "policy", "k": 5, "continuation": 15, "discount": 0.85}
         defaults |= {"maxFramesPerScene": 30, "candidates": {"random": 0, "spread": _SPREAD / 2}}
+        # Only the scenes that it fails have much to teach.
+        defaults["scenesPerTask"] *= 2
     if _may_hold_actions(round):
         defaults["simulator"] = {"options": {"stepsPerDecision": "auto"}}
     return defaults
@@ -90,15 +92,21 @@ def training_defaults(round: Round) -> Fields:
         defaults["logCritic"] = True
     if "demonstrations" in round.dataset:
         # Ten scenes can't tell a good clone from a better round.
-        scenes = {"episodesPerTask": max(50 // tasks, 10)}
+        scenes = {"episodesPerTask": max(100 // tasks, 10)}
         defaults |= {"evaluation": scenes, "validation": defaults["validation"] | scenes}
     if round.can_fail:
         defaults["criticAtOutcomes"] = True
     if "epochs" not in round.training:
         defaults["steps"] = (2000 if _refines_demonstrations(round) else 500) + 300 * tasks
+    if {"model", "inputs"} & round.training.keys():
+        return defaults
+    options: Fields = {"hidden": 128 if tasks == 1 else 256}
+    if _refines_demonstrations(round):
+        # Otherwise it fits a few demonstrations by whatever features tell them apart.
+        defaults["weightDecay"], options["noise"] = 0.3, 0.05
     # A run that starts from a policy takes that policy's network.
-    if not (round.has_policy or {"model", "inputs"} & round.training.keys()):
-        defaults["model"] = {"name": "mlp", "options": {"hidden": 128 if tasks == 1 else 256}}
+    if not round.has_policy:
+        defaults["model"] = {"name": "mlp", "options": options}
     return defaults
 
 

@@ -4,6 +4,7 @@ Its critic shares nothing with its actor, so it can learn long returns without d
 """
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -31,6 +32,8 @@ class MLPOptions(Struct):
     """The width of each layer."""
     layers: int = Field(default=2, ge=1, le=16)
     """Hidden layers of the actor, and of the critic."""
+    noise: float = Field(default=0, ge=0, le=1)
+    """In training, noise of this many deviations is added to each of the actor's features."""
 
 
 class _Tower(nn.Module):
@@ -80,6 +83,7 @@ class MLP(nn.Module):
         used = torch.from_numpy(used_coordinates(action_spec))
         self.register_buffer("used", used.float(), persistent=False)
         self._sizes = [len(action_spec.kinds), len(action_spec.durations), used.numel()]
+        self._noise = shape.noise
         self.actor = _Tower(schema, len(tasks), shape, sum(self._sizes))
         self.critic = _Tower(schema, len(tasks), shape, 1)
 
@@ -88,7 +92,11 @@ class MLP(nn.Module):
 
     def losses(self, batch: Batch, state: State) -> tuple[Mapping[str, SumAndCount], State]:
         row, wanted = batch.targets.row, batch.targets.action
-        kinds, durations, means = self._heads(batch.observations[batch.actor_rows])
+        seen = batch.observations[batch.actor_rows]
+        if self._noise and self.training:
+            noise = self._noise * torch.randn_like(seen.features)
+            seen = replace(seen, features=seen.features + noise)
+        kinds, durations, means = self._heads(seen)
         if kinds.shape[1] > 1:
             missed = (means[row, wanted.kind] - wanted.coordinates) * self.used[wanted.kind]
             error = missed.square().sum(1) - kinds.log_softmax(1)[row, wanted.kind]

@@ -37,6 +37,15 @@ def test_a_clone_that_can_succeed_keeps_the_trunk(success, trunk):
     assert first.run.spec.validation == second.run.spec.validation
 
 
+@pytest.mark.parametrize(("training", "decay"), [({}, 0.3), ({"model": {"hidden": 8}}, 0.01)])
+def test_only_the_recipes_own_network_is_regularised(training, decay):
+    manifest = loop(dataset=PENDULUM | {"demonstrations": {"uri": "s3://theirs/demos"}})
+    manifest["spec"]["training"] = training
+    run = build_round(CILLoop.model_validate(manifest), 1).run.spec
+    assert run.weight_decay == decay
+    assert ("noise" in (run.model.options or {})) == (not training)
+
+
 @pytest.mark.slow
 def test_later_rounds_branch_from_the_clone_and_train_on_their_own_scenes(tmp_path):
     write_robomimic(tmp_path / "a.hdf5", as_robomimic(pendulum_episodes()))

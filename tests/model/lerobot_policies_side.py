@@ -56,7 +56,9 @@ def observe(folder, case):
             images = {"images": {"top": decode_picture(files[0])}} if "inputs" in spec else {}
             plays[-1].append(np.asarray(agent.act({"obs/state": state}, **images)).tolist())
     losses = [value for _, value in open_run(whole.spec.storage).curves()["training/loss"]]
-    return {"digests": digests, "plays": plays, "losses": losses}
+    means = [v for k, v in policy.network.state_dict().items() if k.endswith("running_mean")]
+    measured = [bool(each.any()) for each in means]
+    return {"digests": digests, "plays": plays, "losses": losses, "measured": measured}
 
 
 def refusal(folder, options):

@@ -49,6 +49,11 @@ def test_its_loss_falls(name, found):
 
 
 @pytest.mark.peers
+def test_acts_backbone_learns_the_statistics_of_its_pictures(found):
+    assert set(found["act with a camera"]["measured"]) == {True}
+
+
+@pytest.mark.peers
 def test_a_wrong_option_is_named(found):
     misspelt, fixed = found["refusals"]
     assert "model.options.chunk_sise is unknown; did you mean 'chunk_size'?" in misspelt

@@ -112,6 +112,15 @@ def test_padding_is_never_laid_out():
     assert len(window.batch.observations.task) == scene.frames + len(window.batch.parent)
 
 
+def test_noise_reaches_the_mlps_actor_and_only_in_training():
+    batch = window_of([[segment(toy_scenes()[2])]], toy_config(name="mlp")).batch
+    plain, _ = toy_network(name="mlp").losses(batch, {})
+    noisy = toy_network(name="mlp", options={"noise": 0.5})
+    (trained, _), (measured, _) = (noisy.train(mode).losses(batch, {}) for mode in (True, False))
+    assert trained["actor"].sum != plain["actor"].sum == measured["actor"].sum
+    assert trained["critic"].sum == plain["critic"].sum
+
+
 def test_targets_come_with_the_oracles_next_actions():
     scene = toy_scenes()[2]
     batch = window_of([[segment(scene, 1)]], toy_config(), lookahead=2).batch
