@@ -2,7 +2,7 @@
 
 import dataclasses
 import heapq
-from collections.abc import Generator, Sequence
+from collections.abc import Container, Generator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
@@ -25,8 +25,11 @@ class SceneCache:
         self._scenes: dict[int, tuple[Scene, int]] = {}
         self.size = 0
 
-    def stream(self, order: Sequence[int]) -> Generator[Scene]:
-        """The scenes with these numbers, none of them repeated. One stream runs at a time."""
+    def stream(self, order: Sequence[int], held: Container[int] = ()) -> Generator[Scene]:
+        """The scenes with these numbers, none of them repeated. One stream runs at a time.
+
+        Those that the caller still holds count against the capacity, even once they are evicted.
+        """
         never = len(order)
         due = np.full(len(self._corpus.frames), never)
         due[list(order)] = np.arange(never)
@@ -34,6 +37,7 @@ class SceneCache:
         heapq.heapify(furthest)
         shard_of = self._corpus.shard_of
         loading: dict[int, Future[Fetched]] = {}
+        lent: dict[int, int] = {}
         ahead = 0
         with ThreadPoolExecutor(_SHARDS_IN_FLIGHT, thread_name_prefix="fetch") as pool:
             for position, number in enumerate(order):
@@ -48,12 +52,17 @@ class SceneCache:
                     fetched = loading.pop(shard, None) or pool.submit(self._corpus.fetch, shard)
                     for other in self._admit(shard, fetched.result()):
                         heapq.heappush(furthest, (-int(due[other]), other))
-                scene = self._scenes[number][0]
+                scene, size = self._scenes[number]
+                lent = {other: each for other, each in lent.items() if other in held}
+                room = self._capacity - sum(n for o, n in lent.items() if o not in self._scenes)
                 due[number] = never
                 heapq.heappush(furthest, (-never, number))
-                while self.size > self._capacity:
-                    if evicted := self._scenes.pop(heapq.heappop(furthest)[1], None):
+                while self.size > max(room, 0):
+                    other = heapq.heappop(furthest)[1]
+                    if evicted := self._scenes.pop(other, None):
                         self.size -= evicted[1]
+                        room -= lent.get(other, 0)
+                lent[number] = size
                 yield scene
 
     def _admit(self, shard: int, data: Fetched) -> list[int]:

@@ -104,7 +104,8 @@ class Feed:
         first = windows.start // self._block
         spans = [plan.windows(lane, size, first) for lane in self._lanes]
         playing: dict[int, Excerpt] = {}
-        with closing(self._cache.stream(self._order_of_use(plan, size, first))) as scenes:
+        order = self._order_of_use(plan, size, first)
+        with closing(self._cache.stream(order, playing)) as scenes:
             for begin in range(first * self._block, windows.stop, self._block):
                 lanes: list[list[Segment]] = [[] for _ in spans]
                 for lane, own in zip(lanes, spans, strict=True):

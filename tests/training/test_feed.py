@@ -128,6 +128,18 @@ def test_what_fits_in_the_cache_is_read_once(feed_of, corpus):
     assert sorted(corpus.reads) == list(range(8))
 
 
+def test_scenes_that_are_still_held_count_against_the_cache(corpus):
+    def kept(holding):
+        cache, held = SceneCache(corpus, whole.size // 2), set()
+        for number, _ in enumerate(cache.stream(range(16), held)):
+            held |= {number} if holding else set()
+        return cache.size
+
+    whole = SceneCache(corpus, 1 << 30)
+    list(whole.stream(range(16)))
+    assert kept(holding=True) == 0 < kept(holding=False)
+
+
 def test_the_cache_stays_within_its_bound_and_keeps_what_is_needed_soonest(corpus):
     unbounded = SceneCache(corpus, 1 << 30)
     list(unbounded.stream(range(16)))
