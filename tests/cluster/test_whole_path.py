@@ -135,6 +135,19 @@ def test_the_workers_drew_each_frame_and_one_outcome(done):
         assert picture.std() > 10
 
 
+def test_two_pods_train_and_evaluate_a_camera_policy(done):
+    from cil_runtime.model import load_policy
+
+    spec = resources(done.lab)[1]["spec"] | {"storage": done.lab.storage("seeing"), "epochs": 2}
+    spec["inputs"] = {"cameras": ["corner4"], "features": "proprioception"}
+    status = done.lab.start(training_run("seeing", **spec)).end()
+    assert (status["phase"], status["attempts"]) == ("Succeeded", 1)
+    assert status["evaluation"]["episodes"] == 2 * len(TASKS)
+    with done.lab.minio.forwarded() as url:
+        policy = load_policy(Location(uri=status["policyUri"], endpoint_url=url))
+    assert [(each.name, each.size) for each in policy.config.inputs.cameras] == [("corner4", 32)]
+
+
 def test_the_policy_loads_and_acts(done):
     from cil_runtime.model import load_policy
     from cil_runtime.simulators.registry import create_simulator
