@@ -80,6 +80,9 @@ def current_platform(*, with_policy: bool) -> str:
         facts = Path("/proc/cpuinfo").read_text()
         named = re.search(r"^(?:model name|CPU part)\s*: (.*)", facts, re.MULTILINE)
         cpu = named[1].strip() if named else cpu
+        # Clouds give several generations one name, and torch rounds differently on them.
+        if kind := re.search(r"^cpu family\s*: (\d+)\nmodel\s*: (\d+)", facts, re.MULTILINE):
+            cpu += f" (family {kind[1]}, model {kind[2]})"
     libraries = ["numpy", "torch"] if with_policy else ["numpy"]
     machine = f"{sys.platform} {platform.machine()} {cpu}".strip()
     return ", ".join([machine, *(f"{name} {version(name)}" for name in libraries)])

@@ -4,6 +4,7 @@ Floats repeat bit for bit only on the kind of CPU that made them. Elsewhere, val
 """
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -38,8 +39,22 @@ def driver_of(manifest):
 
 
 def made_here(manifest):
-    here = current_platform(with_policy=manifest.policy_uri is not None)
-    return manifest.shards[0].platform == here
+    """These samples name no generation. The first release's own policy differs on a Zen 3."""
+    driven = manifest.policy_uri is not None
+    here = current_platform(with_policy=driven)
+    named_alike = manifest.shards[0].platform == re.sub(r" \(family .*?\)", "", here)
+    return named_alike and (not driven or "(family 26," in here)
+
+
+@pytest.mark.parametrize("family", [25, 26])
+def test_generations_of_one_name_are_told_apart(family, monkeypatch):
+    facts = f"cpu family\t: {family}\nmodel\t\t: 1\nmodel name\t: AMD EPYC\n"
+    with monkeypatch.context() as patch:
+        patch.setattr("cil_runtime.datasets.shards.version", lambda _: "1")
+        patch.setattr("sys.platform", "linux")
+        patch.setattr(Path, "read_text", lambda _: facts)
+        here = current_platform.__wrapped__(with_policy=False)
+    assert f"AMD EPYC (family {family}, model 1), numpy" in here
 
 
 def generator_on_a_copy(name, folder, **changes):
