@@ -73,6 +73,7 @@ class Convolutions(nn.Module):
         )
         self.norms = nn.ModuleList(map(nn.BatchNorm2d, widths))
         self.modulations: Any = nn.ModuleList(Modulation(context, width) for width in widths)
+        # Never called: it gives the weights the shape that stored policies have.
         self.keypoints: Any = nn.Conv2d(first, _KEYPOINTS, 1)
         self._side = -(-size // _PATCH)
         self.output = nn.Linear(
