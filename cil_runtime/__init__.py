@@ -1,3 +1,3 @@
 """Counterfactual robot learning: datasets, training and the `cil` command."""
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"

@@ -1,11 +1,13 @@
 """Stored JSON documents, each of which states its `formatVersion`."""
 
-from typing import Any, TypeVar
+import sys
+from collections.abc import Mapping
+from typing import Any, Self, TypeVar
 
 from pydantic import BaseModel, Field, ValidationError
 
 from cil_runtime.api.errors import CilError, Reason, describe, field_of
-from cil_runtime.formats.versions import Stored, lowest_version
+from cil_runtime.formats.versions import Stored
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -24,7 +26,7 @@ def parse_document(model: type[M], data: bytes, url: str, *, newest: int) -> M:
                 f"{url} has format version {version}, and this release of cil reads up to "
                 f"version {newest}; upgrade cil",
             )
-        document = model.model_validate_json(data)
+        return model.model_validate_json(data)
     except ValidationError as error:
         problems = error.errors()
         if all(problem["type"] == "extra_forbidden" for problem in problems):
@@ -35,18 +37,25 @@ def parse_document(model: type[M], data: bytes, url: str, *, newest: int) -> M:
             ) from error
         first = next(problem for problem in problems if problem["type"] != "extra_forbidden")
         raise CilError(Reason.DAMAGED_DATA, f"{url} is damaged: {describe(first)}") from error
-    if lowest_version(document) > version:
-        raise CilError(
-            Reason.DAMAGED_DATA, f"{url} is damaged: it has fields that format {version} lacks"
-        )
-    return document
 
 
 class Document(Stored):
-    """A whole stored document. It is written in the lowest format that can hold it."""
+    """A whole stored document.
+
+    One that was read keeps the format that it states. One that is new or changed has today's,
+    which is the `FORMAT_VERSION` of the module that defines its type.
+    """
 
     format_version: int = 1
 
     def model_post_init(self, context: Any) -> None:
         if "format_version" not in self.model_fields_set:
-            self.__dict__["format_version"] = lowest_version(self)
+            self.__dict__["format_version"] = self._current_version
+
+    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        changes = update and {"format_version": self._current_version, **update}
+        return super().model_copy(update=changes, deep=deep)
+
+    @property
+    def _current_version(self) -> int:
+        return int(sys.modules[type(self).__module__].FORMAT_VERSION)

@@ -1,7 +1,5 @@
-"""Lets a stored type gain fields without changing any document or hash that doesn't use them."""
+"""Lets a stored type gain fields without changing the fingerprints and digests that are stored."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any, Self
 
 from pydantic import BaseModel, Field
@@ -20,29 +18,6 @@ class Stored(Struct):
         )
 
 
-@dataclass(frozen=True)
-class _Since:
-    version: int
-
-
 def added_in(version: int, default: Any = None) -> Any:
     """A field that came with format `version`. At its default it is neither written nor hashed."""
-    field = Field(default=default, exclude_if=lambda value: value == default)
-    field.metadata.append(_Since(version))
-    return field
-
-
-def lowest_version(document: BaseModel) -> int:
-    """The first format that can hold the document, so that older releases read all they can."""
-    return max(_versions_used(document), default=1)
-
-
-def _versions_used(value: object) -> Iterator[int]:
-    if isinstance(value, BaseModel):
-        for name, field in type(value).model_fields.items():
-            if (inner := getattr(value, name)) != field.default:
-                yield from (each.version for each in field.metadata if isinstance(each, _Since))
-                yield from _versions_used(inner)
-    elif isinstance(value, tuple | list) and value and isinstance(value[0], BaseModel):
-        for item in value:
-            yield from _versions_used(item)
+    return Field(default=default, exclude_if=lambda value: value == default)

@@ -9,6 +9,7 @@ from typing import ClassVar, Self
 
 from pydantic import ValidationError
 
+from cil_runtime import __version__
 from cil_runtime.api.base import Struct
 from cil_runtime.api.dataset import DatasetSpec
 from cil_runtime.api.errors import CilError, Reason, describe
@@ -50,7 +51,6 @@ class JobHeader(Struct):
 
     @property
     def on_cluster(self) -> bool:
-        """Worked out and not sent, since an older runtime image would refuse a new field."""
         return self.report.config_map is not None
 
     def to_env(self) -> dict[str, str]:
@@ -59,8 +59,7 @@ class JobHeader(Struct):
         Otherwise that holds only the header and a count of `parts`, and the whole job is
         compressed and spread over that many more.
         """
-        # Defaults are left out, so that an older runtime image accepts a job that uses nothing new.
-        text = self.model_dump_json(exclude_none=True, exclude_defaults=True)
+        text = self.model_dump_json(exclude_none=True)
         if len(f"{JOB_VARIABLE}={_escaped(text)}".encode()) < _VARIABLE_BYTES:
             return {JOB_VARIABLE: _escaped(text)}
         packed = base64.b64encode(zlib.compress(text.encode())).decode()
@@ -82,7 +81,8 @@ class JobHeader(Struct):
         except ValidationError as error:
             raise CilError(
                 Reason.INVALID_SETTINGS,
-                f"{describe(error.errors()[0])}. Is the runtime image older than the operator?",
+                f"{describe(error.errors()[0])}. The runtime image has cil {__version__}; use one "
+                "of the operator's release",
             ) from error
 
 
@@ -143,13 +143,12 @@ def build_job(
         attempt=attempt,
         report=report,
     )
-    # What only shapes the pods means nothing to the workload. An older runtime image would refuse
-    # the newer of those fields, and the pods' env may hold a credential.
+    # The pods' env may hold a credential, and the workload has no use for their settings.
     without_pod = {"pod": PodSettings()}
     if isinstance(resource, CILDataset):
         return DatasetJob(
             **dict(header),
-            spec=resource.spec.model_copy(update=without_pod | {"head": None}),
+            spec=resource.spec.model_copy(update=without_pod),
             policy=places.get("spec.policy"),
             teacher=places.get("spec.teacher"),
             source=places.get("spec.source"),
@@ -157,7 +156,7 @@ def build_job(
     init_from = places.pop("spec.initFrom", None)
     return TrainingJob(
         **dict(header),
-        spec=resource.spec.model_copy(update=without_pod | {"backend": None}),
+        spec=resource.spec.model_copy(update=without_pod),
         datasets=list(places.values()),
         init_from=init_from,
         loop=round_note(resource),

@@ -49,9 +49,8 @@ def _find(root: Store) -> tuple[PolicyManifest, Store]:
             url = store.url(_MANIFEST)
             found = parse_document(PolicyManifest, stored.data, url, newest=FORMAT_VERSION)
             # The normalisation and the order of tasks decide the actions as much as the weights.
-            if found != PolicyManifest.describing(
-                found.config, found.weights_checksum, found.provenance
-            ):
+            due = PolicyManifest.describing(found.config, found.weights_checksum, found.provenance)
+            if found != due.model_copy(update={"format_version": found.format_version}):
                 raise CilError(Reason.DAMAGED_DATA, f"{url} is damaged: its digests do not match")
             return found, store
     raise CilError(

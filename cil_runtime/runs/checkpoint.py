@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-import torch
 from torch import Tensor
 
 from cil_runtime.formats.documents import Document, parse_document
@@ -43,12 +42,7 @@ class Checkpoint:
         """A temporary file that holds it."""
         tensors = {f"model/{name}": tensor for name, tensor in self.weights.items()}
         tensors |= {f"optimiser/{name}": tensor for name, tensor in self.optimiser.items()}
-        if self.header.format_version == 1:
-            tensors["recurrent_state"] = self.state["memory"].transpose(0, 1)
-            # Only the first release reads this, since each step seeds its own generators.
-            tensors["random_state"] = torch.Generator().get_state()
-        else:
-            tensors |= {f"state/{name}": tensor for name, tensor in self.state.items()}
+        tensors |= {f"state/{name}": tensor for name, tensor in self.state.items()}
         return weights_file.written(tensors, {"cil": self.header.model_dump_json()})
 
     @classmethod

@@ -8,11 +8,12 @@ import sys
 
 import pytest
 
-from cil_runtime.api.errors import Reason
+from cil_runtime import __version__
+from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.api.location import Location
 from cil_runtime.api.resources import CILDataset, CILTrainingRun, Key
 from cil_runtime.api.workload import PodSettings
-from cil_runtime.messages.job import ReportTarget, TrainingJob, build_job
+from cil_runtime.messages.job import DatasetJob, ReportTarget, TrainingJob, build_job
 from cil_runtime.messages.report import Failure, read_report
 from cil_runtime.reporting.reporter import Reporter
 from tests.harness.control_plane import dataset, large_dataset
@@ -41,6 +42,14 @@ def test_a_job_resolves_references_and_survives_the_kubelet(monkeypatch):
     job = TrainingJob.from_env()
     assert [place.uri for place in job.datasets] == ["s3://lab/data", "/$(HOME)/$$"]
     assert job.init_from.uri == "s3://lab/earlier"
+
+
+def test_a_job_from_another_release_names_the_field_and_the_images_version(monkeypatch):
+    job = json.loads(job_of(dataset()).to_env()["CIL_JOB"])
+    job["spec"]["unheardOf"] = 1
+    monkeypatch.setenv("CIL_JOB", json.dumps(job))
+    with pytest.raises(CilError, match=rf"spec\.unheardOf.*image has cil {__version__}"):
+        DatasetJob.from_env()
 
 
 def job_of(manifest):

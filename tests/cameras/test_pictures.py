@@ -32,7 +32,6 @@ def test_pictures_show_the_frames_and_outcomes_and_leave_the_digest(tmp_path):
     plain = make_dataset(tmp_path / "plain", **SMALL)
     dataset = make_dataset(tmp_path / "seen", cameras=CAMERAS, outcome_pictures=2, **SMALL)
     assert dataset.manifest.content_digest == plain.manifest.content_digest
-    assert (plain.manifest.format_version, dataset.manifest.format_version) == (1, 2)
     assert dataset.manifest.pictures == 3 * dataset.manifest.groups
     toy = create_simulator("toy", {})
     for scene in dataset.scenes(pictures=True):

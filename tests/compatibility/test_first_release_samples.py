@@ -18,6 +18,7 @@ from cil_runtime.branching.start import start_player
 from cil_runtime.datasets import open_dataset
 from cil_runtime.datasets.digests import scene_arrays, scene_digest
 from cil_runtime.datasets.integrity import find_damage
+from cil_runtime.datasets.manifest import FORMAT_VERSION
 from cil_runtime.datasets.shards import current_platform
 from cil_runtime.evaluation.scenes import play_episodes, start_simulators
 from cil_runtime.generation.plan import Unit
@@ -83,7 +84,7 @@ def test_a_dataset_verifies_and_its_recipe_still_has_its_fingerprint(name, tmp_p
     recipe = dataset.manifest.identity.recipe.model_dump(by_alias=False)
     Generator(dataset_job(tmp_path, policy=driver_of(dataset.manifest), **recipe))
     fresh = open_dataset(tmp_path, unfinished=True).manifest
-    assert (fresh.fingerprint, fresh.format_version) == (PINNED[name]["fingerprint"], 1)
+    assert fresh.fingerprint == PINNED[name]["fingerprint"]
 
 
 @pytest.mark.parametrize("folder", [FIXTURES / "dataset-v1", *(SAMPLES / n for n in DATASETS)])
@@ -109,7 +110,8 @@ def test_a_dataset_grows_and_keeps_what_it_had(name, tmp_path):
     grown = open_dataset(tmp_path)
     assert grown.manifest.scene_count > before.scene_count
     assert set(before.shards) < set(grown.manifest.shards)
-    assert (grown.manifest.fingerprint, grown.manifest.format_version) == (before.fingerprint, 1)
+    assert grown.manifest.fingerprint == before.fingerprint
+    assert grown.manifest.format_version == FORMAT_VERSION
     assert list(find_damage(grown)) == []
 
 

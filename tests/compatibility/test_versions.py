@@ -1,4 +1,4 @@
-"""The rules that let stored documents and jobs gain fields."""
+"""The rules that let stored documents gain fields."""
 
 import json
 
@@ -12,6 +12,8 @@ from cil_runtime.formats.fingerprints import fingerprint_of
 from cil_runtime.formats.recipes import DatasetRecipe, TrainingRecipe
 from cil_runtime.formats.results import StoredResult
 from cil_runtime.formats.versions import Stored, added_in
+
+FORMAT_VERSION = 2
 
 
 class OldPart(Stored):
@@ -36,17 +38,18 @@ def test_a_later_field_at_its_default_changes_neither_bytes_nor_hash():
     assert fingerprint_of(new) == fingerprint_of(old)
 
 
-def test_using_a_later_field_raises_the_version_and_older_readers_say_so():
-    data = Sample(parts=[Part(), Part(colour="red")]).model_dump_json().encode()
+def test_a_new_document_has_the_current_version_and_older_readers_say_so():
+    data = Sample(parts=[Part()]).model_dump_json().encode()
     assert parse_document(Sample, data, "here", newest=2).format_version == 2
     with pytest.raises(CilError, match=r"format version 2.*upgrade cil"):
         parse_document(OldSample, data, "here", newest=1)
 
 
-def test_a_document_is_checked_by_its_own_version():
-    data = json.dumps({"formatVersion": 1, "parts": [{"colour": "red"}]}).encode()
-    with pytest.raises(CilError, match="fields that format 1 lacks"):
-        parse_document(Sample, data, "here", newest=2)
+def test_a_stored_document_keeps_its_version_until_it_is_changed():
+    data = {"formatVersion": 1, "parts": [{"size": 3}]}
+    stored = parse_document(Sample, json.dumps(data).encode(), "here", newest=2)
+    assert stored.to_json() == stored.model_copy().to_json() == data
+    assert stored.model_copy(update={"parts": (Part(colour="red"),)}).format_version == 2
 
 
 def test_a_stored_recipe_opens_outside_the_crds_bounds():
