@@ -1270,6 +1270,27 @@ spec:
                 - rule: has(self.datasets) == has(oldSelf.datasets)
                   message: 'datasets can''t be changed: it decides what is stored. Make a new resource
                     instead'
+              algorithm:
+                type: object
+                properties:
+                  name:
+                    type: string
+                    minLength: 1
+                    maxLength: 253
+                    description: counterfactual, cloning, an entry point of the group cil.algorithms,
+                      or `module:Class`.
+                  options:
+                    type: object
+                    default: {}
+                    description: The algorithm's own settings, which it checks.
+                    x-kubernetes-preserve-unknown-fields: true
+                required:
+                - name
+                description: The learning rule of every round. Unset, the one that training.objective
+                  names.
+                x-kubernetes-validations:
+                - rule: self == oldSelf
+                  message: 'can''t be changed: it decides what is stored. Make a new resource instead'
               storage:
                 type: object
                 properties:
@@ -1537,6 +1558,8 @@ spec:
             - storage
             description: What to learn, for how many rounds, and where to store them.
             x-kubernetes-validations:
+            - rule: has(self.algorithm) == has(oldSelf.algorithm)
+              message: 'algorithm can''t be changed: it decides what is stored. Make a new resource instead'
             - rule: has(self.replayRounds) == has(oldSelf.replayRounds)
               message: 'replayRounds can''t be changed: it decides what is stored. Make a new resource
                 instead'

@@ -21,6 +21,7 @@ class Reason(StrEnum):
     NOT_REPRODUCIBLE = "NotReproducible"
     SIMULATOR_FAILED = "SimulatorFailed"
     NETWORK_FAILED = "NetworkFailed"
+    ALGORITHM_FAILED = "AlgorithmFailed"
     NON_FINITE_LOSS = "NonFiniteLoss"
     STORAGE_UNAVAILABLE = "StorageUnavailable"
     CONCURRENT_WRITER = "ConcurrentWriter"

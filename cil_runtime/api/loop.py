@@ -10,6 +10,7 @@ from cil_runtime.api.dataset import DatasetSpec
 from cil_runtime.api.location import Location, PolicyReference
 from cil_runtime.api.partial import Fields, PartOf
 from cil_runtime.api.results import Count, Evaluation, Rate, Score, Text
+from cil_runtime.api.settings import AlgorithmSettings
 from cil_runtime.api.status import Status
 from cil_runtime.api.training import TrainingSpec
 from cil_runtime.api.workload import PodSettings, WorkloadSettings
@@ -35,7 +36,7 @@ _DATASET = PartOf(
     ),
 )
 _TRAINING = PartOf(
-    TrainingSpec, optional=("datasets",), left_out=("init_from", "suspend", "storage")
+    TrainingSpec, optional=("datasets",), left_out=("algorithm", "init_from", "suspend", "storage")
 )
 
 
@@ -59,6 +60,8 @@ class LoopSpec(Struct):
     """Fields of each round's CILDataset. The recipe fills in the rest."""
     training: Annotated[Fields, _TRAINING] = {}
     """Fields of each round's CILTrainingRun. Its datasets are read as well as the rounds' own."""
+    algorithm: AlgorithmSettings | None = None
+    """The learning rule of every round. Unset, the one that training.objective names."""
     storage: Location
     """Where the rounds go."""
     init_from: PolicyReference | None = None

@@ -1,7 +1,7 @@
 """Checks a plug-in's options against its own model, and names what is wrong with them."""
 
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
@@ -12,11 +12,14 @@ OptionsT = TypeVar("OptionsT", bound=BaseModel)
 
 
 def parse_options(
-    model: type[OptionsT], options: Mapping[str, Any], of: str = "simulator"
+    model: type[OptionsT],
+    options: Mapping[str, Any],
+    of: str = "simulator",
+    extra: Literal["forbid"] | None = None,
 ) -> OptionsT:
-    """The options `of` a spec's simulator, or of its model, as an instance of `model`."""
+    """The options `of` a spec's simulator, model or algorithm, as an instance of `model`."""
     try:
-        return model.model_validate(options)
+        return model.model_validate(options, extra=extra)
     except ValidationError as error:
         problems = "; ".join(_describe(problem, model, of) for problem in error.errors())
         raise CilError(Reason.INVALID_SETTINGS, problems) from None

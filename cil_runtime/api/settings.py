@@ -15,6 +15,7 @@ CameraName = Annotated[
     str, Field(max_length=64), *matching(r"^[^ ](.*[^ ])?$", "a name with no space at its ends")
 ]
 Weight = Annotated[float, Field(ge=0, le=1000)]
+Objective = Literal["counterfactual", "cloning"]
 
 
 class SimulatorSettings(Struct):
@@ -83,6 +84,15 @@ class DatasetSettings(Struct):
     """Store pictures of each frame, and of some of its outcomes, from these cameras."""
     outcome_pictures: int | None = Field(default=None, ge=0, le=256)
     """How many of each group's outcomes are pictured. Unset, up to 3 if an expert labels them."""
+
+
+class AlgorithmSettings(Struct):
+    """The learning rule."""
+
+    name: str = Field(min_length=1, max_length=253)
+    """counterfactual, cloning, an entry point of the group cil.algorithms, or `module:Class`."""
+    options: dict[str, Any] = {}
+    """The algorithm's own settings, which it checks."""
 
 
 class SamplerSettings(Struct):
@@ -215,8 +225,10 @@ class EvaluationSettings(Struct):
 class TrainingSettings(Struct):
     """Everything in a run's spec that changes its result, apart from the inputs it pins."""
 
-    objective: Literal["counterfactual", "cloning"] = "counterfactual"
+    objective: Objective = "counterfactual"
     """counterfactual learns from the scores; cloning is the baseline, which never reads them."""
+    algorithm: AlgorithmSettings | None = None
+    """The learning rule, with options or of your own. Unset, the one that objective names."""
     epochs: int = Field(default=20, ge=1, le=100_000)
     """Passes over the training scenes."""
     steps: int | None = Field(default=None, ge=1, le=1_000_000_000)
@@ -251,3 +263,16 @@ class TrainingSettings(Struct):
     """How a checkpoint is chosen."""
     evaluation: EvaluationSettings = EvaluationSettings()
     """The closed-loop test on held-out scenes."""
+
+    rules = (
+        Rule(
+            "objective: cloning and algorithm name different rules; leave objective out",
+            cel="self.objective != 'cloning' || !has(self.algorithm) "
+            "|| self.algorithm.name == 'cloning'",
+            holds=lambda self: (
+                self.objective != "cloning"
+                or not self.algorithm
+                or self.algorithm.name == "cloning"
+            ),
+        ),
+    )

@@ -5,30 +5,32 @@ Only real frames are laid out, so padding costs nothing.
 
 import itertools
 import time
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from cil_runtime.feed.pictures import decoded, frame_files
-from cil_runtime.feed.rows import Excerpt, Imitated, Integers, Rows, Scored, gather, rows_of
-from cil_runtime.feed.weighting import SELECTION_SUMS
-from cil_runtime.formats.recipes import TrainingRecipe
+from cil_runtime.algorithms.selection import COUNTERS
+from cil_runtime.feed.lessons import Imitated, Integers, Lesson, Scored
+from cil_runtime.feed.pictures import decoded
 from cil_runtime.model.batch import ActionBatch, Batch, Counts, ObservationBatch, Scores, Targets
 from cil_runtime.model.config import ModelConfig
 from cil_runtime.spaces import Actions, Observations
 from cil_runtime.spaces.arrays import Columns
 
+TableT = TypeVar("TableT", Imitated, Scored)
+
 
 class Segment(NamedTuple):
-    """What a lane plays of one scene, from position `start` in that scene on."""
+    """The frames that a lane plays of one scene, from position `start` in that scene on."""
 
-    excerpt: Excerpt
-    start: int
+    lesson: Lesson
+    frames: Integers
+    start: int = 0
 
 
 class Window(NamedTuple):
@@ -48,105 +50,69 @@ def collate(
     lanes: Sequence[Sequence[Segment]],
     windows: int,
     config: ModelConfig,
-    recipe: TrainingRecipe,
+    size: int,
     lookahead: int = 0,
 ) -> list[Window]:
-    """Each lane is its consecutive segments, which may differ in `k`. Blanks fill up `windows`."""
+    """Each lane is its consecutive segments, cut every `size` frames. Blanks fill up `windows`."""
     filled: list[Window] = []
     if any(lanes):
-        filled = list(_Block(lanes, config, recipe, lookahead).windows())
+        filled = list(_Block(lanes, config, size, lookahead).windows())
     if len(filled) < windows:
         filled += [_blank(config, lookahead)] * (windows - len(filled))
     return filled
 
 
-class _Table(NamedTuple):
-    """Targets for the actor or for the critic, sorted by window."""
-
-    columns: Any
-    row: Integers
-    """Of the window's observations."""
-    on_trunk: NDArray[np.bool_]
-    bounds: list[int]
-
-
 class _Block:
-    """Tables of frames, targets and scores, each sorted so that a window is one slice of it."""
+    """Tables of frames, observations and targets, sorted so that a window is one slice of each."""
 
     def __init__(
-        self,
-        lanes: Sequence[Sequence[Segment]],
-        config: ModelConfig,
-        recipe: TrainingRecipe,
-        lookahead: int,
+        self, lanes: Sequence[Sequence[Segment]], config: ModelConfig, size: int, lookahead: int
     ) -> None:
         self._lanes = len(lanes)
         segments = list(itertools.chain(*lanes))
-        excerpts = [segment.excerpt for segment in segments]
-        sizes = np.array([len(each.frames) for each in excerpts])
-        loads = [sum(len(each.excerpt.frames) for each in lane) for lane in lanes]
+        lessons = [each.lesson for each in segments]
+        sizes = np.array([len(each.frames) for each in segments])
+        loads = [sum(len(each.frames) for each in lane) for lane in lanes]
         position = _counting(np.array(loads))
         order = np.argsort(position, kind="stable")
 
         def spread(of_segments: Sequence[Any]) -> NDArray[Any]:
             return np.repeat(of_segments, sizes)[order]
 
-        self._window, self._time = np.divmod(position[order], recipe.sampler.window)
+        window, self._time = np.divmod(position[order], size)
         self._lane = np.repeat(np.arange(len(lanes)), loads)[order]
-        in_scene = spread([segment.start for segment in segments]) + _counting(sizes)[order]
+        in_scene = spread([each.start for each in segments]) + _counting(sizes)[order]
         self._starts = in_scene == 0
-        self._ends = in_scene == spread([each.scene.frames - 1 for each in excerpts])
-        self._noise = spread([each.scene.trunk_noise for each in excerpts]).astype(np.float32)
-        task = spread([config.task_index(each.scene.task) for each in excerpts])
+        self._ends = in_scene == spread([each.frames - 1 for each in lessons])
+        self._noise = spread([each.trunk_noise for each in lessons]).astype(np.float32)
+        self._tallies = np.concatenate([each.tallies[at] for each, at, _ in segments])[order]
+        self._frame_bounds = np.searchsorted(window, np.arange(window[-1] + 2)).tolist()
 
-        rows = _weighed(excerpts, np.argsort(order), recipe, config)
-        self._tallies = rows.tallies
-        self._frame_bounds = self._bounds(np.arange(len(order)))
-        self._outcome_bounds = self._bounds(rows.labels.frame)
-        self._candidate_bounds = self._bounds(rows.candidates.frame)
-        self._parent = _counting(np.diff(self._frame_bounds))[rows.labels.frame]
-
-        # In each window the frames come before the outcomes.
-        of_row = np.concatenate([np.arange(len(order)), rows.labels.frame])
-        by_window = np.argsort(self._window[of_row], kind="stable")
-        seen = Observations.join([gather(excerpts, "observation")[order], rows.outcomes])
-        self._seen = config.normalisation.apply(seen[by_window])
-        self._task = task[of_row][by_window]
+        rows = _Rows(segments, np.split(np.argsort(order), sizes.cumsum()[:-1]), window)
+        frame = self._frame = rows.frame
+        self._row_bounds = np.searchsorted(window[frame], np.arange(window[-1] + 2)).tolist()
+        self._seen = config.normalisation.apply(
+            rows.of([e.seen for e in lessons], Observations.join)
+        )
+        self._task = spread([config.task_index(each.task) for each in lessons])[frame]
         self._cameras, self._sentences = config.cameras, None
         if self._cameras:
-            files = np.concatenate([gather(excerpts, frame_files)[order], rows.outcome_files])
-            self._files = files[by_window]
+            self._files = rows.of([each.files for each in lessons], np.concatenate)
         if (inputs := config.inputs) and inputs.wordings:
-            said = [inputs.instruction(each.scene.task, each.scene.seed) for each in excerpts]
-            self._sentences = spread(said)[of_row][by_window]
-        self._row_of = np.empty_like(by_window)
-        counts = np.diff(self._frame_bounds) + np.diff(self._outcome_bounds)
-        self._row_of[by_window] = _counting(counts)
+            self._sentences = spread([inputs.instruction(e.task, e.seed) for e in lessons])[frame]
 
-        self._scores = self._table(rows.scores, rows.outcome_scores)
-        self._targets = targets = self._table(rows.candidates, rows.labels)
-        following, known = _following(excerpts, lookahead)
-        frame = order[targets.columns.frame]
-        self._following, self._known = following[frame], known[frame] & targets.on_trunk[:, None]
-
-    def _table(self, of_frames: Any, of_outcomes: Any) -> _Table:
-        """Targets at frames, and one for each outcome, without those that have no weight."""
-        columns, frames = type(of_frames).join([of_frames, of_outcomes]), len(self._window)
-        row = np.concatenate([self._row_of[of_frames.frame], self._row_of[frames:]])
-        on_trunk = np.arange(len(row)) < len(of_frames.frame)
-        kept = np.flatnonzero(on_trunk | (columns.weight > 0))
-        kept = kept[np.argsort(self._window[columns.frame[kept]], kind="stable")]
-        return _Table(columns[kept], row[kept], on_trunk[kept], self._bounds(columns.frame[kept]))
-
-    def _bounds(self, frame: Integers) -> list[int]:
-        starts = np.searchsorted(self._window[frame], np.arange(self._window[-1] + 2))
-        return list(starts.tolist())
+        self._scored = rows.table([each.scored for each in lessons])
+        self._imitated = rows.table([each.imitated for each in lessons])
+        following, known = _following(segments, lookahead)
+        at = order[frame[self._imitated.row]]
+        self._following = following[at]
+        self._known = known[at] & rows.on_trunk[self._imitated.row, None]
 
     def windows(self) -> Iterator[Window]:
         each_frame = np.column_stack([self._starts, self._ends, self._tallies])
         sums = np.add.reduceat(each_frame, self._frame_bounds[:-1]).tolist()
         for number, (starts, ends, *tallies) in enumerate(sums):
-            frames = _span(number, self._frame_bounds)
+            frames = slice(*self._frame_bounds[number : number + 2])
             lane, step = self._lane[frames], self._time[frames]
             # A lane that plays in this window does so at its first step.
             playing = lane[step == 0]
@@ -161,7 +127,7 @@ class _Block:
                 frames=len(lane),
                 scene_starts=int(starts),
                 scene_ends=int(ends),
-                selection=dict(zip(SELECTION_SUMS, tallies[3:], strict=True)),
+                selection=dict(zip(COUNTERS, tallies[3:], strict=True)),
                 decode_seconds=time.perf_counter() - began,
             )
 
@@ -169,11 +135,13 @@ class _Block:
         self, number: int, slot: Integers, reset: NDArray[np.bool_], counts: Counts
     ) -> Batch:
         tensor = torch.from_numpy
-        rows = _span(number, self._frame_bounds, self._outcome_bounds)
-        targets, scores = _span(number, self._targets.bounds), _span(number, self._scores.bounds)
-        features, bodies, mask = _tensors(self._seen, rows)
-        _, weight, *action = _tensors(self._targets.columns, targets)
-        _, score_weight, score = _tensors(self._scores.columns, scores)
+        first, last = self._frame_bounds[number : number + 2]
+        start, stop = self._row_bounds[number : number + 2]
+        rows, outcomes = slice(start, stop), start + len(slot)
+        targets = slice(*self._imitated.row.searchsorted((start, stop)))
+        imitated = self._imitated[targets]
+        scored = self._scored[slice(*self._scored.row.searchsorted((start, stop)))]
+        features, bodies, mask = _tensors(self._seen[rows])
         images = decoded(self._files[rows], self._cameras) if self._cameras else {}
         sentences = None if self._sentences is None else self._sentences[rows].tolist()
         task = tensor(self._task[rows])
@@ -181,60 +149,68 @@ class _Block:
             # A copy is aligned alike wherever its block began, and BLAS may round by alignment.
             ObservationBatch(features.clone(), bodies.clone(), mask, task, images, sentences),
             frames=len(slot),
-            parent=tensor(self._parent[_span(number, self._outcome_bounds)]),
+            parent=tensor(self._frame[outcomes:stop] - first),
             targets=Targets(
-                tensor(self._targets.row[targets]),
-                ActionBatch(*action),
-                weight,
-                ActionBatch(*_tensors(self._following, targets)),
+                tensor(imitated.row - start),
+                ActionBatch(*_tensors(imitated.action)),
+                tensor(imitated.weight),
+                ActionBatch(*_tensors(self._following[targets])),
                 tensor(self._known[targets]),
             ),
-            candidates=self._candidate_bounds[number + 1] - self._candidate_bounds[number],
-            scores=Scores(tensor(self._scores.row[scores]), score, score_weight),
+            candidates=int(imitated.row.searchsorted(outcomes)),
+            scores=Scores(tensor(scored.row - start), tensor(scored.score), tensor(scored.weight)),
             counts=counts,
-            trunk_noise=tensor(self._noise[_span(number, self._frame_bounds)]),
+            trunk_noise=tensor(self._noise[first:last]),
             slot=tensor(slot),
             reset_before=tensor(reset),
-            scores_outcomes=not self._scores.on_trunk[scores].all(),
+            scores_outcomes=bool((scored.row >= outcomes).any()),
         )
 
 
-def _weighed(
-    excerpts: Sequence[Excerpt], number: Integers, recipe: TrainingRecipe, config: ModelConfig
-) -> Rows:
-    """The rows of all the excerpts, in the order of the frames' numbers."""
-    alike = defaultdict(list)
-    ends = np.cumsum([len(each.frames) for each in excerpts])
-    for excerpt, numbers in zip(excerpts, np.split(number, ends[:-1]), strict=True):
-        alike[excerpt.shape].append((excerpt, numbers))
-    numbered = [np.concatenate([numbers for _, numbers in group]) for group in alike.values()]
-    parts = [
-        rows_of([excerpt for excerpt, _ in group], numbers, recipe, config.normalisation)
-        for group, numbers in zip(alike.values(), numbered, strict=True)
-    ]
-    candidates = Imitated.join([part.candidates for part in parts])
-    labels = Imitated.join([part.labels for part in parts])
-    scores = Scored.join([part.scores for part in parts])
-    by_frame = np.argsort(labels.frame, kind="stable")
-    return Rows(
-        candidates[np.argsort(candidates.frame, kind="stable")],
-        scores[np.argsort(scores.frame, kind="stable")],
-        Observations.join([part.outcomes for part in parts])[by_frame],
-        labels[by_frame],
-        Scored.join([part.outcome_scores for part in parts])[by_frame],
-        np.concatenate([part.tallies for part in parts])[np.argsort(np.concatenate(numbered))],
-        np.concatenate([part.outcome_files for part in parts])[by_frame],
-    )
+class _Rows:
+    """The segments' rows in a block's order: by window, and in each the frames before outcomes."""
+
+    def __init__(
+        self, segments: Sequence[Segment], numbers: Sequence[Integers], window: Integers
+    ) -> None:
+        """`numbers` has the block's number for each segment's frames, and `window` each one's."""
+        self._taken: list[NDArray[np.bool_]] = []
+        of_rows, outcomes = [], []
+        for (lesson, frames, _), own in zip(segments, numbers, strict=True):
+            number = np.full(lesson.frames, -1)
+            number[frames] = own
+            number = number[lesson.frame]
+            self._taken.append(taken := number >= 0)
+            of_rows.append(number[taken])
+            outcomes.append(taken.nonzero()[0] >= lesson.frames)
+        frame, is_outcome = np.concatenate(of_rows), np.concatenate(outcomes)
+        self._order = np.lexsort((frame, is_outcome, window[frame]))
+        self.frame, self.on_trunk = frame[self._order], ~is_outcome[self._order]
+
+    def of(self, columns: Sequence[Any], join: Any) -> Any:
+        """These rows of an array that each segment's lesson has."""
+        parts = [each[taken] for each, taken in zip(columns, self._taken, strict=True)]
+        return join(parts)[self._order]
+
+    def table(self, tables: Sequence[TableT]) -> TableT:
+        """The lessons' targets at these rows, renumbered and in their order."""
+        parts, rows, first = [], [], 0
+        for table, taken in zip(tables, self._taken, strict=True):
+            parts.append(table[taken[table.row].nonzero()[0]])
+            counted = taken.cumsum()
+            rows.append(first - 1 + counted[parts[-1].row])
+            first += counted[-1]
+        row = np.argsort(self._order)[np.concatenate(rows)]
+        return replace(tables[0].join(parts), row=row)[np.argsort(row, kind="stable")]
 
 
-def _following(excerpts: Sequence[Excerpt], count: int) -> tuple[Actions, NDArray[np.bool_]]:
+def _following(segments: Sequence[Segment], count: int) -> tuple[Actions, NDArray[np.bool_]]:
     """The oracle's actions `[F, count]` after each frame, and which of them the scene has."""
     actions, known = [], []
-    for scene, frames, _ in excerpts:
+    for lesson, frames, _ in segments:
         later = frames[:, None] + np.arange(1, count + 1)
-        frame = np.minimum(later, scene.frames - 1)
-        actions.append(scene.action[frame, scene.is_oracle.argmax(1)[frame]])
-        known.append(later < scene.frames)
+        actions.append(lesson.oracle[np.minimum(later, lesson.frames - 1)])
+        known.append(later < lesson.frames)
     return Actions.join(actions), np.concatenate(known)
 
 
@@ -267,7 +243,7 @@ def _blank(config: ModelConfig, lookahead: int) -> Window:
         slot=zero,
         reset_before=torch.ones(1, 1, dtype=torch.bool),
     )
-    return Window(batch, zero, 0, 0, 0, dict.fromkeys(SELECTION_SUMS, 0.0))
+    return Window(batch, zero, 0, 0, 0, dict.fromkeys(COUNTERS, 0.0))
 
 
 def _counting(sizes: Integers) -> Integers:
@@ -275,10 +251,5 @@ def _counting(sizes: Integers) -> Integers:
     return np.asarray(np.arange(sizes.sum()) - np.repeat(sizes.cumsum() - sizes, sizes))
 
 
-def _span(number: int, *bounds: list[int]) -> slice:
-    """A window's part of a table that holds the rows of all of `bounds`."""
-    return slice(sum(each[number] for each in bounds), sum(each[number + 1] for each in bounds))
-
-
-def _tensors(columns: Columns, rows: slice) -> list[Tensor]:
-    return [torch.from_numpy(column[rows]) for column in vars(columns).values()]
+def _tensors(columns: Columns) -> list[Tensor]:
+    return [torch.from_numpy(column) for column in vars(columns).values()]

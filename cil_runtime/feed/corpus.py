@@ -1,8 +1,9 @@
 """Numbers the scenes of a run's datasets and splits them, from the manifests alone."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from fractions import Fraction
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,9 +28,14 @@ class Corpus:
     """Scenes are numbered by dataset, task and index, so numbers depend only on content."""
 
     def __init__(
-        self, datasets: Sequence[Dataset], validation_fraction: float, cameras: Sequence[str] = ()
+        self,
+        datasets: Sequence[Dataset],
+        validation_fraction: float,
+        cameras: Sequence[str] = (),
+        prepare: Callable[[Scene], Any] = lambda scene: scene,
     ) -> None:
-        """Scenes come with the pictures of `cameras`."""
+        """Scenes come with the pictures of `cameras`, and as what `prepare` makes of them."""
+        self._prepare = prepare
         _require_same_spaces(datasets)
         self.cameras = shared_cameras(datasets, cameras)
         identity = datasets[0].manifest.identity
@@ -82,13 +88,15 @@ class Corpus:
         _, dataset, shard = self._shards[shard_number]
         return dataset.fetch_shard(shard), dataset.fetch_pictures(shard) if self.cameras else b""
 
-    def decode(self, shard_number: int, fetched: Fetched) -> dict[int, Scene]:
-        """A shard's scenes by number, without their snapshots."""
+    def decode(self, shard_number: int, fetched: Fetched) -> dict[int, Any]:
+        """A shard's prepared scenes by number, without their snapshots."""
         data, pictures = fetched
         scenes = self._shards[shard_number][1].decode_shard(data, states=False)
         if self.cameras:
             scenes = attach_pictures(scenes, pictures, [camera.name for camera in self.cameras])
-        return dict(zip(self._numbers[shard_number].tolist(), scenes, strict=True))
+        return dict(
+            zip(self._numbers[shard_number].tolist(), map(self._prepare, scenes), strict=True)
+        )
 
 
 def _require_same_spaces(datasets: Sequence[Dataset]) -> None:

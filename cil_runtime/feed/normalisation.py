@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from cil_runtime.algorithms.registry import checked_targets
 from cil_runtime.datasets.scene import Scene
-from cil_runtime.feed.returns import critic_targets
+from cil_runtime.feed.groups import algorithm_of, groups_of
+from cil_runtime.formats.recipes import TrainingRecipe
 from cil_runtime.model.config import BLIND, Moments, Normalisation, signed_log
 
 # A column whose deviation is within this many roundings of its mean is a constant.
@@ -41,15 +43,20 @@ class _RunningMoments:
         return Moments(mean=mean.tolist(), scale=scale.tolist())
 
 
-def fit_normalisation(scenes: Iterable[Scene], *, log_score: bool = False) -> Normalisation:
+def fit_normalisation(
+    scenes: Iterable[Scene], recipe: TrainingRecipe | None = None
+) -> Normalisation:
     """One pass over trunk and branch states, in constant memory."""
+    recipe = recipe or TrainingRecipe()
+    algorithm, log_score = algorithm_of(recipe), recipe.log_critic
     features, bodies, score = _RunningMoments(), _RunningMoments(), _RunningMoments()
     for scene in scenes:
         for seen in (scene.observation, scene.branches.next_observation):
             features.add(seen.features.reshape(-1, seen.features.shape[-1]))
             bodies.add(seen.bodies[seen.mask])
         if not scene.recorded:
-            targets = critic_targets(scene).reshape(-1, 1)
+            returns = checked_targets(algorithm, groups_of(scene)).returns
+            targets = (scene.branches.score if returns is None else returns).reshape(-1, 1)
             score.add(signed_log(targets) if log_score else targets)
     return Normalisation(
         features=features.result(np.float32, BLIND),

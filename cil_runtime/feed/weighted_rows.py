@@ -1,17 +1,18 @@
 """The rows that cil would train on, as a torch Dataset for a trainer of your own."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, Literal
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from cil_runtime.api.settings import TrainingSettings
+from cil_runtime.api.settings import Objective, TrainingSettings
 from cil_runtime.datasets import Scene
+from cil_runtime.feed.groups import recipe_of
+from cil_runtime.feed.lessons import Imitated, Lessons
 from cil_runtime.feed.normalisation import fit_normalisation
-from cil_runtime.feed.rows import Excerpt, Imitated, rows_of
-from cil_runtime.formats.recipes import TrainingRecipe
 from cil_runtime.spaces import Observations
 
 
@@ -25,33 +26,31 @@ class WeightedRows(torch.utils.data.Dataset[dict[str, Tensor]]):
     def __init__(
         self,
         scenes: Iterable[Scene],
-        objective: Literal["counterfactual", "cloning"] = "counterfactual",
+        objective: Objective = "counterfactual",
         selection: Mapping[str, Any] | None = None,
+        algorithm: Mapping[str, Any] | None = None,
     ) -> None:
-        """`objective` and `selection` are as in a run's spec."""
-        settings = {"objective": objective, "selection": selection or {}}
-        recipe = TrainingRecipe.of(TrainingSettings.model_validate(settings))
+        """`objective`, `selection` and `algorithm` are as in a run's spec."""
+        settings = {"objective": objective, "selection": selection or {}, "algorithm": algorithm}
+        recipe = recipe_of(TrainingSettings.model_validate(settings))
         if not (scenes := list(scenes)):
             raise ValueError("WeightedRows needs at least one scene")
         self.tasks = tuple(sorted({scene.task for scene in scenes}))
         """What `task` is an index into."""
-        self.normalisation = fit_normalisation(scenes)
+        self.normalisation = fit_normalisation(scenes, recipe)
         """The `mean` and `scale` of the `features` and the `bodies`."""
-        seen, tasks, targets, first = [], [], [], 0
-        for scene in scenes:
-            frames = np.arange(scene.frames)
-            rows = rows_of([Excerpt(scene, frames)], frames, recipe, self.normalisation)
-            labelled = rows.labels.weight > 0
-            both = Imitated.join([rows.candidates, rows.labels[labelled]])
-            outcomes = scene.frames + np.arange(labelled.sum())
-            both.frame[:] = first + np.concatenate([rows.candidates.frame, outcomes])
-            targets.append(both)
-            seen += [scene.observation, rows.outcomes[labelled]]
-            tasks += [self.tasks.index(scene.task)] * (scene.frames + len(outcomes))
-            first = len(tasks)
+        seen, targets = [], []
+        tasks: list[int] = []
+        for lesson in map(Lessons(recipe, self.normalisation), scenes):
+            seen.append(lesson.seen)
+            targets.append(replace(lesson.imitated, row=len(tasks) + lesson.imitated.row))
+            tasks += [self.tasks.index(lesson.task)] * len(lesson.frame)
         self._seen = vars(Observations.join(seen)) | {"task": np.array(tasks)}
-        self._targets = dict(vars(Imitated.join(targets)))
-        self._row = self._targets.pop("frame")
+        imitated = Imitated.join(targets)
+        self._row, self._targets = (
+            imitated.row,
+            {"weight": imitated.weight, **vars(imitated.action)},
+        )
 
     def __len__(self) -> int:
         return len(self._row)

@@ -3,20 +3,19 @@
 import math
 from collections.abc import Generator
 from contextlib import closing
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cil_runtime.datasets.scene import Scene
 from cil_runtime.feed.cache import SceneCache
 from cil_runtime.feed.collation import Segment, Window, collate
 from cil_runtime.feed.corpus import Corpus
-from cil_runtime.feed.rows import STREAMS, Excerpt, scene_streams
+from cil_runtime.feed.lessons import Lesson
 from cil_runtime.formats.recipes import TrainingRecipe
 from cil_runtime.model import ModelConfig
 from cil_runtime.model.plugins import NetworkModule
-from cil_runtime.sampling import LanePlan, balance_units, plan_lanes
+from cil_runtime.sampling import LanePlan, plan_lanes
 from cil_runtime.sampling.mixing import MixedPlan
 
 # A block is the windows that are collated together. It is bounded in both of these.
@@ -53,6 +52,7 @@ class Feed:
         lanes: range,
         needs: Needs,
     ) -> None:
+        """The corpus must prepare its scenes with `Lessons`."""
         self._corpus, self._cache = corpus, cache
         self._config, self._recipe = config, recipe
         self._lanes, self._needs = lanes, needs
@@ -103,21 +103,22 @@ class Feed:
         plan, size = self._mixed(self._plan(included, epoch)), self._block * self._size
         first = windows.start // self._block
         spans = [plan.windows(lane, size, first) for lane in self._lanes]
-        playing: dict[int, Excerpt] = {}
+        playing: dict[int, Segment] = {}
         order = self._order_of_use(plan, size, first)
-        with closing(self._cache.stream(order, playing)) as scenes:
+        with closing(self._cache.stream(order, playing)) as lessons:
             for begin in range(first * self._block, windows.stop, self._block):
                 lanes: list[list[Segment]] = [[] for _ in spans]
                 for lane, own in zip(lanes, spans, strict=True):
                     for number, start, stop in next(own):
                         if number not in playing:
-                            playing[number] = self._whole(next(scenes), number, epoch)
-                        scene, frames, streams = playing[number]
-                        if stop == scene.frames:
+                            lesson = cast(Lesson, next(lessons))
+                            playing[number] = self._whole(lesson, number, epoch)
+                        lesson, frames, _ = playing[number]
+                        if stop == lesson.frames:
                             del playing[number]
-                        lane.append(Segment(Excerpt(scene, frames[start:stop], streams), start))
+                        lane.append(Segment(lesson, frames[start:stop], start))
                 count = min(self._block, windows.stop - begin)
-                block = collate(lanes, count, self._config, self._recipe, self._needs.lookahead)
+                block = collate(lanes, count, self._config, self._size, self._needs.lookahead)
                 yield block[max(windows.start - begin, 0) : count]
 
     def _mixed(self, plan: LanePlan) -> LanePlan | MixedPlan:
@@ -138,28 +139,8 @@ class Feed:
         order = np.argsort(np.concatenate(opened), kind="stable")
         return list(np.concatenate(scenes)[order].tolist())
 
-    def _whole(self, scene: Scene, number: int, epoch: int) -> Excerpt:
-        frames, streams = np.arange(scene.frames), None
+    def _whole(self, lesson: Lesson, number: int, epoch: int) -> Segment:
+        frames = np.arange(lesson.frames)
         if not self._needs.in_order:
             np.random.default_rng([self._recipe.seed, epoch, number]).shuffle(frames)
-        if self._recipe.sampler.balance_objectives:
-            streams = balanced_streams(scene, cloning=self._recipe.objective == "cloning")
-        return Excerpt(scene, frames, streams)
-
-
-def balanced_streams(scene: Scene, *, cloning: bool) -> NDArray[np.bool_]:
-    """Loss masks `[T, streams]` that give each objective equally many of the scene's frames."""
-    present = scene_streams(scene)
-    if cloning:
-        # Which frames' scores differ is something that cloning must not know.
-        present[:, STREAMS.index("actor")] = True
-    # An objective that can't occur in this run would otherwise bring every target down to zero.
-    absent = {"critic": cloning, "branch": scene.branches.next_expert is None}
-    streams = [name for name in STREAMS if not absent.get(name)]
-    units = [
-        {name: [frame * len(STREAMS) + n] for n, name in enumerate(STREAMS) if row[n]}
-        for frame, row in enumerate(present.tolist())
-    ]
-    masks = np.zeros(present.shape, dtype=np.bool_)
-    masks.flat[balance_units(units, streams, anchor="actor")] = True
-    return masks
+        return Segment(lesson, frames)

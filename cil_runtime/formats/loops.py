@@ -5,10 +5,11 @@ from typing import Any, Literal
 from pydantic import AwareDatetime
 
 from cil_runtime.formats.documents import Document, parse_document
+from cil_runtime.formats.recipes import AlgorithmRecipe
 from cil_runtime.formats.results import StoredScore
-from cil_runtime.formats.versions import Stored
+from cil_runtime.formats.versions import Stored, added_in
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 3
 LOOP_KEY = "loop.json"
 
 
@@ -28,6 +29,7 @@ class LoopIdentity(Stored):
     training: dict[str, Any] = {}
     init_from: str | None = None
     replay_rounds: int | None = None
+    algorithm: AlgorithmRecipe | None = added_in(3)
 
 
 class StoredRound(Stored):

@@ -62,6 +62,11 @@ class DatasetRecipe(Stored):
     demonstrations: DemonstrationsRecipe | None = added_in(2)
 
 
+class AlgorithmRecipe(Stored):
+    name: str
+    options: dict[str, Any] = {}
+
+
 class SamplerRecipe(Stored):
     lanes: PositiveInt = 8
     window: PositiveInt = 4
@@ -133,3 +138,4 @@ class TrainingRecipe(Stored):
     critic_at_outcomes: bool = added_in(2, False)
     log_critic: bool = added_in(2, False)
     inputs: InputsRecipe = added_in(2, InputsRecipe())
+    algorithm: AlgorithmRecipe | None = added_in(3)

@@ -11,6 +11,7 @@ from cil_runtime.api.loop import CHANGEABLE, MOST_ROUNDS, LoopStatus
 from cil_runtime.api.partial import Fields, merged
 from cil_runtime.api.resources import CILDataset, CILLoop, CILTrainingRun, Key
 from cil_runtime.formats.loops import LoopIdentity, stage_folder
+from cil_runtime.formats.recipes import AlgorithmRecipe
 from cil_runtime.loops import recipe
 from cil_runtime.messages.rounds import ROUND_ANNOTATION, RoundNote
 
@@ -61,6 +62,7 @@ def identity_of(loop: CILLoop) -> LoopIdentity:
         training={name: value for name, value in spec.training.items() if name not in CHANGEABLE},
         init_from=spec.init_from and (spec.init_from.uri or spec.init_from.training_run),
         replay_rounds=spec.replay_rounds,
+        algorithm=AlgorithmRecipe.of(spec.algorithm) if spec.algorithm else None,
     )
 
 
@@ -116,6 +118,8 @@ def _build_run(loop: CILLoop, number: int) -> CILTrainingRun:
     )
     if policy := _earlier_policy(loop, number):
         fields["initFrom"] = policy
+    if loop.spec.algorithm:
+        fields["algorithm"] = loop.spec.algorithm.to_json()
     note = RoundNote(round=number, identity=identity_of(loop), keep=rounds_kept(loop, number))
     annotations = {ROUND_ANNOTATION: note.model_dump_json(exclude_none=True)}
     return _build(CILTrainingRun, loop, number, fields, annotations)

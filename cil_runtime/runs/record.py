@@ -18,7 +18,7 @@ from cil_runtime.formats.results import StoredResult
 from cil_runtime.runs.curves import read_curves
 from cil_runtime.storage import Store, open_store
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 RECORD_KEY = "run.json"
 
 # The one-sided 95% point of the normal distribution.

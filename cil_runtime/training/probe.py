@@ -7,8 +7,8 @@ from torch import Tensor
 
 from cil_runtime.datasets import Scene
 from cil_runtime.feed.collation import Segment, collate
+from cil_runtime.feed.lessons import Lessons
 from cil_runtime.feed.pictures import decoded, frame_files
-from cil_runtime.feed.rows import Excerpt
 from cil_runtime.formats.recipes import TrainingRecipe
 from cil_runtime.model import ModelConfig, Policy, State, SumAndCount
 from cil_runtime.model.plugins import blaming_network, build_network, load_weights
@@ -43,8 +43,8 @@ def _probe_training(
         if not (isinstance(state, Mapping) and all(len(t) == _LANES for t in state.values())):
             raise TypeError("it must return a mapping of names to tensors with n rows each")
     frames = np.arange(min(scene.frames, recipe.sampler.window, 4))
-    lanes = [[Segment(Excerpt(scene, frames), 0)]] * _LANES
-    [window] = collate(lanes, 1, config, recipe, getattr(network, "lookahead", 0))
+    lanes = [[Segment(Lessons(recipe, config.normalisation)(scene), frames)]] * _LANES
+    [window] = collate(lanes, 1, config, len(frames), getattr(network, "lookahead", 0))
     with blaming_network("in losses"):
         terms, after = network.losses(window.batch, state)
         _require_like(after, state)

@@ -1,17 +1,20 @@
 """Rank 0's first act: create the run, or check that the stored one is the run that is asked for."""
 
 import functools
+import itertools
 import logging
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from cil_runtime import __version__
+from cil_runtime.algorithms.registry import checked_targets
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.api.location import Location
 from cil_runtime.datasets import Dataset, Scene, is_dataset, open_dataset
 from cil_runtime.feed.cache import SceneCache
 from cil_runtime.feed.corpus import Corpus
+from cil_runtime.feed.groups import algorithm_of, groups_of, recipe_of
 from cil_runtime.feed.normalisation import fit_normalisation
 from cil_runtime.feed.pictures import shared_cameras
 from cil_runtime.formats.fingerprints import differences
@@ -38,7 +41,7 @@ _NORMALISATION_SCENES = 512
 
 def create_run(job: TrainingJob, store: Store, writer: RunWriter, reporter: Reporter) -> RunRecord:
     """Pin the inputs and store step 0, so that every rank of every attempt starts by resuming."""
-    spec = TrainingRecipe.of(job.spec)
+    spec = recipe_of(job.spec)
     if is_dataset(store):
         raise CilError(
             Reason.INVALID_SETTINGS,
@@ -56,8 +59,8 @@ def create_run(job: TrainingJob, store: Store, writer: RunWriter, reporter: Repo
         observation_schema=corpus.schema,
         action_spec=corpus.action_spec,
         tasks=corpus.tasks,
-        normalisation=fit_normalisation(_sample(corpus, reporter), log_score=spec.log_critic),
-        discount=corpus.discount if spec.objective == "counterfactual" else None,
+        normalisation=fit_normalisation(_sample(corpus, reporter), spec),
+        discount=corpus.discount if corpus.discount and _trains_critic(spec, datasets) else None,
         inputs=inputs,
     )
     seed_generators("weights", spec.seed)
@@ -86,7 +89,7 @@ def require_same_run(job: TrainingJob, store: Store, record: RunRecord) -> None:
     # as trained on the grown dataset, unless this is only a retry of the attempt that finished it.
     retried = job.owner is not None and job.owner == record.finished_by
     pins = record.datasets if not record.finished or retried else ()
-    recipe = TrainingRecipe.of(job.spec)
+    recipe = recipe_of(job.spec)
     wanted = RunIdentity(
         **dict(_with_model_of(recipe, record.recipe.model) if record.init_from else recipe),
         datasets=tuple(each.manifest.content_digest for each in open_pinned(job.datasets, pins)),
@@ -148,6 +151,13 @@ def _sample(corpus: Corpus, reporter: Reporter) -> Iterator[Scene]:
     for done, scene in enumerate(SceneCache(corpus, capacity=32 << 20).stream(numbers), start=1):
         reporter.progress("preparing", done, count)
         yield scene
+
+
+def _trains_critic(recipe: TrainingRecipe, datasets: Sequence[Dataset]) -> bool:
+    """Whether the algorithm gives returns for a scene of some dataset."""
+    algorithm = algorithm_of(recipe)
+    scenes = (scene for each in datasets for scene in itertools.islice(each.scenes(), 1))
+    return any(checked_targets(algorithm, groups_of(each)).returns is not None for each in scenes)
 
 
 def _pin(dataset: Dataset) -> PinnedDataset:

@@ -14,6 +14,7 @@ from cil_runtime.evaluation.scenes import play_episodes, start_simulators
 from cil_runtime.evaluation.unchanged import playing_platform
 from cil_runtime.feed.cache import SceneCache
 from cil_runtime.feed.corpus import Corpus
+from cil_runtime.feed.lessons import Lessons
 from cil_runtime.feed.prefetch import prefetched
 from cil_runtime.feed.windows import Feed, Needs
 from cil_runtime.formats.episodes import EpisodeLog
@@ -141,8 +142,9 @@ class _Attempt:
         self._reporter, self._ranks, self._stop = reporter, ranks, stop
         self._meter = Meter(reporter, writer.track)
         datasets = open_pinned(job.datasets, record.datasets)
-        corpus = Corpus(datasets, spec.validation.fraction, record.recipe.inputs.cameras)
         checkpoint = Checkpoint.read(store, record.checkpoints[-1])
+        lessons = Lessons(record.recipe, checkpoint.header.config.normalisation)
+        corpus = Corpus(datasets, spec.validation.fraction, record.recipe.inputs.cameras, lessons)
         # Started now, so that a wrong simulator doesn't come to light after hours of training.
         tasks = corpus.tasks if spec.evaluation.episodes_per_task else ()
         playable = [each for each in record.datasets if each.simulator.name != RECORDED]

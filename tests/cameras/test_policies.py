@@ -12,7 +12,7 @@ from cil_runtime.api.location import Location
 from cil_runtime.branching.replay import replay_groups
 from cil_runtime.datasets import decode_picture, open_dataset
 from cil_runtime.feed.collation import Segment, collate
-from cil_runtime.feed.rows import Excerpt
+from cil_runtime.feed.lessons import Lessons
 from cil_runtime.formats.camera_encoder import CameraOptions
 from cil_runtime.model import load_policy
 from cil_runtime.model.mlp import MLP
@@ -126,10 +126,11 @@ def test_each_row_of_a_batch_has_its_own_picture(run, pictured):
                     config.normalisation.apply(seen).bodies.tobytes(), seen.features.tobytes()
                 ] = file
     wanted = {(bodies, decode_picture(file).tobytes()) for (bodies, _), file in shown.items()}
+    lessons = Lessons(recipe, config.normalisation)
     lanes = [
-        [Segment(Excerpt(s, np.arange(s.frames)), 0) for s in p] for p in (scenes[:2], scenes[2:])
+        [Segment(lessons(s), np.arange(s.frames)) for s in p] for p in (scenes[:2], scenes[2:])
     ]
-    batches = [window.batch for window in collate(lanes, 1, config, recipe)]
+    batches = [window.batch for window in collate(lanes, 1, config, recipe.sampler.window)]
     assert sum(len(batch.parent) for batch in batches) > 0
     for seen in (batch.observations for batch in batches):
         for bodies, picture in zip(seen.bodies, seen.images["default"], strict=True):

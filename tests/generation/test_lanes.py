@@ -14,13 +14,12 @@ from cil_runtime.branching.replay import replay_groups
 from cil_runtime.branching.start import start_player
 from cil_runtime.datasets import open_dataset
 from cil_runtime.datasets.digests import scene_arrays
-from cil_runtime.feed.returns import critic_targets
 from cil_runtime.formats.recipes import DatasetRecipe
 from cil_runtime.model import load_policy
 from cil_runtime.model.config import Moments
 from tests.generation.test_player import EVERY_TYPE, Line, Untaught
 from tests.harness.datasets import make_dataset
-from tests.harness.networks import segment, toy, toy_policy, window_of
+from tests.harness.networks import critic_targets, segment, toy, toy_policy, window_of
 from tests.harness.training import train_here, training_job
 from tests.simulators import faulty
 

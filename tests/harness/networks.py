@@ -7,8 +7,9 @@ import torch
 
 from cil_runtime.branching.player import ScenePlayer
 from cil_runtime.feed.collation import Segment, collate
+from cil_runtime.feed.groups import algorithm_of, groups_of
+from cil_runtime.feed.lessons import Lessons
 from cil_runtime.feed.normalisation import fit_normalisation
-from cil_runtime.feed.rows import Excerpt
 from cil_runtime.formats.recipes import DatasetRecipe, ModelRecipe, TrainingRecipe
 from cil_runtime.model import ModelConfig, Policy, build_network
 from cil_runtime.simulators.registry import create_simulator
@@ -50,12 +51,19 @@ def toy_policy(seed=0, provenance=None, **settings):
     return Policy(toy_config(**settings), toy_network(seed, **settings).state_dict(), provenance)
 
 
-def segment(scene, start=0, stop=None, streams=None):
-    return Segment(Excerpt(scene, np.arange(scene.frames)[start:stop], streams), start)
+def critic_targets(scene):
+    """What the default algorithm has the critic learn at each frame, `[T, N]`."""
+    returns = algorithm_of(TrainingRecipe()).targets(groups_of(scene)).returns
+    return returns if returns.ndim == 2 else returns[:, None]
+
+
+def segment(scene, start=0, stop=None):
+    return scene, np.arange(scene.frames)[start:stop], start
 
 
 def window_of(lanes, config, lookahead=0, **recipe):
     """One window that holds all of the lanes' segments."""
-    recipe = TrainingRecipe(sampler={"window": 1000}, **recipe)
-    [window] = collate(lanes, 1, config, recipe, lookahead)
+    lessons = Lessons(TrainingRecipe(**recipe), config.normalisation)
+    lanes = [[Segment(lessons(scene), *rest) for scene, *rest in lane] for lane in lanes]
+    [window] = collate(lanes, 1, config, 1000, lookahead)
     return window

@@ -10,6 +10,7 @@ from cil_runtime.datasets import open_dataset
 from cil_runtime.feed import windows as windows_module
 from cil_runtime.feed.cache import SceneCache
 from cil_runtime.feed.corpus import Corpus
+from cil_runtime.feed.lessons import Lessons
 from cil_runtime.feed.normalisation import fit_normalisation
 from cil_runtime.feed.prefetch import prefetched
 from cil_runtime.feed.windows import Feed, Needs
@@ -37,7 +38,8 @@ def corpus(uneven):
 
 
 @pytest.fixture
-def feed_of(corpus, uneven):
+def feed_of(uneven):
+    corpus = Corpus([open_dataset(uneven)], 0.25)
     config = ModelConfig(
         settings=ModelRecipe(),
         observation_schema=corpus.schema,
@@ -46,11 +48,12 @@ def feed_of(corpus, uneven):
         normalisation=fit_normalisation(open_dataset(uneven).scenes()),
     )
     recipe = TrainingRecipe(sampler={"lanes": LANES, "window": 3})
+    corpus = CountingCorpus([open_dataset(uneven)], 0.25, (), Lessons(recipe, config.normalisation))
 
     def feed(lanes=range(LANES), capacity=1 << 30, in_order=True):
         return Feed(corpus, SceneCache(corpus, capacity), config, recipe, lanes, Needs(in_order))
 
-    feed.config = config
+    feed.config, feed.corpus = config, corpus
 
     return feed
 
@@ -122,8 +125,8 @@ def test_each_task_holds_back_its_share_rounded_down(uneven, fraction, count):
     assert Corpus([open_dataset(uneven)], fraction).held_back.sum() == count
 
 
-def test_what_fits_in_the_cache_is_read_once(feed_of, corpus):
-    feed = feed_of()
+def test_what_fits_in_the_cache_is_read_once(feed_of):
+    feed, corpus = feed_of(), feed_of.corpus
     list(feed.training(0, 3 * feed.steps_per_epoch))
     assert sorted(corpus.reads) == list(range(8))
 

@@ -1,4 +1,4 @@
-"""Collation, the weighting of rows, and the loss."""
+"""Collation and the loss."""
 
 from collections import namedtuple
 from dataclasses import replace
@@ -6,14 +6,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
 
-from cil_runtime.datasets.scene import CandidateType
-from cil_runtime.feed.rows import STREAMS, scene_streams
-from cil_runtime.feed.weighting import SELECTION_SUMS, quotas, weigh_rows
-from cil_runtime.formats.recipes import SelectionRecipe, TrainingRecipe
-from cil_runtime.model.config import Moments, Normalisation
+from cil_runtime.feed.lessons import STREAMS, Lessons
 from tests.harness.networks import segment, toy_config, toy_network, toy_scenes, window_of
 
 TERMS = ("actor", "branch", "critic", "quantile")
@@ -34,62 +28,6 @@ def step(model, lanes, state=None, **recipe):
 
 
 Step = namedtuple("Step", "window sums counts state")
-
-
-def weigh(scores, unit=1, **settings):
-    """One group: the oracle, near misses, and a random row last."""
-    types = [CandidateType.EXPERT, *[CandidateType.NEAR_MISS] * (len(scores) - 2)]
-    types = np.array([[*types, CandidateType.RANDOM]], np.int8)
-    oracle, scores = types == CandidateType.EXPERT, np.array([scores], float) * unit
-    found = weigh_rows(scores, oracle, types, TrainingRecipe(**settings), score_scale=unit)
-    return found._replace(sums=dict(zip(SELECTION_SUMS, found.sums[0], strict=True)))
-
-
-@given(st.integers(2, 256), st.none() | st.integers(0, 255), st.none() | st.integers(0, 255))
-def test_quotas_fit_any_k(k, positive, negative):
-    found = quotas(SelectionRecipe(positive=positive, negative=negative), k)
-    assert min(found) >= 0 and 1 + sum(found) <= k
-
-
-def test_the_default_drops_a_quarter_wherever_that_leaves_a_choice():
-    assert quotas(SelectionRecipe(), 8) == (4, 1)
-    assert quotas(SelectionRecipe(), 2) == (1, 0)
-    assert all(1 + sum(quotas(SelectionRecipe(), k)) <= 0.75 * k for k in range(3, 257))
-
-
-def test_better_rows_weigh_more_and_a_random_row_nothing():
-    kept, weight, counters = weigh([5, 1, 9, 7, 0, 4, 6, 10])
-    assert kept[0].nonzero()[0].tolist() == [0, 2, 3, 4, 6, 7]
-    assert weight[0, 2] > weight[0, 3] > weight[0, 6] > weight[0, 4] > 0
-    assert weight[0, 7] == 0 and weight.sum() == pytest.approx(1)
-    assert (counters["positive"], counters["negative"], counters["dropped"]) == (4, 1, 2)
-
-
-def test_the_oracle_outweighs_its_equals_and_has_a_tied_group_to_itself():
-    weight = weigh([5, 5, 5, 5, 5, 5, 5, 0], selection={"enabled": False}).weight[0]
-    np.testing.assert_allclose(weight, [3 / 8, *[5 / 48] * 6, 0])
-    assert weigh([5, 5, 5 + 1e-12, 5]).weight[0].tolist() == [1, 0, 0, 0]
-
-
-def test_with_a_logarithmic_critic_a_tie_is_relative_to_the_scores():
-    one = Moments(mean=(0,), scale=(1,))
-    logs = Normalisation(features=one, bodies=one, score=one, log_score=True)
-    scores = np.array([[0, 1e-4], [1000, 1000 + 1e-4]])
-    types = np.array([[CandidateType.EXPERT, CandidateType.NEAR_MISS]] * 2, np.int8)
-    oracle, unit = types == CandidateType.EXPERT, logs.score_unit(scores[:, :1])
-    small, large = weigh_rows(scores, oracle, types, TrainingRecipe(), score_scale=unit).weight
-    assert small[1] > small[0] and large.tolist() == [1, 0]
-
-
-def test_the_oracle_is_left_out_of_the_baseline():
-    counters = weigh([100, 1, 2, 3], selection={"enabled": False}).sums
-    assert [counters[name] for name in ("positive", "zero", "negative", "dropped")] == [1, 1, 1, 0]
-
-
-@pytest.mark.parametrize("unit", [1e-9, 1e9])
-def test_weights_do_not_depend_on_the_unit_of_reward(unit):
-    for scores in ([5, 1, 9, 7, 0, 4, 6, 10], [5, 5, 5 + 1e-12, 5]):
-        np.testing.assert_allclose(weigh(scores, unit).weight, weigh(scores).weight)
 
 
 def test_sums_do_not_depend_on_lanes_padding_or_mixed_k(model):
@@ -156,13 +94,14 @@ def test_cloning_never_reads_scores(model):
 
 
 @pytest.mark.parametrize("stream", STREAMS)
-def test_a_stream_mask_silences_only_its_own_terms(model, stream):
+def test_a_stream_mask_silences_only_its_own_terms(model, stream, monkeypatch):
     scene = toy_scenes()[2]
     streams = np.tile([name != stream for name in STREAMS], (scene.frames, 1))
-    assert scene_streams(scene).shape == streams.shape
-    masked = step(model, [[segment(scene, streams=streams)]])
+    whole = step(model, [[segment(scene)]])
+    monkeypatch.setattr(Lessons, "_streams", lambda *_: streams)
+    masked = step(model, [[segment(scene)]])
     live = torch.tensor([term.replace("quantile", "critic") != stream for term in TERMS])
-    torch.testing.assert_close(masked.sums, step(model, [[segment(scene)]]).sums * live)
+    torch.testing.assert_close(masked.sums, whole.sums * live)
     assert torch.equal(masked.counts > 0, live)
 
 

@@ -117,6 +117,10 @@ def _checked(resource: AnyResource) -> AnyResource:
     """Ask the plug-ins about what the API server can't know: their names, options and tasks."""
     try:
         with prints_to_stderr():
+            if not isinstance(resource, CILDataset) and (algorithm := resource.spec.algorithm):
+                from cil_runtime.algorithms import create_algorithm
+
+                create_algorithm(algorithm.name, algorithm.options)
             if isinstance(resource, CILLoop):
                 _check_rounds(resource)
             elif isinstance(resource, CILDataset):

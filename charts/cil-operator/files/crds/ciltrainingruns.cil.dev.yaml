@@ -71,6 +71,27 @@ spec:
                 x-kubernetes-validations:
                 - rule: self == oldSelf
                   message: 'can''t be changed: it decides what is stored. Make a new resource instead'
+              algorithm:
+                type: object
+                properties:
+                  name:
+                    type: string
+                    minLength: 1
+                    maxLength: 253
+                    description: counterfactual, cloning, an entry point of the group cil.algorithms,
+                      or `module:Class`.
+                  options:
+                    type: object
+                    default: {}
+                    description: The algorithm's own settings, which it checks.
+                    x-kubernetes-preserve-unknown-fields: true
+                required:
+                - name
+                description: The learning rule, with options or of your own. Unset, the one that objective
+                  names.
+                x-kubernetes-validations:
+                - rule: self == oldSelf
+                  message: 'can''t be changed: it decides what is stored. Make a new resource instead'
               epochs:
                 type: integer
                 maximum: 100000
@@ -817,6 +838,10 @@ spec:
             - storage
             description: What to learn from, how, and where to store the result.
             x-kubernetes-validations:
+            - rule: self.objective != 'cloning' || !has(self.algorithm) || self.algorithm.name == 'cloning'
+              message: 'objective: cloning and algorithm name different rules; leave objective out'
+            - rule: has(self.algorithm) == has(oldSelf.algorithm)
+              message: 'algorithm can''t be changed: it decides what is stored. Make a new resource instead'
             - rule: has(self.steps) == has(oldSelf.steps)
               message: 'steps can''t be changed: it decides what is stored. Make a new resource instead'
             - rule: has(self.gradientAccumulation) == has(oldSelf.gradientAccumulation)
