@@ -1,0 +1,129 @@
+"""Child processes that start in milliseconds, and that end with their parent.
+
+They come from `multiprocessing`'s fork server, which imports the slow modules once.
+"""
+
+import multiprocessing
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from importlib.machinery import ModuleSpec
+from multiprocessing import forkserver, resource_tracker
+from multiprocessing.connection import wait
+
+from cil_runtime.processes import Descendants
+
+_ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
+_DEFAULTS = _ONE_THREAD | {
+    "PYTHONUNBUFFERED": "1",
+    # A crash in native code then says which line of Python led to it.
+    "PYTHONFAULTHANDLER": "1",
+    # A file in the working directory must not stand in for a library.
+    "PYTHONSAFEPATH": "1",
+}
+_ENDINGS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
+# A socket's path takes at most 103 bytes, and multiprocessing adds 32 to the temporary folder's.
+_LONGEST_TEMPORARY_PATH = 71
+# Reads until the parent has gone. Unlike a thread, a shell works while native code holds the GIL.
+_WATCH = 'read -r _; [ "$1" = 0 ] || { kill -TERM "$0"; sleep "$1"; }; kill -KILL 0'
+# Starting a process reads the exit codes of all others, and each can be read only once.
+_lock = threading.Lock()
+
+
+def start_fork_server(preload: Iterable[str]) -> None:
+    """Returns at once. A process has one server, so only the first call's modules are preloaded."""
+    unset = {name: value for name, value in _DEFAULTS.items() if name not in os.environ}
+    with _lock, _main_module_hidden():
+        forkserver.set_forkserver_preload(list(preload))
+        os.environ.update(unset)
+        temporary = tempfile.gettempdir()
+        if len(os.fsencode(temporary)) > _LONGEST_TEMPORARY_PATH:
+            tempfile.tempdir = "/tmp"
+        resource_tracker.ensure_running()
+        # The server inherits the mask, and so outlasts a signal to this process's whole group.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, _ENDINGS)
+        try:
+            forkserver.ensure_running()
+        finally:
+            tempfile.tempdir = temporary
+            for name in unset:
+                del os.environ[name]
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
+@contextmanager
+def _main_module_hidden() -> Iterator[None]:
+    """multiprocessing runs the user's script again in each child, unless it has this name."""
+    main = sys.modules["__main__"]
+    spec, main.__spec__ = getattr(main, "__spec__", None), ModuleSpec("__main__", None)
+    try:
+        yield
+    finally:
+        main.__spec__ = spec
+
+
+class Child:
+    """Runs `target(*arguments)` in a process group of its own, which Ctrl-C doesn't reach.
+
+    If this process dies the group is killed, after SIGTERM and `grace` seconds if there are any.
+    """
+
+    def __init__(self, target: Callable[..., object], *arguments: object, grace: int = 0) -> None:
+        self._process = multiprocessing.get_context("forkserver").Process(
+            target=_run, args=(_DEFAULTS | dict(os.environ), grace, target, arguments), daemon=True
+        )
+        with _lock, _main_module_hidden():
+            self._process.start()
+        assert self._process.pid
+        self._pid, self.sentinel = self._process.pid, self._process.sentinel
+        self.descendants = Descendants(self._pid)
+
+    def wait(self, seconds: float | None) -> int | None:
+        """The exit code, which is negative for a signal, or None after `seconds`."""
+        wait([self.sentinel], seconds)
+        with _lock:
+            return self._process.exitcode
+
+    def terminate(self) -> None:
+        self._process.terminate()
+
+    def kill(self) -> None:
+        """End the process, and all that it started."""
+        self.descendants.kill()
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._pid, signal.SIGKILL)
+        self._process.kill()
+        self.wait(None)
+
+
+def _run(
+    environment: dict[str, str],
+    grace: int,
+    target: Callable[..., object],
+    arguments: tuple[object, ...],
+) -> None:
+    os.setpgid(0, 0)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, _ENDINGS)
+    os.environ.clear()
+    os.environ.update(environment)
+    # The parent mustn't wait for a daemon as it exits, but a simulator may start processes.
+    multiprocessing.current_process().daemon = False
+    parent = multiprocessing.parent_process()
+    assert parent
+    watcher = subprocess.Popen(
+        ["/bin/sh", "-c", _WATCH, str(os.getpid()), str(grace)],
+        stdin=parent.sentinel,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+    )
+    try:
+        target(*arguments)
+    finally:
+        # A fork runs no exit handlers.
+        Descendants(os.getpid()).kill()
+        watcher.wait()
