@@ -73,7 +73,7 @@ def test_only_the_parameters_that_have_gradients_move(uneven, tmp_path):
     still.discard("encoder.plugin.first_task_only")
     layers = ("frozen", "unused")
     assert still == {f"encoder.plugin.{n}.{part}" for n in layers for part in ("weight", "bias")}
-    assert run.record.format_version == 2
+    assert run.record.format_version == 3
 
 
 def test_a_chunking_policy_is_evaluated_and_drives_a_dataset_that_replays(pendulum, tmp_path):

@@ -279,9 +279,9 @@ def test_newer_formats_are_refused(uneven, finished, tmp_path):
         Checkpoint.read(run.store, stored)
 
     record = json.loads((tmp_path / "run.json").read_text())
-    (tmp_path / "run.json").write_text(json.dumps(record | {"formatVersion": 3, "unheardOf": 1}))
+    (tmp_path / "run.json").write_text(json.dumps(record | {"formatVersion": 99, "unheardOf": 1}))
     for use in (lambda: open_run(tmp_path), lambda: train_here(job)):
-        with pytest.raises(CilError, match=r"run\.json has format version 3") as raised:
+        with pytest.raises(CilError, match=r"run\.json has format version 99") as raised:
             use()
         assert raised.value.reason is Reason.UNSUPPORTED_FORMAT
 
