@@ -7,17 +7,18 @@ from collections import Counter
 from collections.abc import Iterable
 from http import HTTPStatus
 
+from cil_operator.decisions.facts import because
 from cil_operator.fleet import Fleet
 from cil_operator.kube import ApiError, Kube
 from cil_operator.loops import LoopReconciler
 from cil_operator.metrics import Metrics
-from cil_operator.owner import CRD, Address, Manifest
+from cil_operator.owner import CRD, RESOURCE_KINDS, Address
 from cil_operator.reconcile import Reconciler
 from cil_operator.recorder import Recorder
 from cil_operator.settings import Settings
-from cil_operator.stuck import free
 from cil_operator.workqueue import WorkQueue
 from cil_runtime.api.resources import KINDS, AnyResource, CILLoop
+from cil_runtime.api.status import Cause, StatusReason
 from cil_runtime.crds.definitions import crd_name
 from cil_runtime.crds.staleness import staleness
 from cil_runtime.status.conditions import reason_of
@@ -33,14 +34,16 @@ class Controller:
     """Everything but the watches. Its threads hold no state worth saving, and are never joined."""
 
     def __init__(self, settings: Settings) -> None:
-        self._kube = Kube(connections=settings.concurrency + 1)
+        self.kube = Kube(connections=settings.concurrency + 1)
         self.fleet = Fleet()
         self.queue = WorkQueue()
         self.metrics = Metrics(self.fleet)
         self.metrics.queue_depth.set_function(self.queue.depth)
-        recorder = Recorder(self._kube, self.metrics)
-        self._reconciler = Reconciler(self._kube, settings, self.fleet, recorder)
-        self._loops = LoopReconciler(self._kube, self.fleet, recorder)
+        recorder = Recorder(self.kube, self.metrics)
+        self._reconciler = Reconciler(self.kube, settings, self.fleet, recorder)
+        self._loops = LoopReconciler(self.kube, self.fleet, recorder)
+        self._stale: Cause | None = None
+        self._stale_for_loops: Cause | None = None
         self._errors_in_a_row: Counter[Address] = Counter()
         jobs = [self._keep_checking_crds, *[self._work] * settings.concurrency]
         self._threads = [threading.Thread(target=job, daemon=True) for job in jobs]
@@ -53,15 +56,12 @@ class Controller:
     def is_healthy(self) -> bool:
         return all(thread.is_alive() for thread in self._threads)
 
-    def free_child(self, body: Manifest) -> None:
-        free(self._kube, body)
-
     def _work(self) -> None:
         while True:
             address = self.queue.take()
             before = self._standing(address)
             with self.metrics.duration.labels(address.key.kind).time():
-                delay = self._reconcile(address)
+                delay = self._try_reconcile(address)
             self.metrics.reconciles.labels(address.key.kind).inc()
             if delay is not None:
                 self.queue.add(address, delay)
@@ -77,10 +77,19 @@ class Controller:
         return status and (status.phase, reason_of(status), status.observed_generation)
 
     def _reconcile(self, address: Address) -> float | None:
+        namespace, key = address
+        body = self.kube.get(RESOURCE_KINDS[key.kind], namespace, key.name)
+        if body is None or "deletionTimestamp" in body["metadata"]:
+            self.fleet.remove(address)
+            return None
+        if key.kind in KINDS:
+            return self._reconciler.reconcile(address, body, self._stale)
+        return self._loops.reconcile(address, body, self._stale_for_loops)
+
+    def _try_reconcile(self, address: Address) -> float | None:
         """An error delays this resource, and no other."""
-        reconciler = self._reconciler if address.key.kind in KINDS else self._loops
         try:
-            delay = reconciler.reconcile(address)
+            delay = self._reconcile(address)
         except Exception as error:
             self._errors_in_a_row[address] += 1
             count = self._errors_in_a_row[address]
@@ -97,7 +106,7 @@ class Controller:
 
     def _keep_checking_crds(self) -> None:
         while True:
-            stale = self._reconciler.stale_crds or self._loops.stale_crd
+            stale = self._stale or self._stale_for_loops
             time.sleep(_STALE_CRD_CHECK_SECONDS if stale else _CRD_CHECK_SECONDS)
             try:
                 self._check_crds()
@@ -106,15 +115,15 @@ class Controller:
 
     def _check_crds(self) -> None:
         stale = self._staleness(KINDS.values())
-        if stale and stale != self._reconciler.stale_crds:
-            log.error("no attempt will start: %s", stale)
-        self._reconciler.stale_crds = stale
+        if stale and stale != self._stale:
+            log.error("no attempt will start: %s", stale.message)
+        self._stale = stale
         # Datasets and runs don't need the loops' CRD.
-        self._loops.stale_crd = self._staleness([CILLoop])
-        self.metrics.crds_stale.set(bool(stale or self._loops.stale_crd))
+        self._stale_for_loops = self._staleness([CILLoop])
+        self.metrics.crds_stale.set(bool(stale or self._stale_for_loops))
 
-    def _staleness(self, kinds: Iterable[type[AnyResource]]) -> str | None:
-        found = {kind: self._kube.get(CRD, None, crd_name(kind)) for kind in kinds}
+    def _staleness(self, kinds: Iterable[type[AnyResource]]) -> Cause | None:
+        found = {kind: self.kube.get(CRD, None, crd_name(kind)) for kind in kinds}
         problems = list(filter(None, (staleness(kind, crd) for kind, crd in found.items())))
         remedy = "Upgrade the chart with crds.install=true, or apply crds/."
-        return " ".join([*problems, remedy]) if problems else None
+        return because(StatusReason.STALE_CRDS, " ".join([*problems, remedy])) if problems else None

@@ -19,25 +19,19 @@ class Entry(NamedTuple):
 
 
 class Fleet:
-    """Shared between threads: each operation on a collection is a single step."""
+    """Shared between threads: each operation on the dictionary is a single step."""
 
     def __init__(self) -> None:
         self._entries: dict[Address, Entry] = {}
-        self._running: set[Address] = set()
 
     def put(self, address: Address, entry: Entry) -> None:
         self._entries[address] = entry
-        if entry.status.phase is Phase.RUNNING:
-            self._running.add(address)
-        else:
-            self._running.discard(address)
 
     def remove(self, address: Address) -> None:
         self._entries.pop(address, None)
-        self._running.discard(address)
 
     def count_running(self) -> int:
-        return len(self._running)
+        return sum(entry.status.phase is Phase.RUNNING for entry in self.entries().values())
 
     def get(self, address: Address) -> Entry | None:
         return self._entries.get(address)

@@ -21,7 +21,7 @@ from cil_operator.owner import (
     Address,
 )
 from cil_operator.settings import Settings
-from cil_operator.stuck import may_be_stuck
+from cil_operator.stuck import free, may_be_stuck
 from cil_runtime.api.resources import Key
 from cil_runtime.messages.report import read_report
 
@@ -59,7 +59,7 @@ def _build_registry(controller: Controller) -> kopf.OperatorRegistry:
     async def on_owned(event: kopf.RawEvent, **_: Any) -> None:
         body: Any = event["object"]
         if event["type"] != "DELETED" and may_be_stuck(body):
-            await asyncio.to_thread(controller.free_child, body)
+            await asyncio.to_thread(free, controller.kube, body)
         # A workload can write its report's annotations, so only a known resource is woken.
         address = Address.of_owner(body["metadata"])
         if not (address and (entry := controller.fleet.get(address))):

@@ -123,30 +123,18 @@ def _owned(owner: Owner, body: Manifest) -> Manifest:
 
 
 def _ensure_shared(kube: Kube, owner: Owner, settings: Settings) -> None:
-    """They are made in order, so once one is missing the rest are created without asking."""
+    """They are made in order, so once one is missing the rest are created without asking.
+
+    If one of those does exist, the conflict starts the reconcile again, which then finds it.
+    """
     missing = False
     for kind, wanted in build_shared(owner, settings).items():
-        if missing and _try_create(kube, kind, wanted):
-            continue
-        if existing := kube.get(kind, owner.namespace, owner.name):
-            _update(kube, owner, kind, existing, wanted)
-        else:
+        existing = None if missing else kube.get(kind, owner.namespace, owner.name)
+        if existing is None:
             kube.create(kind, wanted)
             missing = True
-
-
-def _try_create(kube: Kube, kind: ApiKind, wanted: Manifest) -> bool:
-    try:
-        kube.create(kind, wanted)
-    except ApiError as error:
-        if error.status != HTTPStatus.CONFLICT:
-            raise
-        return False
-    return True
-
-
-def _update(kube: Kube, owner: Owner, kind: ApiKind, existing: Manifest, wanted: Manifest) -> None:
-    # An edit may have named another service account since the last attempt.
-    updated = _owned(owner, existing) | {key: wanted[key] for key in _CONTENT if key in wanted}
-    if updated != existing:
-        kube.replace(kind, updated)
+            continue
+        # An edit may have named another service account since the last attempt.
+        updated = _owned(owner, existing) | {key: wanted[key] for key in _CONTENT if key in wanted}
+        if updated != existing:
+            kube.replace(kind, updated)

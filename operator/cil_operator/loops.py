@@ -8,17 +8,18 @@ from datetime import UTC, datetime
 from pydantic import ValidationError
 
 from cil_operator.decisions.facts import because
-from cil_operator.decisions.summary import ROUTINE
+from cil_operator.decisions.summary import ROUND_FINISHED, ROUTINE
 from cil_operator.fleet import Entry, Fleet
 from cil_operator.kube import ApiError, Kube
 from cil_operator.launch import refusal
 from cil_operator.manifests.stage import DIGEST_ANNOTATION, build_stage, updated_stage
 from cil_operator.owner import RESOURCE_KINDS, RETRY_ANNOTATION, Address, Manifest, is_owned_by
+from cil_operator.reconcile import read_status
 from cil_operator.recorder import Recorder
 from cil_runtime.api.errors import CilError, Reason, describe
 from cil_runtime.api.loop import LoopStatus
 from cil_runtime.api.resources import CILLoop, Key, Resource
-from cil_runtime.api.status import Cause, DatasetStatus, Phase, Status, StatusReason, TrainingStatus
+from cil_runtime.api.status import Cause, Phase, Status, StatusReason
 from cil_runtime.loops.choice import describe_round
 from cil_runtime.loops.expansion import Expansion, expand
 from cil_runtime.loops.rounds import stage_keys
@@ -37,19 +38,16 @@ class LoopReconciler:
         self._kube = kube
         self._fleet = fleet
         self._recorder = recorder
-        self.stale_crd: str | None = None
-        """While this says what the CRD lacks, no stage is made or changed."""
 
-    def reconcile(self, address: Address) -> float | None:
-        """Returns the seconds until the next pass, or None if only an edit calls for one."""
-        body = self._kube.get(RESOURCE_KINDS[address.key.kind], address.namespace, address.key.name)
-        if body is None or "deletionTimestamp" in body["metadata"]:
-            self._fleet.remove(address)
-            return None
+    def reconcile(self, address: Address, body: Manifest, stale: Cause | None) -> float | None:
+        """Returns the seconds until the next pass, or None if only an edit calls for one.
+
+        While `stale` says what the CRD lacks, no stage is made or changed.
+        """
         old = LoopStatus.model_validate(body.get("status", {}), extra="ignore")
         try:
             loop = CILLoop.model_validate({**body, "status": old}, extra="ignore")
-            return self._advance(address, body, loop, old)
+            return self._advance(address, body, loop, old, stale)
         except (ValidationError, CilError) as error:
             message = error.message if isinstance(error, CilError) else describe(error.errors()[0])
             failed = Expansion(old, Phase.FAILED, because(Reason.INVALID_SETTINGS, message))
@@ -57,7 +55,7 @@ class LoopReconciler:
             return None
 
     def _advance(
-        self, address: Address, body: Manifest, loop: CILLoop, old: LoopStatus
+        self, address: Address, body: Manifest, loop: CILLoop, old: LoopStatus, stale: Cause | None
     ) -> float | None:
         keys = list(stage_keys(loop, len(old.history or []) + 1))
         # Entered before the stages are read, so that no change of theirs goes unnoticed.
@@ -68,8 +66,7 @@ class LoopReconciler:
         new = expansion.status
         # The recipe's version and each finished round are written down before anything follows.
         moved_on = (new.recipe_version, new.history) != (old.recipe_version, old.history)
-        if self.stale_crd:
-            stale = because(StatusReason.STALE_CRDS, self.stale_crd)
+        if stale:
             expansion, moved_on = Expansion(old, Phase.PENDING, stale), False
         elif moved_on:
             self._prune(body, loop, old, new)
@@ -119,10 +116,10 @@ class LoopReconciler:
         new = expansion.status_at(body["metadata"]["generation"], now)
         self._recorder.write_status(body, old, new)
         for result in (new.history or [])[len(old.history or []) :]:
-            finished = Cause(reason="RoundFinished", message=describe_round(result, new.best_round))
-            self._recorder.announce(body, finished, now, warning=False)
+            finished = Cause(reason=ROUND_FINISHED, message=describe_round(result, new.best_round))
+            self._recorder.announce(body, finished, now)
         if cause.reason != reason_of(old) and cause.reason not in _UNANNOUNCED:
-            self._recorder.announce(body, cause, now, warning=cause.reason not in ROUTINE)
+            self._recorder.announce(body, cause, now)
         return new
 
     def _get(self, namespace: str, key: Key) -> Manifest | None:
@@ -131,11 +128,10 @@ class LoopReconciler:
 
 def _status_of(stage: Manifest) -> Status:
     """Empty until it describes the stage's latest edit or retry."""
-    model = DatasetStatus if stage["kind"] == "CILDataset" else TrainingStatus
-    status = model.model_validate(stage.get("status", {}), extra="ignore")
+    status = read_status(stage)
     asked = (stage["metadata"]["generation"], _annotation(stage, RETRY_ANNOTATION))
     current = asked in ((status.observed_generation, each) for each in (None, status.retry_token))
-    return status if current else model()
+    return status if current else type(status)()
 
 
 def _owns(loop: Manifest, stage: Manifest) -> bool:

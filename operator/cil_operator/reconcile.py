@@ -13,33 +13,26 @@ from cil_operator.decisions.dependencies import dependency_blocker, find_cycle
 from cil_operator.decisions.facts import Child, Facts, because
 from cil_operator.decisions.lifecycle import Resolution, decide, is_active
 from cil_operator.decisions.schedule import seconds_until_next_reconcile
-from cil_operator.decisions.summary import ROUTINE
 from cil_operator.fleet import Entry, Fleet
 from cil_operator.kube import Kube
 from cil_operator.launch import launch, release
 from cil_operator.manifests.access import build_report
 from cil_operator.observe import Observer
-from cil_operator.owner import CONFIG_MAP, RESOURCE_KINDS, Address, Manifest, Owner
+from cil_operator.owner import CONFIG_MAP, Address, Manifest, Owner
 from cil_operator.recorder import Recorder
 from cil_operator.settings import Settings
-from cil_runtime.api.errors import Reason
+from cil_runtime.api.errors import Reason, describe
 from cil_runtime.api.resources import KINDS, dependencies
-from cil_runtime.api.status import (
-    Cause,
-    DatasetStatus,
-    Phase,
-    Status,
-    StatusReason,
-    TrainingStatus,
-)
+from cil_runtime.api.status import Cause, DatasetStatus, Phase, Status, TrainingStatus
 from cil_runtime.messages.report import PEER_KEY
 from cil_runtime.status.conditions import with_phase
 from cil_runtime.status.progress import seconds_left
 
-_STATUS_MODELS: dict[str, type[Status]] = {
-    "CILDataset": DatasetStatus,
-    "CILTrainingRun": TrainingStatus,
-}
+
+def read_status(body: Manifest) -> Status:
+    """During an upgrade the CRDs may have fields that this release doesn't know."""
+    model = DatasetStatus if body["kind"] == "CILDataset" else TrainingStatus
+    return model.model_validate(body.get("status", {}), extra="ignore")
 
 
 class Reconciler:
@@ -51,22 +44,17 @@ class Reconciler:
         self._fleet = fleet
         self._recorder = recorder
         self._observer = Observer(kube)
-        self.stale_crds: str | None = None
-        """While this says what the CRDs lack, no attempt is started."""
 
-    def reconcile(self, address: Address) -> float | None:
-        """Returns the seconds until the next reconcile, or None if only an edit calls for one."""
-        namespace, key = address
-        body = self._kube.get(RESOURCE_KINDS[key.kind], namespace, key.name)
-        if body is None or "deletionTimestamp" in body["metadata"]:
-            self._fleet.remove(address)
-            return None
+    def reconcile(self, address: Address, body: Manifest, stale: Cause | None) -> float | None:
+        """Returns the seconds until the next reconcile, or None if only an edit calls for one.
+
+        While `stale` says what the CRDs lack, no attempt is started.
+        """
         # Status stores whole seconds.
         now = datetime.now(UTC).replace(microsecond=0)
-        # During an upgrade the CRDs may have fields that this release doesn't know.
-        status = _STATUS_MODELS[key.kind].model_validate(body.get("status", {}), extra="ignore")
+        status = read_status(body)
         try:
-            resource = KINDS[key.kind].model_validate({**body, "status": None}, extra="ignore")
+            resource = KINDS[body["kind"]].model_validate({**body, "status": None}, extra="ignore")
         except ValidationError as error:
             self._refuse(address, body, status, error, now)
             return None
@@ -80,7 +68,7 @@ class Reconciler:
         seen = self._observer.observe(owner, status, now)
         resolution = decide(seen, now, self._settings)
         if resolution.start:
-            started = self._start(address, owner, resolution.status)
+            started = stale or self._start(address, owner, resolution.status)
             if isinstance(started, Child):
                 seen = replace(seen, new_child=started)
             else:
@@ -93,8 +81,6 @@ class Reconciler:
         return seconds_until_next_reconcile(seen, resolution.status, now, self._settings)
 
     def _start(self, address: Address, owner: Owner, status: Status) -> Child | Cause:
-        if self.stale_crds:
-            return because(StatusReason.STALE_CRDS, self.stale_crds)
         found = self._observer.dependencies(owner)
         cycle = find_cycle(
             address.key, lambda key: self._fleet.waits_for(Address(address.namespace, key))
@@ -111,8 +97,7 @@ class Reconciler:
             self._kube.patch(CONFIG_MAP, owner.namespace, owner.name, {"data": {PEER_KEY: None}})
         self._recorder.write_status(body, seen.status, resolution.status)
         for cause in resolution.events:
-            warning, attempt = cause.reason not in ROUTINE, resolution.status.attempts
-            self._recorder.announce(body, cause, now, warning=warning, attempt=attempt)
+            self._recorder.announce(body, cause, now, resolution.status.attempts)
         if resolution.release and (child := seen.new_child or seen.child):
             release(self._kube, owner, child, dependents_first=resolution.dependents_first)
         if seen.report_deleted and is_active(resolution.status):
@@ -122,9 +107,7 @@ class Reconciler:
         self, address: Address, body: Manifest, old: Status, error: ValidationError, now: datetime
     ) -> None:
         """Name what the CRD let through but this release can't read. Any child is left alone."""
-        problem = error.errors()[0]
-        message = f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}"
-        cause = because(Reason.INVALID_SETTINGS, message)
+        cause = because(Reason.INVALID_SETTINGS, describe(error.errors()[0]))
         new = with_phase(old, Phase.FAILED, cause, body["metadata"]["generation"], now)
         self._recorder.write_status(body, old, new)
         self._fleet.put(address, Entry(new, []))

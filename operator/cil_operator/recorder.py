@@ -3,6 +3,7 @@
 import logging
 from datetime import datetime
 
+from cil_operator.decisions.summary import ROUTINE
 from cil_operator.kube import ApiError, Kube
 from cil_operator.manifests.event import build_event
 from cil_operator.metrics import Metrics
@@ -27,14 +28,9 @@ class Recorder:
             self._metrics.status_writes.labels(body["kind"]).inc()
 
     def announce(
-        self,
-        body: Manifest,
-        cause: Cause,
-        now: datetime,
-        *,
-        warning: bool,
-        attempt: int | None = None,
+        self, body: Manifest, cause: Cause, now: datetime, attempt: int | None = None
     ) -> None:
+        warning = cause.reason not in ROUTINE
         context = {
             "resource": f"{body['kind']}/{body['metadata']['name']}",
             "namespace": body["metadata"]["namespace"],

@@ -126,6 +126,22 @@ def test_a_deleted_report_is_made_again(api, apply):
     data.wait("Succeeded", attempts=1)
 
 
+def test_shared_objects_deleted_between_attempts_are_made_again(api, apply, operator):
+    data = apply(dataset())
+    data.child()
+    data.edit(suspend=True)
+    eventually(lambda: not data.children())
+    errors = operator.metric("cil_operator_reconcile_errors_total")
+    kinds = [("v1", "ConfigMap"), ("rbac.authorization.k8s.io/v1", "RoleBinding")]
+    for kind in kinds:
+        api.delete(data.owned(*kind)[0])
+
+    data.edit(suspend=False)
+    data.wait("Pending", "Starting", attempts=2)
+    assert all(data.owned(*kind) for kind in kinds)
+    assert operator.metric("cil_operator_reconcile_errors_total") == errors
+
+
 def test_the_progress_metric_is_not_rounded(apply, operator, namespace):
     data = apply(dataset())
     data.child()

@@ -4,7 +4,9 @@ from cil_operator.decisions.attempts import current_report, obstacle, own_pods
 from cil_operator.decisions.facts import Facts, because
 from cil_runtime.api.status import Attempt, Cause, Phase, Status, StatusReason
 
+ROUND_FINISHED = "RoundFinished"
 ROUTINE = {
+    ROUND_FINISHED,
     StatusReason.WAITING_FOR_DEPENDENCY,
     StatusReason.QUEUED,
     StatusReason.STARTING,
