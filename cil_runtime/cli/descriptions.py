@@ -13,7 +13,7 @@ from rich.table import Table
 from cil_runtime.datasets import Dataset
 from cil_runtime.loops.stored import Loop
 from cil_runtime.runs.record import Run
-from cil_runtime.visual.sample import Sample, read_sample, shards_by_task
+from cil_runtime.visual.sample import Sample, read_sample, split_by_task
 
 Facts = dict[str, Any]
 
@@ -61,42 +61,28 @@ def describe_dataset(dataset: Dataset) -> Facts:
 
 
 def _statistics(dataset: Dataset) -> Facts:
-    shards, sample = dataset.manifest.shards, read_sample(dataset)
+    sample = read_sample(dataset)
     tasks = {
-        task: {
-            "scenes": sum(len(shards[position].frames) for position in positions),
-            "groups": sum(sum(shards[position].frames) for position in positions),
-            **_rates(sample.of_shards(positions)),
-        }
-        for task, positions in shards_by_task(dataset.manifest).items()
+        task: {"scenes": part.scenes, "groups": part.groups, **_rates(part.sample)}
+        for task, part in split_by_task(dataset.manifest, sample).items()
     }
+    types = {name: sample.summarise(rows).model_dump() for name, rows in sample.types().items()}
     values = {"score": sample.score_GK, "regret": sample.regret_GK}
     return {
         "sampledGroups": len(sample.score_GK),
         **_rates(sample),
         "tasks": tasks,
-        "candidateTypes": {name: _of_type(sample, rows) for name, rows in sample.types().items()},
+        "candidateTypes": types,
         "distributions": {name: _distribution(each) for name, each in values.items()},
     }
 
 
 def _rates(sample: Sample) -> Facts:
     return {
-        "successRate": sample.summarise(np.ones_like(sample.oracle_GK)).success,
-        "oracleSuccessRate": sample.summarise(sample.oracle_GK).success,
+        "successRate": sample.summarise().success_rate,
+        "oracleSuccessRate": sample.summarise(sample.oracle_GK).success_rate,
         "oracleBeatenShare": sample.oracle_beaten,
         "tiedShare": sample.tied,
-    }
-
-
-def _of_type(sample: Sample, rows_GK: NDArray[np.bool_]) -> Facts:
-    summary = sample.summarise(rows_GK)
-    return {
-        "share": float(rows_GK.mean()),
-        "meanScore": summary.mean_score,
-        "meanRegret": summary.mean_regret,
-        "bestShare": summary.best,
-        "successRate": summary.success,
     }
 
 

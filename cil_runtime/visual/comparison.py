@@ -4,18 +4,14 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from statistics import fmean
 
-import yaml
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator
 
 from cil_runtime.formats.results import StoredScore
 from cil_runtime.runs.record import Validation
-from cil_runtime.visual.canvas import BLUE, GREEN, GREY, ORANGE, PINK, RED, draw_plot
+from cil_runtime.visual.canvas import COLOURS, Line, Points, draw_plot, plot_lines, show_percent
 from cil_runtime.visual.page import Plot, render_page
 from cil_runtime.visual.pooling import Comparison, NamedRun, Row, describe_settings
-
-_COLOURS = (BLUE, ORANGE, GREEN, PINK, RED, GREY)
-_Points = list[tuple[int, float]]
 
 
 def comparison_page(comparison: Comparison, runs: Sequence[NamedRun]) -> str:
@@ -31,11 +27,9 @@ def comparison_page(comparison: Comparison, runs: Sequence[NamedRun]) -> str:
         described=[describe_settings(row.settings) for row in rows],
         tasks=list(dict.fromkeys(task for row in rows for task in row.tasks)),
         plots=_plots(comparison, stored),
-        settings=yaml.safe_dump(
-            {r.uri: (r.loop.identity if r.loop else r.record.recipe).to_json() for r in firsts},
-            sort_keys=False,
-            allow_unicode=True,
-        ),
+        settings={
+            r.uri: (r.loop.identity if r.loop else r.record.recipe).to_json() for r in firsts
+        },
     )
 
 
@@ -52,16 +46,13 @@ def _plots(comparison: Comparison, stored: Mapping[str, NamedRun]) -> list[Plot]
     ]
     for unit, kind in (("step", "run"), ("round", "loop")):
         lines = [
-            (_colour(place), points)
+            Line(_validations(stored[run.uri], by_success), _colour(place))
             for place, row in enumerate(rows)
             for run in row.runs
             if bool(stored[run.uri].loop) == (kind == "loop")
-            and (points := _validations(stored[run.uri], by_success))
         ]
-        if lines:
-            caption = f"One line for each {kind}, closed-loop on validation scenes."
-            draw = partial(_draw_lines, lines, unit, by_success)
-            plots.append(draw_plot(f"{what} by {unit}", caption, draw))
+        caption = f"One line for each {kind}, closed-loop on validation scenes."
+        plots += plot_lines(f"{what} by {unit}", caption, lines, unit, percent=by_success)
     return plots
 
 
@@ -80,33 +71,17 @@ def _draw_seeds(rows: Sequence[Row], by_success: bool, figure: Figure) -> None:
     axes.xaxis.set_major_locator(MaxNLocator(20, integer=True, min_n_ticks=1))
     axes.xaxis.grid(False)
     if by_success:
-        axes.set_ylim(-0.03, 1.03)
-        axes.yaxis.set_major_formatter(PercentFormatter(1))
+        show_percent(axes)
 
 
-def _validations(run: NamedRun, by_success: bool) -> _Points:
+def _validations(run: NamedRun, by_success: bool) -> Points:
     checks: Sequence[tuple[int, StoredScore | Validation]]
     if run.loop:
         checks = [(each.round, each.validation) for each in run.loop.history if each.validation]
     else:
         checks = [(each.step, each) for each in run.record.validations]
-    values = [(at, each.success_rate if by_success else each.mean_return) for at, each in checks]
-    return [(at, value) for at, value in values if value is not None]
-
-
-def _draw_lines(
-    lines: Sequence[tuple[str, _Points]], unit: str, by_success: bool, figure: Figure
-) -> None:
-    axes = figure.subplots()
-    for colour, points in lines:
-        axes.plot(*zip(*points, strict=True), "o-", color=colour, markersize=3, linewidth=1)
-    axes.set_xlabel(unit)
-    axes.set_xlim(left=0)
-    axes.xaxis.set_major_locator(MaxNLocator(8, steps=[1, 2, 5, 10], integer=True))
-    if by_success:
-        axes.set_ylim(-0.03, 1.03)
-        axes.yaxis.set_major_formatter(PercentFormatter(1))
+    return [(at, each.success_rate if by_success else each.mean_return) for at, each in checks]
 
 
 def _colour(place: int) -> str:
-    return _COLOURS[place % len(_COLOURS)]
+    return COLOURS[place % len(COLOURS)]

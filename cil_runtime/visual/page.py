@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import jinja2
 import numpy as np
+import yaml
 from numpy.typing import NDArray
 from PIL import Image
 from rich.filesize import decimal
@@ -24,7 +25,7 @@ class Plot(NamedTuple):
     source: str
 
 
-def render_page(template: str, **values: Any) -> str:
+def render_page(template: str, settings: dict[str, Any], **values: Any) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__),
         autoescape=True,
@@ -33,7 +34,8 @@ def render_page(template: str, **values: Any) -> str:
         lstrip_blocks=True,
     )
     environment.filters.update(count="{:,}".format, size=decimal, number=_number, percent=_percent)
-    return environment.get_template(template).render(version=__version__, **values)
+    text = yaml.safe_dump(settings, sort_keys=False, allow_unicode=True)
+    return environment.get_template(template).render(version=__version__, settings=text, **values)
 
 
 def data_uri(media_type: str, data: bytes) -> str:

@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-import yaml
-
 from cil_runtime.api.location import Location
 from cil_runtime.evaluation.episode import failures_first
 from cil_runtime.model import Policy, load_policy
@@ -36,7 +34,7 @@ def run_values(location: Location, pictures: int | None) -> dict[str, Any]:
         "record": record,
         "recipe": record.recipe,
         "result": record.result,
-        "settings": yaml.safe_dump(record.recipe.to_json(), sort_keys=False),
+        "settings": record.recipe.to_json(),
         "plots": plot_curves(run.curves(), record.chosen_step if record.finished else None),
         "rollouts": rollouts,
     }

@@ -6,6 +6,7 @@ Arrays carry their shape in their names: `G` groups of `K` candidates.
 import itertools
 import random
 from dataclasses import dataclass, fields
+from types import EllipsisType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from cil_runtime.api.base import Struct
 from cil_runtime.datasets import Dataset, DatasetManifest
 from cil_runtime.datasets.decoding import decode_records
 from cil_runtime.datasets.scene import CandidateType
@@ -26,15 +28,16 @@ MAX_SHARDS = 200
 _COLUMNS = ("scene", "frame", "candidate_type", "is_oracle", "score", "success")
 
 
-class Summary(NamedTuple):
-    """Statistics of some candidates. `success` is None without a success signal."""
+class Summary(Struct):
+    """Statistics of some candidates. `success_rate` is None without a success signal."""
 
-    records: int
+    share: float
+    """Of the sample's candidates."""
     mean_score: float
     mean_regret: float
-    best: float
+    best_share: float
     """The share that no other candidate of their group outscored."""
-    success: float | None
+    success_rate: float | None
 
 
 @dataclass(frozen=True)
@@ -78,15 +81,31 @@ class Sample:
     def take(self, groups: NDArray[Any]) -> "Sample":
         return Sample(*(getattr(self, field.name)[groups] for field in fields(self)))
 
-    def summarise(self, chosen_GK: NDArray[np.bool_]) -> Summary:
+    def summarise(self, chosen_GK: NDArray[np.bool_] | EllipsisType = ...) -> Summary:
         regret, success = self.regret_GK[chosen_GK], float(self.success_GK[chosen_GK].mean())
         return Summary(
-            records=len(regret),
+            share=regret.size / self.score_GK.size,
             mean_score=float(self.score_GK[chosen_GK].mean()),
             mean_regret=float(regret.mean()),
-            best=float((regret == 0).mean()),
-            success=None if np.isnan(success) else success,
+            best_share=float((regret == 0).mean()),
+            success_rate=None if np.isnan(success) else success,
         )
+
+
+class TaskPart(NamedTuple):
+    """One task's exact counts, and its part of the sample."""
+
+    scenes: int
+    groups: int
+    sample: Sample
+
+
+def split_by_task(manifest: DatasetManifest, sample: Sample) -> dict[str, TaskPart]:
+    parts = {}
+    for task, positions in shards_by_task(manifest).items():
+        lengths = [length for each in positions for length in manifest.shards[each].frames]
+        parts[task] = TaskPart(len(lengths), sum(lengths), sample.of_shards(positions))
+    return parts
 
 
 def shards_by_task(manifest: DatasetManifest) -> dict[str, list[int]]:
