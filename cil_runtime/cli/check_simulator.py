@@ -7,7 +7,7 @@ import typer
 
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.cli.options import parse_simulator_options
-from cil_runtime.cli.output import computed_quietly
+from cil_runtime.cli.output import prints_to_stderr
 
 
 def check_simulator(
@@ -27,7 +27,11 @@ def check_simulator(
     settings = parse_simulator_options(options)
     results = check.check_simulator(name, settings, task or (), scenes=scenes, frames=frames)
     failed, shown = [], set()
-    for result in computed_quietly(results):
+    while True:
+        with prints_to_stderr():
+            result = next(results, None)
+        if result is None:
+            break
         if result.problem:
             failed.append(result.task)
             typer.echo(f"FAILED {result.task}: {result.problem}")

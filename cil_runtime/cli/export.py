@@ -1,6 +1,5 @@
 """`cil export`: a policy or a dataset in another tool's format."""
 
-import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,7 +11,7 @@ import typer
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.api.location import Location
 from cil_runtime.cli.options import EndpointUrl, Region
-from cil_runtime.cli.output import prints_to_stderr
+from cil_runtime.cli.output import prints_to_stderr, writing
 
 
 def export(
@@ -41,7 +40,6 @@ def export(
             _export_policy(location, output)
         else:
             _export_dataset(location, output, branches)
-    print(f"wrote {output}", file=sys.stderr)
 
 
 def _export_dataset(location: Location, output: Path, branches: bool) -> None:
@@ -69,10 +67,6 @@ def _export_policy(location: Location, output: Path) -> None:
 @contextmanager
 def _whole_or_nothing(output: Path) -> Iterator[Path]:
     """A path to write, which takes the place of `output` if nothing goes wrong."""
-    try:
-        output.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".cil-", dir=output.parent) as folder:
-            yield Path(folder, "draft")
-            Path(folder, "draft").replace(output)
-    except OSError as error:
-        raise CilError(Reason.INVALID_SETTINGS, f"can't write {output}: {error}") from error
+    with writing(output), tempfile.TemporaryDirectory(prefix=".cil-", dir=output.parent) as folder:
+        yield Path(folder, "draft")
+        Path(folder, "draft").replace(output)

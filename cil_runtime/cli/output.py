@@ -3,11 +3,11 @@
 import ctypes
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
-from typing import TypeVar
+from pathlib import Path
 
-T = TypeVar("T")
+from cil_runtime.api.errors import CilError, Reason
 
 
 @contextmanager
@@ -27,16 +27,15 @@ def prints_to_stderr() -> Iterator[None]:
         os.close(results)
 
 
-def computed_quietly(results: Iterable[T]) -> Iterator[T]:
-    """For a command that prints each result as soon as it has it."""
-    pending = iter(results)
-    while True:
-        with prints_to_stderr():
-            try:
-                result = next(pending)
-            except StopIteration:
-                return
-        yield result
+@contextmanager
+def writing(output: Path) -> Iterator[None]:
+    """Makes the folder that `output` is in, and names `output` if it can't be written."""
+    try:
+        output.parent.mkdir(parents=True, exist_ok=True)
+        yield
+    except OSError as error:
+        raise CilError(Reason.INVALID_SETTINGS, f"can't write {output}: {error}") from error
+    print(f"wrote {output}", file=sys.stderr)
 
 
 def end_results() -> None:

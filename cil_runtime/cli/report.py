@@ -1,15 +1,13 @@
 """`cil report`: one page of plots and pictures."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.api.location import Location
 from cil_runtime.cli.options import EndpointUrl, Region
-from cil_runtime.cli.output import prints_to_stderr
+from cil_runtime.cli.output import prints_to_stderr, writing
 
 
 def report(
@@ -40,12 +38,8 @@ def report(
 
 
 def write_page(page: str, output: Path) -> None:
-    try:
-        output.parent.mkdir(parents=True, exist_ok=True)
+    with writing(output):
         output.write_text(page, encoding="utf-8")
-    except OSError as error:
-        raise CilError(Reason.INVALID_SETTINGS, f"can't write {output}: {error}") from error
-    print(f"wrote {output}", file=sys.stderr)
 
 
 def _build_page(location: Location, pictures: int | None) -> str:

@@ -5,8 +5,9 @@ import random
 
 import pytest
 
+from cil_runtime.api.errors import CilError
 from cil_runtime.api.resources import ALL_KINDS, API_VERSION
-from cil_runtime.cli.manifests.fields import FieldErrors, parse_resource
+from cil_runtime.cli.manifests.fields import parse_resource
 from cil_runtime.cli.manifests.syntax import parse_documents
 from cil_runtime.crds.definitions import resource_schema
 from tests.harness.apiserver import api_server, cil_crds
@@ -82,7 +83,7 @@ def by_cil(text):
     for document in parse_documents(text.encode()):
         try:
             resource = parse_resource(ALL_KINDS[document["kind"]], document)
-        except FieldErrors:
+        except CilError:
             continue
         specs[resource.metadata.name] = resource.to_json()["spec"]
     return specs

@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from cil_runtime.api.errors import describe, field_of, suggestion
+from cil_runtime.api.errors import CilError, Reason, describe, field_of, suggestion
 from cil_runtime.api.resources import AnyResource
 from cil_runtime.crds.openapi import structural_schema
 
@@ -27,12 +27,9 @@ _SERVER_METADATA = {
 _MAX_PROBLEMS = 20
 
 
-class FieldErrors(ValueError):
-    """What is wrong with one resource, as `field: problem` lines."""
-
-    def __init__(self, problems: list[str]) -> None:
-        super().__init__(problems)
-        self.problems = problems
+def refusal(*problems: str) -> CilError:
+    """The error for a manifest, with one `field: problem` on each line."""
+    return CilError(Reason.INVALID_SETTINGS, "\n".join(problems))
 
 
 def parse_resource(kind: type[AnyResource], document: dict[str, Any]) -> AnyResource:
@@ -46,7 +43,7 @@ def parse_resource(kind: type[AnyResource], document: dict[str, Any]) -> AnyReso
         )
     except ValidationError as error:
         problems = error.errors(include_url=False)[:_MAX_PROBLEMS]
-        raise FieldErrors([_describe(kind, problem) for problem in problems]) from None
+        raise refusal(*(_describe(kind, problem) for problem in problems)) from None
 
 
 def _describe(kind: type[AnyResource], problem: ErrorDetails) -> str:

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 
-from cil_runtime.api.errors import CilError, Reason, suggestion
+from cil_runtime.api.errors import suggestion
 from cil_runtime.api.location import Location
 from cil_runtime.api.resources import CILLoop, Key
+from cil_runtime.cli.manifests.fields import refusal
 from cil_runtime.cli.manifests.reading import WrittenResource
 from cil_runtime.loops.rounds import outside_inputs
 
@@ -35,7 +36,7 @@ def in_dependency_order(manifests: Sequence[WrittenResource], *, complete: bool)
                 sources[name].append((name[0], source))
             elif complete:
                 others = [key.name for _, key in named if key.kind == source.kind]
-                raise _refusal(
+                raise refusal(
                     f"{manifest}: {field}: {source} is not in these files. Add it, or give its "
                     f"uri{suggestion(source.name, others)}"
                 )
@@ -44,7 +45,7 @@ def in_dependency_order(manifests: Sequence[WrittenResource], *, complete: bool)
     except CycleError as error:
         cycle = error.args[1]
         path = " -> ".join(str(key) for _, key in reversed(cycle))
-        raise _refusal(f"{named[cycle[0]]}: a dependency cycle: {path}") from None
+        raise refusal(f"{named[cycle[0]]}: a dependency cycle: {path}") from None
     return [Step(named[name], tuple(named[other] for other in sources[name])) for name in order]
 
 
@@ -59,7 +60,7 @@ def _by_name(manifests: Sequence[WrittenResource]) -> dict[tuple[str, Key], Writ
             (str(resource.metadata.namespace or current), resource.key), manifest
         )
         if first.resource.spec != resource.spec:
-            raise _refusal(f"{manifest}: metadata.name: {first.source} has another spec for it")
+            raise refusal(f"{manifest}: metadata.name: {first.source} has another spec for it")
     return named
 
 
@@ -68,9 +69,5 @@ def _by_location(named: dict[tuple[str, Key], WrittenResource]) -> dict[str, tup
     for name, manifest in named.items():
         first = stored.setdefault(manifest.resource.spec.storage.canonical(), name)
         if first != name:
-            raise _refusal(f"{manifest}: spec.storage.uri: {first[1]} is stored there too")
+            raise refusal(f"{manifest}: spec.storage.uri: {first[1]} is stored there too")
     return stored
-
-
-def _refusal(message: str) -> CilError:
-    return CilError(Reason.INVALID_SETTINGS, message)

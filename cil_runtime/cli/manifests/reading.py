@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from cil_runtime.api.dataset import check_size
+from cil_runtime.api.dataset import DatasetSpec, check_size
 from cil_runtime.api.errors import CilError, Reason, suggestion
 from cil_runtime.api.resources import (
     ALL_KINDS,
@@ -18,8 +18,8 @@ from cil_runtime.api.resources import (
     CILLoop,
 )
 from cil_runtime.api.settings import ModelSettings
-from cil_runtime.cli.manifests.fields import FieldErrors, parse_resource
-from cil_runtime.cli.manifests.syntax import MAX_BYTES, ManifestSyntaxError, parse_documents
+from cil_runtime.cli.manifests.fields import parse_resource, refusal
+from cil_runtime.cli.manifests.syntax import MAX_BYTES, parse_documents
 from cil_runtime.cli.output import prints_to_stderr
 from cil_runtime.formats.camera_encoder import camera_options
 from cil_runtime.formats.recipes import ModelRecipe
@@ -47,13 +47,19 @@ def read_manifests(arguments: Sequence[str]) -> list[WrittenResource]:
     for source, document in _documents(arguments):
         try:
             if kind := _kind_of(source, document):
-                manifests.append(WrittenResource(source, _checked(parse_resource(kind, document))))
-        except FieldErrors as error:
-            problems += [f"{source}: {_label(document)}: {problem}" for problem in error.problems]
+                resource = parse_resource(kind, document)
+                with prints_to_stderr():
+                    _ask_plugins(resource)
+                manifests.append(WrittenResource(source, resource))
+        except CilError as error:
+            if error.reason is not Reason.INVALID_SETTINGS:
+                raise
+            where = f"{source}: {_label(document)}"
+            problems += [f"{where}: {problem}" for problem in error.message.splitlines()]
     if not problems and not manifests:
         problems.append(f"{', '.join(arguments)}: no {' or '.join(ALL_KINDS)} found")
     if problems:
-        raise CilError(Reason.INVALID_SETTINGS, "\n".join(problems))
+        raise refusal(*problems)
     return manifests
 
 
@@ -73,15 +79,14 @@ def _documents(arguments: Sequence[str]) -> Iterator[tuple[str, Any]]:
                 with file.open("rb") as stream:
                     yield from _parse(str(file), stream.read(MAX_BYTES + 1))
         except OSError as error:
-            message = f"{error.filename}: {error.strerror}"
-            raise CilError(Reason.INVALID_SETTINGS, message) from None
+            raise refusal(f"{error.filename}: {error.strerror}") from None
 
 
 def _parse(source: str, data: bytes) -> Iterator[tuple[str, Any]]:
     try:
         documents = parse_documents(data)
-    except ManifestSyntaxError as error:
-        raise CilError(Reason.INVALID_SETTINGS, f"{source}: {error}") from None
+    except ValueError as error:
+        raise refusal(f"{source}: {error}") from None
     return ((source, item) for item in _flatten(documents))
 
 
@@ -99,44 +104,40 @@ def _flatten(document: Any) -> Iterator[Any]:
 def _kind_of(source: str, document: Any) -> type[AnyResource] | None:
     """The document's model, or None for somebody else's kind."""
     if not isinstance(document, dict):
-        raise FieldErrors(["expected a mapping with apiVersion, kind, metadata and spec"])
+        raise refusal("expected a mapping with apiVersion, kind, metadata and spec")
     if missing := [field for field in ("apiVersion", "kind") if field not in document]:
-        raise FieldErrors([f"{field}: required" for field in missing])
+        raise refusal(*(f"{field}: required" for field in missing))
     kind, api_version = str(document["kind"]), str(document["apiVersion"])
     if kind in ALL_KINDS:
         if api_version != API_VERSION:
-            raise FieldErrors([f"apiVersion: should be {API_VERSION!r}, not {api_version!r}"])
+            raise refusal(f"apiVersion: should be {API_VERSION!r}, not {api_version!r}")
         return ALL_KINDS[kind]
     if api_version.startswith(f"{GROUP}/"):
-        raise FieldErrors([f"kind: unknown kind {kind!r}{suggestion(kind, ALL_KINDS)}"])
+        raise refusal(f"kind: unknown kind {kind!r}{suggestion(kind, ALL_KINDS)}")
     log.info("%s: skipping %s, which is not a cil resource", source, _label(document))
     return None
 
 
-def _checked(resource: AnyResource) -> AnyResource:
-    """Ask the plug-ins about what the API server can't know: their names, options and tasks."""
-    try:
-        with prints_to_stderr():
-            if not isinstance(resource, CILDataset) and (algorithm := resource.spec.algorithm):
-                from cil_runtime.algorithms import create_algorithm
+def _ask_plugins(resource: AnyResource) -> None:
+    """About what the API server can't know: their names, options and tasks."""
+    if not isinstance(resource, CILDataset) and (algorithm := resource.spec.algorithm):
+        from cil_runtime.algorithms import create_algorithm
 
-                create_algorithm(algorithm.name, algorithm.options)
-            if isinstance(resource, CILLoop):
-                _check_rounds(resource)
-            elif isinstance(resource, CILDataset):
-                from cil_runtime.simulators.registry import resolve_tasks
+        create_algorithm(algorithm.name, algorithm.options)
+    if isinstance(resource, CILLoop):
+        _check_rounds(resource)
+    elif isinstance(resource, CILDataset):
+        _check_simulator(resource.spec)
+    else:
+        _check_model(resource.spec.model)
 
-                if simulator := resource.spec.simulator:
-                    named = resource.spec.tasks or ()
-                    tasks = resolve_tasks(simulator.name, simulator.options, named)
-                    check_size(resource.spec, max(len(tasks), 1))
-            else:
-                _check_model(resource.spec.model)
-    except CilError as error:
-        if error.reason is not Reason.INVALID_SETTINGS:
-            raise
-        raise FieldErrors(error.message.splitlines()) from None
-    return resource
+
+def _check_simulator(spec: DatasetSpec) -> None:
+    from cil_runtime.simulators.registry import resolve_tasks
+
+    if simulator := spec.simulator:
+        tasks = resolve_tasks(simulator.name, simulator.options, spec.tasks or ())
+        check_size(spec, max(len(tasks), 1))
 
 
 def _check_model(model: ModelSettings) -> None:
@@ -151,14 +152,14 @@ def _check_model(model: ModelSettings) -> None:
 
 def _check_rounds(loop: CILLoop) -> None:
     """Build rounds 1 and 2, since round 1 may have no driving policy and later ones all do."""
+    first = build_round(loop, 1)
+    build_round(loop, 2)
+    _check_model(first.run.spec.model)
     try:
-        first = build_round(loop, 1)
-        build_round(loop, 2)
-        _check_model(first.run.spec.model)
-        _checked(first.dataset)
-    except FieldErrors as error:
-        problems = [problem.replace("spec.", "spec.dataset.", 1) for problem in error.problems]
-        raise FieldErrors(problems) from None
+        _check_simulator(first.dataset.spec)
+    except CilError as error:
+        lines = (line.replace("spec.", "spec.dataset.", 1) for line in error.message.splitlines())
+        raise CilError(error.reason, "\n".join(lines)) from None
 
 
 def _label(document: Any) -> str:

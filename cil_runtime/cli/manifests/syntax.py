@@ -38,10 +38,6 @@ _STRAYS = {
 }
 
 
-class ManifestSyntaxError(ValueError):
-    """The bytes aren't YAML or JSON that kubectl would read one way."""
-
-
 class _Loader(yaml.CSafeLoader):
     def resolve(self, kind: type[yaml.Node], value: Any, implicit: Any) -> Any:
         if kind is not yaml.ScalarNode:
@@ -88,23 +84,24 @@ _Loader.add_constructor(_TAG + "int", _Loader.construct_int)
 
 
 def parse_documents(data: bytes) -> list[Any]:
-    """Every document in `data`, with nulls left out and whole numbers as integers."""
+    """Every document in `data`, with nulls left out and whole numbers as integers.
+
+    Raises `ValueError` unless it is YAML or JSON that kubectl would read one way.
+    """
     if len(data) > MAX_BYTES:
-        raise ManifestSyntaxError(f"larger than {MAX_BYTES // 2**20} MiB")
+        raise ValueError(f"larger than {MAX_BYTES // 2**20} MiB")
     try:
         text = data.decode(json.detect_encoding(data))
         return [_as_sent(value, 0) for value in _parse(text) if value is not None]
     except RecursionError:
-        raise ManifestSyntaxError(_TOO_DEEP) from None
+        raise ValueError(_TOO_DEEP) from None
     except yaml.MarkedYAMLError as error:
-        raise ManifestSyntaxError(_describe(error, text)) from None
+        raise ValueError(_describe(error, text)) from None
     except UnicodeDecodeError as error:
         message = f"not UTF-8 or UTF-16 text: {error.reason} at byte {error.start}"
-        raise ManifestSyntaxError(message) from None
+        raise ValueError(message) from None
     except yaml.reader.ReaderError as error:
-        raise ManifestSyntaxError(f"{error.reason}, at byte {error.position}") from None
-    except ValueError as error:
-        raise ManifestSyntaxError(str(error)) from None
+        raise ValueError(f"{error.reason}, at byte {error.position}") from None
 
 
 def _describe(error: yaml.MarkedYAMLError, text: str) -> str:
