@@ -6,7 +6,7 @@ import json
 import math
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -35,9 +35,7 @@ class _Feature(BaseModel):
 
     @property
     def is_camera(self) -> bool:
-        depth = (
-            any(self.info[key] for key in self.info if "depth_map" in key) if self.info else False
-        )
+        depth = any(value for key, value in (self.info or {}).items() if "depth_map" in key)
         return self.dtype in ("image", "video") and 3 in self.shape and not depth
 
     @property
@@ -216,7 +214,7 @@ class _Cursor:
 
     def episode(self, key: str, number: int, place: Place) -> Any:
         """An episode's rows. The file is read again from its start only if they were passed."""
-        with _reading(place):
+        try:
             for afresh in (key != self._file.key, True):
                 if afresh:
                     pieces = self._pieces(self._file.path(key, place), place)
@@ -224,6 +222,8 @@ class _Cursor:
                 for found, run in self._runs:
                     if found == number:
                         return pa.Table.from_batches(run)
+        except (pa.ArrowException, OSError) as error:
+            raise place.fault(f"the file is truncated or damaged: {error}") from error
         raise place.fault("the file has no rows of it")
 
     def _pieces(self, path: Path, place: Place) -> Iterator[Any]:
@@ -235,11 +235,3 @@ class _Cursor:
                 cuts = np.flatnonzero(np.diff(batch["episode_index"].to_numpy())) + 1
                 for start, stop in itertools.pairwise([0, *cuts, len(batch)]):
                     yield batch.slice(start, stop - start)
-
-
-@contextmanager
-def _reading(place: Place) -> Iterator[None]:
-    try:
-        yield
-    except (pa.ArrowException, OSError) as error:
-        raise place.fault(f"the file is truncated or damaged: {error}") from error

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cil_runtime.datasets import Dataset, Scene
-from cil_runtime.exports.lerobot_folder import Episode, write_folder
+from cil_runtime.exports.lerobot_folder import Episode, FolderWriter
 from cil_runtime.simulators.native import create_translator, layout_of
 from cil_runtime.simulators.protocol import DeclaresProprioception, instructions_of
 from cil_runtime.simulators.registry import RECORDED, create_simulator
@@ -28,14 +28,12 @@ _UNKNOWN_FPS = 10
 
 def write_lerobot(dataset: Dataset, folder: Path, *, branches: bool = False) -> None:
     maker = _EpisodeMaker(dataset)
-
-    def episodes() -> Iterator[Episode]:
+    with FolderWriter(folder, maker.fps, maker.names) as writer:
         for scene in dataset.scenes(states=False, pictures=True):
-            yield maker.trunk(scene)
-            if branches:
-                yield from maker.winners(scene)
-
-    write_folder(folder, episodes(), maker.fps, maker.names)
+            writer.add(maker.trunk(scene))
+            for winner in maker.winners(scene) if branches else ():
+                writer.add(winner)
+    writer.write_metadata()
 
 
 def _state_columns(

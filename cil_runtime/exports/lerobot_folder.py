@@ -1,7 +1,7 @@
 """Writes episodes as a LeRobot dataset of version 3.0, without LeRobot."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -32,17 +32,12 @@ class Episode:
     """`T` PNG files, by LeRobot's key."""
 
 
-def write_folder(
-    folder: Path, episodes: Iterable[Episode], fps: int, names: Mapping[str, Sequence[str]]
-) -> None:
-    """`names` are those of the columns of each key that has a width."""
-    with _Writer(folder, fps, names) as writer:
-        for episode in episodes:
-            writer.add(episode)
-    writer.write_metadata()
+class FolderWriter(ExitStack):
+    """Add the episodes within a `with` block, and write the metadata after it.
 
+    `names` are those of the columns of each key that has a width.
+    """
 
-class _Writer(ExitStack):
     def __init__(self, folder: Path, fps: int, names: Mapping[str, Sequence[str]]) -> None:
         super().__init__()
         self._folder, self._fps, self._names = folder, fps, names
@@ -101,7 +96,7 @@ class _Writer(ExitStack):
         if key not in self._features:
             shape, axes = measured.shape[1:], ["height", "width", "channels"]
             self._features[key] = {"dtype": "image", "shape": shape, "names": axes}
-            self._statistics[key] = Statistics(3)
+            self._statistics[key] = Statistics(3, 1, 1)
         self._statistics[key].add(measured / 255)
         return pa.array([{"bytes": file} for file in files], _PICTURE)
 
@@ -132,18 +127,12 @@ class _Writer(ExitStack):
             "video_path": None,
             "features": self._features,
         }
-        statistics = {
-            key: each.result(self._frames, (3, 1, 1) if self._is_camera(key) else (-1,))
-            for key, each in self._statistics.items()
-        }
+        statistics = {key: each.result(self._frames) for key, each in self._statistics.items()}
         self._path("meta/info.json").write_text(json.dumps(info, indent=2))
         self._path("meta/stats.json").write_text(json.dumps(statistics, indent=2))
         episodes = pa.Table.from_pylist(self._episodes)
         pq.write_table(episodes, self._path("meta/episodes/chunk-000/file-000.parquet"))
         pq.write_table(_task_table(self._sentences), self._path("meta/tasks.parquet"))
-
-    def _is_camera(self, key: str) -> bool:
-        return bool(self._features[key]["dtype"] == "image")
 
     def _path(self, key: str) -> Path:
         path = self._folder / key

@@ -12,8 +12,8 @@ _SAMPLE_NUMBERS = 2**20
 class Statistics:
     """Quantiles come from a uniform sample of the rows, and the rest from all of them."""
 
-    def __init__(self, width: int) -> None:
-        self._count = 0
+    def __init__(self, *shape: int) -> None:
+        self._shape, self._count, width = shape, 0, shape[0]
         self._mean, self._squares = np.zeros(width), np.zeros(width)
         self._low, self._high = np.full(width, np.inf), np.full(width, -np.inf)
         self._rng = np.random.default_rng(0)
@@ -26,17 +26,15 @@ class Statistics:
         shift = mean - self._mean
         self._squares += np.square(rows - mean).sum(0) + shift**2 * self._count * len(rows) / count
         self._mean += shift * len(rows) / count
-        self._low, self._high = (
-            np.minimum(self._low, rows.min(0)),
-            np.maximum(self._high, rows.max(0)),
-        )
+        self._low = np.minimum(self._low, rows.min(0))
+        self._high = np.maximum(self._high, rows.max(0))
         self._count = count
         self._sample.append(rows[self._rng.random(len(rows)) < self._share])
         while self._share * count * rows.shape[1] > _SAMPLE_NUMBERS:
             sample, self._share = np.concatenate(self._sample), self._share / 2
             self._sample = [sample[self._rng.random(len(sample)) < 0.5]]
 
-    def result(self, frames: int, shape: tuple[int, ...] = (-1,)) -> dict[str, list[Any]]:
+    def result(self, frames: int) -> dict[str, list[Any]]:
         quantiles = np.quantile(np.concatenate(self._sample), list(_QUANTILES.values()), axis=0)
         found = {
             "min": self._low,
@@ -45,6 +43,5 @@ class Statistics:
             "std": np.sqrt(self._squares / self._count),
             **dict(zip(_QUANTILES, quantiles, strict=True)),
         }
-        return {name: each.reshape(shape).tolist() for name, each in found.items()} | {
-            "count": [frames]
-        }
+        lists = {name: each.reshape(self._shape).tolist() for name, each in found.items()}
+        return lists | {"count": [frames]}

@@ -1,7 +1,6 @@
 """What a status takes from a report, the same on a cluster and under `cil run`."""
 
 from collections.abc import Iterable, Mapping
-from datetime import timedelta
 
 from cil_runtime.api.status import Cause, StatusReason
 from cil_runtime.messages.metrics import COUNTERS_BY_KIND, DATASET_GAUGES, TRAINING_GAUGES, Family
@@ -60,7 +59,7 @@ def _only(families: Iterable[Family], values: Mapping[str, float]) -> dict[str, 
 
 def _duration(seconds: int) -> str:
     """Coarse, as kubectl shows an age."""
-    for unit, size in (("d", timedelta(days=1)), ("h", timedelta(hours=1))):
-        if seconds >= 2 * size.total_seconds():
-            return f"{round(seconds / size.total_seconds())}{unit}"
-    return f"{round(seconds / 60)}m" if seconds >= 120 else f"{seconds}s"
+    for unit, size in (("d", 24 * 3600), ("h", 3600), ("m", 60)):
+        if seconds >= 2 * size:
+            return f"{round(seconds / size)}{unit}"
+    return f"{seconds}s"
