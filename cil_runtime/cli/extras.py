@@ -1,42 +1,16 @@
-"""Names the extra that a missing module belongs to."""
+"""Checks for an extra before the work that needs it begins."""
 
 from importlib.util import find_spec
 
-from cil_runtime.api.errors import CilError, Reason
+from cil_runtime.api.extras import MODULES, missing_extra, needs_extra
 
-_MODULES = {
-    "runtime": (
-        "pyarrow",
-        "ray",
-        "torch",
-        "safetensors",
-        "tensorboard",
-        "boto3",
-        "psutil",
-        "scipy",
-        "av",
-        "h5py",
-    ),
-    "report": ("matplotlib", "PIL", "jinja2"),
-    "onnx": ("onnx", "onnxruntime", "onnxscript"),
-    "operator": ("kubernetes", "kopf"),
-}
-
-
-def missing_extra(module: str | None) -> CilError | None:
-    """The error for a module that can't be imported, or None if no extra provides it."""
-    package = (module or "").partition(".")[0]
-    for extra, modules in _MODULES.items():
-        if package in modules:
-            return CilError(
-                Reason.MISSING_EXTRA,
-                f"this needs {package}, from the '{extra}' extra: pip install 'cil[{extra}]'",
-            )
-    return None
+__all__ = ["missing_extra", "require_extra"]
 
 
 def require_extra(extra: str) -> None:
     """Fail now, and not in a child process, if the extra isn't installed."""
-    for module in _MODULES[extra]:
+    # Of the set `runtime`, every job needs only `learn`.
+    extra = "learn" if extra == "runtime" else extra
+    for module in MODULES[extra]:
         if find_spec(module) is None:
-            raise ModuleNotFoundError(name=module)
+            raise needs_extra(extra, module)

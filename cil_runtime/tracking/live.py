@@ -16,7 +16,7 @@ from importlib.util import find_spec
 from typing import IO, Any
 
 from cil_runtime.api.base import Struct
-from cil_runtime.api.errors import CilError, Reason
+from cil_runtime.api.extras import needs_extra
 from cil_runtime.api.tracking import TrackingSettings
 from cil_runtime.runs.curves import Point
 
@@ -41,10 +41,7 @@ class TrackedRun(Struct):
 def require_trackers(settings: TrackingSettings | None) -> None:
     for name in settings.to_json() if settings else ():
         if find_spec(name) is None:
-            raise CilError(
-                Reason.MISSING_EXTRA,
-                f"spec.tracking.{name} needs the 'tracking' extra: pip install 'cil[tracking]'",
-            )
+            raise needs_extra("tracking", name)
 
 
 @contextmanager

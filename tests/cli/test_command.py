@@ -76,11 +76,22 @@ def test_light_commands_need_no_extra(arguments):
     assert result.returncode == 0, result.stderr
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "arguments", [["inspect", "toy"], ["verify", "toy-run"], ["evaluate", "toy-run"]], ids=" ".join
+)
+def test_the_learn_extra_is_enough(arguments):
+    others = ["ray", "av", "h5py", "scipy", "metaworld", "mujoco", "matplotlib", "jinja2"]
+    command, sample = arguments
+    result = cil_without(others, command, ROOT / "tests/fixtures/first-release" / sample)
+    assert result.returncode == 0, result.stderr
+
+
 @pytest.mark.parametrize(
     ("module", "arguments", "extra"),
     [
-        ("ray", ["run", "-"], "runtime"),
-        ("pyarrow", ["inspect", "x"], "runtime"),
+        ("tensorboard", ["run", "-"], "learn"),
+        ("pyarrow", ["inspect", "x"], "learn"),
         ("matplotlib", ["report", "x", "-o", "x.html"], "report"),
         ("kubernetes", ["doctor"], "operator"),
     ],

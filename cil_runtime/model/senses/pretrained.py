@@ -11,6 +11,7 @@ from typing import Any
 from torch import nn
 
 from cil_runtime.api.errors import CilError, Reason
+from cil_runtime.api.extras import needs_extra
 from cil_runtime.model.config import Pretrained
 
 
@@ -78,10 +79,7 @@ def _transformers() -> Any:
     try:
         import transformers
     except ModuleNotFoundError as error:
-        raise CilError(
-            Reason.MISSING_EXTRA,
-            "instructions and backbones need transformers; run: pip install 'cil[pretrained]'",
-        ) from error
+        raise needs_extra("pretrained", "transformers") from error
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     return transformers
