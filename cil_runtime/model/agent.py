@@ -2,15 +2,20 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from cil_runtime.api.errors import CilError, Reason
+from cil_runtime.model.protocol import State
 from cil_runtime.simulators import contract
+from cil_runtime.simulators.native import Translator
 from cil_runtime.simulators.protocol import TranslatesNative
-from cil_runtime.spaces import Observation
+from cil_runtime.spaces import Action, Observation
 
-if TYPE_CHECKING:
-    from cil_runtime.model.policy import Policy
+
+class _Policy(Protocol):
+    def create_translator(self, task: str) -> Translator: ...
+    def initial_state(self) -> State: ...
+    def act(self, task: str, observation: Observation, state: State) -> tuple[Action, State]: ...
 
 
 class Agent:
@@ -20,7 +25,7 @@ class Agent:
     likely action at each decision.
     """
 
-    def __init__(self, policy: "Policy", task: str) -> None:
+    def __init__(self, policy: _Policy, task: str) -> None:
         simulator = policy.create_translator(task)
         if not isinstance(simulator, TranslatesNative):
             raise CilError(

@@ -6,9 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import silu
 
-from cil_runtime.formats.recipes import EncoderRecipe
 from cil_runtime.model.batch import ObservationBatch
-from cil_runtime.model.plugins import load_encoder
 from cil_runtime.spaces import ObservationSchema
 
 # Making a larger matrix orthogonal takes minutes, and a large random one nearly is already.
@@ -75,23 +73,14 @@ class StateEncoder(nn.Module):
 class PluggedEncoder(nn.Module):
     """A user's encoder, brought to the network's width and joined by the task."""
 
-    def __init__(
-        self, recipe: EncoderRecipe, schema: ObservationSchema, tasks: int, hidden: int
-    ) -> None:
+    def __init__(self, plugin: Any, tasks: int, hidden: int) -> None:
         super().__init__()
-        self.plugin = build_encoder(recipe, schema)
+        self.plugin = plugin
         self.task = _task_vectors(tasks, hidden)
         self.fuse = linear(self.plugin.width, hidden)
 
     def forward(self, seen: ObservationBatch) -> Tensor:
         return silu(self.fuse(encode_with(self.plugin, seen)) + self.task(seen.task))
-
-
-def build_encoder(recipe: EncoderRecipe, schema: ObservationSchema) -> Any:
-    encoder = load_encoder(recipe.name)(schema, dict(recipe.options))
-    if not isinstance(getattr(encoder, "width", None), int):
-        raise TypeError(f"{recipe.name} must set `width`, the size of its output, to an int")
-    return encoder
 
 
 def encode_with(encoder: Any, seen: ObservationBatch) -> Tensor:

@@ -1,4 +1,4 @@
-"""Finds a network or an encoder by name, and says where its own code went wrong."""
+"""Builds a network or an encoder from its name, and says where its own code went wrong."""
 
 import inspect
 import traceback
@@ -6,15 +6,20 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from importlib.metadata import entry_points
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, cast
 
 import torch
 from torch import nn
 
 from cil_runtime.api.errors import CilError, Reason, suggestion
+from cil_runtime.formats.camera_encoder import camera_options
+from cil_runtime.formats.recipes import EncoderRecipe
 from cil_runtime.model.config import ModelConfig
-from cil_runtime.model.protocol import Network
+from cil_runtime.model.protocol import NetworkModule as NetworkModule
+from cil_runtime.model.senses.encoder import CameraEncoder
+from cil_runtime.model.senses.network import Masked, Perceiving
 from cil_runtime.simulators.registry import resolve_path
+from cil_runtime.spaces import ObservationSchema
 
 NETWORK_GROUP = "cil.networks"
 ENCODER_GROUP = "cil.encoders"
@@ -30,38 +35,41 @@ _BUILT_IN = {NETWORK_GROUP: _NETWORKS, ENCODER_GROUP: _ENCODERS}
 _TRACEBACK_CHARACTERS = 1500
 _OUR_FOLDERS = (str(Path(__file__).parents[1]), str(Path(torch.__file__).parent))
 
-if TYPE_CHECKING:
-
-    class NetworkModule(nn.Module, Network):
-        """What every network is. Python has no way to say "both" but a class."""
-
-else:
-    NetworkModule = nn.Module
-
 
 def build_network(config: ModelConfig) -> NetworkModule:
     """A network with fresh weights, drawn from torch's generator."""
-    if config.inputs is None:
-        return build_named_network(config)
-    from cil_runtime.model.senses.network import build_with_inputs
-
+    settings, inputs = config.settings, config.inputs
     with blaming_network("while it was being built"):
-        network: NetworkModule = build_with_inputs(config, config.inputs)
-    return network
+        if inputs is None:
+            return _build_named(config)
+        if not settings.is_built_in:
+            return cast(NetworkModule, Masked(config, inputs, _build_named))
+        schema = config.observation_schema
+        if options := camera_options(settings):
+            encoder = CameraEncoder(inputs, len(schema.features), config.tasks, options)
+        elif settings.encoder:
+            encoder = build_encoder(settings.encoder, schema)
+        return cast(NetworkModule, Perceiving(config, inputs, encoder, _build_named))
 
 
-def build_named_network(config: ModelConfig) -> NetworkModule:
+def _build_named(config: ModelConfig) -> NetworkModule:
     """The one that `spec.model` names, without what `spec.inputs` puts in front of it."""
     settings = config.settings
     options = settings.options or {} if settings.name else settings.to_json()
     factory = load_network(settings.name or "gru")
     sizes = {camera.name: camera.size for camera in config.cameras}
     asked = {"cameras": sizes} if "cameras" in inspect.signature(factory).parameters else {}
-    with blaming_network("while it was being built"):
-        network: NetworkModule = factory(
-            config.observation_schema, config.action_spec, config.tasks, dict(options), **asked
-        )
+    network: NetworkModule = factory(
+        config.observation_schema, config.action_spec, config.tasks, dict(options), **asked
+    )
     return network
+
+
+def build_encoder(recipe: EncoderRecipe, schema: ObservationSchema) -> Any:
+    encoder = load_encoder(recipe.name)(schema, dict(recipe.options))
+    if not isinstance(getattr(encoder, "width", None), int):
+        raise TypeError(f"{recipe.name} must set `width`, the size of its output, to an int")
+    return encoder
 
 
 def load_weights(network: nn.Module, weights: Mapping[str, torch.Tensor]) -> None:

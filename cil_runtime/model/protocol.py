@@ -1,10 +1,10 @@
 """What a network or an encoder must offer for cil to train and play it."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from numpy.random import Generator
-from torch import Tensor
+from torch import Tensor, nn
 
 from cil_runtime.model.batch import ActionBatch, Batch, ObservationBatch, SumAndCount
 from cil_runtime.spaces import ActionSpec, ObservationSchema
@@ -47,6 +47,15 @@ class Network(Protocol):
         self, observations: ObservationBatch, state: State, rngs: Sequence[Generator] | None
     ) -> tuple[ActionBatch, State]:
         """The best action in each row, or with `rngs`, one drawn with that row's generator."""
+
+
+if TYPE_CHECKING:
+
+    class NetworkModule(nn.Module, Network):
+        """What every network is. Python has no way to say "both" but a class."""
+
+else:
+    NetworkModule = nn.Module
 
 
 class Encoder(Protocol):

@@ -13,6 +13,7 @@ from cil_runtime.model.critic import Critic
 from cil_runtime.model.encoders import PluggedEncoder, StateEncoder
 from cil_runtime.model.gru.actor import Actor
 from cil_runtime.model.gru.recurrence import GRULayer
+from cil_runtime.model.plugins import build_encoder
 from cil_runtime.model.protocol import State
 from cil_runtime.spaces import ActionSpec, ObservationSchema
 
@@ -40,7 +41,7 @@ class ActorCritic(nn.Module):
         super().__init__()
         settings = self._settings = ModelRecipe.model_validate(options)
         self.encoder = (
-            PluggedEncoder(settings.encoder, schema, len(tasks), settings.hidden)
+            PluggedEncoder(build_encoder(settings.encoder, schema), len(tasks), settings.hidden)
             if settings.encoder
             else StateEncoder(schema, len(tasks), settings.hidden)
         )

@@ -1,6 +1,6 @@
 """Puts `spec.inputs` in front of a network. Here alone is the hidden state kept from the actor."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,22 +9,18 @@ from numpy.random import Generator
 from torch import Tensor, nn
 from torch.nn.functional import silu, smooth_l1_loss
 
-from cil_runtime.formats.camera_encoder import camera_options
 from cil_runtime.model.batch import ActionBatch, Batch, ObservationBatch, SumAndCount
 from cil_runtime.model.config import Inputs, ModelConfig
 from cil_runtime.model.critic import Critic
-from cil_runtime.model.encoders import StateEncoder, build_encoder, encode_with, linear
-from cil_runtime.model.plugins import NetworkModule, build_named_network
-from cil_runtime.model.protocol import State
+from cil_runtime.model.encoders import StateEncoder, encode_with, linear
+from cil_runtime.model.protocol import NetworkModule, State
 from cil_runtime.model.senses.encoder import CameraEncoder
 
 _ESTIMATOR_WIDTH = 128
 # In deviations. Errors beyond this count by their size, so that precision keeps paying.
 _SMOOTH_BELOW = 0.1
 
-
-def build_with_inputs(config: ModelConfig, inputs: Inputs) -> Any:
-    return (Perceiving if config.settings.is_built_in else Masked)(config, inputs)
+Builder = Callable[[ModelConfig], NetworkModule]
 
 
 class _Mask(nn.Module):
@@ -52,10 +48,10 @@ class _Mask(nn.Module):
 class Masked(nn.Module):
     """A user's own network. It reads the pictures itself, and may train on `batch.privileged`."""
 
-    def __init__(self, config: ModelConfig, inputs: Inputs) -> None:
+    def __init__(self, config: ModelConfig, inputs: Inputs, build: Builder) -> None:
         super().__init__()
         self.mask = _Mask(config, inputs)
-        self.actor = build_named_network(config.model_copy(update={"tasks": self.mask.tasks}))
+        self.actor = build(config.model_copy(update={"tasks": self.mask.tasks}))
         self.lookahead = getattr(self.actor, "lookahead", 0)
         self.shuffled = getattr(self.actor, "shuffled", False)
         if self.mask.hides_task or hasattr(self.actor, "task_weights"):
@@ -94,15 +90,11 @@ class Perceiving(nn.Module):
         "score": ("critic.output",),
     }
 
-    def __init__(self, config: ModelConfig, inputs: Inputs) -> None:
+    def __init__(self, config: ModelConfig, inputs: Inputs, encoder: Any, build: Builder) -> None:
         super().__init__()
         settings, schema = config.settings, config.observation_schema
         self.mask = _Mask(config, inputs)
-        self.encoder: Any
-        if options := camera_options(settings):
-            self.encoder = CameraEncoder(inputs, len(schema.features), config.tasks, options)
-        elif settings.encoder:
-            self.encoder = build_encoder(settings.encoder, schema)
+        self.encoder = encoder
         self._sizes = [len(schema.features), schema.max_bodies * len(schema.body_features)]
         self.estimator = nn.Sequential(
             nn.Linear(self.encoder.width, _ESTIMATOR_WIDTH),
@@ -115,11 +107,11 @@ class Perceiving(nn.Module):
             "observation_schema": schema.model_copy(update={"features": names}),
             "tasks": self.mask.tasks,
         }
-        self.actor = build_named_network(config.model_copy(update=behind))
+        self.actor = build(config.model_copy(update=behind))
         self.state_encoder = StateEncoder(schema, len(config.tasks), settings.hidden)
         self.widen, self.critic = linear(settings.hidden, 2 * settings.hidden), Critic(settings)
         self.task_weights = ["state_encoder.task.weight", *_task_weights(self.actor, self.mask)]
-        if options and not self.mask.hides_task:
+        if isinstance(encoder, CameraEncoder) and not self.mask.hides_task:
             self.task_weights.append("encoder.task.weight")
 
     def load_pretrained(self) -> None:
