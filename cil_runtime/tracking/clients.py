@@ -1,6 +1,7 @@
 """One run in each tracker, which every attempt finds again by its key."""
 
 import os
+import re
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -46,7 +47,7 @@ class Mlflow:
         from mlflow.entities import Metric
 
         metrics = [
-            Metric(tag, value, int(1000 * point.wall_time), point.step)
+            Metric(_mlflow_name(tag), value, int(1000 * point.wall_time), point.step)
             for point in points
             for tag, value in point.values.items()
         ]
@@ -85,6 +86,12 @@ class Wandb:
 
     def finish(self, succeeded: bool) -> None:
         self._run.finish(exit_code=0 if succeeded else 1)
+
+
+def _mlflow_name(tag: str) -> str:
+    """One name that MLflow refuses would fail every batch. It must also be a tidy path."""
+    parts = re.sub(r"[^\w./ -]", "_", tag)[:250].split("/")
+    return "/".join(part.rstrip(". ") or "_" for part in parts)
 
 
 def _flat(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -9,16 +9,19 @@ import time
 import urllib.request
 from contextlib import suppress
 from threading import Event
+from types import SimpleNamespace
 
 import pytest
 from pydantic import ValidationError
 
 from cil_runtime.api.errors import CilError
+from cil_runtime.api.tracking import TrackingSettings
 from cil_runtime.ranks import Ranks
 from cil_runtime.reporting.reporter import Reporter
-from cil_runtime.runs.curves import read_curves
+from cil_runtime.runs.curves import Point, read_curves
 from cil_runtime.storage import open_store
 from cil_runtime.tracking import live
+from cil_runtime.tracking.clients import Mlflow
 from cil_runtime.training.trainer import train
 from tests.harness.datasets import make_dataset
 from tests.harness.s3 import free_ports
@@ -120,6 +123,25 @@ def test_mlflow_gets_the_curves_live_after_an_outage_and_across_attempts(job_wit
         assert {"key": "sampler.lanes", "value": "3"} in run["data"]["params"]
     finally:
         server.stop()
+
+
+@pytest.mark.slow
+def test_mlflow_takes_a_loss_of_any_name(tmp_path, monkeypatch):
+    monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
+    monkeypatch.setenv("MLFLOW_ALLOW_FILE_STORE", "true")
+    from mlflow import MlflowClient
+
+    uri = tmp_path.as_uri()
+    settings = TrackingSettings.model_construct(mlflow=SimpleNamespace(uri=uri, experiment="e"))
+    run = live.TrackedRun.model_construct(
+        settings=settings, key="k", name="n", uri="u", parameters={}
+    )
+    names = {"loss/actor": "loss/actor", "loss/kl(z)": "loss/kl_z_", "loss/a//..": "loss/a/_/_"}
+    values = {name: float(number) for number, name in enumerate(names)}
+    Mlflow(run).send([Point(step=1, values=values)])
+    client = MlflowClient(uri)
+    [logged] = client.search_runs([client.get_experiment_by_name("e").experiment_id])
+    assert logged.data.metrics == {names[name]: value for name, value in values.items()}
 
 
 @pytest.mark.slow
