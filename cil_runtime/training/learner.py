@@ -107,10 +107,10 @@ class Learner:
             # Looking for unused parameters also stops DDP from laying its buckets out anew after
             # the first pass, which would make a resumed run round differently.
             self._wrapped = self._ddp = DistributedDataParallel(
-                self._bare,
-                find_unused_parameters=True,
-                forward_sync_buffers=bool(self._stored_buffers()),
+                self._bare, find_unused_parameters=True
             )
+            # torch 2.13 renamed the argument, and kept the attribute.
+            self._ddp.broadcast_buffers = bool(self._stored_buffers())
         if compiled:
             self._wrapped = torch.compile(self._wrapped, dynamic=True)
 

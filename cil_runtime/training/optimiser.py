@@ -8,13 +8,16 @@ from torch.optim.adamw import adamw
 
 
 class AdamW:
-    """`torch.optim.AdamW` does the same, but costs a tenth of a default step in bookkeeping."""
+    """torch's own update, without `torch.optim.AdamW`, which imports the whole compiler.
+
+    That would slow the start of every run. `benchmarks/own_plumbing.py` measures by how much.
+    """
 
     def __init__(self, network: nn.Module, moments: dict[str, Tensor], weight_decay: float) -> None:
         self._parameters = dict(network.named_parameters())
         self._weight_decay = weight_decay
         self._moments = {
-            key: value.to(self._parameters[key.rpartition("/")[0]].device)
+            key: _beside(self._parameters[key.rpartition("/")[0]], value)
             for key, value in moments.items()
         }
 
@@ -56,3 +59,10 @@ class AdamW:
         )
         for each in parameters:
             each.grad = None
+
+
+def _beside(parameter: Tensor, moment: Tensor) -> Tensor:
+    """The fused update pairs elements by their place in memory, and a stored one is contiguous."""
+    if parameter.is_contiguous() or moment.dim() == 0:
+        return moment.to(parameter.device)
+    return torch.empty_like(parameter).copy_(moment)

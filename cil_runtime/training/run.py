@@ -1,4 +1,4 @@
-"""The import path that the first release documented for `runs.record`."""
+"""The documented import path of `open_run`."""
 
 from cil_runtime.runs.record import Run, open_run
 

@@ -29,6 +29,20 @@ class Everything(nn.Module):
         return encoded + 0.01 * np.random.normal() if self.training else encoded
 
 
+class ChannelsLast(nn.Module):
+    """Its kernel's order in memory isn't that of its indices."""
+
+    width = 4
+
+    def __init__(self, schema, options):
+        super().__init__()
+        self.spread = nn.Linear(len(schema.features), 12)
+        self.kernel = nn.Conv2d(3, 4, 2).to(memory_format=torch.channels_last)
+
+    def forward(self, observations):
+        return self.kernel(self.spread(observations.features).view(-1, 3, 2, 2)).flatten(1)
+
+
 class Plain(nn.Module):
     """The least that a network needs."""
 

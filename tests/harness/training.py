@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from threading import Event
 
+import torch
 import torch.distributed as dist
 
 from cil_runtime.api.location import Location
@@ -115,6 +116,19 @@ class KillBeforeChange:
                 os.kill(os.getpid(), signal.SIGKILL)
 
         sys.addaudithook(audit)
+
+
+def refuse_newer_ddp_arguments(rank):
+    """A fault: DDP lacks the arguments that came after torch 2.9."""
+    ddp = torch.nn.parallel.DistributedDataParallel
+    newer, build = {"bucket_cap_mb_list", "batched_grad_copy", "forward_sync_buffers"}, ddp.__init__
+
+    def older(self, module, **arguments):
+        if unknown := newer & arguments.keys():
+            raise TypeError(f"unexpected keyword arguments {unknown}")
+        build(self, module, **arguments)
+
+    ddp.__init__ = older
 
 
 def _rank(environment, fault):

@@ -17,7 +17,13 @@ from cil_runtime.model import load_policy, plugins
 from cil_runtime.runs.checkpoint import read_weights
 from cil_runtime.runs.record import open_run
 from tests.harness.datasets import make_dataset
-from tests.harness.training import Signal, train_here, train_on_ranks, training_job
+from tests.harness.training import (
+    Signal,
+    refuse_newer_ddp_arguments,
+    train_here,
+    train_on_ranks,
+    training_job,
+)
 
 HERE = "tests.harness.plugin_networks"
 EVERYTHING = {"hidden": 8, "encoder": {"name": f"{HERE}:Everything"}}
@@ -62,6 +68,22 @@ def test_killed_and_resumed_on_two_ranks_it_gives_the_same_weights(
     resumed = train_on_ranks(job, 2).training
     assert resumed.weights_digest == unbroken.training.weights_digest
     assert resumed.evaluation == unbroken.training.evaluation
+
+
+def test_a_channels_last_encoder_resumes_with_the_same_weights(uneven, tmp_path):
+    spec = {"epochs": 3, "model": {"hidden": 8, "encoder": {"name": f"{HERE}:ChannelsLast"}}}
+    unbroken = train_here(training_job(tmp_path / "unbroken", uneven, **spec)).training
+    job = training_job(tmp_path / "broken", uneven, **spec)
+    with pytest.raises(CilError, match="stopped"):
+        train_here(job, stop_at=("training", 3))
+    assert train_here(job).training.weights_digest == unbroken.weights_digest
+
+
+@pytest.mark.slow
+def test_two_ranks_train_with_the_ddp_arguments_of_the_oldest_torch(uneven, tmp_path):
+    job = training_job(tmp_path, uneven, model=EVERYTHING)
+    report = train_on_ranks(job, 2, refuse_newer_ddp_arguments)
+    assert report.finished, report.error
 
 
 def test_only_the_parameters_that_have_gradients_move(uneven, tmp_path):
