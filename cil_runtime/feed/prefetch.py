@@ -4,8 +4,8 @@ import dataclasses
 import time
 from collections import deque
 from collections.abc import Generator, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import closing, contextmanager
 from typing import Any
 
 import torch
@@ -13,30 +13,25 @@ from torch import Tensor
 
 from cil_runtime.feed.collation import Window
 
-_BLOCKS_AHEAD = 2
 
+class Prefetched(Iterator[Window]):
+    """The windows of some blocks, in order. An error is raised when its block is due.
 
-class Prefetched:
-    """The windows of some blocks, in order. An error is raised when its block is due."""
+    A `DataLoader` reads ahead only in other processes, which would lose the feed's cache.
+    """
 
-    def __init__(
-        self, blocks: Generator[list[Window]], device: torch.device, pool: ThreadPoolExecutor
-    ) -> None:
-        self._blocks, self._device, self._pool = blocks, device, pool
-        self._stream = torch.Stream(device) if device.type == "cuda" else None
-        self._pending = deque(pool.submit(self._make) for _ in range(_BLOCKS_AHEAD))
+    def __init__(self, blocks: Iterator[list[Window]], pool: Executor) -> None:
+        self._blocks, self._pool = blocks, pool
+        self._pending = self._ask()
         self._ready: deque[Window] = deque()
         self._waited = 0.0
-
-    def __iter__(self) -> "Prefetched":
-        return self
 
     def __next__(self) -> Window:
         if not self._ready:
             asked = time.perf_counter()
-            self._ready.extend(self._pending.popleft().result())
+            self._ready.extend(self._pending.result())
             self._waited += time.perf_counter() - asked
-            self._pending.append(self._pool.submit(self._make))
+            self._pending = self._ask()
         if not self._ready:
             raise StopIteration
         return self._ready.popleft()
@@ -46,22 +41,23 @@ class Prefetched:
         waited, self._waited = self._waited, 0.0
         return waited
 
-    def _make(self) -> list[Window]:
-        block = next(self._blocks, [])
-        if self._stream is not None:
-            with self._stream:
-                block = [to_device(window, self._device) for window in block]
-            self._stream.synchronize()
-        return block
+    def _ask(self) -> Future[list[Window]]:
+        return self._pool.submit(next, self._blocks, [])
+
+
+@contextmanager
+def prefetched(blocks: Generator[list[Window]], device: torch.device) -> Iterator[Prefetched]:
+    moved = ([to_device(window, device) for window in block] for block in blocks)
+    with closing(blocks), ThreadPoolExecutor(1, thread_name_prefix="feed") as pool:
+        yield Prefetched(blocks if device.type == "cpu" else moved, pool)
 
 
 def to_device(value: Any, device: torch.device) -> Any:
-    """A batch on a GPU, copied from pinned memory on the current stream."""
+    """A batch on a GPU. From pinned memory, the copy joins the GPU's queue and doesn't wait."""
     if isinstance(value, Tensor):
-        moved = value.pin_memory().to(device, non_blocking=True)
-        # Its memory must not be reused while the step, on the default stream, still reads it.
-        moved.record_stream(torch.cuda.default_stream(device))
-        return moved
+        # Pinning would otherwise start the first GPU on this thread, whichever is the rank's.
+        with torch.cuda.device(device):
+            return value.pin_memory().to(device, non_blocking=True)
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return type(value)(*(to_device(each, device) for each in vars(value).values()))
     if isinstance(value, dict):
@@ -69,13 +65,3 @@ def to_device(value: Any, device: torch.device) -> Any:
     if isinstance(value, tuple):
         return type(value)(*(to_device(each, device) for each in value))
     return value
-
-
-@contextmanager
-def prefetched(blocks: Generator[list[Window]], device: torch.device) -> Iterator[Prefetched]:
-    pool = ThreadPoolExecutor(1, thread_name_prefix="feed")
-    try:
-        yield Prefetched(blocks, device, pool)
-    finally:
-        pool.shutdown(cancel_futures=True)
-        blocks.close()

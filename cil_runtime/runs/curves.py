@@ -2,17 +2,18 @@
 
 import io
 import re
-import struct
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Literal, get_args
+from functools import partial
+from itertools import chain
+from typing import Any, Literal, get_args
 
 from pydantic import Field
 
 from cil_runtime.api.base import Struct
 from cil_runtime.api.errors import CilError, Reason
-from cil_runtime.storage import Store
+from cil_runtime.storage import Missing, Store
 
 Stage = Literal["training", "validation", "evaluation"]
 
@@ -31,6 +32,7 @@ class Point(Struct):
 def write_curves(store: Store, points: Sequence[Point], stage: Stage) -> None:
     """Write one file, named by its last step and stage: TensorBoard reads in name order."""
     from tensorboard.compat.proto.event_pb2 import Event
+    from tensorboard.summary.writer.record_writer import RecordWriter
 
     if not points:
         return
@@ -38,10 +40,11 @@ def write_curves(store: Store, points: Sequence[Point], stage: Stage) -> None:
     for point in points:
         values = [{"tag": tag, "simple_value": value} for tag, value in point.values.items()]
         events.append(Event(wall_time=point.wall_time, step=point.step, summary={"value": values}))
-    data = b"".join(_frame(event.SerializeToString()) for event in events)
-    store.write(
-        f"{FOLDER}/events.out.tfevents.{points[-1].step:012d}.{get_args(Stage).index(stage)}", data
-    )
+    writer = RecordWriter(data := io.BytesIO())
+    for event in events:
+        writer.write(event.SerializeToString())
+    name = f"events.out.tfevents.{points[-1].step:012d}.{get_args(Stage).index(stage)}"
+    store.write(f"{FOLDER}/{name}", data.getvalue())
 
 
 def drop_curves_after(store: Store, step: int) -> None:
@@ -52,15 +55,12 @@ def drop_curves_after(store: Store, step: int) -> None:
 
 def read_curves(store: Store) -> dict[str, list[tuple[int, float]]]:
     """The `(step, value)` points of each tag, in step order."""
-    from tensorboard.compat.proto.event_pb2 import Event
-
     keys = [key for _, key in _files(store)]
     curves: dict[str, list[tuple[int, float]]] = {}
     with ThreadPoolExecutor(8) as pool:
-        for key, data in zip(keys, pool.map(store.read, keys), strict=True):
-            for event in map(Event.FromString, _records(data, store.url(key))):
-                for value in event.summary.value:
-                    curves.setdefault(value.tag, []).append((event.step, value.simple_value))
+        for event in chain.from_iterable(pool.map(partial(_events, store), keys)):
+            for value in event.summary.value:
+                curves.setdefault(value.tag, []).append((event.step, value.simple_value))
     return curves
 
 
@@ -69,21 +69,22 @@ def _files(store: Store) -> list[tuple[int, str]]:
     return [(int(match[1]), match[0]) for match in matches if match]
 
 
-def _frame(record: bytes) -> bytes:
-    from tensorboard.summary.writer.record_writer import RecordWriter
+def _events(store: Store, key: str) -> list[Any]:
+    # TensorBoard's loaders take a damaged record for the file's end. The reader under them doesn't.
+    from tensorboard.compat.proto.event_pb2 import Event
+    from tensorboard.compat.tensorflow_stub import errors, pywrap_tensorflow
 
-    framed = io.BytesIO()
-    RecordWriter(framed).write(record)
-    return framed.getvalue()
-
-
-def _records(data: bytes, url: str) -> Iterator[bytes]:
-    """A record is its length, a checksum of that, its bytes and a checksum of those."""
-    at = 0
-    while at < len(data):
-        (length,) = struct.unpack("<Q", data[at : at + 8].ljust(8, b"\0"))
-        record = data[at + 12 : at + 12 + length]
-        if not data.startswith(_frame(record), at):
-            raise CilError(Reason.DAMAGED_DATA, f"{url} is damaged: its checksum does not match")
-        yield record
-        at += 16 + length
+    events = []
+    with store.local_copy(key) as path:
+        if path is None:
+            raise Missing(Reason.NOT_FOUND, f"{store.url(key)} does not exist")
+        reader = pywrap_tensorflow.PyRecordReader_New(str(path))
+        try:
+            while True:
+                reader.GetNext()
+                events.append(Event.FromString(reader.record()))
+        except errors.OutOfRangeError:
+            return events
+        except errors.DataLossError as error:
+            message = f"{store.url(key)} is damaged: its checksum does not match"
+            raise CilError(Reason.DAMAGED_DATA, message) from error

@@ -42,8 +42,11 @@ class FolderStore(Store):
             os.scandir(self._root).close()
 
     def read_tagged(self, key: str) -> Tagged | None:
-        data = self._read(key)
-        return None if data is None else Tagged(data, checksum(data))
+        path = self._path(key)
+        with _classified("read", path), suppress(FileNotFoundError):
+            data = path.read_bytes()
+            return Tagged(data, checksum(data))
+        return None
 
     def write(self, key: str, data: bytes) -> None:
         path = self._path(key)
@@ -92,12 +95,6 @@ class FolderStore(Store):
         if folder not in self._swept:
             self._swept.add(folder)
             _remove_abandoned_writes(folder)
-
-    def _read(self, key: str) -> bytes | None:
-        path = self._path(key)
-        with _classified("read", path), suppress(FileNotFoundError):
-            return path.read_bytes()
-        return None
 
     def _walk(self, top: Path) -> Iterator[Entry]:
         with suppress(FileNotFoundError):

@@ -1,7 +1,10 @@
-"""Requests to an S3 server: repeated while a failure may pass, and classified when it won't."""
+"""Requests to an S3 server: repeated while a failure may pass, and classified when it won't.
+
+botocore's own retries are off. They miss a body that is cut short and a race between writers, as
+`benchmarks/own_plumbing.py` shows, and have no time limit, which a lock's lifetime depends on.
+"""
 
 import base64
-import functools
 import hashlib
 import itertools
 import os
@@ -14,11 +17,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import urlsplit
 
 import boto3
-import botocore.session
 from botocore import exceptions
 from botocore.config import Config
-from botocore.model import OperationModel
-from botocore.retries import special, standard
+from botocore.retries import standard
 from urllib3.exceptions import HTTPError
 
 from cil_runtime.api.errors import CilError, Reason
@@ -47,16 +48,13 @@ _NO_CREDENTIALS = (
     exceptions.TokenRetrievalError,
 )
 _BOTOCORE_RETRIES = standard.OrRetryChecker(
-    [
-        standard.TransientRetryableChecker(),
-        standard.ThrottledRetryableChecker(),
-        special.RetryIDPCommunicationError(),
-    ]
+    [standard.TransientRetryableChecker(), standard.ThrottledRetryableChecker()]
 )
-# botocore leaves these to its caller: a race with another writer, and a body garbled on its way.
+# A race with another writer, a body garbled on its way, and a login that STS couldn't check.
 _PASSING_CODES = {
     "BadDigest",
     "ConditionalRequestConflict",
+    "IDPCommunicationError",
     "IncompleteBody",
     "OperationAborted",
     "XAmzContentSHA256Mismatch",
@@ -122,7 +120,6 @@ def _build_client(location: Location) -> "S3Client":
     config = Config(
         connect_timeout=5,
         read_timeout=30,
-        # botocore's retries cover neither a body cut short nor a 409, so `request` makes them all.
         retries={"mode": "standard", "total_max_attempts": 1},
         # Many compatible stores refuse checksum trailers. All of them take Content-MD5.
         request_checksum_calculation="when_required",
@@ -195,7 +192,7 @@ def _classify(error: Exception) -> tuple[Reason, str]:
 def _classify_response(error: exceptions.ClientError) -> tuple[Reason, str]:
     code, status = error_code(error), status_of(error)
     cause = f"{code}: {error.response.get('Error', {}).get('Message', '')}"
-    response = standard.RetryContext(1, _credential_exchange(), parsed_response=error.response)
+    response = standard.RetryContext(1, parsed_response=error.response)
     passing_status = status in {408, 429} or (status >= 500 and status != 501)
     if _BOTOCORE_RETRIES.is_retryable(response) or code in _PASSING_CODES or passing_status:
         return Reason.STORAGE_UNAVAILABLE, cause
@@ -204,10 +201,3 @@ def _classify_response(error: exceptions.ClientError) -> tuple[Reason, str]:
     if status == 404:
         return Reason.NOT_FOUND, f"{cause} (check the bucket and endpointUrl)"
     return Reason.INVALID_SETTINGS, cause
-
-
-@functools.cache
-def _credential_exchange() -> OperationModel:
-    """Any request may first have to ask STS, whose errors botocore judges by the operation."""
-    sts = botocore.session.get_session().get_service_model("sts")
-    return sts.operation_model("AssumeRoleWithWebIdentity")
