@@ -1,6 +1,7 @@
 """Times the real generator, and bare simulation, from their first finished scene to their last."""
 
 import multiprocessing
+import os
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
@@ -48,7 +49,7 @@ class _Stopwatch(Reporter):
             self._workers = self._workers or [
                 process
                 for process in psutil.Process().children(recursive=True)
-                if process.name().startswith("ray::Worker")
+                if process.ppid() != os.getpid() and process.name() != "sh"
             ]
             for worker in self._workers:
                 # The pool lets a worker go once no work is left for it. A zombie has no VmHWM.
@@ -71,7 +72,7 @@ def time_generator(job: DatasetJob, *, watch_memory: bool = False) -> Timing:
 
 
 def in_fresh_process(measure: Callable[..., Timing], *arguments: object) -> Timing:
-    """A process keeps its first Ray's token, so it can't start a second."""
+    """Peak memory and Ray's token both last as long as a process."""
     with ProcessPoolExecutor(1, _SPAWN) as process:
         return process.submit(measure, *arguments).result()
 
@@ -88,7 +89,7 @@ def _generate(job: DatasetJob, watch_memory: bool) -> Timing:
 
 
 def time_bare(job: DatasetJob) -> Timing:
-    """The same scenes on as many processes, with no Ray, Parquet or storage, and no idle tail."""
+    """The same scenes on as many processes, with no Parquet or storage, and no idle tail."""
     count = job.spec.workers.replicas
     with _SPAWN.Manager() as manager, ProcessPoolExecutor(count, _SPAWN) as processes:
         start = manager.Barrier(count)

@@ -23,11 +23,11 @@ from cil_runtime.branching.candidates import Proposer, apportion
 from cil_runtime.branching.scoring import group_scores, play_branch
 from cil_runtime.datasets.encoding import state_hash
 from cil_runtime.formats.recipes import DatasetRecipe
-from cil_runtime.generation.cluster import connect
 from cil_runtime.simulators.seeds import scene_seed
 from cil_runtime.simulators.toy import Toy
 from cil_runtime.spaces import Action, Observation
 from tests.harness.datasets import dataset_job
+from tests.harness.ray_cluster import private_ray
 
 TASKS = ["pick-and-place", "push-to-goal", "sort-objects"]
 RECIPE = DatasetRecipe(simulator={"name": "toy"}, tasks=TASKS)
@@ -115,7 +115,7 @@ def walk_trunks(scenes: int) -> Iterator[tuple]:
                     break
 
 
-@connect(WORKERS)
+@private_ray(WORKERS)
 def time_baseline(folder: Path, scenes: int) -> Timing:
     import ray
 

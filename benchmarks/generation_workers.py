@@ -40,7 +40,7 @@ def main() -> None:
     for workers, (bare, whole) in means.items():
         print(
             f"mean on {workers}: bare {bare:.0f}, cil {whole:.0f}; "
-            f"Ray, Parquet and S3 take {1 - whole / bare:.1%}"
+            f"the executor, Parquet and S3 take {1 - whole / bare:.1%}"
         )
     print("two workers over one: bare {:.2f}x, cil {:.2f}x".format(*means[2] / means[1]))
 

@@ -3,12 +3,10 @@
 import atexit
 import os
 import signal
-import subprocess
 import sys
-import tempfile
 import threading
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable
+from contextlib import suppress
 
 import psutil
 
@@ -56,8 +54,8 @@ class CleanExit:
 
     def __init__(self) -> None:
         # A shell leaves its own children to the command, as in `cil run > >(tee log)`.
-        self.inherited = [child.pid for child in psutil.Process().children()]
-        self._descendants = Descendants(os.getpid(), self.inherited)
+        inherited = [child.pid for child in psutil.Process().children()]
+        self._descendants = Descendants(os.getpid(), inherited)
         # Handlers run in reverse order, so a plug-in's own get their turn first.
         atexit.register(self._descendants.kill)
 
@@ -83,25 +81,3 @@ def describe_exit(code: int | None) -> str:
     if -code == signal.SIGKILL:
         return f"was killed by {name} (most likely the machine ran out of memory)"
     return f"was killed by {name} ({signal.strsignal(-code)})"
-
-
-@contextmanager
-def scratch_folder(prefix: str, parent: str | None = None) -> Iterator[str]:
-    """A temporary folder that goes even if this process is killed."""
-    with tempfile.TemporaryDirectory(
-        prefix=prefix, dir=parent, ignore_cleanup_errors=True
-    ) as folder:
-        # Input that ends without a line means that this process has died, and its children take a
-        # moment longer to stop writing. In the background the shell is nobody's descendant.
-        script = 'exec 3<&0; { read -r _ <&3 || { sleep 3; rm -rf "$0"; }; } &'
-        with subprocess.Popen(
-            ["/bin/sh", "-c", script, folder],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,
-        ) as cleaner:
-            try:
-                yield folder
-            finally:
-                cleaner.communicate(b"\n")

@@ -17,7 +17,6 @@ from cil_runtime.cli.export import export
 from cil_runtime.cli.extras import missing_extra
 from cil_runtime.cli.init import init
 from cil_runtime.cli.inspect import inspect
-from cil_runtime.cli.janitor import start_janitor
 from cil_runtime.cli.output import end_results
 from cil_runtime.cli.report import report
 from cil_runtime.cli.run import run
@@ -76,7 +75,6 @@ def main() -> None:
         if signal.getsignal(ending) is not signal.SIG_IGN:
             signal.signal(ending, signal.default_int_handler)
     clean_exit, code = CleanExit(), 1
-    start_janitor(spared=clean_exit.inherited)
     try:
         _run_command()
     except SystemExit as ending:

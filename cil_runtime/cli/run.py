@@ -29,7 +29,9 @@ def run(
 
     manifests = read_manifests(files)
     steps = in_dependency_order(manifests, complete=True)
-    require_extra("runtime")
+    require_extra("learn")
+    if ray_address:
+        require_extra("ray")
     runner = LocalRunner(steps, ray_address=ray_address)
     if metrics_port:
         runner.serve_metrics(metrics_port)

@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+import traceback
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from importlib.machinery import ModuleSpec
@@ -29,8 +30,14 @@ _DEFAULTS = _ONE_THREAD | {
 _ENDINGS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
 # A socket's path takes at most 103 bytes, and multiprocessing adds 32 to the temporary folder's.
 _LONGEST_TEMPORARY_PATH = 71
-# Reads until the parent has gone. Unlike a thread, a shell works while native code holds the GIL.
-_WATCH = 'read -r _; [ "$1" = 0 ] || { kill -TERM "$0"; sleep "$1"; }; kill -KILL 0'
+# A shell waits for the parent to go, since a thread can't act while native code holds the GIL.
+# It then ends the child's descendants, some of which may have left its group, and the group.
+_WATCH = """
+read -r _
+if [ "$1" != 0 ]; then kill -TERM $PPID; sleep "$1"; fi
+"$0" -c "from cil_runtime.processes import Descendants; Descendants($PPID, spared=[$$]).kill()"
+kill -KILL 0
+"""
 # Starting a process reads the exit codes of all others, and each can be read only once.
 _lock = threading.Lock()
 
@@ -70,10 +77,11 @@ def _main_module_hidden() -> Iterator[None]:
 class Child:
     """Runs `target(*arguments)` in a process group of its own, which Ctrl-C doesn't reach.
 
-    If this process dies the group is killed, after SIGTERM and `grace` seconds if there are any.
+    The target returns its exit code. If this process dies the group is killed too: at once, or
+    `grace` seconds after a SIGTERM.
     """
 
-    def __init__(self, target: Callable[..., object], *arguments: object, grace: int = 0) -> None:
+    def __init__(self, target: Callable[..., int], *arguments: object, grace: int = 0) -> None:
         self._process = multiprocessing.get_context("forkserver").Process(
             target=_run, args=(_DEFAULTS | dict(os.environ), grace, target, arguments), daemon=True
         )
@@ -104,7 +112,7 @@ class Child:
 def _run(
     environment: dict[str, str],
     grace: int,
-    target: Callable[..., object],
+    target: Callable[..., int],
     arguments: tuple[object, ...],
 ) -> None:
     os.setpgid(0, 0)
@@ -116,14 +124,20 @@ def _run(
     parent = multiprocessing.parent_process()
     assert parent
     watcher = subprocess.Popen(
-        ["/bin/sh", "-c", _WATCH, str(os.getpid()), str(grace)],
+        ["/bin/sh", "-c", _WATCH, sys.executable, str(grace)],
         stdin=parent.sentinel,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
     )
+    code = 1
     try:
-        target(*arguments)
+        code = target(*arguments)
+    except SystemExit as ending:
+        code = ending.code if isinstance(ending.code, int) else 1
+    except Exception:
+        traceback.print_exc()
     finally:
-        # A fork runs no exit handlers.
+        # Python would wait for whatever a plug-in has left running.
         Descendants(os.getpid()).kill()
         watcher.wait()
+        os._exit(code)

@@ -66,8 +66,9 @@ class _Process:
         return Lost("it stopped answering" if code is None else f"it {describe_exit(code)}")
 
 
-def _serve(pipe: Connection) -> None:
+def _serve(pipe: Connection) -> int:
     server = Server()
     with suppress(EOFError, OSError):
         while True:
             pipe.send_bytes(server.answer(pipe.recv_bytes()))
+    return 0

@@ -5,11 +5,11 @@ import itertools
 import logging
 import os
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Iterator
+from concurrent import futures
+from contextlib import suppress
 
-from cil_runtime.api.dataset import DatasetSpec, check_size
+from cil_runtime.api.dataset import check_size
 from cil_runtime.api.errors import CilError
 from cil_runtime.api.location import Location
 from cil_runtime.api.results import DatasetResult
@@ -20,23 +20,18 @@ from cil_runtime.datasets.manifest import (
 )
 from cil_runtime.datasets.reader import open_dataset, parse_current, read_current
 from cil_runtime.datasets.shards import check_shards
+from cil_runtime.executor import Call, Executor, Step
 from cil_runtime.formats.recipes import DatasetRecipe
-from cil_runtime.generation.cluster import capacity_for, cluster_address, connect
-from cil_runtime.generation.forks import ForkedPool
+from cil_runtime.generation.capacity import Capacity, capacity_for
 from cil_runtime.generation.manifest_writer import ManifestWriter, Offer, stored_tasks
 from cil_runtime.generation.plan import Unit, plan_units
 from cil_runtime.generation.source import filled_from, require_same_scenes
-from cil_runtime.generation.spawned import SpawnedWorker
 from cil_runtime.generation.totals import report_committed
-from cil_runtime.generation.uploads import Written
-from cil_runtime.generation.worker import WorkerSettings
+from cil_runtime.generation.worker import SLACK_SECONDS, Progress, Worker, WorkerSettings, Written
 from cil_runtime.messages.job import DatasetJob
 from cil_runtime.reporting.reporter import Reporter
 from cil_runtime.simulators.registry import canonical_options, resolve_tasks
 from cil_runtime.storage import Store, open_store
-
-if TYPE_CHECKING:
-    from cil_runtime.generation.pool import WorkerPool
 
 log = logging.getLogger(__name__)
 
@@ -45,12 +40,15 @@ log = logging.getLogger(__name__)
 _COMMIT_SPACING = 50
 _SHORTEST_COMMIT_GAP_SECONDS = 0.5
 _LONGEST_COMMIT_GAP_SECONDS = 60
+_PROGRESS_SECONDS = 0.25
+# A worker that is let go frees its pod for Ray's autoscaler.
+_IDLE_SECONDS = 10
 
 
-def generate(job: DatasetJob, reporter: Reporter, forks: ForkedPool | None = None) -> DatasetResult:
+def generate(job: DatasetJob, reporter: Reporter, ray_address: str | None = None) -> DatasetResult:
     """Return only once every scene of the spec is committed and intact.
 
-    `forks` take the place of Ray's workers.
+    The workers run on the Ray cluster at `ray_address`, or else on this machine.
     """
     spec = job.spec
     if spec.demonstrations:
@@ -72,25 +70,23 @@ def generate(job: DatasetJob, reporter: Reporter, forks: ForkedPool | None = Non
     store.check_access()
     if (any(uris) or settings.recipe.discount) and (found := read_current(store)):
         settings = dataclasses.replace(settings, begun=parse_current(store, found.data).identity)
-    with ExitStack() as stack:
-        pool: WorkerPool | ForkedPool | None = None
-        if forks:
-            pool = forks.start(settings, spec.scene_timeout_seconds)
-        elif cluster_address():
-            pool = stack.enter_context(_workers(job, settings, reporter))
-        # On a cluster, ask the real workers. Locally, one process answers without starting Ray.
-        timeout = spec.scene_timeout_seconds
-        with nullcontext(pool) if pool else closing(SpawnedWorker(settings, timeout)) as worker:
-            identity = _identify(worker, store, reporter)
+    capacity = capacity_for(job)
+    with _executor(settings, capacity, ray_address, reporter) as executor:
+        identity = _identify(executor, settings, store, reporter)
         writer = ManifestWriter(store, identity, spec.scenes_per_task, *uris)
         damaged = _find_damaged(store, writer.manifest, reporter)
         committer = _Committer(store, writer, reporter, damaged)
-        stack.enter_context(writer.noticing_deletion())
-        if damaged or not writer.manifest.complete:
-            writer.check_writable()
-            pool = pool or stack.enter_context(_workers(job, settings, reporter))
-            pool.identity = identity
-            _fill(pool, writer, committer, spec, damaged)
+        repairs = [Unit(shard.task, shard.indices, shard) for shard in damaged]
+        sizes = spec.scenes_per_task, spec.storage.scenes_per_shard
+        with writer.noticing_deletion():
+            # A shard that partly overlaps another generator's is left out, and takes another pass.
+            while repairs or not writer.manifest.complete:
+                writer.check_writable()
+                missing = plan_units(writer.coverage, identity.recipe.tasks, *sizes)
+                units = itertools.chain(repairs, missing)
+                calls = (executor.submit(Worker.make, unit, identity) for unit in units)
+                _commit_results(calls, 2 * capacity.workers, committer)
+                repairs = []
     with writer.noticing_deletion():
         writer.finish()
     return committer.publish()
@@ -113,6 +109,7 @@ def worker_settings(job: DatasetJob) -> WorkerSettings:
     return WorkerSettings(
         recipe=recipe.model_copy(update=meant),
         storage=_absolute(job.spec.storage.plain()),
+        scene_timeout=job.spec.scene_timeout_seconds,
         policy=job.policy and _absolute(job.policy),
         teacher=job.teacher and _absolute(job.teacher),
         source=job.source and _absolute(job.source),
@@ -126,30 +123,36 @@ def _absolute(location: Location) -> Location:
     return location.model_copy(update={"uri": os.path.abspath(location.path)})
 
 
-@contextmanager
-def _workers(
-    job: DatasetJob, settings: WorkerSettings, reporter: Reporter
-) -> Iterator["WorkerPool"]:
-    capacity = capacity_for(job)
-    with connect(capacity.workers) as origin:
-        # Imported late, because Ray reads part of its configuration when it is imported.
-        from cil_runtime.generation.pool import WorkerPool
-
-        settings = dataclasses.replace(settings, origin=origin)
-        timeout = job.spec.scene_timeout_seconds
+def _executor(
+    settings: WorkerSettings, capacity: Capacity, ray_address: str | None, reporter: Reporter
+) -> Executor[Worker]:
+    return Executor(
+        Worker,
+        settings,
+        workers=capacity.workers,
+        timeout=settings.scene_timeout + SLACK_SECONDS,
+        ray_address=ray_address,
+        gpus_each=capacity.gpus_each,
+        preload=[Worker.__module__, *(["torch"] if settings.policy or settings.teacher else [])],
+        idle_seconds=_IDLE_SECONDS,
         # A hang is reported only at its second timeout, so the first resets the stall deadline.
-        with closing(WorkerPool(settings, capacity, timeout, reporter.hold_off_stall)) as pool:
-            yield pool
+        on_loss=reporter.hold_off_stall,
+    )
 
 
 def _identify(
-    worker: "WorkerPool | ForkedPool | SpawnedWorker", store: Store, reporter: Reporter
+    executor: Executor[Worker], settings: WorkerSettings, store: Store, reporter: Reporter
 ) -> DatasetIdentity:
     """What the workers would make, once they have shown that they still make what is stored."""
-    identity = worker.describe()
-    for task in stored_tasks(store, identity):
-        reporter.hold_off_stall()
+    seconds = settings.scene_timeout + SLACK_SECONDS
+
+    def replay(worker: Worker, task: str) -> Iterator[Step]:
+        yield Step(f"while replaying stored scenes of task {task!r}", seconds)
         worker.check_stored(task)
+
+    identity: DatasetIdentity = executor.submit(Worker.identity).result()
+    for _ in executor.map(replay, stored_tasks(store, identity)):
+        reporter.hold_off_stall()
     return identity
 
 
@@ -164,31 +167,33 @@ def _find_damaged(store: Store, manifest: DatasetManifest, reporter: Reporter) -
     return damaged
 
 
-def _fill(
-    pool: "WorkerPool | ForkedPool",
-    writer: ManifestWriter,
-    committer: "_Committer",
-    spec: DatasetSpec,
-    damaged: list[Shard],
-) -> None:
-    tasks, scenes = writer.manifest.identity.recipe.tasks, writer.manifest.scenes_per_task
-    repairs = [Unit(shard.task, shard.indices, shard) for shard in damaged]
+def _commit_results(calls: Iterator[Call[Progress]], ahead: int, committer: "_Committer") -> None:
+    """Keep `ahead` calls under way until there are no more."""
+    under_way = set(itertools.islice(calls, ahead))
     try:
-        # A shard that partly overlaps another generator's is left out, which takes another pass.
-        while repairs or not writer.manifest.complete:
-            missing = plan_units(writer.coverage, tasks, scenes, spec.storage.scenes_per_shard)
-            for update in pool.run(itertools.chain(repairs, missing)):
-                committer.record(update.written, update.retries)
-                committer.show_progress(update.scenes_in_hand)
-            committer.commit()
-            repairs = []
+        while under_way:
+            futures.wait(under_way, _PROGRESS_SECONDS, futures.FIRST_COMPLETED)
+            for call in [each for each in under_way if each.done()]:
+                written = call.result().written
+                under_way.remove(call)
+                committer.record(written, losses=call.losses.total())
+                under_way.update(itertools.islice(calls, 1))
+            committer.commit_if_due()
+            committer.show_progress(sum(_progress(call).scenes_played for call in under_way))
     except BaseException:
         # Keep the shards that are written, without hiding the failure behind another.
         with suppress(CilError):
-            update = pool.salvage()
-            committer.record(update.written, update.retries)
+            for call in under_way:
+                committer.record(_progress(call).written, losses=call.losses.total())
             committer.commit()
         raise
+    committer.commit()
+
+
+def _progress(call: Call[Progress]) -> Progress:
+    if call.done() and not call.exception():
+        return call.result()
+    return call.step.progress or Progress()
 
 
 class _Committer:
@@ -210,11 +215,11 @@ class _Committer:
         reporter.count({"writer_skipped_scenes": self._done - self._damaged_scenes})
         self.publish()
 
-    def record(self, written: list[Written], retries: int) -> None:
-        self._reporter.count({"writer_retries": retries})
-        for unit, shard, upload_seconds, draw_seconds in written:
-            self._offers.append(Offer(shard, unit.repairs.key if unit.repairs else None))
-            if unit.repairs:
+    def record(self, written: Iterable[Written], losses: int) -> None:
+        self._reporter.count({"writer_retries": losses})
+        for shard, replaces, upload_seconds, draw_seconds, retries in written:
+            self._offers.append(Offer(shard, replaces))
+            if replaces:
                 self._damaged_scenes -= len(shard.frames)
             else:
                 self._done += len(shard.frames)
@@ -224,6 +229,7 @@ class _Committer:
                     "writer_groups": sum(shard.frames),
                     "writer_records": sum(shard.frames) * self._writer.manifest.identity.recipe.k,
                     "writer_shards": 1,
+                    "writer_retries": retries,
                     "writer_bytes": shard.size,
                     "writer_upload_seconds": upload_seconds,
                     "writer_simulator_steps": shard.simulator_steps,
@@ -237,6 +243,8 @@ class _Committer:
                         "writer_draw_seconds": draw_seconds,
                     }
                 )
+
+    def commit_if_due(self) -> None:
         if time.monotonic() >= self._next_commit:
             self.commit()
 

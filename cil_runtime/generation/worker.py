@@ -1,6 +1,8 @@
-"""A worker: one live simulator that plays scenes and writes them as shards. It knows no Ray."""
+"""A worker: one live simulator that plays scenes and writes them as shards."""
 
+import logging
 import time
+from collections.abc import Generator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -12,18 +14,24 @@ from cil_runtime.branching.player import ScenePlayer
 from cil_runtime.branching.start import start_player
 from cil_runtime.branching.unchanged import require_unchanged
 from cil_runtime.datasets import Dataset, open_dataset
-from cil_runtime.datasets.manifest import CURRENT_KEY, DatasetIdentity
+from cil_runtime.datasets.manifest import CURRENT_KEY, DatasetIdentity, Shard
 from cil_runtime.datasets.scene import Scene
-from cil_runtime.datasets.shards import SHARD_BYTES, build_shard, scene_bytes
+from cil_runtime.datasets.shards import SHARD_BYTES, EncodedShard, build_shard, scene_bytes
+from cil_runtime.executor import Step
+from cil_runtime.formats.fingerprints import differences
 from cil_runtime.formats.recipes import DatasetRecipe
-from cil_runtime.generation.origin import Origin
 from cil_runtime.generation.plan import Unit
 from cil_runtime.generation.source import StoredScenes
-from cil_runtime.generation.uploads import Uploaded, Uploader
+from cil_runtime.simulators.seeds import scenes_named
 from cil_runtime.storage import open_store
+
+log = logging.getLogger(__name__)
 
 # Added to the scene timeout for starting a simulator and for an upload, which take their own time.
 SLACK_SECONDS = 120
+# Scenes that take this many times longer than the last ones are played again by another worker.
+_LATE_FACTOR = 60
+_MOST_UPLOAD_TRIES = 5
 
 
 @dataclass(frozen=True)
@@ -32,8 +40,8 @@ class WorkerSettings:
 
     recipe: DatasetRecipe
     storage: Location
+    scene_timeout: float
     policy: Location | None = None
-    origin: Origin | None = None
     begun: DatasetIdentity | None = None
     """The identity of the dataset that is already stored, if any."""
     teacher: Location | None = None
@@ -41,38 +49,30 @@ class WorkerSettings:
     source_version: int | None = None
 
 
-class Answer(NamedTuple):
-    """All that goes back to the driver."""
+class Written(NamedTuple):
+    """A shard that is durable in the store, and the key of the damaged one that it replaces."""
 
-    uploaded: Uploaded
-    seconds_per_scene: float | None = None
-
-
-def hung(activity: str, seconds: float) -> CilError:
-    return CilError(
-        Reason.SIMULATOR_FAILED,
-        f"the simulator hung {activity}: no answer in {seconds:.0f} s. If it is only slow, raise "
-        "sceneTimeoutSeconds",
-    )
+    shard: Shard
+    replaces: str | None
+    upload_seconds: float
+    draw_seconds: float
+    retries: int
 
 
-def replaying(task: str) -> str:
-    return f"while replaying stored scenes of task {task!r}"
+class Progress(NamedTuple):
+    """How far a unit has got."""
+
+    written: tuple[Written, ...] = ()
+    scenes_played: int = 0
 
 
 class Worker:
-    """Call `start` once. Then for each unit, `play` its scenes in order, and `write` them.
+    """The object that each of an executor's processes holds."""
 
-    A unit whose scenes are large is stored as several shards, the first ones while it is played.
-    """
-
-    def start(self, settings: WorkerSettings) -> DatasetIdentity:
-        if settings.origin:
-            settings.origin.enter()
+    def __init__(self, settings: WorkerSettings) -> None:
         self._location = settings.storage
         self._store = open_store(settings.storage)
         self._store.check_access()
-        self._uploader = Uploader(self._store)
         self._player: ScenePlayer | LanePlayer | StoredScenes
         if settings.source:
             source = open_dataset(settings.source, settings.source_version)
@@ -82,15 +82,14 @@ class Worker:
             self._player, identity = start_player(
                 settings.recipe, settings.policy, settings.begun, settings.teacher
             )
-        self._recipe, self._draw_seconds = settings.recipe, 0.0
-        self._lanes = identity.lanes or 1
-        self._with_policy = identity.has_policy
-        self._scenes: list[Scene] = []
-        self._held_bytes = 0
-        self._played: list[tuple[str, int]] = []
+        self._identity = identity
+        self._recipe, self._scene_timeout = settings.recipe, settings.scene_timeout
+        self._batch_seconds: dict[str, float] = {}
         self._stored: Dataset | None = None
-        self._sees_dataset = self._unfinished = False
-        return identity
+        self._checked = False
+
+    def identity(self) -> DatasetIdentity:
+        return self._identity
 
     def check_stored(self, task: str) -> None:
         """Raise if the simulator no longer gives the stored scenes of a task."""
@@ -101,67 +100,58 @@ class Worker:
             self._stored = open_dataset(self._location, unfinished=True)
         require_unchanged(self._stored, self._player, task)
 
-    def play(self, unit: Unit, indices: range) -> Answer:
-        pace = self._play(unit, indices)
-        return Answer(self._uploader.collect(), pace)
-
-    def write(self, unit: Unit) -> Answer:
-        """Begin the upload of the scenes played. A later answer says when they are stored."""
-        played, self._played = self._played, []
-        # This call may have been queued behind one that failed.
-        if played != [(unit.task, index) for index in unit.indices]:
-            raise RuntimeError(f"the scenes played are not those of {unit}")
-        earlier = self._uploader.collect()
-        self._upload_held_scenes(unit)
-        return Answer(earlier)
-
-    def play_and_write(self, unit: Unit) -> Answer:
-        """For a unit so short that a second call would add much to its cost."""
-        pace = self._play(unit, unit.indices)
-        return Answer(self.write(unit).uploaded, pace)
-
-    def flush(self) -> Answer:
-        """Wait for the uploads under way. One that fails is begun again, and needs another call."""
-        return Answer(self._uploader.collect(wait=True))
-
-    def _play(self, unit: Unit, indices: range) -> float:
+    def make(self, unit: Unit, identity: DatasetIdentity) -> Generator[Step, bool, Progress]:
+        """Play and store a unit, as several shards if its scenes are large."""
         self._stored = None
-        if not self._sees_dataset:
+        if not self._checked:
             self._check_same_store()
-        # A call may be queued behind one that fails, after which the simulator can't be trusted.
-        if self._unfinished:
-            raise RuntimeError("this worker's simulator has failed before")
-        began, self._unfinished = time.monotonic(), True
-        for start in range(0, len(indices), self._lanes):
-            self._upload_if_full(unit)
-            self._hold(unit, self._player.play_many(unit.task, indices[start:][: self._lanes]))
-        self._unfinished = False
-        return (time.monotonic() - began) / len(indices)
+            self._check_identity(identity)
+            self._checked = True
+        written: tuple[Written, ...] = ()
+        held: list[Scene] = []
+        held_bytes, draw_seconds, played = 0, 0.0, 0
+        while played < len(unit.indices):
+            progress = Progress(written, played)
+            for scene in (yield from self._play_batch(unit.task, unit.indices[played:], progress)):
+                if self._recipe.cameras:
+                    where = _where(unit.task, range(scene.index, scene.index + 1))
+                    yield Step(f"in {where}", self._scene_timeout, Progress(written, played))
+                    began = time.monotonic()
+                    scene = with_pictures(scene, self._player.simulator, self._recipe)
+                    draw_seconds += time.monotonic() - began
+                held.append(scene)
+                held_bytes, played = held_bytes + scene_bytes(scene), played + 1
+                # A repair must give the one shard that it replaces.
+                if played == len(unit.indices) or (held_bytes >= SHARD_BYTES and not unit.repairs):
+                    activity = f"while writing {_where(unit.task, unit.indices)}"
+                    seconds = self._scene_timeout + SLACK_SECONDS
+                    yield Step(activity, seconds, Progress(written, played))
+                    written += (self._write(unit, held, draw_seconds),)
+                    held, held_bytes, draw_seconds = [], 0, 0.0
+        return Progress(written, played)
 
-    def _hold(self, unit: Unit, scenes: list[Scene]) -> None:
-        for scene in scenes:
-            self._upload_if_full(unit)
-            if self._recipe.cameras:
-                began = time.monotonic()
-                scene = with_pictures(scene, self._player.simulator, self._recipe)
-                self._draw_seconds += time.monotonic() - began
-            self._scenes.append(scene)
-            self._held_bytes += scene_bytes(scene)
-            self._played.append((unit.task, scene.index))
+    def _play_batch(
+        self, task: str, left: range, progress: Progress
+    ) -> Generator[Step, bool, list[Scene]]:
+        """As many of the scenes that are left as the player takes at once."""
+        indices = left[: self._identity.lanes or 1]
+        seconds = self._scene_timeout * len(indices)
+        if task in self._batch_seconds:
+            seconds = min(seconds, _LATE_FACTOR * max(self._batch_seconds[task], 1))
+        if (yield Step(f"in {_where(task, indices)}", seconds, progress)):
+            # The unit was on a lost worker. One scene at a time shows which is to blame.
+            yield Step(f"in {_where(task, left[:1])}", self._scene_timeout, progress)
+            return self._player.play_many(task, left[:1])
+        began = time.monotonic()
+        scenes = self._player.play_many(task, indices)
+        self._batch_seconds[task] = time.monotonic() - began
+        return scenes
 
-    def _upload_if_full(self, unit: Unit) -> None:
-        # A repair must give the one shard that it replaces.
-        if self._held_bytes >= SHARD_BYTES and not unit.repairs:
-            self._uploader.drain()
-            self._upload_held_scenes(unit)
-
-    def _upload_held_scenes(self, unit: Unit) -> None:
-        encoded = build_shard(self._scenes, with_policy=self._with_policy)
+    def _write(self, unit: Unit, scenes: list[Scene], draw_seconds: float) -> Written:
+        encoded = build_shard(scenes, with_policy=self._identity.has_policy)
         if isinstance(self._player, StoredScenes):
             platform = {"platform": self._player.platform_of(encoded.shard)}
             encoded = encoded._replace(shard=encoded.shard.model_copy(update=platform))
-        encoded = encoded._replace(draw_seconds=self._draw_seconds)
-        self._scenes, self._held_bytes, self._draw_seconds = [], 0, 0.0
         if unit.repairs and unit.repairs.content_digest != encoded.shard.content_digest:
             raise CilError(
                 Reason.NOT_REPRODUCIBLE,
@@ -169,7 +159,32 @@ class Worker:
                 f"differently here, so it was not replaced. It was made on "
                 f"{unit.repairs.platform}; this is {encoded.shard.platform}",
             )
-        self._uploader.begin(unit._replace(indices=encoded.shard.indices), encoded)
+        began, repeated_before = time.monotonic(), self._store.retries
+        retries = self._upload(encoded) + self._store.retries - repeated_before
+        replaces = unit.repairs.key if unit.repairs else None
+        return Written(encoded.shard, replaces, time.monotonic() - began, draw_seconds, retries)
+
+    def _upload(self, encoded: EncodedShard) -> int:
+        """Returns how many tries failed."""
+        failures = 0
+        while True:
+            try:
+                self._store.write(encoded.shard.key, encoded.data)
+                if encoded.shard.pictures:
+                    self._store.write(encoded.shard.pictures.key, encoded.pictures)
+                return failures
+            except CilError as error:
+                failures += 1
+                if not error.reason.retryable or failures == _MOST_UPLOAD_TRIES:
+                    raise
+                log.warning("%s; trying again", error)
+
+    def _check_identity(self, identity: DatasetIdentity) -> None:
+        if changed := differences(self._identity, identity):
+            raise CilError(
+                Reason.FINGERPRINT_MISMATCH,
+                f"a worker would make different scenes than the rest: {'; '.join(changed)}",
+            )
 
     def _check_same_store(self) -> None:
         if self._store.read_tagged(CURRENT_KEY) is None:
@@ -178,4 +193,7 @@ class Worker:
                 f"a worker doesn't see the dataset that the driver began at {self._store.uri}; "
                 "use S3, or a folder that every Ray node mounts at the same path",
             )
-        self._sees_dataset = True
+
+
+def _where(task: str, indices: range) -> str:
+    return f"task {task!r}, {scenes_named(indices)}"

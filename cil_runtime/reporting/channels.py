@@ -1,14 +1,9 @@
 """The places that a report is written to: a ConfigMap on a cluster, a folder under `cil run`."""
 
-import fcntl
 import json
 import os
-import signal
 import ssl
-import threading
 import urllib.request
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -41,29 +36,8 @@ class FolderChannel:
 
     def write(self, key: str, text: str) -> None:
         partial = self._folder / f"{key}.{os.getpid()}.partial"
-        # The folder goes when its supervisor is killed, and then nobody is left to read it.
-        with suppress(FileNotFoundError):
-            partial.write_text(text, "utf-8")
-            partial.replace(self._folder / f"{key}.json")
-
-    @contextmanager
-    def supervised(self) -> Iterator[None]:
-        """Held by whoever follows the workload. The kernel releases it even after a SIGKILL."""
-        with (self._folder / "supervisor.lock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            yield
-
-    def end_with_supervisor(self) -> None:
-        """Send this process SIGTERM once its supervisor, if it has one, is gone."""
-
-        def watch() -> None:
-            with path.open() as lock:
-                fcntl.flock(lock, fcntl.LOCK_SH)
-            os.kill(os.getpid(), signal.SIGTERM)
-
-        path = self._folder / "supervisor.lock"
-        if path.exists():
-            threading.Thread(target=watch, name="supervisor", daemon=True).start()
+        partial.write_text(text, "utf-8")
+        partial.replace(self._folder / f"{key}.json")
 
 
 class ConfigMapChannel:
@@ -108,7 +82,5 @@ def open_channel(job: JobHeader) -> Channel | None:
     if job.report.config_map:
         return ConfigMapChannel(job.namespace, job.report.config_map)
     if job.report.folder:
-        channel = FolderChannel(Path(job.report.folder))
-        channel.end_with_supervisor()
-        return channel
+        return FolderChannel(Path(job.report.folder))
     return None

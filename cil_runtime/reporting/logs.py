@@ -1,7 +1,9 @@
 """Log records that name their resource and attempt: JSON from a workload, text for a person."""
 
 import logging
+import sys
 from datetime import UTC, datetime
+from typing import TextIO
 
 from pydantic import AwareDatetime, BaseModel, ValidationError
 
@@ -62,9 +64,16 @@ class _Formatter(logging.Formatter):
         return line.model_dump_json(exclude_none=True) if self._as_json else line.as_text()
 
 
+class _Handler(logging.StreamHandler[TextIO]):
+    def emit(self, record: logging.LogRecord) -> None:
+        # A progress bar stands in for `sys.stderr`, so that lines pass above it.
+        self.stream = sys.stderr
+        super().emit(record)
+
+
 def configure_logging(*, as_json: bool, level: int | str = logging.INFO, **context: object) -> None:
     """Send cil's lines from `level` up, and other libraries' warnings, to standard error."""
-    handler = logging.StreamHandler()
+    handler = _Handler()
     handler.setFormatter(_Formatter(as_json=as_json, context=context))
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.captureWarnings(True)

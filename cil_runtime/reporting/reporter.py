@@ -167,23 +167,40 @@ def run_workload(job_type: type[JobT], work: Callable[[JobT, Reporter], Result |
         **({"rank": rank} if rank else {}),
     )
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    reporter = Reporter(header.attempt)
-    # A series that starts at zero has a rate from its first increment on.
-    reporter.count({key: 0 for family in COUNTERS_BY_KIND[job_type.kind] for key in family.keys})
-    channel = open_channel(header)
-    publisher = channel and _Publisher(reporter, channel, leader=rank == 0)
-    failure = None
-    try:
-        if result := work(job_type.from_env(), reporter):
-            reporter.result(result)
-    except (Exception, KeyboardInterrupt) as error:
-        failure = _classify(error)
+    error = run_reported(
+        header, job_type.kind, lambda reporter: work(job_type.from_env(), reporter), rank
+    )
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    if publisher:
-        publisher.close(failure)
-    code = 1 if failure else 0
+    if error:
+        failure = _classify(error)
+        traced = failure.reason in (Reason.UNEXPECTED_ERROR, Reason.SIMULATOR_FAILED)
+        log.error("%s: %s", failure.reason, failure.message, exc_info=error if traced else None)
+    code = 1 if error else 0
     clean_exit.begin(code)
     return code
+
+
+def run_reported(
+    header: JobHeader, kind: str, work: Callable[[Reporter], Result | None], rank: int = 0
+) -> BaseException | None:
+    """Run `work` with its report kept current. Returns what it raised, which is reported too."""
+    reporter = Reporter(header.attempt)
+    # A series that starts at zero has a rate from its first increment on.
+    reporter.count({key: 0 for family in COUNTERS_BY_KIND[kind] for key in family.keys})
+    channel = open_channel(header)
+    publisher = channel and _Publisher(reporter, channel, leader=rank == 0)
+    raised = None
+    try:
+        if result := work(reporter):
+            reporter.result(result)
+    except (Exception, KeyboardInterrupt) as error:
+        raised = error
+    # Nothing may cut the last word short.
+    on_sigterm = signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    if publisher:
+        publisher.close(_classify(raised) if raised else None)
+    signal.signal(signal.SIGTERM, on_sigterm)
+    return raised
 
 
 def _classify(error: BaseException) -> Failure:
@@ -193,6 +210,4 @@ def _classify(error: BaseException) -> Failure:
         reason, message = Reason.INTERRUPTED, "stopped by a signal"
     else:
         reason, message = Reason.UNEXPECTED_ERROR, f"{type(error).__name__}: {error}"
-    unexpected = reason is Reason.UNEXPECTED_ERROR
-    log.error("%s: %s", reason, message, exc_info=error if unexpected else None)
     return Failure(reason=reason, message=message[:2000])

@@ -7,7 +7,6 @@ from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.datasets import decode_picture, open_dataset
 from cil_runtime.datasets.integrity import find_damage
 from cil_runtime.generation.driver import generate
-from cil_runtime.generation.forks import ForkedPool
 from cil_runtime.reporting.reporter import Reporter
 from cil_runtime.simulators import create_simulator, register_simulator
 from cil_runtime.simulators.toy import Toy
@@ -20,11 +19,8 @@ SMALL = {"k": 4, "max_frames_per_scene": 3, "continuation": 1}
 
 
 def run_generator(where, **settings):
-    reporter, forks = Reporter(), ForkedPool(1)
-    try:
-        generate(dataset_job(where, **SMALL | settings), reporter, forks)
-    finally:
-        forks.close()
+    reporter = Reporter()
+    generate(dataset_job(where, **SMALL | settings), reporter)
     return reporter.report(finished=True).counters
 
 
@@ -66,11 +62,12 @@ def test_growth_and_repair_cover_the_pictures(tmp_path):
 
 
 def test_a_repair_with_another_driver_keeps_older_versions_readable(tmp_path, monkeypatch):
-    run_generator(tmp_path, cameras=CAMERAS)
+    settings = {"cameras": CAMERAS, "simulator": {"name": "tests.generation.scripted:Repainted"}}
+    run_generator(tmp_path, **settings)
     old = open_dataset(tmp_path)
     (tmp_path / old.manifest.shards[0].pictures.key).unlink()
-    monkeypatch.setattr(Toy, "render", lambda self, size: np.full((size, size, 3), 7, np.uint8))
-    run_generator(tmp_path, cameras=CAMERAS)
+    monkeypatch.setenv("PAINT", "7")
+    run_generator(tmp_path, **settings)
     new = open_dataset(tmp_path)
     assert new.manifest.content_digest == old.manifest.content_digest
     assert list(find_damage(new)) == []

@@ -15,8 +15,7 @@ from cil_runtime.messages.job import ReportTarget, build_job
 from cil_runtime.model import load_policy
 from cil_runtime.simulators import register_simulator
 from cil_runtime.simulators.toy import Toy
-from tests.harness.datasets import make_dataset
-from tests.harness.forks import generate_forked
+from tests.harness.datasets import generate_here, make_dataset
 
 FIRST = Path(__file__).parents[1] / "fixtures/first-release"
 TEACHER = Location(uri=str(FIRST / "toy-run"))
@@ -34,7 +33,7 @@ def from_source(where, source, **spec):
         "cameras": CAMERAS,
         "storage": {"uri": str(where)},
     } | spec
-    generate_forked(build_job(resource(**spec), {}, 1, ReportTarget(), owner="test"))
+    generate_here(build_job(resource(**spec), {}, 1, ReportTarget(), owner="test"))
     return open_dataset(where)
 
 

@@ -1,4 +1,4 @@
-"""`cil run` from the outside: real Ray, real torchrun, the toy simulator."""
+"""`cil run` from the outside: real workers, real ranks, the toy simulator."""
 
 import json
 import os

@@ -6,7 +6,6 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import time
 from contextlib import suppress
 from pathlib import Path
 from types import SimpleNamespace
@@ -14,10 +13,10 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from cil_runtime.cli.janitor import POLL_SECONDS
 from tests.cli.test_run import dataset, resource, run, write
 from tests.harness.apiserver import eventually
 from tests.harness.datasets import make_dataset
+from tests.harness.processes import running
 
 # As the installed command, which doesn't put the working directory first on the import path.
 CIL = [sys.executable, "-P", "-m", "cil_runtime.cli"]
@@ -68,7 +67,6 @@ def finished(tmp_path_factory):
     furnish(folder)
     two_ranks = run("a", "a", epochs=1, workers={"replicas": 2}, retries=0)
     write(folder, dataset("a", simulator=UNTIDY, scenesPerTask=2, retries=0), two_ranks)
-    # Short enough for Ray's sockets.
     with tempfile.TemporaryDirectory(dir="/tmp") as scratch:
         result = cil(folder, "run", "job.yaml", "--json", env=OTHER_LAUNCHER | {"TMPDIR": scratch})
         assert result.returncode == 0, result.stderr
@@ -83,17 +81,12 @@ def test_a_run_ignores_another_launcher_and_files_named_as_libraries(finished):
 
 @pytest.mark.slow
 def test_a_run_leaves_no_process_and_no_temporary_file(finished):
-    # Two for each of the trial, the Ray worker and the ranks.
-    assert len(started(finished.folder)) >= 8
+    # Two for the worker and for each rank.
+    assert len(started(finished.folder)) >= 6
     eventually(lambda: not still_running(started(finished.folder)), timeout=10)
     # torch makes a folder for its cache of compiled code as it is imported.
     left = [path for path in finished.scratch.iterdir() if "torchinductor" not in path.name]
     assert left == []
-
-
-@pytest.mark.slow
-def test_ray_keeps_its_files_under_tmpdir(finished):
-    assert f"--temp-dir={finished.scratch}/" in (finished.folder / "arguments").read_text()
 
 
 @pytest.mark.slow
@@ -107,17 +100,24 @@ def test_evaluate_prints_only_its_result_and_ends(finished):
 
 
 @pytest.mark.slow
-def test_a_killed_command_leaves_no_process(tmp_path):
+@pytest.mark.parametrize("ranks", [0, 1, 2], ids=["generating", "one-rank", "two-ranks"])
+def test_a_killed_run_leaves_no_process(tmp_path, ranks):
     furnish(tmp_path)
-    endless = [*CIL, "check-simulator", "untidy:Untidy", "--scenes=100000"]
-    with subprocess.Popen(endless, cwd=tmp_path, stderr=subprocess.DEVNULL) as command:
+    data = dataset("a", simulator=UNTIDY, scenesPerTask=2 if ranks else 100_000)
+    validation = {"checks": 100, "episodesPerTask": 1}
+    endless = run("a", "a", epochs=1000, validation=validation, workers={"replicas": ranks or 1})
+    write(tmp_path, data, endless)
+    with subprocess.Popen([*CIL, "run", "job.yaml"], cwd=tmp_path) as command:
         try:
-            eventually(lambda: (tmp_path / "started").exists() and started(tmp_path), timeout=120)
-            time.sleep(3 * POLL_SECONDS)
-            assert len(still_running(started(tmp_path))) == 2
+            eventually((tmp_path / "started").exists, timeout=120)
+            eventually(lambda: len(started(tmp_path)) >= 2 + 2 * ranks, timeout=120)
+            family = psutil.Process(command.pid).children(recursive=True)
+            sockets = [each for process in running(family) for each in process.net_connections()]
         finally:
             command.kill()
-    eventually(lambda: not still_running(started(tmp_path)), timeout=30)
+    assert {each.laddr.ip for each in sockets} <= {"127.0.0.1", "::ffff:127.0.0.1", "::1"}
+    eventually(lambda: not running(family), timeout=60)
+    assert (tmp_path / "CILTrainingRun/a/checkpoints").exists() == bool(ranks)
 
 
 def test_whatever_a_plug_in_prints_goes_to_standard_error(tmp_path):

@@ -6,7 +6,6 @@ import multiprocessing
 import os
 import signal
 import subprocess
-import sys
 import threading
 import time
 from pathlib import Path
@@ -20,10 +19,7 @@ atexit.register(print, "from an exit handler")
 
 
 class Untidy(Toy):
-    """Leaves a thread and two processes running, and notes the processes in the file `started`.
-
-    The file `arguments` gets the command line of the process that made it.
-    """
+    """Leaves a thread and two processes running, and notes the processes in the file `started`."""
 
     def __init__(self, options):
         super().__init__(options)
@@ -33,8 +29,6 @@ class Untidy(Toy):
         self._server = subprocess.Popen(["sleep", "900"], start_new_session=True)
         with Path("started").open("a") as started:
             started.write(f"{fork.pid}\n{self._server.pid}\n")
-        with Path("arguments").open("a") as arguments:
-            print(*sys.argv, file=arguments)
 
 
 def _sleep():

@@ -13,3 +13,9 @@ def script(tmp_path):
 def ray():
     with shared_ray() as env:
         yield env
+
+
+@pytest.fixture(params=["local", "ray"])
+def backend(request):
+    """The variables that put a generator's workers on each of the executor's back ends."""
+    return request.getfixturevalue("ray") if request.param == "ray" else {}

@@ -90,6 +90,16 @@ class Heavy(Toy):
         super().restore(state[: -self.BALLAST])
 
 
+class Repainted(Toy):
+    """Draws everything in the shade that the variable PAINT names, if it is set."""
+
+    def render(self, size):
+        picture = super().render(size).copy()
+        if "PAINT" in os.environ:
+            picture.fill(int(os.environ["PAINT"]))
+        return picture
+
+
 class Script:
     """A test's end of `Scripted`. Changes apply from the next scene on."""
 

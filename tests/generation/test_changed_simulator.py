@@ -31,14 +31,12 @@ def cautious_expert(self):
 
 
 def check(data, **settings):
-    worker = Worker()
-    worker.start(driver.worker_settings(dataset_job(data, tasks=[TASK], **settings)))
+    worker = Worker(driver.worker_settings(dataset_job(data, tasks=[TASK], **settings)))
     worker.check_stored(TASK)
 
 
 @pytest.mark.slow
-def test_other_physics_is_refused_before_anything_is_written(tmp_path, monkeypatch):
-    monkeypatch.setattr(driver, "connect", lambda cpus: pytest.fail("Ray was started"))
+def test_other_physics_is_refused_before_anything_is_written(tmp_path):
     model = tmp_path / "hopper.xml"
     model.write_text((files("gymnasium") / "envs/mujoco/assets/hopper.xml").read_text())
     simulator = {"name": "gymnasium", "options": {"arguments": {"xml_file": str(model)}}}

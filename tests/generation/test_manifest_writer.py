@@ -4,7 +4,6 @@ import errno
 import itertools
 import json
 import shutil
-import threading
 
 import pytest
 
@@ -42,7 +41,7 @@ def assert_whole(where, scenes, tmp_path):
 
 
 def refusal(data, **settings):
-    """The error of a whole generator, which must have changed no byte. It never starts Ray."""
+    """The error of a whole generator, which must have changed no byte."""
     before = files_in(data)
     with pytest.raises(CilError) as caught:
         generate(dataset_job(data, **TINY | settings), Reporter())
@@ -218,23 +217,9 @@ def test_a_shard_that_vanishes_during_generation_is_not_called_done(data):
 
 
 def test_a_worker_that_sees_another_folder_plays_nothing(data):
-    worker = Worker()
-    worker.start(worker_settings(dataset_job(data)))
+    worker = Worker(worker_settings(dataset_job(data)))
     with pytest.raises(CilError, match="every Ray node mounts"):
-        worker.play("sort-objects", range(1))
-
-
-def test_a_worker_plays_on_while_its_shard_is_uploaded(data, monkeypatch):
-    running = generator(data)
-    first, second = running.missing()
-    gate, replace = threading.Event(), folder._replace
-    monkeypatch.setattr(folder, "_replace", lambda *file: gate.wait(60) and replace(*file))
-    answers = [running.worker.play_and_write(first), running.worker.play_and_write(second)]
-    gate.set()
-    assert [answer.uploaded.written for answer in answers] == [[], []]
-    written = running.worker.flush().uploaded.written
-    assert [each.unit for each in written] == [first, second]
-    assert all((data / each.shard.key).exists() for each in written)
+        next(worker.make(Unit("sort-objects", range(1)), worker.identity()))
 
 
 def test_an_upload_is_tried_five_times(data, monkeypatch):
@@ -248,14 +233,6 @@ def test_an_upload_is_tried_five_times(data, monkeypatch):
     with pytest.raises(CilError, match="No space left"):
         running.write(running.missing()[0])
     assert len(tries) == 5
-
-
-def test_a_unit_that_was_not_played_whole_is_not_written(data):
-    running = generator(data)
-    unit = running.missing()[0]
-    running.worker.play(unit, unit.indices[:1])
-    with pytest.raises(RuntimeError, match="not those of"):
-        running.worker.write(unit)
 
 
 def test_a_repair_that_comes_out_differently_replaces_nothing(data, script):

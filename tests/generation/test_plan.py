@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cil_runtime.generation.cluster import Capacity, capacity_for
+from cil_runtime.generation.capacity import Capacity, capacity_for
 from cil_runtime.generation.plan import Coverage, plan_units
 from cil_runtime.messages.job import ReportTarget
 from tests.harness.datasets import dataset_job

@@ -1,23 +1,20 @@
-"""How a generator starts: its checks, and the private Ray that it runs without a cluster."""
+"""How a generator starts: its checks, and the workers that it runs without a cluster."""
 
 import multiprocessing
 import os
-import re
 import signal
 import socket
-import tempfile
-from contextlib import suppress
-from pathlib import Path
 
 import psutil
 import pytest
 
 from cil_runtime.api.errors import CilError, Reason
-from cil_runtime.generation import driver, spawned
+from cil_runtime.generation import driver
 from cil_runtime.reporting.reporter import Reporter
 from tests.harness import s3
 from tests.harness.apiserver import eventually
 from tests.harness.datasets import dataset_job, make_dataset
+from tests.harness.processes import running
 from tests.harness.ray_cluster import Generation, generate
 from tests.harness.s3_proxy import forward, refuse, s3_proxy
 
@@ -29,42 +26,20 @@ def minio(tmp_path_factory):
         yield server
 
 
-def running(processes):
-    alive = []
-    for process in processes:
-        with suppress(psutil.NoSuchProcess):
-            if process.status() != psutil.STATUS_ZOMBIE:
-                alive.append(process)
-    return alive
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
-def test_it_stays_on_loopback_and_dies_with_its_driver(tmp_path, script, ending):
+def test_local_workers_use_no_network_and_die_with_their_driver(tmp_path, script, ending):
     script.set(fault="hang", scene=0)
     job = dataset_job(tmp_path / "data", simulator=script.simulator, workers={"replicas": 1})
-    with (
-        tempfile.TemporaryDirectory(dir="/tmp") as chosen,
-        Generation(job, {"RAY_ADDRESS": "local", "TMPDIR": chosen}) as generation,
-    ):
+    with Generation(job, {"RAY_ADDRESS": "local"}) as generation:
         eventually(script.workers, timeout=300)
         family = psutil.Process(generation.process.pid).children(recursive=True)
         try:
             assert script.workers() <= {process.pid for process in family}
-            sockets = [each for process in running(family) for each in process.net_connections()]
-            addresses = {end.ip for each in sockets for end in (each.laddr, each.raddr) if end}
-            assert addresses <= {"127.0.0.1", "::ffff:127.0.0.1", "::1"}
-            commands = " ".join(word for p in running(family) for word in p.cmdline())
-            scratch = Path(re.search(r"--temp-dir=(\S+)", commands)[1])
-            assert scratch.parent == Path(chosen)
-            # Ray's API server asks cloud metadata addresses where it is, unless it finds this file.
-            (server,) = (p for p in running(family) if "dashboard.py" in " ".join(p.cmdline()))
-            assert Path(server.environ()["HOME"]) == scratch
-            assert (scratch / "ray_bootstrap_config.yaml").exists()
+            assert not [each for p in running(family) for each in p.net_connections()]
             generation.process.send_signal(ending)
             generation.process.wait(120)
             eventually(lambda: not running(family))
-            eventually(lambda: not scratch.exists())
         finally:
             for process in running(family):
                 process.kill()
@@ -96,7 +71,6 @@ def test_s3_gives_the_folders_digest_with_credentials_from_home(tmp_path, minio,
 @pytest.mark.s3
 def test_a_wrong_bucket_or_credential_fails_before_any_simulation(minio, script, monkeypatch):
     s3.use_credentials(monkeypatch, minio)
-    monkeypatch.setattr(driver, "connect", lambda cpus: pytest.fail("Ray was started"))
 
     def reason(location, scenes=4):
         job = dataset_job(location, simulator=script.simulator, scenes_per_task=scenes)
@@ -118,12 +92,12 @@ def test_a_wrong_bucket_or_credential_fails_before_any_simulation(minio, script,
     assert script.scenes_started() == []
 
 
-def test_a_wrong_ray_address_fails_at_once(tmp_path, monkeypatch):
+def test_a_wrong_ray_address_fails_at_once(tmp_path):
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
-        monkeypatch.setenv("RAY_ADDRESS", address := f"127.0.0.1:{deaf.getsockname()[1]}")
+        address = f"127.0.0.1:{deaf.getsockname()[1]}"
         with pytest.raises(CilError, match=f"can't reach a Ray cluster at {address}"):
-            driver.generate(dataset_job(tmp_path / "data"), Reporter())
+            driver.generate(dataset_job(tmp_path / "data"), Reporter(), address)
     assert not (tmp_path / "data").exists()
 
 
@@ -131,13 +105,13 @@ def test_a_wrong_ray_address_fails_at_once(tmp_path, monkeypatch):
     ("name", "timeout", "reason", "words"),
     [
         ("Hangs", 3, Reason.SIMULATOR_FAILED, "hung while starting"),
-        ("Crashes", 600, Reason.WORKER_LOST, "exit code 3 while starting"),
+        ("Crashes", 600, Reason.WORKER_LOST, "dying while starting.*exit code 3"),
     ],
 )
 def test_a_simulator_that_never_starts_is_named(
     tmp_path, monkeypatch, name, timeout, reason, words
 ):
-    monkeypatch.setattr(spawned, "SLACK_SECONDS", 0)
+    monkeypatch.setattr(driver, "SLACK_SECONDS", 0)
     simulator = {"name": f"tests.simulators.faulty:{name}"}
     job = dataset_job(tmp_path, simulator=simulator, scene_timeout_seconds=timeout)
     with pytest.raises(CilError, match=words) as caught:

@@ -1,15 +1,16 @@
-"""Real datasets for tests, made in this process by the product's own code, without Ray."""
+"""Real datasets for tests, made in this process by the product's own code."""
 
 from pathlib import Path
 
 from cil_runtime.api.dataset import DatasetSpec
 from cil_runtime.api.location import Location
 from cil_runtime.datasets import Dataset, open_dataset
-from cil_runtime.generation.driver import worker_settings
+from cil_runtime.generation.driver import generate, worker_settings
 from cil_runtime.generation.manifest_writer import ManifestWriter, Offer
 from cil_runtime.generation.plan import Unit, plan_units
 from cil_runtime.generation.worker import Worker
 from cil_runtime.messages.job import DatasetJob, ReportTarget
+from cil_runtime.reporting.reporter import Reporter
 from cil_runtime.storage import open_store
 
 
@@ -44,8 +45,8 @@ class Generator:
 
     def __init__(self, job: DatasetJob) -> None:
         self.spec = job.spec
-        self.worker = Worker()
-        identity = self.worker.start(worker_settings(job))
+        self.worker = Worker(worker_settings(job))
+        identity = self.worker.identity()
         store = open_store(job.spec.storage)
         self.manifest_writer = ManifestWriter(
             store, identity, self.spec.scenes_per_task, job.policy and job.policy.uri
@@ -57,10 +58,13 @@ class Generator:
         return list(plan_units(self.manifest_writer.coverage, tasks, *sizes))
 
     def write(self, unit: Unit) -> Offer:
-        self.worker.play_and_write(unit)
-        while not (written := self.worker.flush().uploaded.written):
-            pass
-        return Offer(written[0].shard, unit.repairs and unit.repairs.key)
+        steps = self.worker.make(unit, self.worker.identity())
+        try:
+            while True:
+                next(steps)
+        except StopIteration as end:
+            (written,) = end.value.written
+        return Offer(written.shard, written.replaces)
 
     def finish(self) -> None:
         self.manifest_writer.commit([self.write(unit) for unit in self.missing()])
@@ -72,6 +76,11 @@ def make_dataset(where: Path | Location, **settings) -> Dataset:
     job = dataset_job(where, **settings)
     Generator(job).finish()
     return open_dataset(job.spec.storage)
+
+
+def generate_here(job: DatasetJob) -> None:
+    """The whole driver, with its workers in other processes."""
+    generate(job, Reporter())
 
 
 def files_in(folder: Path) -> dict[str, bytes]:

@@ -2,13 +2,13 @@
 
 import json
 import os
+import secrets
 import subprocess
 import sys
 import tempfile
-from contextlib import contextmanager
+from contextlib import chdir, contextmanager
 from pathlib import Path
 
-from cil_runtime.generation.cluster import connect
 from cil_runtime.messages.job import DatasetJob, ReportTarget
 from cil_runtime.messages.report import REPORT_KEY, Report, parse_report
 from cil_runtime.reporting.channels import open_channel
@@ -31,10 +31,49 @@ def shared_ray(cpus: int = 4, env: dict[str, str] | None = None):
         holder.communicate()
 
 
-def _hold(cpus: int) -> None:
-    with connect(cpus):
+@contextmanager
+def private_ray(cpus: int):
+    """Start a Ray head that stays on loopback. It changes this process's variables for good."""
+    # Ray's sockets need a short path.
+    with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as home:
+        # Unless this file exists, a head asks the metadata addresses of three clouds where it is.
+        Path(home, "ray_bootstrap_config.yaml").write_text("{}\n")
+        os.environ.update(
+            HOME=home,
+            PYTHONPATH=str(REPOSITORY),
+            AWS_EC2_METADATA_DISABLED="true",
+            RAY_USAGE_STATS_ENABLED="0",
+            RAY_USAGE_STATS_REPORT_URL="",
+            RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",
+            RAY_AUTH_MODE="token",
+            RAY_AUTH_TOKEN=secrets.token_hex(32),
+            RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO="0",
+            RAY_enable_metrics_collection="0",
+            # At its default of 15, any other busy process all but stops the simulators.
+            RAY_worker_niceness="0",
+        )
+        # Ray reads some of those as it is imported.
         import ray
 
+        try:
+            with chdir(home):
+                ray.init(
+                    "local",
+                    num_cpus=cpus,
+                    num_gpus=0,
+                    resources={"TPU": 0},
+                    include_dashboard=False,
+                    object_store_memory=80 * 2**20,
+                    _node_ip_address="127.0.0.1",
+                    _temp_dir=home,
+                )
+            yield ray
+        finally:
+            ray.shutdown()
+
+
+def _hold(cpus: int) -> None:
+    with private_ray(cpus) as ray:
         address = ray.get_runtime_context().gcs_address
         print(
             json.dumps({"RAY_ADDRESS": address} | {n: os.environ[n] for n in _SHARED}), flush=True

@@ -16,7 +16,7 @@ from typer.testing import CliRunner
 
 from cil_runtime.api.resources import CILLoop
 from cil_runtime.cli.app import app
-from cil_runtime.cli.local import template
+from cil_runtime.cli.local import preloading
 from cil_runtime.datasets import open_dataset
 from cil_runtime.loops.rounds import build_round
 from cil_runtime.model import load_policy
@@ -24,6 +24,7 @@ from tests.harness.apiserver import REPOSITORY, eventually
 from tests.harness.command import CIL, cil, cil_json
 from tests.harness.loops import loop
 from tests.harness.pages import Page
+from tests.harness.processes import running
 
 pytestmark = pytest.mark.slow
 
@@ -77,7 +78,7 @@ def test_each_policy_drives_the_next_round_and_the_best_is_the_loops(undisturbed
         assert load_policy(uri).weights_digest == best["weightsDigest"]
 
 
-def test_ray_and_torchrun_make_the_same_round(undisturbed, tmp_path):
+def test_its_stages_alone_make_the_same_round(undisturbed, tmp_path):
     folder, status = undisturbed
     shutil.copytree(folder / "out/rounds/001", tmp_path / "out/rounds/001")
     stages = [stage.to_json() for stage in build_round(write(tmp_path), 2)]
@@ -102,13 +103,7 @@ def kill_at(folder, trap, *, everything):
     for each in descendants if everything else []:
         with suppress(psutil.NoSuchProcess):
             os.kill(each.pid, signal.SIGKILL)
-    eventually(lambda: not any(map(is_alive, descendants)))
-
-
-def is_alive(process):
-    with suppress(psutil.NoSuchProcess):
-        return process.status() != psutil.STATUS_ZOMBIE
-    return False
+    eventually(lambda: not running(descendants))
 
 
 def test_killed_in_each_stage_it_ends_with_the_same_weights(undisturbed, tmp_path):
@@ -135,7 +130,7 @@ def test_more_rounds_prune_old_ones_and_outlive_a_lost_worker(undisturbed, tmp_p
     result = cil("run", "loop.yaml", "--json", cwd=tmp_path)
     assert result.returncode == 0, result.stderr
     assert "walk-002" not in result.stderr
-    assert "CILDataset/walk-006: attempt 1 failed, retrying: a worker died" in result.stderr
+    assert "lost a worker in task 'push-to-goal'" in result.stderr
     status = json.loads(result.stdout)[0]["status"]
     assert digests(status)[:3] == digests(before)
     kept = [each["round"] for each in status["history"] if not each.get("pruned")]
@@ -194,7 +189,7 @@ def test_inspect_and_report_show_every_round(undisturbed, tmp_path):
     assert float(best[3]) == pytest.approx(status["evaluation"]["meanReturn"], rel=1e-3)
 
 
-def test_the_template_names_only_modules_that_exist():
+def test_the_fork_server_is_given_only_modules_that_exist():
     """It passes over a failed import, which would only make every round slower."""
-    for modules in (template.MODULES, *template.SIMULATOR_MODULES.values()):
+    for modules in (preloading.GENERATING, preloading.TRAINING, *preloading.SIMULATORS.values()):
         assert all(map(importlib.import_module, modules))

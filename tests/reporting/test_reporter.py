@@ -6,8 +6,6 @@ import os
 import subprocess
 import sys
 
-import pytest
-
 from cil_runtime.api.errors import Reason
 from cil_runtime.messages.job import DatasetJob
 from cil_runtime.messages.report import read_report
@@ -60,17 +58,6 @@ def test_a_spec_from_a_newer_operator_is_named(tmp_path):
     error = finish(tmp_path, "pass", spec=SPEC | {"novelty": 1})[1].error
     assert error.reason is Reason.INVALID_SETTINGS
     assert "spec.novelty" in error.message
-
-
-def test_a_workload_ends_with_its_supervisor(tmp_path):
-    channel = FolderChannel(tmp_path)
-    with channel.supervised():
-        workload = start(tmp_path, "time.sleep(600)")
-        while not channel.read():
-            with pytest.raises(subprocess.TimeoutExpired):
-                workload.wait(0.05)
-    assert workload.wait(60) == 1
-    assert read_report(channel.read(), 1).error.reason is Reason.INTERRUPTED
 
 
 def test_a_heartbeat_is_not_progress():

@@ -1,10 +1,14 @@
 """Takes resources through their attempts, one after the other, as the operator would."""
 
 import logging
+import os
+import tempfile
+import threading
 import time
+import traceback
 import uuid
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, closing
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -14,21 +18,31 @@ from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.api.resources import AnyResource, CILLoop, Key, Resource
 from cil_runtime.api.workload import PodSettings
 from cil_runtime.cli.local.display import Display
-from cil_runtime.cli.local.forked import Template, Templates
 from cil_runtime.cli.local.loop import LocalLoop
-from cil_runtime.cli.local.process import Workload, started
+from cil_runtime.cli.local.preloading import modules_for
 from cil_runtime.cli.local.status import status_of
+from cil_runtime.cli.local.training import train
 from cil_runtime.cli.manifests.ordering import Step
 from cil_runtime.cli.manifests.reading import WrittenResource
+from cil_runtime.executor.forkserver import start_fork_server
 from cil_runtime.loops.rounds import build_round
 from cil_runtime.messages.job import DatasetJob, Job, ReportTarget, build_job
 from cil_runtime.messages.report import Failure, Report, read_report
-from cil_runtime.processes import describe_exit, scratch_folder
+from cil_runtime.processes import describe_exit
 from cil_runtime.reporting.channels import FolderChannel
 from cil_runtime.reporting.collector import Readings, WorkloadCollector
-from cil_runtime.reporting.reporter import Reporter
+from cil_runtime.reporting.reporter import Reporter, run_reported
 
 log = logging.getLogger(__name__)
+
+# Set in the shell when `cil run` is itself started by torchrun, a Ray job or a scheduler.
+_LAUNCHER_VARIABLES = {
+    *("RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE", "GROUP_RANK", "GROUP_WORLD_SIZE"),
+    *("NODE_RANK", "ROLE_NAME", "ROLE_RANK", "ROLE_WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT"),
+    *("RAY_ADDRESS", "RAY_JOB_CONFIG_JSON_ENV_VAR", "RAY_JOB_ID", "RAY_RAYLET_PID"),
+    *("RAY_NAMESPACE", "RAY_RUNTIME_ENV", "RAY_RUNTIME_ENV_HOOK"),
+}
+_LAUNCHER_PREFIXES = ("PET_", "TORCHELASTIC_")
 
 
 class LocalRunner:
@@ -37,7 +51,6 @@ class LocalRunner:
     def __init__(self, steps: Sequence[Step], *, ray_address: str | None) -> None:
         self._steps = steps
         self._ray_address = ray_address
-        self._templates = Templates(ray_address)
         self._reports: dict[WrittenResource, Report] = {}
         self._loops = {
             step.manifest: LocalLoop(step.manifest.resource)
@@ -56,6 +69,9 @@ class LocalRunner:
 
     def run(self) -> None:
         """Stop at the first resource that fails, and raise its error."""
+        for name in list(os.environ):
+            if name in _LAUNCHER_VARIABLES or name.startswith(_LAUNCHER_PREFIXES):
+                del os.environ[name]
         finished: set[WrittenResource] = set()
         for step in self._steps:
             key = step.manifest.resource.key
@@ -87,14 +103,13 @@ class LocalRunner:
 
     def _run_step(self, step: Step) -> None:
         resource = step.manifest.resource
-        stages = build_round(resource, 1) if isinstance(resource, CILLoop) else [resource]
+        stages = _stages(step)
         if ignored := dict.fromkeys(name for s in stages for name in _cluster_only_settings(s)):
             log.info(
                 "%s: ignoring %s, which only a cluster has", resource.key, " and ".join(ignored)
             )
         if isinstance(resource, CILLoop):
-            with closing(self._templates):
-                self._loops[step.manifest].run(lambda stage: self._run_resource(step, stage))
+            self._loops[step.manifest].run(lambda stage: self._run_resource(step, stage))
         else:
             self._run_resource(step, resource)
 
@@ -102,13 +117,13 @@ class LocalRunner:
         """The step's own resource, or one of its loop's."""
         manifest = step.manifest
         stored_at = {other.resource.key: other.resource.spec.storage for other in step.after}
-        with scratch_folder("cil-report-") as folder:
+        start_fork_server(modules_for([stage for each in self._steps for stage in _stages(each)]))
+        with tempfile.TemporaryDirectory(prefix="cil-report-") as folder:
             channel = FolderChannel(Path(folder))
             report, owner = ReportTarget(folder=folder), str(uuid.uuid4())
             for attempt in range(1, resource.spec.retries + 2):
                 job = build_job(resource, stored_at, attempt, report, owner=owner)
-                with channel.supervised():
-                    error = self._attempt(manifest, _without_secrets(job), channel)
+                error = self._attempt(manifest, _without_secrets(job), channel)
                 if error is None:
                     break
                 if not error.reason.retryable or attempt > resource.spec.retries:
@@ -126,29 +141,49 @@ class LocalRunner:
     ) -> Failure | None:
         with Display(Key(job.kind, job.name)) as display:
             try:
-                with self._started(manifest, job, display.line) as workload:
-                    while (code := workload.wait(channel.period)) is None:
-                        if report := read_report(channel.read(), job.attempt):
-                            self._reports[manifest] = report
-                            display.update(report)
+                with self._following(manifest, job, channel, display):
+                    if isinstance(job, DatasetJob):
+                        code, diagnostics = self._generate(job)
+                    else:
+                        code, diagnostics = train(job, display.line)
             except KeyboardInterrupt:
                 failure = Failure(reason=Reason.INTERRUPTED, message="stopped by a signal")
                 self._conclude(manifest, job, channel, failure)
                 display.line("Stopped. The same command resumes from what is stored.")
                 raise
-            death = _death(job, code)
+            death = _death(code)
             error = self._conclude(manifest, job, channel, death, killed=code < 0)
             if error and (error == death or error.reason is Reason.UNEXPECTED_ERROR):
-                for line in workload.diagnostics:
+                for line in diagnostics:
                     display.line(line)
             return error
 
-    def _started(
-        self, manifest: WrittenResource, job: Job, show: Callable[[str], None]
-    ) -> AbstractContextManager[Workload | Template]:
-        if manifest in self._loops and (template := self._templates.template_for(job)):
-            return template.started(job, show)
-        return started(job, self._ray_address, show)
+    def _generate(self, job: DatasetJob) -> tuple[int, Sequence[str]]:
+        """Like `train`, but in this process, since all simulation happens in the workers."""
+        from cil_runtime.generation.driver import generate
+
+        error = run_reported(job, job.kind, lambda report: generate(job, report, self._ray_address))
+        if isinstance(error, KeyboardInterrupt):
+            raise error
+        return (1, "".join(traceback.format_exception(error)).splitlines()) if error else (0, [])
+
+    @contextmanager
+    def _following(
+        self, manifest: WrittenResource, job: Job, channel: FolderChannel, display: Display
+    ) -> Iterator[None]:
+        def follow() -> None:
+            while not ended.wait(channel.period):
+                if report := read_report(channel.read(), job.attempt):
+                    self._reports[manifest] = report
+                    display.update(report)
+
+        ended, follower = threading.Event(), threading.Thread(target=follow, daemon=True)
+        follower.start()
+        try:
+            yield
+        finally:
+            ended.set()
+            follower.join()
 
     def _conclude(
         self,
@@ -168,12 +203,17 @@ class LocalRunner:
         return report.error
 
 
-def _death(job: Job, code: int) -> Failure:
-    """What to say of a process that has ended without a report."""
-    who = "the generator" if isinstance(job, DatasetJob) else "a rank"
+def _stages(step: Step) -> Sequence[Resource]:
+    """A loop's first round stands for all."""
+    resource = step.manifest.resource
+    return build_round(resource, 1) if isinstance(resource, CILLoop) else [resource]
+
+
+def _death(code: int) -> Failure:
+    """What to say of a rank that has ended without a report."""
     if code < 0:
-        return Failure(reason=Reason.WORKER_LOST, message=f"{who} {describe_exit(code)}")
-    message = f"{who} {describe_exit(code)} and no result"
+        return Failure(reason=Reason.WORKER_LOST, message=f"a rank {describe_exit(code)}")
+    message = f"a rank {describe_exit(code)} and no result"
     return Failure(reason=Reason.UNEXPECTED_ERROR, message=message)
 
 

@@ -1,4 +1,4 @@
-"""Whole generators on a real Ray, with real faults."""
+"""Whole generators, on local processes and on a real Ray, with real faults."""
 
 import random
 import shutil
@@ -20,6 +20,7 @@ pytestmark = pytest.mark.slow
 
 TINY = {"k": 2, "max_frames_per_scene": 2, "continuation": 0}
 ONE = {"replicas": 1}
+LOCAL = {}
 
 
 @pytest.fixture
@@ -51,9 +52,9 @@ def committed(data):
 
 
 def test_workers_shard_sizes_growth_and_repair_leave_the_digest(
-    ray, job, data, script, undisturbed
+    backend, job, data, script, undisturbed
 ):
-    first = generate(job(scenes_per_task=7, scenes_per_shard=3, workers=ONE), ray)
+    first = generate(job(scenes_per_task=7, scenes_per_shard=3, workers=ONE), backend)
     manifest = open_dataset(data).manifest
     assert first.dataset.content_digest == undisturbed(7)
     assert len(script.workers()) == 1
@@ -73,7 +74,7 @@ def test_workers_shard_sizes_growth_and_repair_leave_the_digest(
     assert (first.done, first.total) == (7, 7)
 
     script.set(delay=0.02)
-    grown = generate(job(scenes_per_task=24, scenes_per_shard=2), ray)
+    grown = generate(job(scenes_per_task=24, scenes_per_shard=2), backend)
     assert grown.dataset.content_digest == undisturbed(24)
     assert script.scenes_started() == list(range(7, 24))
     assert grown.counters["writer_skipped_scenes"] == 7
@@ -85,23 +86,21 @@ def test_workers_shard_sizes_growth_and_repair_leave_the_digest(
     (data / truncated.key).write_bytes(sound[truncated.key][:-100])
     flip_a_byte(data / flipped.key)
     script.set()
-    repaired = generate(job(scenes_per_task=24, scenes_per_shard=5), ray)
+    repaired = generate(job(scenes_per_task=24, scenes_per_shard=5), backend)
     assert script.scenes_started() == [*missing.indices, *truncated.indices, *flipped.indices]
     assert repaired.dataset == grown.dataset
     assert files_in(data) == sound
 
 
 @pytest.mark.parametrize("kills", [5, pytest.param(20, marks=pytest.mark.chaos)])
-def test_kills_at_random_points_leave_the_digest(
-    ray, job, data, script, undisturbed, tmp_path, kills
-):
+def test_kills_at_random_points_leave_the_digest(job, data, script, undisturbed, tmp_path, kills):
     scenes, rng = 300, random.Random(0)
     expected = undisturbed(scenes)
     kept = set()
     for kill in range(kills):
         script.set(delay=0.06)
         attempt = job(scenes_per_task=scenes, scenes_per_shard=rng.randint(1, 4), workers=ONE)
-        with Generation(attempt, ray) as generation:
+        with Generation(attempt, LOCAL) as generation:
             # Most land among uploads and commits, and every fourth while the driver is starting.
             if kill % 4:
                 eventually(script.workers, timeout=300, interval=0.02)
@@ -121,18 +120,18 @@ def test_kills_at_random_points_leave_the_digest(
             assert finished.manifest.content_digest == expected
     assert kept
     script.set()
-    report = generate(job(scenes_per_task=scenes, scenes_per_shard=50), ray)
+    report = generate(job(scenes_per_task=scenes, scenes_per_shard=50), LOCAL)
     dataset = open_dataset(data)
     assert report.dataset.content_digest == expected
     assert list(find_damage(dataset)) == []
     assert len(list(dataset.store.list("shards"))) == len(dataset.manifest.shards)
 
 
-def test_an_old_and_a_new_generator_store_each_scene_once(ray, job, data, script, undisturbed):
+def test_an_old_and_a_new_generator_store_each_scene_once(job, data, script, undisturbed):
     script.set(delay=0.25)
     with (
-        Generation(job(scenes_per_task=400, scenes_per_shard=3, workers=ONE), ray) as old,
-        Generation(job(scenes_per_task=400, scenes_per_shard=4, workers=ONE), ray) as new,
+        Generation(job(scenes_per_task=400, scenes_per_shard=3, workers=ONE), LOCAL) as old,
+        Generation(job(scenes_per_task=400, scenes_per_shard=4, workers=ONE), LOCAL) as new,
     ):
         eventually(lambda: len(script.workers()) == 2, timeout=300)
         script.set(delay=0.002)
@@ -154,16 +153,14 @@ def test_an_old_and_a_new_generator_store_each_scene_once(ray, job, data, script
     [("die", 6, {4, 5, 6}), ("freeze", 6, {4, 5, 6}), ("freeze", 0, {0}), ("full disk", 6, set())],
 )
 def test_a_setback_costs_only_the_shards_in_hand(
-    ray, job, script, undisturbed, fault, scene, again
+    backend, job, script, undisturbed, fault, scene, again
 ):
-    """Scene 0 is a call of its own, as every scene of a slow simulator is."""
     script.set(fault=fault, scene=scene, once=True)
     settings = {"scenes_per_task": 12, "scenes_per_shard": 4, "scene_timeout_seconds": 3}
-    report = generate(job(**settings, workers=ONE), ray)
+    report = generate(job(**settings, workers=ONE), backend)
     assert report.dataset.content_digest == undisturbed(12)
     repeats = Counter(script.scenes_started()) - Counter(range(12))
-    # The shard before may have been on its way still.
-    assert sorted(repeats.elements()) in (sorted(again), list(range(scene + 1 if again else 0)))
+    assert sorted(repeats.elements()) == sorted(again)
     assert (report.counters["writer_retries"], report.counters["writer_scenes"]) == (1, 12)
 
 
@@ -176,10 +173,12 @@ def test_a_setback_costs_only_the_shards_in_hand(
         ("die", Reason.WORKER_LOST, "keep dying"),
     ],
 )
-def test_a_failing_simulator_is_named_with_its_scene(ray, job, data, script, fault, reason, cause):
+def test_a_failing_simulator_is_named_with_its_scene(
+    backend, job, data, script, fault, reason, cause
+):
     script.set(fault=fault, scene=6)
     settings = {"scenes_per_task": 12, "scenes_per_shard": 4, "scene_timeout_seconds": 2}
-    report = generate(job(**settings, workers=ONE), ray)
+    report = generate(job(**settings, workers=ONE), backend)
     assert report.error.reason is reason
     assert "task 'sort-objects', scene 6" in report.error.message
     assert cause in report.error.message
@@ -187,9 +186,9 @@ def test_a_failing_simulator_is_named_with_its_scene(ray, job, data, script, fau
     assert report.dataset.content_digest is None
 
 
-def test_replacing_a_silent_worker_holds_off_the_stall_deadline(ray, job, script):
+def test_replacing_a_silent_worker_holds_off_the_stall_deadline(job, script):
     script.set(fault="hang", scene=0)
-    with Generation(job(scene_timeout_seconds=2, workers=ONE), ray) as generation:
+    with Generation(job(scene_timeout_seconds=2, workers=ONE), LOCAL) as generation:
         eventually(script.workers, timeout=300, interval=0.02)
         hung_at = datetime.now(UTC)
         report = generation.wait()
@@ -197,17 +196,21 @@ def test_replacing_a_silent_worker_holds_off_the_stall_deadline(ray, job, script
     assert report.progressed_at > hung_at
 
 
-def test_a_worker_with_another_simulator_adds_nothing(ray, job, data, script):
+def test_a_worker_with_another_simulator_adds_nothing(job, data, script):
     script.set(fault="upgrade", scene=2)
-    error = generate(job(workers=ONE), ray).error
+    error = generate(job(workers=ONE), LOCAL).error
     assert error.reason is Reason.FINGERPRINT_MISMATCH
     assert 'simulatorVersion is "2" there and "1" here' in error.message
     assert committed(data) <= {0, 1}
 
 
-def test_progress_moves_within_a_shard_and_sigterm_keeps_what_is_written(ray, job, data, script):
+def test_progress_moves_within_a_shard_and_sigterm_keeps_what_is_written(
+    backend, job, data, script
+):
     script.set(delay=0.1)
-    with Generation(job(scenes_per_task=2000, scenes_per_shard=25, workers=ONE), ray) as generation:
+    with Generation(
+        job(scenes_per_task=2000, scenes_per_shard=25, workers=ONE), backend
+    ) as generation:
         eventually(lambda: (report := generation.report()) and report.done % 25, timeout=300)
         eventually(lambda: 26 in script.scenes_started(), timeout=300)
         generation.process.send_signal(signal.SIGTERM)
@@ -227,10 +230,10 @@ def test_workers_that_get_no_node_hold_nothing_up(ray, job, undisturbed):
     assert report.dataset.content_digest == undisturbed(12)
 
 
-def test_large_scenes_are_cut_into_shards_by_their_bytes(ray, data):
+def test_large_scenes_are_cut_into_shards_by_their_bytes(data):
     settings = {"scenes_per_task": 5, "scenes_per_shard": 10, "workers": ONE, **TINY}
     simulator = {"name": "tests.generation.scripted:Heavy"}
-    report = generate(dataset_job(data, simulator=simulator, **settings), ray)
+    report = generate(dataset_job(data, simulator=simulator, **settings), LOCAL)
     shards = open_dataset(data).manifest.shards
     assert [shard.indices for shard in shards] == [range(2), range(2, 4), range(4, 5)]
     assert (report.counters["writer_scenes"], report.done) == (5, 5)
@@ -238,9 +241,9 @@ def test_large_scenes_are_cut_into_shards_by_their_bytes(ray, data):
     assert [len(state) > 2**25 for state in scene.states] == [True, True]
 
 
-def test_a_dataset_that_is_deleted_meanwhile_starts_again(ray, job, data, script, undisturbed):
+def test_a_dataset_that_is_deleted_meanwhile_starts_again(job, data, script, undisturbed):
     script.set(delay=0.05)
-    with Generation(job(scenes_per_task=2000, workers=ONE), ray) as generation:
+    with Generation(job(scenes_per_task=2000, workers=ONE), LOCAL) as generation:
         eventually(lambda: committed(data), timeout=300)
         data.rename(data.with_name("deleted"))
         error = generation.wait().error
