@@ -1,9 +1,13 @@
-"""How fast a dataset is simulated when a policy drives it, against what limits that speed.
+"""How fast a dataset is made when a policy drives it, against bare simulation of the same actions.
 
-One process, in CPU seconds. The two sides take turns, and each figure is the median of the rounds.
+cil's side plays, encodes, writes and commits shards, with a dataset's default settings and a
+loop's default network. One process, in CPU seconds. The two sides take turns, and each figure is
+the median of the rounds.
 """
 
+import itertools
 import statistics
+import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -16,87 +20,103 @@ from mujoco.rollout import Rollout
 
 from cil_runtime.api.location import Location
 from cil_runtime.branching.start import start_player
+from cil_runtime.datasets.shards import build_shard
 from cil_runtime.generation.driver import worker_settings
+from cil_runtime.generation.manifest_writer import ManifestWriter, Offer
+from cil_runtime.storage import open_store
 from tests.harness.datasets import dataset_job, make_dataset
 from tests.harness.training import train_here, training_job
 
-ROUNDS = 5
-SCENES = 10
+ROUNDS = 3
+SCENES = 32
+TASKS = ("Pendulum-v1", "Acrobot-v1", "Reacher-v5", "Ant-v5", "FetchPush-v4", "HalfCheetah-v5")
+Timed = Callable[[], float]
+"""Does some work, and returns its steps a second."""
 
 
-def steps_per_second(work: Callable[[], int]) -> float:
-    began = time.process_time()
-    return work() / (time.process_time() - began)
+def trained(folder: Path, spec: dict) -> Location:
+    small = {"scenes_per_task": 2, "max_frames_per_scene": 5}
+    make_dataset(folder / "dataset", **spec | small)
+    settings = {
+        "model": {"name": "mlp"},
+        "validation": {"checks": 1},
+        "evaluation": {"episodes_per_task": 0},
+    }
+    train_here(training_job(folder / "run", folder / "dataset", steps=50, **settings))
+    return Location(uri=str(folder / "run"))
 
 
-def compare(title: str, limit: Callable[[], int], driven: Callable[[], int]) -> None:
-    limit(), driven()
-    pairs = [(steps_per_second(limit), steps_per_second(driven)) for _ in range(ROUNDS)]
-    theirs, ours = (statistics.median(side) for side in zip(*pairs, strict=True))
-    shares = [each[1] / each[0] for each in pairs]
+class Generation:
+    """Each call adds a shard to a dataset."""
+
+    def __init__(self, folder: Path, spec: dict, policy: Location) -> None:
+        settings = worker_settings(dataset_job(folder, policy=policy, **spec))
+        self.player, identity = start_player(settings.recipe, policy)
+        self.store, self.task = open_store(folder), spec["tasks"][0]
+        self.writer = ManifestWriter(self.store, identity, SCENES * (ROUNDS + 1))
+        self.starts = itertools.count(0, SCENES)
+
+    def __call__(self) -> float:
+        began, first = time.process_time(), next(self.starts)
+        self.scenes = self.player.play_many(self.task, range(first, first + SCENES))
+        encoded = build_shard(self.scenes, with_policy=True)
+        self.store.write(encoded.shard.key, encoded.data)
+        self.writer.commit([Offer(encoded.shard)])
+        return encoded.shard.simulator_steps / (time.process_time() - began)
+
+
+def bare_steps(ours: Generation) -> Timed:
+    """The latest trunks again in the plain environment. Its resets aren't timed."""
+    env, to_native = gymnasium.make(ours.task), ours.player.simulator.to_native
+
+    def play() -> float:
+        steps = seconds = 0
+        for scene in ours.scenes * 2:
+            actions = [to_native(scene.trunk_action.one(n)) for n in range(scene.frames)]
+            env.reset(seed=scene.seed)
+            began = time.process_time()
+            for action in actions:
+                env.step(action)
+            steps, seconds = steps + len(actions), seconds + time.process_time() - began
+        return steps / seconds
+
+    return play
+
+
+def bare_rollout(ours: Generation, decisions: int = 5) -> Timed:
+    """The latest scenes' candidates from their own snapshots, in one call."""
+    env = gymnasium.make(ours.task).unwrapped
+    model, rollout, data = env.model, Rollout(nthread=0), mujoco.MjData(env.model)
+
+    def play() -> float:
+        rows = np.array([np.frombuffer(state) for each in ours.scenes for state in each.states])
+        actions = np.concatenate([scene.action.coordinates for scene in ours.scenes])
+        starts = rows[:, : 1 + model.nq + model.nv].repeat(actions.shape[1], axis=0)
+        controls = actions.reshape(-1, 1, model.nu).repeat(decisions * env.frame_skip, axis=1)
+        began = time.process_time()
+        rollout.rollout(model, data, starts, controls.astype(np.float64))
+        return len(starts) * decisions / (time.process_time() - began)
+
+    return play
+
+
+def compare(task: str, folder: Path) -> None:
+    options = {"imports": ["gymnasium_robotics"]} if task.startswith("Fetch") else {}
+    spec = {"simulator": {"name": "gymnasium", "options": options}, "tasks": [task]}
+    spec |= {"k": 8, "max_frames_per_scene": 30, "continuation": 4}
+    ours = Generation(folder / "driven", spec, trained(folder, spec))
+    bare = (bare_rollout if task == "HalfCheetah-v5" else bare_steps)(ours)
+    pairs = [(ours(), bare()) for _ in range(ROUNDS + 1)][1:]
+    own, limit = (statistics.median(side) for side in zip(*pairs, strict=True))
+    shares = [each[0] / each[1] for each in pairs]
     print(
-        f"{title}: {ours:,.0f} steps a second against {theirs:,.0f}, "
+        f"{task}: {own:,.0f} steps a second against {limit:,.0f}, "
         f"{statistics.median(shares):.0%} ({min(shares):.0%} to {max(shares):.0%})",
         flush=True,
     )
 
 
-def trained(folder: Path, spec: dict, model: dict) -> Location:
-    make_dataset(folder / "dataset", scenes_per_task=SCENES, scenes_per_shard=SCENES, **spec)
-    quiet = {"validation": {"checks": 1}, "evaluation": {"episodes_per_task": 0}}
-    train_here(training_job(folder / "run", folder / "dataset", steps=600, model=model, **quiet))
-    return Location(uri=str(folder / "run"))
-
-
-def player_of(spec: dict, policy: Location | None) -> Callable[[], list]:
-    settings = worker_settings(dataset_job(Path("unused"), policy=policy, **spec))
-    player, task = start_player(settings.recipe, policy)[0], spec["tasks"][0]
-    if policy is None:
-        return lambda: [player.play(task, index) for index in range(SCENES)]
-    return lambda: player.play_many(task, range(SCENES))
-
-
-def counting(play: Callable[[], list]) -> Callable[[], int]:
-    return lambda: sum(scene.simulator_steps for scene in play())
-
-
-def bare_rollout(scenes: list, decisions: int) -> Callable[[], int]:
-    """The scenes' own candidates from their own snapshots, in one call with nothing else to do."""
-    env = gymnasium.make("HalfCheetah-v5").unwrapped
-    model, k = env.model, scenes[0].is_oracle.shape[1]
-    rows = np.array([np.frombuffer(state) for scene in scenes for state in scene.states])
-    starts = rows[:, : 1 + model.nq + model.nv].repeat(k, axis=0)
-    actions = np.concatenate([scene.action.coordinates for scene in scenes]).reshape(-1, model.nu)
-    controls = actions[:, None].repeat(decisions * env.frame_skip, axis=1).astype(np.float64)
-    rollout, data = Rollout(nthread=0), mujoco.MjData(model)
-
-    def play() -> int:
-        rollout.rollout(model, data, starts, controls)
-        return len(starts) * decisions
-
-    return play
-
-
-def half_cheetah(folder: Path, model: dict) -> None:
-    spec = {"simulator": {"name": "gymnasium"}, "tasks": ["HalfCheetah-v5"]}
-    play = player_of(spec, trained(folder, spec, model))
-    title = f"HalfCheetah, {model.get('name', 'gru')}, against bare mujoco.rollout"
-    compare(title, bare_rollout(play(), decisions=5), counting(play))
-
-
-def meta_world(folder: Path) -> None:
-    spec = {"simulator": {"name": "metaworld"}, "tasks": ["push-v3"]}
-    driven = player_of(spec, trained(folder, spec, {}))
-    title = "Meta-World push, gru, against its expert"
-    compare(title, counting(player_of(spec, None)), counting(driven))
-
-
-def main() -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        half_cheetah(Path(folder, "gru"), {})
-        half_cheetah(Path(folder, "mlp"), {"name": "mlp"})
-        meta_world(Path(folder, "push"))
-
-
 if __name__ == "__main__":
-    main()
+    for name in sys.argv[1:] or TASKS:
+        with tempfile.TemporaryDirectory() as scratch:
+            compare(name, Path(scratch))

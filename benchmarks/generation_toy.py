@@ -19,13 +19,14 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.generation_timing import Timing, in_fresh_process, time_bare, time_generator
-from cil_runtime.branching.candidates import Proposer, apportion
-from cil_runtime.branching.scoring import group_scores, play_branch
+from cil_runtime.branching.candidates import Proposer
+from cil_runtime.branching.rollouts import Horizon, ranked, roll_out
 from cil_runtime.datasets.encoding import state_hash
 from cil_runtime.formats.recipes import DatasetRecipe
+from cil_runtime.simulators.batch import open_batch
 from cil_runtime.simulators.seeds import scene_seed
 from cil_runtime.simulators.toy import Toy
-from cil_runtime.spaces import Action, Observation
+from cil_runtime.spaces import Action, Actions, Observation
 from tests.harness.datasets import dataset_job
 from tests.harness.ray_cluster import private_ray
 
@@ -46,19 +47,13 @@ def _plain(value: Action | Observation) -> dict:
 
 
 def play_group(task: str, index: int, frame: int, state: bytes, shared: dict) -> str:
-    simulator, seed = _simulator(), scene_seed("train", RECIPE.seed, task, index)
-    simulator.reset(task, seed)
-    simulator.restore(state)
-    expert = simulator.expert()
-    proposer = Proposer(simulator, RECIPE.candidates.spread, np.random.default_rng([seed, frame]))
-    counts = apportion(RECIPE.candidates, RECIPE.k - 1, has_policy=False)
-    candidates = [(0, expert), *proposer.propose(counts, expert, lambda: expert)]
-    branches = []
-    for _, action in candidates:
-        simulator.restore(state)
-        branches.append(play_branch(simulator, action, RECIPE.continuation, None))
-    totals, success = np.array([b.total for b in branches]), np.array([b.success for b in branches])
-    scores = group_scores(totals, success).tolist()
+    batch, seed = open_batch(_simulator()), scene_seed("train", RECIPE.seed, task, index)
+    states, rows = batch.restore(task, [seed], [state]), np.arange(RECIPE.k)
+    proposer, rng = Proposer(batch, RECIPE.candidates.spread), np.random.default_rng([seed, frame])
+    others = proposer.near_misses(states.expert, [rng], RECIPE.k - 1)[0]
+    actions = Actions.join([states.expert, others])
+    played = roll_out(batch, rows, states[rows * 0], actions, Horizon(RECIPE.continuation))
+    scores = ranked(played.total[None], played.success[None], played.diverged[None])[0].tolist()
     group = {
         "task": task,
         "scene": index,
@@ -70,19 +65,19 @@ def play_group(task: str, index: int, frame: int, state: bytes, shared: dict) ->
         {
             **group,
             "state": None if row else base64.b64encode(state).decode(),
-            "candidate_type": int(kind),
+            "candidate_type": min(row, 1),
             "is_oracle": row == 0,
-            "action": _plain(action),
-            "reward": branch.outcome.reward,
+            "action": _plain(actions.one(row)),
+            "reward": float(played.first.reward[row]),
             "score": scores[row],
             "rank": sum(score > scores[row] for score in scores),
             "regret": max(scores) - scores[row],
-            "success": branch.success,
-            "terminated": branch.outcome.terminated,
-            "next_observation": _plain(branch.outcome.observation),
-            "next_expert": _plain(branch.next_expert),
+            "success": bool(played.success[row]),
+            "terminated": bool(played.first.terminated[row]),
+            "next_observation": _plain(played.first.observation.one(row)),
+            "next_expert": _plain(played.after.expert.one(row)),
         }
-        for row, ((kind, action), branch) in enumerate(zip(candidates, branches, strict=True))
+        for row in range(RECIPE.k)
     ]
     return "".join(f"{json.dumps(record)}\n" for record in records)
 
@@ -100,13 +95,15 @@ class Writer:
 
 def walk_trunks(scenes: int) -> Iterator[tuple]:
     simulator = _simulator()
+    proposer = Proposer(open_batch(simulator), RECIPE.candidates.spread)
     for task in TASKS:
         for index in range(scenes):
             seed = scene_seed("train", RECIPE.seed, task, index)
-            proposer = Proposer(simulator, RECIPE.candidates.spread, np.random.default_rng(seed))
+            rngs = [np.random.default_rng(seed)]
             observation = simulator.reset(task, seed)
             for frame in range(RECIPE.max_frames_per_scene):
-                action = proposer.jitter(simulator.expert(), RECIPE.trunk_noise)
+                expert = Actions.of([simulator.expert()])
+                action = proposer.jittered(expert, rngs, RECIPE.trunk_noise).one((0, 0))
                 shared = {"observation": _plain(observation), "trunk_action": _plain(action)}
                 yield task, index, frame, simulator.snapshot(), shared
                 outcome = simulator.step(action)

@@ -16,10 +16,11 @@ import numpy as np
 from metaworld.env_dict import ALL_V3_ENVIRONMENTS
 from metaworld.policies import ENV_POLICY_MAP
 
-from cil_runtime.branching.player import ScenePlayer
-from cil_runtime.branching.scoring import group_scores
+from cil_runtime.branching.player import Player
+from cil_runtime.branching.rollouts import ranked
 from cil_runtime.datasets.scene import Scene
 from cil_runtime.formats.recipes import DatasetRecipe, SimulatorRecipe
+from cil_runtime.simulators.batch import open_batch
 from cil_runtime.simulators.metaworld import MetaWorld
 from cil_runtime.simulators.metaworld.features import READINGS, observation_of
 from cil_runtime.simulators.metaworld.physics import open_env
@@ -76,7 +77,7 @@ def compare(env: Any, scene: Scene) -> tuple[float, float, int]:
 
         features = np.array([observation_of(each).features for each in readings])
         seen = np.abs(features - scene.branches.next_observation.features[frame]).max(axis=1)
-        scores = group_scores(np.array(totals), np.array(success))
+        scores = ranked(np.array([totals]), np.array([success]), np.zeros((1, len(rows)), bool))[0]
         scored = np.abs(scores - scene.branches.score[frame])
         agreeing += int((np.maximum(seen, scored) <= TOLERANCE).sum())
     return plain, bare, agreeing
@@ -88,7 +89,7 @@ def main() -> None:
     scenes = parser.parse_args().scenes
     warnings.filterwarnings("ignore", message=r"Constant\(s\) may be too high")
     simulator = MetaWorld({})
-    player = ScenePlayer(simulator, RECIPE)
+    player = Player(open_batch(simulator), RECIPE)
     speedups, shares, all_records, all_agreeing = [], [], 0, 0
     print("| Task | Records/s | Plain loop | Speed-up | Share of `mj_step` | Within 1e-6 |")
     print("|---|--:|--:|--:|--:|--:|")

@@ -6,13 +6,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cil_runtime.api.results import Evaluation
-from cil_runtime.branching.player import ScenePlayer
+from cil_runtime.branching.player import Player
 from cil_runtime.datasets import open_dataset
 from cil_runtime.datasets.scene import Scene
 from cil_runtime.evaluation.scenes import play_episodes
 from cil_runtime.model import Policy, load_policy
 from cil_runtime.ranks import Ranks
 from cil_runtime.runs.record import open_run
+from cil_runtime.simulators.batch import open_batch
 from cil_runtime.simulators.check import random_action
 from cil_runtime.simulators.registry import create_simulator
 from cil_runtime.spaces import Action, Actions, Observation
@@ -77,7 +78,7 @@ def measure(dataset_uri: str, run_uri: str) -> dict[str, float]:
     if count := policy.config.settings.quantiles:
         # The scenes that the dataset would get next if it grew.
         unseen = range(manifest.scene_count, manifest.scene_count + _CALIBRATION_SCENES)
-        player = ScenePlayer(simulator, recipe)
+        player = Player(open_batch(simulator), recipe)
         shares = coverage(policy, (player.play(task, index) for index in unseen))
         for index, share in enumerate(shares):
             figures[f"scores below the {(index + 0.5) / count:.0%} quantile"] = 100 * share

@@ -1,1 +1,1 @@
-"""Plays one scene: its trunk, and the candidates tried from each snapshot. It knows no Ray."""
+"""The player: scenes, their trunks, and the candidates tried from each state."""

@@ -1,19 +1,20 @@
-"""Proposes the actions that a group tries from one snapshot."""
+"""Proposes the actions that groups try. Each scene draws from a generator of its own."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 
 import numpy as np
+from numpy.random import Generator
 from numpy.typing import NDArray
 
 from cil_runtime.datasets.scene import CandidateType
 from cil_runtime.formats.recipes import CandidatesRecipe
-from cil_runtime.simulators.protocol import OffersNoOp, OffersWrongChoices, Simulator
-from cil_runtime.spaces import Action
+from cil_runtime.simulators.contract import stack_actions
+from cil_runtime.simulators.core import Batch, States
+from cil_runtime.spaces import Actions
+from cil_runtime.spaces.arrays import used_coordinates
 
 # Where actions have several durations, the share of near-miss pairs that are also mistimed.
 _MISTIMED = 1 / 3
-
-Candidate = tuple[CandidateType, Action]
 
 
 def apportion(mix: CandidatesRecipe, rows: int, has_policy: bool) -> dict[CandidateType, int]:
@@ -32,102 +33,82 @@ def apportion(mix: CandidatesRecipe, rows: int, has_policy: bool) -> dict[Candid
     by_remainder = sorted(shares, key=lambda type_: counts[type_] - shares[type_])
     for type_ in by_remainder[: rows - sum(counts.values())]:
         counts[type_] += 1
-    return counts
+    return {type_: count for type_, count in counts.items() if count}
 
 
 class Proposer:
-    """Draws one scene's candidates and trunk noise from that scene's own generator."""
+    """Each method takes `N` rows and their generators, and gives `[N, count]` actions."""
 
-    def __init__(
+    def __init__(self, batch: Batch, spread: float) -> None:
+        self._batch, self._spread = batch, spread
+        self._spec = batch.simulator.action_spec
+        self._used = used_coordinates(self._spec)
+
+    def near_misses(self, centre: Actions, rngs: Sequence[Generator], count: int) -> Actions:
+        """Mirrored pairs: their mean is the centre, so only a difference in score moves it.
+
+        Where an action has nothing else to vary, they are the other kinds in turn.
+        """
+        pairs, last = (count + 1) // 2, len(self._spec.durations) - 1
+        sign = np.resize([1, -1], count)
+        offsets = self._normal(rngs, self._spread, pairs).repeat(2, 1)[:, :count] * sign[:, None]
+        kind, duration = (each[:, None].repeat(count, 1) for each in (centre.kind, centre.duration))
+        if last:
+            mistimed = np.array([rng.random(pairs) < _MISTIMED for rng in rngs])
+            duration = (duration + mistimed.repeat(2, 1)[:, :count] * sign).clip(0, last)
+        else:
+            for row in np.flatnonzero(~self._used[centre.kind].any(1)).tolist():
+                order = rngs[row].permutation(len(self._used))
+                kind[row] = np.resize([*order[order != centre.kind[row]], centre.kind[row]], count)
+        return self._bounded(kind, duration, centre.coordinates[:, None] + offsets)
+
+    def jittered(self, centre: Actions, rngs: Sequence[Generator], deviation: float) -> Actions:
+        moved = centre.coordinates[:, None] + self._normal(rngs, deviation, 1)
+        return self._bounded(centre.kind[:, None], centre.duration[:, None], moved)
+
+    def random(
+        self, rngs: Sequence[Generator], count: int, avoid: NDArray[np.int64] | None = None
+    ) -> Actions:
+        """Uniform over all actions, or over those of another kind than `avoid`, if there is one."""
+        kinds, width = self._used.shape
+        draws = np.array([rng.random((count, 2 + width)) for rng in rngs])
+        kind = (draws[..., 0] * kinds).astype(np.int64)
+        if avoid is not None:
+            kind = (avoid[:, None] + 1 + (draws[..., 0] * (kinds - 1)).astype(np.int64)) % kinds
+        duration = (draws[..., 1] * len(self._spec.durations)).astype(np.int64)
+        return self._bounded(kind, duration, 2 * draws[..., 2:] - 1)
+
+    def wrong_choices(
+        self, states: States, centre: Actions, rngs: Sequence[Generator], count: int
+    ) -> Actions:
+        """The simulator's own, if it offers any, and then random actions of another kind."""
+        actions = self.random(rngs, count, avoid=centre.kind)
+        for row, rng in enumerate(rngs if hasattr(self._batch.simulator, "wrong_choices") else ()):
+            offered = self._batch.visit(states, row).wrong_choices()  # type: ignore[attr-defined]
+            if chosen := [offered[index] for index in rng.permutation(len(offered))[:count]]:
+                actions[row, : len(chosen)] = stack_actions(chosen, self._spec)
+        return actions
+
+    def no_op(self, states: States, count: int) -> Actions:
+        rows = len(states.seed)
+        kind, duration = np.zeros((2, rows), np.int64)
+        still = Actions(kind, duration, np.zeros((rows, self._used.shape[1]), np.float32))
+        if hasattr(self._batch.simulator, "no_op"):
+            for row in range(rows):
+                own = self._batch.visit(states, row).no_op()  # type: ignore[attr-defined]
+                still[row : row + 1] = stack_actions([own], self._spec)
+        return still.map(lambda column: column[:, None].repeat(count, 1))
+
+    def _normal(
+        self, rngs: Sequence[Generator], deviation: float, count: int
+    ) -> NDArray[np.float64]:
+        return np.array([rng.normal(0, deviation, (count, self._used.shape[1])) for rng in rngs])
+
+    def _bounded(
         self,
-        simulator: Simulator,
-        spread: float,
-        rng: np.random.Generator,
-        vary_kinds: bool = False,
-    ) -> None:
-        """With `vary_kinds`, the near misses of an action without coordinates are other kinds."""
-        self._vary_kinds = vary_kinds
-        self._simulator = simulator
-        self._spec = spec = simulator.action_spec
-        self._spread = spread
-        self._rng = rng
-        self._width: int = spec.max_coordinates
-        self._used = [len(kind.coordinates) for kind in spec.kinds]
-
-    def propose(
-        self,
-        counts: dict[CandidateType, int],
-        centre: Action,
-        sample_policy: Callable[[], Action],
-        *,
-        centre_is_tried: bool = False,
-    ) -> list[Candidate]:
-        """Candidates for the current state, in which the trunk's driver would do `centre`."""
-        makers: dict[CandidateType, Callable[[int], list[Action]]] = {
-            CandidateType.NEAR_MISS: lambda count: self._near_misses(centre, count),
-            CandidateType.WRONG_CHOICE: lambda count: self._wrong_choices(centre, count),
-            CandidateType.RANDOM: lambda count: [self._random() for _ in range(count)],
-            CandidateType.NO_OP: lambda count: [self.no_op()] * count,
-            CandidateType.POLICY: lambda count: [
-                centre if row == 0 and not centre_is_tried else sample_policy()
-                for row in range(count)
-            ],
-        }
-        return [
-            (type_, action)
-            for type_, count in counts.items()
-            if count
-            for action in makers[type_](count)
-        ]
-
-    def jitter(self, action: Action, deviation: float) -> Action:
-        coordinates = self._bounded(action.kind, action.coordinates + self._noise(deviation))
-        return Action(action.kind, action.duration, coordinates)
-
-    def no_op(self) -> Action:
-        if isinstance(self._simulator, OffersNoOp):
-            return self._simulator.no_op()
-        return Action(0, 0, np.zeros(self._width, np.float32))
-
-    def _near_misses(self, centre: Action, count: int) -> list[Action]:
-        """Mirrored pairs: their mean is the centre, so only a difference in score moves it."""
-        if self._vary_kinds and not self._used[centre.kind]:
-            return self._each_kind(centre, count)
-        last = len(self._spec.durations) - 1
-        offsets, durations = [], []
-        for _ in range((count + 1) // 2):
-            offset = self._noise(self._spread)
-            mistimed = last > 0 and self._rng.random() < _MISTIMED
-            offsets += [offset, -offset]
-            durations += [min(centre.duration + mistimed, last), max(centre.duration - mistimed, 0)]
-        rows = self._bounded(centre.kind, centre.coordinates + np.array(offsets))
-        return [Action(centre.kind, durations[row], rows[row]) for row in range(count)]
-
-    def _each_kind(self, centre: Action, count: int) -> list[Action]:
-        """The kinds in turn, the centre's last, so that none is favoured by having more rows."""
-        others = [kind for kind in self._rng.permutation(len(self._used)) if kind != centre.kind]
-        return [
-            Action(kind, centre.duration, self._bounded(kind, self._noise(self._spread)))
-            for kind in np.resize([*others, centre.kind], count).tolist()
-        ]
-
-    def _wrong_choices(self, centre: Action, count: int) -> list[Action]:
-        """The simulator's own, if it offers any; else random actions of another kind, if any."""
-        simulator = self._simulator
-        offered = simulator.wrong_choices() if isinstance(simulator, OffersWrongChoices) else ()
-        actions = [offered[index] for index in self._rng.permutation(len(offered))[:count]]
-        return actions + [self._random(avoid=centre.kind) for _ in range(count - len(actions))]
-
-    def _random(self, avoid: int | None = None) -> Action:
-        kinds = [kind for kind in range(len(self._used)) if kind != avoid] or [0]
-        kind = kinds[self._rng.integers(len(kinds))]
-        duration = int(self._rng.integers(len(self._spec.durations)))
-        return Action(kind, duration, self._bounded(kind, self._rng.uniform(-1, 1, self._width)))
-
-    def _noise(self, deviation: float) -> NDArray[np.float64]:
-        return self._rng.normal(0, deviation, self._width)
-
-    def _bounded(self, kind: int, coordinates: NDArray[np.floating]) -> NDArray[np.float32]:
-        bounded = np.array(np.minimum(np.maximum(coordinates, -1.0), 1.0), np.float32)
-        bounded[..., self._used[kind] :] = 0
-        return bounded
+        kind: NDArray[np.int64],
+        duration: NDArray[np.int64],
+        coordinates: NDArray[np.floating],
+    ) -> Actions:
+        bounded = np.where(self._used[kind], coordinates.clip(-1, 1), 0)
+        return Actions(kind, duration, bounded.astype(np.float32))

@@ -1,211 +1,229 @@
-"""Plays a scene: a trunk of decisions, and from a snapshot of each, a group of candidates.
+"""Plays scenes: a trunk of decisions, and from the state before each, a group of candidates.
 
-A scene depends only on the recipe, the driving policy, the task and its index.
+Several scenes go side by side, each in the lane of its index. A scene depends only on the recipe,
+the policies, the number of lanes, the task and its index.
 """
 
-import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cil_runtime.api.errors import CilError, Reason
-from cil_runtime.branching.candidates import Candidate, Proposer, apportion
-from cil_runtime.branching.scoring import Branch, play_branch, scores_of
-from cil_runtime.branching.stacking import shaped, stack_branches
+from cil_runtime.branching.candidates import Proposer, apportion
+from cil_runtime.branching.driver import Driver, Slots
+from cil_runtime.branching.rollouts import Horizon, Rollouts, ranked, roll_out
 from cil_runtime.datasets.scene import Branches, CandidateType, Scene
 from cil_runtime.formats.recipes import DatasetRecipe
-from cil_runtime.simulators import contract
-from cil_runtime.simulators.contract import require, stack_actions, stack_observations
-from cil_runtime.simulators.protocol import Simulator
+from cil_runtime.simulators.core import Batch, States, as_objects
 from cil_runtime.simulators.seeds import scene_seed, scenes_named
-from cil_runtime.spaces import Action, Observation
+from cil_runtime.spaces import Actions, Observations
+from cil_runtime.spaces.arrays import Columns
 
 if TYPE_CHECKING:
     from cil_runtime.model import Policy
 
-# Raise this with any change to what a scene holds, here or in candidates, scoring and stacking.
-GENERATOR_VERSION = 1
+
+@dataclass(frozen=True)
+class _Trunks(Columns):
+    """Where each scene in play has got to."""
+
+    lane: Slots
+    rng: NDArray[np.object_]
+    states: States
+    seen: Observations
+    previous: Actions | None = None
 
 
-@dataclass
-class _Driver:
-    """The driving policy partway through an episode. Copy it to branch."""
+@dataclass(frozen=True)
+class _Frames(Columns):
+    """Frames `[F]`, and their groups `[F, K]`."""
 
-    policy: "Policy"
-    task: str
-    memory: Any
-
-    def __call__(self, observation: Observation, rng: np.random.Generator | None = None) -> Action:
-        action, self.memory = self.policy.act(self.task, observation, self.memory, rng)
-        return action
-
-    def copy(self) -> "_Driver":
-        return _Driver(self.policy, self.task, self.memory)
-
-
-class _Frame(NamedTuple):
-    state: bytes
-    observation: Observation
-    candidates: list[Candidate]
-    branches: list[Branch]
-    oracle: int
-    trunk_action: Action
+    lane: Slots
+    snapshot: NDArray[np.object_]
+    steps: NDArray[np.int64]
+    seen: Observations
+    trunk_action: Actions
+    types: NDArray[np.int8]
+    is_oracle: NDArray[np.bool_]
+    actions: Actions
+    branches: Branches
 
 
-class ScenePlayer:
-    """Makes and replays the scenes of one recipe on one live simulator, a branch at a time.
-
-    It plays the recipes that have neither a policy nor a discount, and the first release's
-    policies.
-    """
+class Player:
+    """Makes and replays the scenes of one recipe."""
 
     def __init__(
-        self, simulator: Simulator, recipe: DatasetRecipe, policy: "Policy | None" = None
+        self,
+        batch: Batch,
+        recipe: DatasetRecipe,
+        policy: "Policy | None" = None,
+        teacher: "Policy | None" = None,
+        lanes: int = 1,
     ) -> None:
-        if policy:
-            policy.check(simulator.schema, simulator.action_spec)
-        self._simulator = simulator
-        self._recipe = recipe
-        self._policy = policy
+        self.batch, self.simulator, self.lanes = batch, batch.simulator, lanes
+        self._recipe, self._policies = recipe, (policy, teacher)
+        self._proposer = Proposer(batch, recipe.candidates.spread)
         self._counts = apportion(recipe.candidates, recipe.k - 1, policy is not None)
 
-    def play_many(self, task: str, indices: range) -> list[Scene]:
-        return [self.play(task, index) for index in indices]
-
     def play(self, task: str, index: int) -> Scene:
-        """The trunk ends at success, at termination, or after `maxFramesPerScene` frames."""
-        seed = scene_seed("train", self._recipe.seed, task, index)
-        # A second word keeps this stream apart from the one that the simulator makes of `seed`.
-        rng = np.random.default_rng([seed, 1])
-        driver = self._driver(task)
-        frames: list[_Frame] = []
-        steps = 0
-        with naming_scenes(task, [index]):
-            proposer = Proposer(self._simulator, self._recipe.candidates.spread, rng)
-            observation = self._simulator.reset(task, seed)
-            require(contract.observation_faults(observation, self._simulator.schema))
-            for _ in range(self._recipe.max_frames_per_scene):
-                previous = frames[-1].trunk_action if frames else None
-                frame = self._play_frame(observation, previous, driver, proposer, rng)
-                frames.append(frame)
-                self._simulator.restore(frame.state)
-                outcome = self._simulator.step(frame.trunk_action)
-                if previous is None:
-                    require(contract.outcome_faults(outcome, self._simulator))
-                steps += outcome.steps + sum(branch.steps for branch in frame.branches)
-                observation = outcome.observation
-                if outcome.success or outcome.terminated:
-                    break
-            return self._assemble(task, index, seed, steps, frames)
+        return self.play_many(task, range(index, index + 1))[0]
+
+    def play_many(self, task: str, indices: range) -> list[Scene]:
+        """A trunk ends with its episode, at success, or after `maxFramesPerScene` frames."""
+        scenes = []
+        for start in range(0, len(indices), self.lanes):
+            with naming_scenes(task, together := indices[start : start + self.lanes]):
+                scenes += self._play_together(task, together)
+        return scenes
 
     def replay(self, scene: Scene, frame: int, order: Sequence[int]) -> Branches:
         """Simulate a stored group again, its rows in `order`. The result is in stored order."""
+        batch, lane, drivers = self.batch, np.array([scene.index % self.lanes]), self._drivers()
         with naming_scenes(scene.task, [scene.index]):
-            self._simulator.reset(scene.task, scene.seed)
-            driver = self._driver(scene.task)
-            if driver:
-                for past in range(frame + 1):
-                    driver(scene.observation.one(past))
-            branches = {
-                row: self._branch(scene.states[frame], scene.action.one((frame, row)), driver)
-                for row in order
-            }
-            group = [branches[row] for row in sorted(branches)]
-            return stack_branches(self._simulator, [group], (len(group),))
+            trunk = batch.restore(scene.task, [scene.seed] * (frame + 1), scene.states[: frame + 1])
+            # Earlier releases played past the time limit, and so are replayed without one.
+            timed = scene.branches.truncated is not None
+            trunk.left[:] = batch.simulator.max_steps if timed else np.iinfo(np.int32).max
+            for past in range(frame + 1):
+                at = slice(past, past + 1)
+                for driver in filter(None, drivers):
+                    driver.act(lane, trunk[at], scene.observation[at])
+                if timed and past < frame:
+                    trunk.left[past + 1] = batch.step(trunk[at], scene.trunk_action[at])[0].left[0]
+            rows, k = np.array(order), self._recipe.k
+            states, actions = trunk[[frame] * k], scene.action[frame, rows]
+            rollouts = roll_out(batch, lane * k + rows, states, actions, self._horizon(drivers))
+            return self._branches(rollouts[np.argsort(rows)[None]])[0]
 
-    @property
-    def simulator(self) -> Simulator:
-        return self._simulator
+    def _drivers(self) -> list[Driver | None]:
+        """The driving policy and the teacher, at the start of their episodes."""
+        return [Driver.begin(p, self.batch, self.lanes) if p else None for p in self._policies]
 
-    def first_observation(self, task: str, seed: int) -> Observation:
-        return self._simulator.reset(task, seed)
+    def _horizon(self, drivers: list[Driver | None]) -> Horizon:
+        recipe = self._recipe
+        branched = [each and each.branched(recipe.k) for each in drivers]
+        return Horizon(recipe.continuation, recipe.discount, *branched)
 
-    def _driver(self, task: str) -> _Driver | None:
-        return _Driver(self._policy, task, self._policy.initial_state()) if self._policy else None
+    def _play_together(self, task: str, indices: range) -> list[Scene]:
+        seeds = [scene_seed("train", self._recipe.seed, task, index) for index in indices]
+        # A second word keeps this stream apart from the one that the simulator makes of the seed.
+        rngs = as_objects([np.random.default_rng([seed, 1]) for seed in seeds])
+        trunks = _Trunks(np.array(indices) % self.lanes, rngs, *self.batch.reset(task, seeds))
+        drivers = self._drivers()
+        played: list[_Frames] = []
+        while len(trunks.lane) and len(played) < self._recipe.max_frames_per_scene:
+            frames, trunks = self._play_frame(trunks, drivers)
+            played.append(frames)
+        whole = _Frames.join(played)
+        return [
+            self._scene(task, index, seed, whole[whole.lane == index % self.lanes])
+            for index, seed in zip(indices, seeds, strict=True)
+        ]
 
-    def _play_frame(
-        self,
-        observation: Observation,
-        previous: Action | None,
-        driver: _Driver | None,
-        proposer: Proposer,
-        rng: np.random.Generator,
-    ) -> _Frame:
-        state = self._simulator.snapshot()
-        expert = self._simulator.expert()
-        before = driver.copy() if driver else None
-        lead: Candidate
-        if driver:
-            lead = CandidateType.POLICY, driver(observation)
-        elif expert:
-            lead = CandidateType.EXPERT, expert
-        elif previous:
-            lead = CandidateType.PREVIOUS, previous
-        else:
-            lead = CandidateType.NO_OP, proposer.no_op()
-        centre = lead[1]
-        others = proposer.propose(
-            self._counts,
-            centre,
-            lambda: before.copy()(observation, rng) if before else centre,
-            centre_is_tried=not expert,
-        )
-        if self._simulator.snapshot() != state:
-            raise ValueError("expert(), no_op() or wrong_choices() changed the simulator's state")
-        candidates = [(CandidateType.EXPERT, expert) if expert else lead, *others]
-        branches = self._play_group(state, observation, candidates, driver)
+    def _play_frame(self, trunks: _Trunks, drivers: list[Driver | None]) -> tuple[_Frames, _Trunks]:
+        """One group in each scene, and the trunks that go on."""
+        (driver, teacher), recipe = drivers, self._recipe
+        lane, states, seen = trunks.lane, trunks.states, trunks.seen
+        expert = teacher.act(lane, states, seen) if teacher else states.expert
+        lead, types, actions = self._group(trunks, driver, expert)
+
+        each, k = np.arange(len(lane)), recipe.k
+        row, column = np.divmod(np.arange(len(lane) * k), k)
+        slots, horizon = lane[row] * k + column, self._horizon(drivers)
+        rollouts = roll_out(self.batch, slots, states[row], actions[row, column], horizon)
+        rollouts = rollouts[np.arange(len(row)).reshape(-1, k)]
+        branches, steps = self._branches(rollouts), rollouts.steps.sum(1)
+
+        oracle = np.zeros_like(each) if expert else branches.score.argmax(1)
         if expert:
-            oracle, trunk_action = 0, proposer.jitter(centre, self._recipe.trunk_noise)
+            taken = self._proposer.jittered(lead, trunks.rng.tolist(), recipe.trunk_noise)[:, 0]
+            after, outcomes = self.batch.step(states, taken)
+            steps += outcomes.steps
         else:
-            oracle = int(scores_of(branches).argmax())
-            trunk_action = candidates[oracle][1]
-        return _Frame(state, observation, candidates, branches, oracle, trunk_action)
+            # The policy's own action is the first candidate.
+            at = each, 0 if driver and recipe.trunk == "policy" else oracle
+            taken, after, outcomes = actions[at], rollouts.after[at], rollouts.first[at]
 
-    def _play_group(
-        self, state: bytes, seen: Observation, candidates: list[Candidate], driver: _Driver | None
-    ) -> list[Branch]:
-        """A simulator that reuses its arrays does so in every row, so only the first is watched."""
-        first, *others = (action for _, action in candidates)
-        watch = contract.ArrayWatch()
-        watch.note("an observation", seen)
-        watch.note("an action", first)
-        branches = [self._branch(state, first, driver)]
-        watch.note("an observation", branches[0].outcome.observation)
-        branches += [self._branch(state, action, driver) for action in others]
-        require(watch.faults())
-        return branches
+        snapshots = as_objects(self.batch.snapshots(states))
+        is_oracle = oracle[:, None] == np.arange(k)
+        frames = _Frames(lane, snapshots, steps, seen, taken, types, is_oracle, actions, branches)
+        going = _Trunks(lane, trunks.rng, after, outcomes.observation, taken)
+        return frames, going[~(outcomes.success | outcomes.ended)]
 
-    def _branch(self, state: bytes, action: Action, driver: _Driver | None) -> Branch:
-        self._simulator.restore(state)
-        continuation = self._recipe.continuation
-        branch = play_branch(self._simulator, action, continuation, driver and driver.copy())
-        if not math.isfinite(branch.total + branch.outcome.reward):
-            raise ValueError("it gave a NaN or infinite reward")
-        return branch
+    def _group(
+        self, trunks: _Trunks, driver: Driver | None, expert: Actions | None
+    ) -> tuple[Actions, NDArray[np.int8], Actions]:
+        """What the trunk's driver would do, and the candidates' types and actions `[N, K]`."""
+        before = driver and replace(driver)
+        if driver:
+            first, lead = CandidateType.POLICY, driver.act(trunks.lane, trunks.states, trunks.seen)
+        elif taken := expert or trunks.previous:
+            first, lead = CandidateType.PREVIOUS, taken
+        else:
+            first, lead = CandidateType.NO_OP, self._proposer.no_op(trunks.states, 1)[:, 0]
+        others = self._propose(trunks, lead, before, lead_is_tried=not expert)
+        columns = [(expert or lead)[:, None], *others]
+        types = np.array([CandidateType.EXPERT if expert else first, *self._counts], np.int8)
+        types = np.tile(types.repeat([1, *self._counts.values()]), (len(trunks.lane), 1))
+        return lead, types, Actions.join(columns, partial(np.concatenate, axis=1))
 
-    def _assemble(
-        self, task: str, index: int, seed: int, steps: int, frames: list[_Frame]
-    ) -> Scene:
-        shape = (len(frames), self._recipe.k)
-        schema, spec = self._simulator.schema, self._simulator.action_spec
-        types, actions = zip(*(row for frame in frames for row in frame.candidates), strict=True)
-        branches = stack_branches(self._simulator, [frame.branches for frame in frames], shape)
+    def _propose(
+        self, trunks: _Trunks, lead: Actions, driver: Driver | None, *, lead_is_tried: bool
+    ) -> Iterator[Actions]:
+        """`[N, count]` candidates of each type in turn, around what the trunk's driver would do."""
+        proposer, rngs, states = self._proposer, trunks.rng.tolist(), trunks.states
+        for type_, count in self._counts.items():
+            if type_ is CandidateType.NEAR_MISS:
+                yield proposer.near_misses(lead, rngs, count)
+            elif type_ is CandidateType.WRONG_CHOICE:
+                yield proposer.wrong_choices(states, lead, rngs, count)
+            elif type_ is CandidateType.RANDOM:
+                yield proposer.random(rngs, count)
+            elif type_ is CandidateType.NO_OP:
+                yield proposer.no_op(states, count)
+            elif driver:
+                if not lead_is_tried:
+                    yield lead[:, None]
+                for _ in range(count - (not lead_is_tried)):
+                    yield replace(driver).act(trunks.lane, states, trunks.seen, rngs)[:, None]
+
+    def _branches(self, rollouts: Rollouts) -> Branches:
+        """From rollouts `[N, K]`."""
+        first = rollouts.first
+        return Branches(
+            reward=first.reward,
+            score=ranked(rollouts.total, rollouts.success, rollouts.diverged),
+            success=rollouts.success,
+            terminated=first.terminated,
+            next_observation=first.observation,
+            next_expert=rollouts.after.expert,
+            truncated=first.truncated,
+            diverged=first.diverged,
+        )
+
+    def _scene(self, task: str, index: int, seed: int, frames: _Frames) -> Scene:
+        branches = frames.branches
+        if self.simulator.success_reward is None and not np.any(branches.success):
+            branches = replace(branches, success=None)
         return Scene(
             task=task,
             index=index,
             seed=seed,
-            trunk_noise=self._recipe.trunk_noise if types[0] is CandidateType.EXPERT else 0.0,
-            simulator_steps=steps,
-            states=tuple(frame.state for frame in frames),
-            observation=stack_observations([frame.observation for frame in frames], schema),
-            trunk_action=stack_actions([frame.trunk_action for frame in frames], spec),
-            candidate_type=np.array(types, np.int8).reshape(shape),
-            is_oracle=np.array([[frame.oracle] for frame in frames]) == np.arange(shape[1]),
-            action=shaped(stack_actions(actions, spec), shape),
+            trunk_noise=self._recipe.trunk_noise if branches.next_expert else 0.0,
+            simulator_steps=int(frames.steps.sum()),
+            states=tuple(frames.snapshot),
+            observation=frames.seen,
+            trunk_action=frames.trunk_action,
+            candidate_type=frames.types,
+            is_oracle=frames.is_oracle,
+            action=frames.actions,
             branches=branches,
+            discount=self._recipe.discount,
         )
 
 

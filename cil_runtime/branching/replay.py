@@ -3,17 +3,14 @@
 import itertools
 import random
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.api.location import Location
 from cil_runtime.branching.start import start_player
+from cil_runtime.branching.unchanged import unlike_branches
 from cil_runtime.datasets import Dataset, DatasetManifest, Shard
-from cil_runtime.datasets.digests import branch_arrays
-from cil_runtime.datasets.scene import Branches
 from cil_runtime.datasets.shards import current_platform
 from cil_runtime.formats.fingerprints import differences
 
@@ -21,16 +18,17 @@ from cil_runtime.formats.fingerprints import differences
 def replay_groups(
     dataset: Dataset, count: int, policy: Location | None, teacher: Location | None = None
 ) -> Iterator[str | None]:
-    """For each of up to `count` groups, how it came out differently, or None if bit for bit alike.
+    """For each of up to `count` groups, how it came out differently, or None if it is alike.
 
     Groups are spread evenly over the tasks, and their candidates are played in a shuffled order.
+    Only those that were made on this platform must match bit for bit.
     """
     identity = dataset.manifest.identity
     if identity.recipe.demonstrations:
         message = f"{dataset.store.uri} holds demonstrations, which have no snapshots to replay"
         raise CilError(Reason.INVALID_SETTINGS, message)
-    player, here = start_player(identity.recipe, policy, identity, teacher)
-    if changed := differences(identity, here):
+    player, found = start_player(identity.recipe, policy, identity, teacher)
+    if changed := differences(identity, found):
         raise CilError(
             Reason.FINGERPRINT_MISMATCH,
             f"{dataset.store.uri} can't be replayed: {'; '.join(changed)}",
@@ -41,7 +39,8 @@ def replay_groups(
         groups = [(s, frame) for s in dataset.read_shard(shard) for frame in range(s.frames)]
         for scene, frame in map(groups.__getitem__, positions):
             order = rng.sample(range(identity.recipe.k), identity.recipe.k)
-            unlike = _unlike(scene.branches[frame], player.replay(scene, frame, order))
+            replayed, here = player.replay(scene, frame, order), shard.platform == platform
+            unlike = unlike_branches(scene.branches[frame], replayed, here, exactly=True)
             if not unlike:
                 yield None
                 continue
@@ -49,7 +48,7 @@ def replay_groups(
             yield (
                 f"group {scene.task}/{scene.index}/{frame} of {dataset.store.url(shard.key)} "
                 f"replays with a different {', '.join(unlike)}"
-                f"{elsewhere if shard.platform != platform else ''}"
+                f"{'' if here else elsewhere}"
             )
 
 
@@ -70,11 +69,3 @@ def _choose(
             inside = chosen[np.searchsorted(chosen, end - size) : np.searchsorted(chosen, end)]
             if len(inside):
                 yield shard, (inside - (end - size)).tolist()
-
-
-def _unlike(stored: Branches, replayed: Branches) -> list[str]:
-    def bits(arrays: Iterator[tuple[str, NDArray[Any]]]) -> dict[str, bytes]:
-        return {name: array.tobytes() for name, array in arrays}
-
-    before, after = bits(branch_arrays(stored)), bits(branch_arrays(replayed))
-    return [name for name in before | after if before.get(name) != after.get(name)]

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING
 
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.api.location import Location
-from cil_runtime.branching import lanes, player
-from cil_runtime.branching.lanes import LanePlayer, lanes_for
-from cil_runtime.branching.player import ScenePlayer, naming_scenes
-from cil_runtime.datasets.manifest import DatasetIdentity
+from cil_runtime.branching.driver import lanes_for
+from cil_runtime.branching.player import Player, naming_scenes
+from cil_runtime.datasets.manifest import GENERATOR_VERSION, DatasetIdentity
 from cil_runtime.formats.recipes import DatasetRecipe
+from cil_runtime.simulators.batch import open_batch
 from cil_runtime.simulators.cameras import require_cameras
 from cil_runtime.simulators.contract import declaration_faults
 from cil_runtime.simulators.protocol import Simulator
@@ -21,16 +21,19 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+# The default shard has this many scenes.
+_MOST_LANES = 32
+
 
 def start_player(
     recipe: DatasetRecipe,
     policy_at: Location | None,
     begun: DatasetIdentity | None = None,
     teacher_at: Location | None = None,
-) -> tuple[ScenePlayer | LanePlayer, DatasetIdentity]:
+) -> tuple[Player, DatasetIdentity]:
     """A player in this process, and the identity of the scenes that it would make.
 
-    A dataset that has been `begun` goes on being played in the way that it was.
+    A dataset that has been `begun` keeps its lanes, and its place among the generator's versions.
     """
     policy, teacher = (_load(place) if place else None for place in (policy_at, teacher_at))
     simulator = start_simulator(recipe)
@@ -48,24 +51,19 @@ def start_player(
             recipe.discount,
             learned,
         )
-    count = None
-    if begun and begun.recipe.discount == recipe.discount and (begun.lanes or not teacher):
-        count = begun.lanes
-    elif recipe.discount or teacher or (policy and not policy.acts_alone):
-        count = lanes_for(simulator, recipe.k)
+    batch = open_batch(simulator)
+    lanes = begun.lanes if begun else lanes_for(batch, _MOST_LANES, recipe.k, policy, teacher)
     identity = DatasetIdentity(
         recipe=recipe,
-        generator_version=(lanes if count else player).GENERATOR_VERSION,
+        generator_version=begun.generator_version if begun else GENERATOR_VERSION,
         simulator_version=simulator.version,
         policy_digest=policy.weights_digest if policy else None,
         observation_schema=simulator.schema,
         action_spec=simulator.action_spec,
-        lanes=count,
+        lanes=lanes,
         teacher_digest=teacher.weights_digest if teacher else None,
     )
-    if count:
-        return LanePlayer(simulator, recipe, policy, count, teacher), identity
-    return ScenePlayer(simulator, recipe, policy), identity
+    return Player(batch, recipe, policy, teacher, lanes or 1), identity
 
 
 def check_first_scene(simulator: Simulator, recipe: DatasetRecipe, *, driven: bool) -> None:

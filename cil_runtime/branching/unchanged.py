@@ -1,19 +1,18 @@
 """Checks that a simulator still gives what a dataset holds, whatever its `version` says."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cil_runtime.api.errors import CilError, Reason
-from cil_runtime.branching.lanes import LanePlayer
-from cil_runtime.branching.player import ScenePlayer
+from cil_runtime.branching.player import Player
 from cil_runtime.datasets import Dataset, Scene, Shard
 from cil_runtime.datasets.digests import branch_arrays, scene_digest
+from cil_runtime.datasets.scene import Branches
 from cil_runtime.datasets.shards import current_platform
-from cil_runtime.spaces import Observation
 
 log = logging.getLogger(__name__)
 
@@ -23,19 +22,15 @@ _TOLERANCE = 1e-4
 # These include the continuation, over which a difference in rounding can grow to any size.
 _CONTINUED = {"score", "success"}
 
-_Player = ScenePlayer | LanePlayer
-_Arrays = Iterable[tuple[str, NDArray[Any]]]
 
-
-def require_unchanged(dataset: Dataset, player: _Player, task: str) -> None:
+def require_unchanged(dataset: Dataset, player: Player, task: str) -> None:
     """Replay the start, the middle and the end of a few stored scenes of `task`."""
     here = current_platform(with_policy=dataset.manifest.identity.has_policy)
     shards = [shard for shard in dataset.manifest.shards if shard.task == task]
     shards.sort(key=lambda shard: shard.platform != here)
     shard, scenes = next(_intact(dataset, shards), (None, []))
     for scene in scenes[:_SCENES]:
-        ignored = set() if shard and shard.platform == here else _CONTINUED
-        if change := next(_changes(player, scene, ignored), None):
+        if change := next(_changes(player, scene, bool(shard and shard.platform == here)), None):
             _confirm(dataset, player, scene, change)
             return
 
@@ -50,7 +45,7 @@ def _intact(dataset: Dataset, shards: list[Shard]) -> Iterator[tuple[Shard, list
                 raise
 
 
-def _changes(player: _Player, scene: Scene, ignored: set[str]) -> Iterator[str]:
+def _changes(player: Player, scene: Scene, made_here: bool) -> Iterator[str]:
     for frame in sorted({0, scene.frames // 2, scene.frames - 1}):
         group = f"group {scene.task}/{scene.index}/{frame}"
         try:
@@ -60,22 +55,29 @@ def _changes(player: _Player, scene: Scene, ignored: set[str]) -> Iterator[str]:
                 raise
             yield f"{group} no longer replays ({error})"
             return
-        unlike = _unlike(branch_arrays(scene.branches[frame]), branch_arrays(replayed))
-        if unlike := [name for name in unlike if name not in ignored]:
+        if unlike := unlike_branches(scene.branches[frame], replayed, made_here):
             yield f"{group} replays with a different {', '.join(unlike)}"
-    start = player.first_observation(scene.task, scene.seed)
-    if _unlike(_observation_arrays(scene.observation.one(0)), _observation_arrays(start)):
+    stored, start = scene.observation[:1], player.batch.reset(scene.task, [scene.seed])[1]
+    if not (_close(stored.features, start.features) and _close(stored.bodies[0], start.bodies[0])):
         yield f"group {scene.task}/{scene.index}/0 is no longer the state that reset() gives"
 
 
-def _observation_arrays(observation: Observation) -> _Arrays:
-    return [("features", observation.features[None]), ("bodies", observation.bodies)]
-
-
-def _unlike(stored: _Arrays, replayed: _Arrays) -> list[str]:
-    before, after = dict(stored), dict(replayed)
-    both = before.keys() & after.keys()
-    return [n for n in before | after if n not in both or not _close(before[n], after[n])]
+def unlike_branches(
+    stored: Branches, replayed: Branches, made_here: bool, *, exactly: bool = False
+) -> list[str]:
+    """The columns that differ. Of a group made elsewhere, only the first decisions count."""
+    before, after = dict(branch_arrays(stored)), dict(branch_arrays(replayed))
+    before.setdefault("success", np.zeros_like(stored.terminated))
+    if stored.truncated is None:
+        after["terminated"] = replayed.ended
+        del after["truncated"], after["diverged"]
+    same = np.array_equal if exactly and made_here else _close
+    return [
+        name
+        for name in before | after
+        if (made_here or name not in _CONTINUED)
+        and not (name in before and name in after and same(before[name], after[name]))
+    ]
 
 
 def _close(before: NDArray[Any], after: NDArray[Any]) -> bool:
@@ -89,7 +91,7 @@ def _close(before: NDArray[Any], after: NDArray[Any]) -> bool:
     return bool((np.abs(after - before) <= allowed).all())
 
 
-def _confirm(dataset: Dataset, player: _Player, scene: Scene, change: str) -> None:
+def _confirm(dataset: Dataset, player: Player, scene: Scene, change: str) -> None:
     """A simulator that never replayed its snapshots well is at fault, but hasn't changed."""
     again = scene_digest(player.play(scene.task, scene.index))
     if again != scene_digest(scene) and again == scene_digest(player.play(scene.task, scene.index)):

@@ -69,12 +69,16 @@ def _replay(
     dataset: "Dataset", location: Location, count: int, policy: str | None, teacher: str | None
 ) -> None:
     from cil_runtime.branching.replay import replay_groups
+    from cil_runtime.datasets.shards import current_platform
 
     uris = policy or dataset.manifest.policy_uri, teacher or dataset.manifest.teacher_uri
     places = [Location(**dict(location) | {"uri": each}) if each else None for each in uris]
     with prints_to_stderr():
         replayed = _report(replay_groups(dataset, count, *places), "groups that don't replay")
-    typer.echo(f"ok: {replayed:,} groups replay bit for bit")
+    here = current_platform(with_policy=dataset.manifest.identity.has_policy)
+    exact = all(shard.platform == here for shard in dataset.manifest.shards)
+    how = "bit for bit" if exact else "but for rounding, since some were made on another platform"
+    typer.echo(f"ok: {replayed:,} groups replay {how}")
 
 
 def _verify_run(run: "Run", location: Location) -> None:

@@ -18,14 +18,25 @@ _DERIVED = {"group_id", "state_hash", "candidate", "rank", "regret"}
 
 
 def decode_records(data: bytes, columns: Sequence[str] | None = None) -> pa.Table:
-    return pq.ParquetFile(pa.BufferReader(data)).read(columns, use_threads=False)
+    return _read(pq.ParquetFile(pa.BufferReader(data)), columns or SCHEMA.names)
+
+
+def _read(file: pq.ParquetFile, columns: Sequence[str]) -> pa.Table:
+    """Columns that came with a later format are null."""
+    later = set(SCHEMA.names) - set(file.schema_arrow.names)
+    table = file.read([name for name in columns if name not in later], use_threads=False)
+    for place, name in enumerate(columns):
+        if name in later:
+            nulls = pa.nulls(file.metadata.num_rows, SCHEMA.field(name).type)
+            table = table.add_column(place, name, nulls)
+    return table
 
 
 def decode_scenes(data: bytes, identity: DatasetIdentity, *, states: bool) -> list[Scene]:
     """Each scene owns its arrays, so keeping one doesn't keep the whole shard in memory."""
     skipped = _DERIVED if states else {*_DERIVED, "state"}
     file = pq.ParquetFile(pa.BufferReader(data), read_dictionary=["task", "candidate_type"])
-    table = file.read([name for name in SCHEMA.names if name not in skipped], use_threads=False)
+    table = _read(file, [name for name in SCHEMA.names if name not in skipped])
     columns = _Columns(table, identity)
     starts = np.flatnonzero(columns.arrays["frame"] == 0).tolist()
     return [columns.scene(slice(*span)) for span in itertools.pairwise([*starts, columns.groups])]
@@ -45,7 +56,8 @@ class _Columns:
         of_groups = self._scalars("scene", "scene_seed", "scene_steps", "trunk_noise", "frame")
         of_groups |= self._observations("") | self._actions("trunk")
         self.arrays = {name: array[:, 0] for name, array in of_groups.items()}
-        self.arrays |= self._scalars("is_oracle", "reward", "score", "success", "terminated")
+        self.arrays |= self._scalars("is_oracle", "reward", "score", "success")
+        self.arrays |= self._scalars("terminated", "truncated", "diverged")
         self.arrays |= self._observations("next_")
         self.arrays |= self._actions("action") | self._actions("next_expert")
         types = self._column("candidate_type")
@@ -91,6 +103,8 @@ class _Columns:
                 terminated=own["terminated"],
                 next_observation=observations("next_"),
                 next_expert=actions("next_expert") if has("next_expert_kind") else None,
+                truncated=own["truncated"] if has("truncated") else None,
+                diverged=own["diverged"] if has("diverged") else None,
             ),
             discount=self._discount,
             recorded=self._recorded,

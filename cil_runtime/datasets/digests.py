@@ -52,6 +52,9 @@ def branch_arrays(branches: Branches) -> Iterator[tuple[str, NDArray[Any]]]:
     if branches.success is not None:
         yield "success", np.asarray(branches.success, "?")
     yield "terminated", np.asarray(branches.terminated, "?")
+    if branches.truncated is not None:
+        yield "truncated", np.asarray(branches.truncated, "?")
+        yield "diverged", np.asarray(branches.diverged, "?")
     yield from _observation_arrays("next_", branches.next_observation)
     if branches.next_expert is not None:
         yield from _action_arrays("next_expert", branches.next_expert)

@@ -44,6 +44,8 @@ SCHEMA = pa.schema(
         ("regret", pa.float64()),
         ("success", pa.bool_()),
         ("terminated", pa.bool_()),
+        ("truncated", pa.bool_()),
+        ("diverged", pa.bool_()),
         ("next_observation", _VECTOR),
         ("next_bodies", pa.list_(_VECTOR)),
         ("next_expert_kind", pa.int32()),
@@ -151,9 +153,11 @@ def _outcomes(rows: _Rows) -> dict[str, Any]:
     columns |= _observations("next_", [b.next_observation for b in branches], rows.of_records)
 
     # A simulator may lack a signal in some scenes only, so each scene has its own nulls.
-    known = [b.success for b in branches if b.success is not None]
-    success = {"success": rows.of_records(known)} if known else {}
-    columns |= _with_nulls(rows, ["success"], success, [b.success is not None for b in branches])
+    for name in ("success", "truncated", "diverged"):
+        flags = [getattr(b, name) for b in branches]
+        known = [each for each in flags if each is not None]
+        found = {name: rows.of_records(known)} if known else {}
+        columns |= _with_nulls(rows, [name], found, [each is not None for each in flags])
     experts = [b.next_expert for b in branches if b.next_expert is not None]
     actions = _actions("next_expert", experts, rows.of_records) if experts else {}
     names = [name for name in SCHEMA.names if name.startswith("next_expert_")]

@@ -10,7 +10,9 @@ from cil_runtime.formats.recipes import DatasetRecipe
 from cil_runtime.formats.versions import added_in
 from cil_runtime.spaces import ActionSpec, ObservationSchema
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+GENERATOR_VERSION = 3
+"""Raise it with any change to what the player puts into a scene."""
 CURRENT_KEY = "manifest.json"
 VERSIONS_FOLDER = "manifests"
 SHARDS_FOLDER = "shards"
@@ -29,13 +31,14 @@ class DatasetIdentity(Struct):
     recipe: DatasetRecipe
     """With its tasks expanded and sorted."""
     generator_version: int
+    """Of the release that began the dataset. Each shard's `platform` names a later one."""
     simulator_version: str
     policy_digest: str | None = None
     """The weights of the policy that drove the trunk."""
     observation_schema: ObservationSchema
     action_spec: ActionSpec
     lanes: PositiveInt | None = added_in(2)
-    """How many scenes go through the policy and the simulator together, in generator version 2."""
+    """How many scenes go through the policy together. Generator version 1 has none."""
     teacher_digest: str | None = added_in(2)
     """The weights of the policy that took the expert's place."""
 

@@ -27,7 +27,7 @@ class CandidateType(IntEnum):
 class Branches(Columns):
     """What came of candidates: `[T, K]` in a scene, `[K]` for one group.
 
-    `reward`, `terminated` and the next observation belong to the candidate's own decision; `score`
+    `reward`, the endings and the next observation belong to the candidate's own decision; `score`
     and `success` include its continuation. None stands for a signal that the simulator lacks.
     """
 
@@ -37,6 +37,17 @@ class Branches(Columns):
     terminated: NDArray[np.bool_]
     next_observation: Observations
     next_expert: Actions | None
+    truncated: NDArray[np.bool_] | None = None
+    """By the time limit, or by the environment. Formats before 3 count it as `terminated`."""
+    diverged: NDArray[np.bool_] | None = None
+    """The physics failed. Formats before 3 count it as `terminated`."""
+
+    @property
+    def ended(self) -> NDArray[np.bool_]:
+        """Whether nothing follows the outcome, for whichever reason."""
+        if self.truncated is None or self.diverged is None:
+            return self.terminated
+        return self.terminated | self.truncated | self.diverged
 
     @property
     def rank(self) -> NDArray[np.int64]:

@@ -13,7 +13,13 @@ from typing import Any, NamedTuple
 
 from cil_runtime.datasets.digests import combine_digests, scene_digest
 from cil_runtime.datasets.encoding import encode_shard
-from cil_runtime.datasets.manifest import PICTURES_FOLDER, SHARDS_FOLDER, PictureFile, Shard
+from cil_runtime.datasets.manifest import (
+    GENERATOR_VERSION,
+    PICTURES_FOLDER,
+    SHARDS_FOLDER,
+    PictureFile,
+    Shard,
+)
 from cil_runtime.datasets.pictures import encode_pictures
 from cil_runtime.datasets.scene import Scene
 from cil_runtime.storage import Entry, Store, checksum
@@ -74,7 +80,7 @@ def _file_fields(folder: str, first: Scene, data: bytes) -> dict[str, Any]:
 
 @functools.cache
 def current_platform(*, with_policy: bool) -> str:
-    """The CPU and the numerical libraries, which together decide how floats are rounded."""
+    """The CPU, the numerical libraries and the generator, which together decide a scene's bits."""
     cpu = platform.processor()
     if sys.platform == "linux":
         facts = Path("/proc/cpuinfo").read_text()
@@ -85,7 +91,8 @@ def current_platform(*, with_policy: bool) -> str:
             cpu += f" (family {kind[1]}, model {kind[2]})"
     libraries = ["numpy", "torch"] if with_policy else ["numpy"]
     machine = f"{sys.platform} {platform.machine()} {cpu}".strip()
-    return ", ".join([machine, *(f"{name} {version(name)}" for name in libraries)])
+    versions = [f"{name} {version(name)}" for name in libraries]
+    return ", ".join([machine, *versions, f"generator {GENERATOR_VERSION}"])
 
 
 def list_files(store: Store, shards: Sequence[Shard]) -> dict[str, Entry]:

@@ -4,10 +4,11 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-from cil_runtime.evaluation.together import batch_of, play_policy
+from cil_runtime.evaluation.scenes import episodes_together, play_policy
 from cil_runtime.formats.episodes import EpisodeResult
 from cil_runtime.formats.recipes import EvaluationRecipe
 from cil_runtime.model import Policy
+from cil_runtime.simulators.batch import open_batch
 from cil_runtime.simulators.protocol import Outcome, Simulator
 from cil_runtime.simulators.seeds import scene_seed
 from cil_runtime.spaces import Action, Actions, Observation
@@ -39,8 +40,9 @@ def evaluated_actions(
 ) -> list[Action]:
     """What the policy does in a test scene, from the row of the batch that the evaluation used."""
     taken: list[Actions] = []
-    seed, row = scene_seed("test", rules.seed, task, index), index % batch_of(simulator, policy)[1]
-    play_policy(policy, simulator, task, [seed], rules, first_row=row, note=taken.append)
+    batch, seed = open_batch(simulator, exact=True), scene_seed("test", rules.seed, task, index)
+    slot = index % episodes_together(batch, policy)
+    play_policy(policy, batch, task, [seed], rules, first_slot=slot, note=taken.append)
     return [actions.one(0) for actions in taken]
 
 
@@ -70,5 +72,5 @@ def play_episode(
         observation, steps = outcome.observation, steps + outcome.steps
         success = outcome.success if steps <= max_steps else success
         yield Move(outcome, steps, success)
-        if outcome.terminated or (outcome.success and not past_success):
+        if outcome.terminated or outcome.truncated or (outcome.success and not past_success):
             return

@@ -12,18 +12,24 @@ from numpy.typing import NDArray
 
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.api.results import Evaluation, Score
+from cil_runtime.branching.driver import Driver, Slots, lanes_for
 from cil_runtime.evaluation.intervals import wilson_interval
-from cil_runtime.evaluation.together import batch_of, play_expert, play_policy
+from cil_runtime.evaluation.together import Played, expert_acts, play_together
 from cil_runtime.formats.episodes import EpisodeResult
 from cil_runtime.formats.provenance import PinnedDataset
 from cil_runtime.formats.recipes import EvaluationRecipe
 from cil_runtime.model import Policy
 from cil_runtime.ranks import Ranks
+from cil_runtime.simulators.batch import open_batch
+from cil_runtime.simulators.core import Batch, States
 from cil_runtime.simulators.protocol import Simulator
 from cil_runtime.simulators.registry import RECORDED, create_simulator
 from cil_runtime.simulators.seeds import Split, scene_seed, scenes_named
+from cil_runtime.spaces import Actions, Observations
 
 log = logging.getLogger(__name__)
+
+_MOST_TOGETHER = 10
 
 
 def start_simulators(
@@ -124,26 +130,56 @@ def play_episodes(
         policy.check(simulator.schema, simulator.action_spec, [task])
     tasks, each = tuple(simulators), settings.episodes_per_task
     table = torch.zeros(len(tasks), each, 6, dtype=torch.float64)
+    batches = {id(each): open_batch(each, exact=True) for each in simulators.values()}
     parts = []
     for number, task in enumerate(tasks):
-        width = batch_of(simulators[task], policy)[1]
+        width = episodes_together(batches[id(simulators[task])], policy)
         parts += [(number, range(at, min(at + width, each))) for at in range(0, each, width)]
 
     def play(part: int) -> None:
         number, indices = parts[part]
         progress(number * each + indices.start, len(tasks) * each)
-        outcomes = play_part(
-            policy, simulators[tasks[number]], tasks[number], indices, settings, split
-        )
+        batch = batches[id(simulators[tasks[number]])]
+        outcomes = play_part(policy, batch, tasks[number], indices, settings, split)
         table[number, indices.start : indices.stop] = torch.from_numpy(outcomes)
 
     ranks.share_out(len(parts), play)
-    return Episodes(tasks, *np.moveaxis(ranks.sum(table).numpy(), -1, 0))
+    episodes = Episodes(tasks, *np.moveaxis(ranks.sum(table).numpy(), -1, 0))
+    for number, task in enumerate(tasks):
+        # An environment may mention success only when it happens.
+        signals = episodes.success[number], episodes.expert_success[number]
+        if simulators[task].success_reward is None and not np.any(np.equal(signals, 1)):
+            episodes.success[number] = episodes.expert_success[number] = math.nan
+    return episodes
+
+
+def episodes_together(batch: Batch, policy: Policy) -> int:
+    return lanes_for(batch, _MOST_TOGETHER, 1, policy)
+
+
+def play_policy(
+    policy: Policy,
+    batch: Batch,
+    task: str,
+    seeds: Sequence[int],
+    rules: EvaluationRecipe,
+    *,
+    first_slot: int = 0,
+    note: Callable[[Actions], None] = lambda actions: None,
+) -> Played:
+    """At most `episodes_together` scenes. `note` is shown each decision's actions."""
+    driver = Driver.begin(policy, batch, episodes_together(batch, policy))
+
+    def act(rows: Slots, states: States, seen: Observations) -> Actions:
+        note(actions := driver.act(first_slot + rows, states, seen))
+        return actions
+
+    return play_together(batch, task, seeds, act, rules)
 
 
 def play_part(
     policy: Policy,
-    simulator: Simulator,
+    batch: Batch,
     task: str,
     indices: range,
     settings: EvaluationRecipe,
@@ -151,11 +187,12 @@ def play_part(
 ) -> NDArray[np.float64]:
     """`[N, 6]`: the columns of `Episodes`. The expert plays only test scenes."""
     seeds = [scene_seed(split, settings.seed, task, index) for index in indices]
-    expert = [(math.nan, math.nan)] * len(seeds)
+    expert = np.full((len(seeds), 2), math.nan)
     try:
-        played = play_policy(policy, simulator, task, seeds, settings)
-        if split == "test" and simulator.success_reward is not None:
-            expert = [play_expert(simulator, task, seed, settings) for seed in seeds]
+        played = play_policy(policy, batch, task, seeds, settings)
+        if split == "test" and batch.simulator.success_reward is not None:
+            taught = play_together(batch, task, seeds, expert_acts, settings)
+            expert = np.column_stack([taught.success, taught.steps])
     except CilError:
         raise
     except Exception as error:

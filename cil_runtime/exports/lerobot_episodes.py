@@ -91,9 +91,7 @@ class _EpisodeMaker:
             taken = np.array_equal(self._actions(done), self._actions(scene.trunk_action[here]))
             if taken or not np.ptp(branches.score[frame]):
                 continue
-            goes_on = not branches.terminated[frame, best] and (
-                pictured is None or best in pictured
-            )
+            goes_on = not branches.ended[frame, best] and (pictured is None or best in pictured)
             if goes_on and branches.next_expert is not None:
                 seen = Observations.join([seen, branches.next_observation[here, best]])
                 done = Actions.join([done, branches.next_expert[here, best]])

@@ -44,7 +44,7 @@ def groups_of(scene: Scene, score_scale: float | Floats = 1.0) -> Groups:
         is_oracle=scene.is_oracle,
         reward=branches.reward,
         score=branches.score,
-        ended=branches.terminated,
+        ended=branches.ended,
         followed=np.where(taken.any(1), taken.argmax(1), scene.is_oracle.argmax(1)),
         is_last=np.arange(scene.frames) == scene.frames - 1,
         discount=scene.discount,

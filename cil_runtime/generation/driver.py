@@ -68,7 +68,7 @@ def generate(job: DatasetJob, reporter: Reporter, ray_address: str | None = None
     check_size(spec, len(settings.recipe.tasks))
     store = open_store(settings.storage)
     store.check_access()
-    if (any(uris) or settings.recipe.discount) and (found := read_current(store)):
+    if found := read_current(store):
         settings = dataclasses.replace(settings, begun=parse_current(store, found.data).identity)
     capacity = capacity_for(job)
     with _executor(settings, capacity, ray_address, reporter) as executor:

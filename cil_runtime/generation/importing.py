@@ -139,6 +139,8 @@ def _manifest(
     if absent := [task for task in identity.recipe.tasks if not counts[task]]:
         message = f"spec.tasks: the demonstrations have no episode of {absent[0]}"
         raise CilError(Reason.INVALID_SETTINGS, message)
+    if stored and stored.complete and stored.shards == tuple(shards):
+        return stored
     digest = combine_digests(shard.content_digest for shard in shards)
     grown = stored is not None and stored.complete and stored.content_digest != digest
     return DatasetManifest(

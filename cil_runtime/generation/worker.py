@@ -8,9 +8,8 @@ from typing import NamedTuple
 
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.api.location import Location
-from cil_runtime.branching.lanes import LanePlayer
 from cil_runtime.branching.photographer import with_pictures
-from cil_runtime.branching.player import ScenePlayer
+from cil_runtime.branching.player import Player
 from cil_runtime.branching.start import start_player
 from cil_runtime.branching.unchanged import require_unchanged
 from cil_runtime.datasets import Dataset, open_dataset
@@ -73,7 +72,7 @@ class Worker:
         self._location = settings.storage
         self._store = open_store(settings.storage)
         self._store.check_access()
-        self._player: ScenePlayer | LanePlayer | StoredScenes
+        self._player: Player | StoredScenes
         if settings.source:
             source = open_dataset(settings.source, settings.source_version)
             self._player = StoredScenes(source, settings.recipe)
@@ -157,7 +156,8 @@ class Worker:
                 Reason.NOT_REPRODUCIBLE,
                 f"{self._store.url(unit.repairs.key)} is damaged, and its scenes come out "
                 f"differently here, so it was not replaced. It was made on "
-                f"{unit.repairs.platform}; this is {encoded.shard.platform}",
+                f"{unit.repairs.platform}; this is {encoded.shard.platform}. Repair it there, with "
+                "the release of cil that made it, or use another storage.uri",
             )
         began, repeated_before = time.monotonic(), self._store.retries
         retries = self._upload(encoded) + self._store.retries - repeated_before

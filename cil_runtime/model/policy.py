@@ -40,7 +40,6 @@ from cil_runtime.spaces.arrays import used_coordinates
 from cil_runtime.storage import file_checksum
 
 FORMAT_VERSION = 2
-_FIRST_RELEASE = "0.1.0"
 
 
 class PolicyManifest(Document):
@@ -105,14 +104,6 @@ class Policy:
     def weights_digest(self) -> str:
         """Identifies the weights, with the normalisation and task order that give them meaning."""
         return self.manifest.weights_digest
-
-    @property
-    def acts_alone(self) -> bool:
-        """Whether it is played one observation at a time, as the first release played its own.
-
-        A batch rounds differently, and the datasets and results of such a policy must still repeat.
-        """
-        return self.provenance.cil_version == _FIRST_RELEASE
 
     @property
     def critic_sees(self) -> bool:

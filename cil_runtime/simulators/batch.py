@@ -1,37 +1,25 @@
-"""Stepping many states at once, natively or by looping over a plain simulator."""
+"""The adapter that puts a plug-in, with or without a `batch()` of its own, behind the core."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Protocol, runtime_checkable
+from copy import deepcopy
+from dataclasses import replace
+from typing import Any, Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 
 from cil_runtime.simulators import contract
-from cil_runtime.simulators.protocol import Simulator
-from cil_runtime.spaces import Action, Actions, Observation, Observations
-from cil_runtime.spaces.arrays import Columns
-
-
-@dataclass(frozen=True)
-class Outcomes(Columns):
-    """The end of one decision in each row `[N]`. The values of inactive rows mean nothing."""
-
-    observation: Observations
-    reward: NDArray[np.float64]
-    success: NDArray[np.bool_]
-    """All false where the simulator has no such signal."""
-    terminated: NDArray[np.bool_]
-    steps: NDArray[np.int64]
+from cil_runtime.simulators.core import Batch, Flags, Outcomes, States, as_objects
+from cil_runtime.simulators.protocol import Outcome, Simulator
+from cil_runtime.spaces import Action, Actions, Observation
 
 
 class BatchSimulator(Protocol):
-    """Rows of simulations of one task. A row's outcome never depends on the other rows."""
+    """What a plug-in's `batch()` returns: rows of one task, each independent of the others."""
 
     def load(self, task: str, seeds: Sequence[int], states: Sequence[bytes]) -> None:
         """Start a row from each snapshot, which is of the scene that has its seed."""
 
-    def step(self, actions: Actions, active: NDArray[np.bool_]) -> Outcomes:
+    def step(self, actions: Actions, active: Flags) -> Outcomes:
         """Play one decision in each active row, of which there is at least one."""
 
     def expert(self) -> Actions | None:
@@ -41,91 +29,128 @@ class BatchSimulator(Protocol):
         """Each row's state, in the form that the plain simulator restores."""
 
 
-@runtime_checkable
-class OffersBatch(Protocol):
-    """Optional, on a simulator: for one that can play several scenes side by side."""
-
-    def batch(self) -> BatchSimulator | None:
-        """Its batched form, or None if these options have none."""
-
-
-def native_batch(simulator: Simulator) -> BatchSimulator | None:
-    """The simulator's batch, if that does more than loop over it."""
-    batch = simulator.batch() if isinstance(simulator, OffersBatch) else None
-    return None if isinstance(batch, LoopedBatch) else batch
-
-
-def checked_step(batch: BatchSimulator, actions: Actions, active: NDArray[np.bool_]) -> Outcomes:
-    """Each inactive row gets an active one's values, so that all are fit for a policy."""
-    outcomes = batch.step(actions, active)[
-        np.where(active, np.arange(len(active)), active.argmax())
-    ]
-    seen = outcomes.observation
-    if not np.isfinite(outcomes.reward.sum() + seen.features.sum() + seen.bodies.sum()):
-        raise ValueError("the simulator gave a reward or an observation that isn't finite")
-    return outcomes
-
-
 class LoopedBatch:
     """A `BatchSimulator` that takes one plain simulator from row to row.
 
-    Entering a row of another scene costs a `reset`. A caller that has reset the simulator itself,
-    and will load rows of that scene only, names it as `scene` to spare them all.
+    Entering a row of another scene costs a `reset`.
     """
 
-    def __init__(self, simulator: Simulator, scene: tuple[str, int] | None = None) -> None:
+    def __init__(self, simulator: Simulator) -> None:
         self._simulator = simulator
-        self._stays_in = scene
-        self._scene = scene
-        self._scenes: list[tuple[str, int]] = []
-        self._states: list[bytes] = []
-        self._row: int | None = None
-        self._stepped = False
+        self.scene: tuple[str, int] | None = None
+        """The one that the simulator is in. Set it after resetting the simulator yourself."""
+        self.live: bytes | None = None
+        """The snapshot that the simulator is at, which needs no restoring."""
+        self._checked = False
+        self.load("", [], [])
 
     def load(self, task: str, seeds: Sequence[int], states: Sequence[bytes]) -> None:
         self._scenes, self._states = [(task, seed) for seed in seeds], list(states)
-        self._scene, self._row, self._stepped = self._stays_in, None, False
+        self._experts: dict[int, Action | None] = {}
 
-    def step(self, actions: Actions, active: NDArray[np.bool_]) -> Outcomes:
-        rows = np.flatnonzero(active)
-        played = []
-        for row in rows.tolist():
-            self._enter(row)
-            played.append(self._simulator.step(actions.one(row)))
-            self._stepped = True
-        # An inactive row borrows an active one's values.
-        source = np.zeros(len(active), np.int64)
-        source[rows] = np.arange(len(rows))
-        seen: list[Observation] = [each.observation for each in played]
-        return Outcomes(
-            contract.stack_observations(seen, self._simulator.schema)[source],
-            np.array([each.reward for each in played], np.float64)[source],
-            np.array([bool(each.success) for each in played])[source],
-            np.array([each.terminated for each in played], bool)[source],
-            np.array([each.steps for each in played], np.int64)[source],
+    def step(self, actions: Actions, active: Flags) -> Outcomes:
+        played = [self._play(row, actions.one(row)) for row in np.flatnonzero(active).tolist()]
+        seen = [each.observation for each in played]
+        outcomes = Outcomes(
+            contract.stack_observations(seen, self._simulator.schema),
+            np.array([each.reward for each in played], np.float64),
+            np.array([bool(each.success) for each in played]),
+            np.array([each.terminated for each in played], bool),
+            np.array([each.steps for each in played], np.int64),
+            np.array([each.truncated for each in played], bool),
+            np.array([each.diverged for each in played], bool),
         )
+        # An inactive row borrows an active one's values.
+        return outcomes[np.cumsum(active) - 1]
 
     def expert(self) -> Actions | None:
-        actions: list[Action | None] = []
-        for row in range(len(self._states)):
-            self._enter(row)
-            actions.append(self._simulator.expert())
-        return contract.stack_experts(actions, self._simulator.action_spec)
+        rows = range(len(self._states))
+        for row in set(rows) - set(self._experts):
+            self._experts[row] = deepcopy(self.enter(row).expert())
+        answers = [self._experts[row] for row in rows]
+        return contract.stack_experts(answers, self._simulator.action_spec)
 
     def snapshots(self) -> list[bytes]:
-        self._keep_state()
         return list(self._states)
 
-    def _enter(self, row: int) -> None:
-        if row == self._row:
-            return
-        self._keep_state()
-        if self._scenes[row] != self._scene:
-            self._simulator.reset(*self._scenes[row])
-        self._simulator.restore(self._states[row])
-        self._scene, self._row = self._scenes[row], row
+    def enter(self, row: int) -> Simulator:
+        if self._scenes[row] != self.scene:
+            self.scene, self.live = self._scenes[row], None
+            self._simulator.reset(*self.scene)
+        if self._states[row] is not self.live:
+            self.live = self._states[row]
+            self._simulator.restore(self.live)
+        return self._simulator
 
-    def _keep_state(self) -> None:
-        if self._row is not None and self._stepped:
-            self._states[self._row] = self._simulator.snapshot()
-        self._stepped = False
+    def _play(self, row: int, action: Action) -> Outcome:
+        """Arrays are copied at once, since the next row may reuse them."""
+        simulator, self.live = self.enter(row), None
+        outcome = simulator.step(action)
+        if not self._checked:
+            contract.require(contract.outcome_faults(outcome, simulator))
+            self._checked = True
+        seen = outcome.observation
+        outcome = replace(
+            outcome, observation=Observation(np.array(seen.features), np.array(seen.bodies))
+        )
+        expert = simulator.expert()
+        self._experts[row] = expert and replace(expert, coordinates=np.array(expert.coordinates))
+        self.live = self._states[row] = simulator.snapshot()
+        return outcome
+
+
+class PlugIn(Batch):
+    """Its states are the plug-in's snapshots."""
+
+    def __init__(self, simulator: Simulator, own: BatchSimulator | None = None) -> None:
+        super().__init__(simulator)
+        self.interleaves = own is not None
+        self._loop = own if isinstance(own, LoopedBatch) else LoopedBatch(simulator)
+        self._rows = own or self._loop
+
+    def snapshots(self, states: States) -> list[bytes]:
+        return list(states.data)
+
+    def visit(self, states: States, row: int) -> Simulator:
+        self._load(self._loop, states)
+        simulator, self._loop.live = self._loop.enter(row), None
+        return simulator
+
+    def _begin(self, task: str, seed: int) -> Observation:
+        self._loop.scene, self._loop.live = (task, seed), None
+        return self.simulator.reset(task, seed)
+
+    def _capture(self) -> bytes:
+        state = self.simulator.snapshot()
+        self.simulator.expert()
+        if self.simulator.snapshot() != state:
+            raise ValueError("expert() changed the simulator's state")
+        self._loop.live = state
+        return state
+
+    def _advance(self, states: States, actions: Actions) -> tuple[States, Outcomes]:
+        rows = self._rows
+        self._load(rows, states)
+        outcomes = rows.step(actions.map(np.copy), np.ones(len(states.seed), bool))
+        data, expert = as_objects(rows.snapshots()), rows.expert()
+        if rows is not self._loop:
+            # The plug-in's own batch may reuse its arrays, and may have used the plain simulator.
+            outcomes, expert, self._loop.scene = deepcopy(outcomes), deepcopy(expert), None
+            if expert and not contract.actions_are_sound(expert, self.simulator.action_spec):
+                raise ValueError("an expert's action doesn't fit the action spec")
+        return replace(states, data=data, expert=expert), outcomes
+
+    @staticmethod
+    def _load(rows: BatchSimulator, states: States) -> None:
+        rows.load(states.task[0], states.seed.tolist(), states.data.tolist())
+
+
+def open_batch(simulator: Simulator, *, exact: bool = False) -> Batch:
+    """The fastest batch that a simulator has. An `exact` one has the plain simulator's bits."""
+    # Looked up on the class: a wrapper that forwards attributes has steps of its own.
+    kind: Any = type(simulator)
+    core = kind.core_batch(simulator, exact=exact) if hasattr(kind, "core_batch") else None
+    if isinstance(core, Batch):
+        return core
+    own = kind.batch(simulator) if hasattr(kind, "batch") else None
+    return PlugIn(simulator, own if isinstance(own, LoopedBatch) or not exact else None)

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any, cast
 
@@ -22,7 +23,7 @@ from cil_runtime.simulators.check_batch import batch_faults
 from cil_runtime.simulators.protocol import OffersNoOp, OffersWrongChoices, Outcome, Simulator
 from cil_runtime.simulators.registry import create_simulator, load_simulator, resolve_tasks
 from cil_runtime.simulators.seeds import scene_seed
-from cil_runtime.spaces import Action, ActionSpec, Observation
+from cil_runtime.spaces import Action, Actions, ActionSpec, Observation
 
 # Decisions played after each restore: a forgotten velocity or timer takes a few to show.
 _HORIZON = 4
@@ -107,7 +108,10 @@ def _check_here(
             _replay(simulator, recording.decisions, "after the same reset and actions")
         _check_restores(simulator, recording)
     with _during("in a batch"):
-        _require(batch_faults(simulator, recordings))
+        rows = [(r.seed, each.state, each.action) for r in recordings for each in r.decisions]
+        of_rows, states, actions = zip(*rows, strict=True)
+        faults = batch_faults(simulator, task, of_rows, list(states), Actions.of(actions))
+        _require(islice(faults, 1))
     return recordings
 
 
@@ -166,6 +170,7 @@ def _record(simulator: Simulator, task: str, seed: int, frames: int) -> _Recordi
     _require(contract.observation_faults(observation, simulator.schema), "reset(): ")
     watch.note("an observation that reset() had returned", observation)
     recording = _Recording(task, seed, _observed(simulator, observation), [])
+    steps = 0
     for _ in range(frames):
         state = simulator.snapshot()
         if not isinstance(state, bytes):
@@ -173,14 +178,22 @@ def _record(simulator: Simulator, task: str, seed: int, frames: int) -> _Recordi
         expert = _check_proposals(simulator, state, watch)
         follow = rng.random() < _EXPERT_SHARE
         action = expert if expert and follow else random_action(simulator.action_spec, rng)
+        if steps and steps + simulator.action_spec.durations[action.duration] > simulator.max_steps:
+            break
         advice = _advice(expert)
         watch.note("an action that step() was given", action)
         outcome = simulator.step(action)
         _check_outcome(simulator, outcome)
         watch.note("an observation that step() had returned", outcome.observation)
         _require(watch.faults())
+        steps += outcome.steps
         recording.decisions.append(_Decision(state, action, _values(simulator, advice, outcome)))
-        if outcome.success or outcome.terminated:
+        if (
+            outcome.success
+            or outcome.terminated
+            or outcome.truncated
+            or steps >= simulator.max_steps
+        ):
             break
     simulator.restore(recording.decisions[0].state)
     _require(watch.faults(), "restore(): ")
@@ -301,7 +314,12 @@ def _during(context: str) -> Iterator[None]:
 def _own_traceback(error: Exception) -> str:
     """Without the checker's frames. Native bindings quote whole arrays, so a message is cut."""
     account = traceback.TracebackException.from_exception(error)
-    checker = {__file__, contextlib.__file__, str(Path(__file__).with_name("check_batch.py"))}
+    ours = ("check_batch.py", "batch.py", "core.py")
+    checker = {
+        __file__,
+        contextlib.__file__,
+        *(str(Path(__file__).with_name(name)) for name in ours),
+    }
     account.stack[:] = [frame for frame in account.stack if frame.filename not in checker]
     parts = ["".join(part.splitlines(keepends=True)[:8]) for part in account.format()]
     return "".join(f"{line[:_LINE_WIDTH]}\n" for part in parts for line in part.splitlines())

@@ -72,7 +72,7 @@ def outcome_faults(outcome: object, simulator: Simulator) -> Iterator[str]:
     ceiling = simulator.success_reward
     if not (isinstance(outcome.reward, Real) and math.isfinite(outcome.reward)):
         yield f"the reward is {outcome.reward!r}"
-    if (outcome.success is None) != (ceiling is None):
+    if not outcome.success and (outcome.success is None) != (ceiling is None):
         yield f"success is {outcome.success} and success_reward {ceiling}; set both or neither"
     if not (isinstance(outcome.steps, Integral) and outcome.steps >= 1):
         yield f"steps is {outcome.steps!r}, so an episode might never end"

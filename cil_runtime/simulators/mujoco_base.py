@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, cast
+from typing import Any, ClassVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -14,14 +14,13 @@ from pydantic import Field
 
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.simulators.appearance import Appearance
+from cil_runtime.simulators.mujoco_pictures import mujoco_cameras, render_mujoco
 from cil_runtime.simulators.native import NativeLayout
+from cil_runtime.simulators.objects import Baseline
 from cil_runtime.simulators.options import SimulatorOptions, parse_options, without_defaults
 from cil_runtime.simulators.protocol import Outcome
 from cil_runtime.simulators.randomization import ModelRandomizer, Randomization
 from cil_runtime.spaces import Action, ActionKind, ActionSpec, Observation, ObservationSchema
-
-if TYPE_CHECKING:
-    from cil_runtime.simulators.objects import Baseline
 
 _NO_BODIES = np.zeros((0, 0), np.float32)
 
@@ -131,8 +130,6 @@ class MujocoSimulator(ABC):
         self._scenes.schema = schema
 
     def reset(self, task: str, seed: int) -> Observation:
-        from cil_runtime.simulators.objects import Baseline
-
         scenes = self._scenes
         if scenes.new is None:
             # Only now, because a subclass's __init__ may have gone on to change the model.
@@ -147,23 +144,25 @@ class MujocoSimulator(ABC):
         self._refresh()
         self.reset_scene(np.random.default_rng(seed))
         self._refresh()
-        observation = self._observation()
+        observation, scenes.began = self._observation(), self.data.time
         apart = (id(scenes), id(self.model), id(self.data), id(self.options), id(self.action_spec))
         scenes.current = Baseline(self, lambda part: id(part) in apart)
         return observation
 
     def step(self, action: Action) -> Outcome:
         control = self.to_native(action)
-        total, steps, success, failed = 0.0, 0, False, False
-        while steps < self.options.steps_per_decision and not (success or failed):
+        most, seconds = self.options.steps_per_decision, self.frame_skip * self.model.opt.timestep
+        left = self.max_steps - round((self.data.time - self._scenes.began) / seconds)
+        total, steps, success, failed, diverged = 0.0, 0, False, False, False
+        while steps < (left if 0 < left < most else most) and not (success or failed):
             steps += 1
             if self._advance(control):
                 total += float(self.reward())
                 success, failed = bool(self.succeeded()), bool(self.failed())
             else:
-                failed = True
+                failed = diverged = True
         signal = None if self.success_reward is None else success
-        return Outcome(self._observation(), total, signal, failed, steps)
+        return Outcome(self._observation(), total, signal, failed, steps, diverged=diverged)
 
     def snapshot(self) -> bytes:
         return self._state().tobytes() + self._scenes.current.snapshot()
@@ -198,13 +197,9 @@ class MujocoSimulator(ABC):
         return self.render_camera(self.camera, size)
 
     def camera_names(self) -> Sequence[str]:
-        from cil_runtime.simulators import mujoco_cameras
-
         return mujoco_cameras(self.model)
 
     def render_camera(self, camera: str | int, size: int) -> NDArray[np.uint8]:
-        from cil_runtime.simulators import render_mujoco
-
         appearance = Appearance(self.options.randomize, self._seed)
         return render_mujoco(self.model, self.data, size, camera, appearance)
 
@@ -276,10 +271,12 @@ class _Scenes:
 
     schema: ObservationSchema | None = None
     randomizer: ModelRandomizer | None = None
-    new: "Baseline | None" = None
+    new: Baseline | None = None
     """The simulator before its first scene."""
-    current: "Baseline"
+    current: Baseline
     """The simulator after its latest reset."""
+    began = 0.0
+    """MuJoCo's time then."""
 
 
 def _joined(named: Mapping[str, ArrayLike]) -> NDArray[Any]:

@@ -19,6 +19,10 @@ class Outcome:
     success: bool | None = None
     terminated: bool = False
     steps: int = 1
+    truncated: bool = False
+    """The episode was cut short for a reason other than its task or `max_steps`."""
+    diverged: bool = False
+    """The physics failed. Such a branch is never preferred, whatever it earned."""
 
 
 class Simulator(Protocol):
@@ -122,14 +126,6 @@ class TranslatesNative(Protocol):
 
     def to_native(self, action: Action) -> Any:
         """The environment's own action, to be given for each step of `action`'s duration."""
-
-
-@runtime_checkable
-class DeclaresStepTime(Protocol):
-    """Optional: how long a step is, from which a sensible length of a decision follows."""
-
-    seconds_per_step: float | None
-    """The simulated seconds in one of `Outcome.steps`, or None if that is unknown."""
 
 
 @runtime_checkable

@@ -23,6 +23,11 @@ class Columns:
     def __getitem__(self, index: Any) -> Self:
         return type(self)(*[None if each is None else each[index] for each in vars(self).values()])
 
+    def __setitem__(self, index: Any, rows: Self) -> None:
+        for ours, theirs in zip(vars(self).values(), vars(rows).values(), strict=True):
+            if ours is not None:
+                ours[index] = theirs
+
     @classmethod
     def join(cls, parts: Sequence[Self], how: Callable[[Any], Any] = np.concatenate) -> Self:
         columns = zip(*[vars(part).values() for part in parts], strict=True)
@@ -62,6 +67,12 @@ class Observations(Columns):
         if present := [each.bodies for each in observations if len(each.bodies)]:
             bodies[mask] = np.concatenate(present).reshape(counts.sum(), bodies.shape[-1])
         return cls(features.reshape(len(counts), len(schema.features)), bodies, mask)
+
+    @classmethod
+    def of_features(cls, features: NDArray[np.float32]) -> Self:
+        """Rows with no bodies."""
+        count = len(features)
+        return cls(features, np.zeros((count, 0, 0), np.float32), np.zeros((count, 0), bool))
 
     def one(self, index: Any) -> Observation:
         return Observation(self.features[index], self.bodies[index][self.mask[index]])

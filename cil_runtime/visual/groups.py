@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cil_runtime.api.errors import CilError, Reason
-from cil_runtime.branching.scoring import play_branch
 from cil_runtime.datasets import Dataset, DatasetIdentity, Scene
 from cil_runtime.simulators.protocol import OffersLandmarks
 from cil_runtime.spaces import Action, ActionSpec
@@ -73,7 +72,7 @@ def _choose(sample: Sample, shards_of_tasks: list[list[int]], count: int) -> lis
 
 def _picture_group(camera: Camera, identity: DatasetIdentity, scene: Scene, frame: int) -> Group:
     state, branches = scene.states[frame], scene.branches
-    # `play_branch` below would continue differently from a policy, a teacher or a search.
+    # A policy's or a teacher's continuation can't be played here. A search's varies by release.
     continuation = 0 if identity.has_policy or scene.is_search else identity.recipe.continuation
     ranks, regrets = branches.rank[frame], branches.regret[frame]
     landmarks: list[NDArray[np.float64]] = []
@@ -81,7 +80,7 @@ def _picture_group(camera: Camera, identity: DatasetIdentity, scene: Scene, fram
     def picture(action: Action | None, decisions_more: int) -> Pixels:
         camera.restore(state)
         if action:
-            play_branch(camera, action, decisions_more, None)
+            _play_branch(camera, action, decisions_more)
         if isinstance(camera, OffersLandmarks):
             landmarks.append(camera.landmarks())
         return camera.render(PICTURE_SIZE).copy()
@@ -108,6 +107,14 @@ def _picture_group(camera: Camera, identity: DatasetIdentity, scene: Scene, fram
 
     outcomes = [outcome(row) for row in np.argsort(ranks, kind="stable")]
     return Group(scene.task, scene.index, frame, encode_picture(snapshot[crop]), outcomes)
+
+
+def _play_branch(camera: Camera, action: Action, continuation: int) -> None:
+    for _ in range(1 + continuation):
+        outcome = camera.step(action)
+        if outcome.success or outcome.terminated or outcome.truncated:
+            return
+        action = camera.expert() or action
 
 
 def _describe(action: Action, spec: ActionSpec) -> str:

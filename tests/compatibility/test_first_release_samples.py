@@ -4,23 +4,21 @@ Floats repeat bit for bit only on the kind of CPU that made them. Elsewhere, val
 """
 
 import json
-import re
 import shutil
 from pathlib import Path
 
-import numpy as np
 import pytest
 import torch
 
+from cil_runtime.api.errors import CilError
 from cil_runtime.api.location import Location
 from cil_runtime.branching.replay import replay_groups
-from cil_runtime.branching.start import start_player
 from cil_runtime.datasets import open_dataset
-from cil_runtime.datasets.digests import scene_arrays, scene_digest
 from cil_runtime.datasets.integrity import find_damage
 from cil_runtime.datasets.manifest import FORMAT_VERSION
 from cil_runtime.datasets.shards import current_platform
 from cil_runtime.evaluation.scenes import play_episodes, start_simulators
+from cil_runtime.formats.fingerprints import fingerprint_of
 from cil_runtime.generation.plan import Unit
 from cil_runtime.model import load_policy
 from cil_runtime.ranks import Ranks
@@ -37,14 +35,6 @@ FINISHED_RUNS = [name for name, pins in PINNED.items() if "weightsDigest" in pin
 
 def driver_of(manifest):
     return manifest.policy_uri and Location(uri=str(SAMPLES / manifest.policy_uri))
-
-
-def made_here(manifest):
-    """These samples name no generation. The first release's own policy differs on a Zen 3."""
-    driven = manifest.policy_uri is not None
-    here = current_platform(with_policy=driven)
-    named_alike = manifest.shards[0].platform == re.sub(r" \(family .*?\)", "", here)
-    return named_alike and (not driven or "(family 26," in here)
 
 
 @pytest.mark.parametrize("family", [25, 26])
@@ -75,32 +65,35 @@ def rerun_a_copy(name, folder):
 
 
 @pytest.mark.parametrize("name", DATASETS)
-def test_a_dataset_verifies_and_its_recipe_still_has_its_fingerprint(name, tmp_path):
+def test_a_dataset_verifies_and_keeps_its_fingerprint(name):
     dataset = open_dataset(SAMPLES / name, unfinished=True)
     assert list(find_damage(dataset)) == []
     assert dataset.manifest.content_digest == PINNED[name]["contentDigest"]
     assert dataset.manifest.to_bytes() == (SAMPLES / name / "manifest.json").read_bytes()
+    assert fingerprint_of(dataset.manifest.identity) == PINNED[name]["fingerprint"]
 
-    recipe = dataset.manifest.identity.recipe.model_dump(by_alias=False)
-    Generator(dataset_job(tmp_path, policy=driver_of(dataset.manifest), **recipe))
-    fresh = open_dataset(tmp_path, unfinished=True).manifest
-    assert fresh.fingerprint == PINNED[name]["fingerprint"]
+
+@pytest.mark.parametrize("name", [name for name in DATASETS if name != "unfinished"])
+def test_a_finished_dataset_stays_finished(name, tmp_path):
+    generator = generator_on_a_copy(name, tmp_path)
+    for task in generator.spec.tasks:
+        generator.worker.check_stored(task)
+    generator.finish()
+    assert files_in(tmp_path) == files_in(SAMPLES / name)
 
 
 @pytest.mark.parametrize("folder", [FIXTURES / "dataset-v1", *(SAMPLES / n for n in DATASETS)])
-def test_a_datasets_scenes_come_out_the_same_and_its_groups_replay(folder):
+def test_a_datasets_groups_replay(folder):
     dataset = open_dataset(folder, unfinished=True)
-    manifest = dataset.manifest
-    player, identity = start_player(manifest.identity.recipe, driver_of(manifest))
-    assert identity == manifest.identity
-    for stored in dataset.scenes():
-        fresh = player.play(stored.task, stored.index)
-        for (name, was), (_, now) in zip(scene_arrays(stored), scene_arrays(fresh), strict=True):
-            np.testing.assert_allclose(now, was, atol=1e-3, err_msg=name)
-        if made_here(manifest):
-            assert scene_digest(fresh) == scene_digest(stored)
-    if made_here(manifest):
-        assert list(replay_groups(dataset, 4, driver_of(manifest))) == [None] * 4
+    assert list(replay_groups(dataset, 4, driver_of(dataset.manifest))) == [None] * 4
+
+
+def test_a_lost_shard_is_not_replaced_by_other_scenes(tmp_path):
+    generator = generator_on_a_copy("toy", tmp_path)
+    shard = open_dataset(tmp_path).manifest.shards[0]
+    (tmp_path / shard.key).unlink()
+    with pytest.raises(CilError, match=r"was not replaced.*generator 3"):
+        generator.write(Unit(shard.task, shard.indices, shard))
 
 
 @pytest.mark.parametrize("name", DATASETS)
@@ -110,22 +103,12 @@ def test_a_dataset_grows_and_keeps_what_it_had(name, tmp_path):
     grown = open_dataset(tmp_path)
     assert grown.manifest.scene_count > before.scene_count
     assert set(before.shards) < set(grown.manifest.shards)
+    for shard in grown.manifest.shards:
+        assert shard.platform.endswith("generator 3") == (shard not in before.shards)
+    assert sum(table.num_rows for table in grown.records()) == grown.manifest.records
     assert grown.manifest.fingerprint == before.fingerprint
     assert grown.manifest.format_version == FORMAT_VERSION
     assert list(find_damage(grown)) == []
-
-
-@pytest.mark.parametrize("name", ["toy", "toy-driven"])
-def test_a_lost_shard_is_repaired(name, tmp_path):
-    generator = generator_on_a_copy(name, tmp_path)
-    manifest = open_dataset(tmp_path).manifest
-    if not made_here(manifest):
-        pytest.skip("a shard can be rebuilt only on the kind of CPU that made it")
-    shard = manifest.shards[0]
-    (tmp_path / shard.key).unlink()
-    generator.manifest_writer.commit([generator.write(Unit(shard.task, shard.indices, shard))])
-    assert open_dataset(tmp_path).manifest.content_digest == PINNED[name]["contentDigest"]
-    assert list(find_damage(open_dataset(tmp_path))) == []
 
 
 @pytest.mark.parametrize("name", FINISHED_RUNS)

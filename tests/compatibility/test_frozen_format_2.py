@@ -11,6 +11,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from cil_runtime.api.location import Location
+from cil_runtime.branching.replay import replay_groups
 from cil_runtime.datasets import decode_picture, open_dataset
 from cil_runtime.datasets.integrity import find_damage
 from cil_runtime.formats.fingerprints import fingerprint_of
@@ -22,6 +24,7 @@ from tests.harness.datasets import files_in
 
 SAMPLES = Path(__file__).parents[1] / "fixtures/format-2"
 PINNED = json.loads((SAMPLES / "pinned.json").read_text())
+PLAYED = [f"format-2/{name}" for name in PINNED["datasets"]]
 
 
 @pytest.mark.parametrize("name", PINNED["datasets"])
@@ -32,6 +35,14 @@ def test_a_dataset_opens_whole(name):
     assert [fingerprint_of(manifest.identity), manifest.content_digest] == PINNED["datasets"][name]
     assert manifest.to_bytes() == (SAMPLES / name / "manifest.json").read_bytes()
     assert sum(1 for _ in dataset.scenes()) == manifest.scene_count
+
+
+@pytest.mark.parametrize("name", ["log-critic-v2/swings", *PLAYED])
+def test_a_datasets_groups_replay(name):
+    dataset = open_dataset(SAMPLES.parent / name)
+    uri = dataset.manifest.policy_uri
+    policy = uri and Location(uri=str(SAMPLES / uri.removeprefix("/tmp/samples/")))
+    assert set(replay_groups(dataset, 8, policy)) == {None}
 
 
 @pytest.mark.parametrize("name", PINNED["runs"])

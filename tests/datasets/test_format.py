@@ -47,6 +47,7 @@ def random_scene(rng, index, k, features, bodies, width, coordinates):
         indices = rng.integers(0, 3, (2, *shape))
         return Actions(*indices, rng.random((*shape, coordinates), np.float32))
 
+    endings = ("truncated", "diverged") if rng.random() < 0.5 else ()
     return Scene(
         task="a/b 'naïve'",
         index=index,
@@ -66,6 +67,7 @@ def random_scene(rng, index, k, features, bodies, width, coordinates):
             terminated=rng.random((frames, k)) < 0.5,
             next_observation=observations(frames, k),
             next_expert=actions(frames, k) if rng.random() < 0.5 else None,
+            **{name: rng.random((frames, k)) < 0.5 for name in endings},
         ),
     )
 
@@ -112,7 +114,7 @@ def test_scenes_come_back_bit_for_bit(seed, count, k, features, bodies, width, c
 
 def test_every_value_of_a_scene_reaches_its_digest():
     scenes = (random_scene(np.random.default_rng(seed), 0, 3, 2, 2, 2, 2) for seed in range(99))
-    scene = next(s for s in scenes if s.branches.next_expert and s.branches.success is not None)
+    scene = next(s for s in scenes if all(x is not None for x in vars(s.branches).values()))
 
     def altered(value, path):
         if path:

@@ -2,6 +2,7 @@
 
 import struct
 from collections import Counter
+from dataclasses import replace
 from unittest import mock
 
 import numpy as np
@@ -11,12 +12,22 @@ from hypothesis import strategies as st
 
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.branching.candidates import apportion
-from cil_runtime.branching.player import ScenePlayer
-from cil_runtime.branching.scoring import group_scores, play_branch
+from cil_runtime.branching.player import Player
+from cil_runtime.branching.rollouts import Horizon, ranked, roll_out
+from cil_runtime.datasets.digests import scene_digest
 from cil_runtime.datasets.scene import CandidateType
 from cil_runtime.formats.recipes import CandidatesRecipe, DatasetRecipe
+from cil_runtime.simulators.batch import LoopedBatch, open_batch
 from cil_runtime.simulators.protocol import Outcome
-from cil_runtime.spaces import Action, ActionKind, ActionSpec, Observation, ObservationSchema
+from cil_runtime.simulators.toy import Toy
+from cil_runtime.spaces import (
+    Action,
+    ActionKind,
+    Actions,
+    ActionSpec,
+    Observation,
+    ObservationSchema,
+)
 from tests.harness.networks import toy, toy_policy
 from tests.simulators import faulty
 
@@ -77,16 +88,16 @@ class Misleading(Line):
         return 100.0 if self.x < 2 else -1000.0
 
 
-def player(simulator, policy=None, **settings):
+def player(simulator, policy=None, lanes=1, **settings):
     recipe = DatasetRecipe(simulator={"name": "test"}, tasks=["walk"], **settings)
-    return ScenePlayer(simulator, recipe, policy)
+    return Player(open_batch(simulator), recipe, policy, lanes=lanes)
 
 
 @pytest.mark.parametrize(
     ("simulator", "start", "action", "driver", "total", "steps"),
     [
         (Line, 0, 1, None, 1 + 1.5 + 2, 3),
-        (Line, 0, 1, lambda observation: move(-0.25), 1 + 0.75 + 0.5, 3),
+        (Line, 0, 1, mock.Mock(act=lambda *_: Actions.of([move(-0.25)])), 1 + 0.75 + 0.5, 3),
         (Line, 1.5, 1, None, 2.5 + 10 + 10, 2),
         (Line, 0, -1, None, -1, 1),
         (Untaught, 1.5, 1, None, 2.5 + 3.5 + 4.5, 3),
@@ -94,20 +105,38 @@ def player(simulator, policy=None, **settings):
     ids=["expert", "driver", "success", "termination", "held"],
 )
 def test_a_branch_adds_up_its_continuation(simulator, start, action, driver, total, steps):
-    line = simulator()
-    line.x = start
-    branch = play_branch(line, move(action), 2, driver)
+    batch = open_batch(simulator())
+    states = batch.restore("walk", [0], [struct.pack("d", start)])
+    horizon = Horizon(2, driver=driver)
+    branch = roll_out(batch, np.arange(1), states, Actions.of([move(action)]), horizon)[0]
     assert (branch.total, branch.steps) == (total, steps)
-    assert branch.outcome.observation.features[0] == start + action
+    assert branch.first.observation.features[0] == start + action
+
+
+@pytest.mark.parametrize(("left", "total"), [(1, 1), (2, 1 + 1), (3, 1 + 1 + 0.25 * 100)])
+def test_nothing_is_earned_or_bootstrapped_past_the_time_limit(left, total):
+    batch, forward = open_batch(Untaught()), Actions.of([move(1)])
+    states = replace(batch.reset("walk", [0])[0], left=np.array([left]))
+    driver = mock.Mock(act=lambda *_: forward, values=lambda *_: 100)
+    branch = roll_out(batch, np.arange(1), states, forward, Horizon(1, 0.5, driver))[0]
+    assert (branch.total, branch.first.truncated) == (total, left == 1)
+    assert not branch.first.terminated
 
 
 @given(st.lists(st.tuples(st.floats(-1e6, 1e6), st.booleans()), min_size=2, max_size=9))
 def test_successes_beat_failures_and_nothing_else_is_reordered(rows):
     totals, success = map(np.array, zip(*rows, strict=True))
-    scores = group_scores(totals, success)
+    scores = ranked(totals[None], success[None], np.zeros_like(success[None]))[0]
     assert scores[success].min(initial=np.inf) > scores[~success].max(initial=-np.inf)
     assert np.array_equal(scores[~success], totals[~success])
     assert (np.diff(scores[success][totals[success].argsort()]) >= 0).all()
+
+
+@given(st.lists(st.tuples(st.integers(-99, 99), st.integers(0, 2)), min_size=2, max_size=9))
+def test_a_diverged_branch_ranks_below_every_sane_one(rows):
+    totals, fate = np.array(rows).T[:, None]
+    scores = ranked(totals.astype(float), fate == 2, fate == 0)
+    assert (scores < scores.T)[fate < fate.T].all()
 
 
 def test_a_misleading_reward_never_ranks_a_success_below_a_failure():
@@ -141,7 +170,11 @@ def test_without_an_expert_the_best_candidate_is_the_oracle_and_leads_the_trunk(
 
 
 def test_without_an_expert_the_policys_action_is_tried_once():
-    policy = mock.Mock(act=lambda task, seen, memory, rng: (move(rng.random() if rng else 1), None))
+    def act_batch(task, seen, memory, rngs):
+        return Actions.of([move(rngs[0].random() if rngs else 1) for _ in seen.mask]), memory
+
+    policy = mock.Mock(act_batch=act_batch, initial_state=lambda rows: {})
+    policy.config.inputs = None
     mix = {"nearMiss": 0, "random": 0, "policy": 1}
     scene = player(Untaught(), policy, max_frames_per_scene=1, candidates=mix).play("walk", 0)
     assert scene.action.coordinates[0, 0] == 1
@@ -153,7 +186,7 @@ def test_any_mix_fills_the_group(weights, rows, has_policy):
     mix = CandidatesRecipe(**dict(zip(EVERY_TYPE, weights, strict=True)))
     counts = apportion(mix, rows, has_policy)
     assert sum(counts.values()) == rows
-    assert has_policy or not counts[CandidateType.POLICY]
+    assert has_policy or CandidateType.POLICY not in counts
 
 
 def test_a_policy_drives_the_trunk_and_every_type_is_proposed():
@@ -188,7 +221,7 @@ def test_a_scene_ignores_what_came_before_and_replays_in_any_order(driven):
     ("method", "broken", "cause"),
     [
         ("reward", lambda: 1 / 0, "ZeroDivisionError"),
-        ("reward", lambda: np.nan, "NaN or infinite reward"),
+        ("reward", lambda: np.nan, "the reward is nan"),
         ("observe", lambda: Observation(np.float32([np.inf]), NO_BODIES), "features holds NaN"),
     ],
 )
@@ -204,10 +237,6 @@ def test_a_broken_simulator_is_named_with_its_task_and_scene(method, broken, cau
     ("simulator", "cause"),
     [
         (faulty.ExpertAdvances, "changed the simulator's state"),
-        (faulty.ReusesBuffer, "overwrote an observation"),
-        (faulty.ReusesAction, "overwrote an action"),
-        (faulty.RestoresInPlace, "overwrote an observation"),
-        (faulty.ScalesItsAction, "overwrote an action"),
         (faulty.ShortFeatures, r"features has shape \(3,\)"),
         (faulty.DoubleBodies, "must be a float32 array"),
     ],
@@ -237,3 +266,49 @@ def test_an_action_outside_the_spec_is_never_stored(action, cause):
     line.expert = lambda: action if line.x else Action(0, 0, np.float32([0.5, 0]))
     with pytest.raises(CilError, match=cause):
         player(line, max_frames_per_scene=1, continuation=0).play("walk", 0)
+
+
+class ReusesOutcomes:
+    """A batch that returns the same arrays from every step."""
+
+    def __init__(self, simulator):
+        self._rows, self._kept = LoopedBatch(simulator), {}
+        self.load, self.expert = self._rows.load, self._rows.expert
+        self.snapshots = self._rows.snapshots
+
+    def step(self, actions, active):
+        outcomes = self._rows.step(actions, active)
+        kept = self._kept.setdefault(len(active), outcomes)
+        kept[:], actions.coordinates[:] = outcomes, 0
+        return kept
+
+
+@pytest.mark.parametrize(
+    "simulator",
+    [
+        faulty.ReusesBuffer,
+        faulty.ReusesAction,
+        faulty.RestoresInPlace,
+        type("Batched", (Toy,), {"batch": lambda self: ReusesOutcomes(self)}),
+    ],
+)
+def test_arrays_that_a_simulator_reuses_are_copied(simulator):
+    found, expected = (
+        player(each({}), lanes=2, max_frames_per_scene=3).play_many("sort-objects", range(2))
+        for each in (simulator, Toy)
+    )
+    assert list(map(scene_digest, found)) == list(map(scene_digest, expected))
+
+
+def test_a_wrapper_that_forwards_attributes_is_not_passed_over():
+    class Unpaid:
+        inner = Toy({})
+
+        def __getattr__(self, name):
+            return getattr(self.inner, name)
+
+        def step(self, action):
+            return replace(self.inner.step(action), reward=0.0)
+
+    scene = player(Unpaid(), max_frames_per_scene=1).play("sort-objects", 0)
+    assert not scene.branches.reward.any()

@@ -1,11 +1,12 @@
 """Real datasets for tests, made in this process by the product's own code."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from cil_runtime.api.dataset import DatasetSpec
 from cil_runtime.api.location import Location
 from cil_runtime.datasets import Dataset, open_dataset
-from cil_runtime.generation.driver import generate, worker_settings
+from cil_runtime.generation.driver import generate, parse_current, read_current, worker_settings
 from cil_runtime.generation.manifest_writer import ManifestWriter, Offer
 from cil_runtime.generation.plan import Unit, plan_units
 from cil_runtime.generation.worker import Worker
@@ -45,9 +46,10 @@ class Generator:
 
     def __init__(self, job: DatasetJob) -> None:
         self.spec = job.spec
-        self.worker = Worker(worker_settings(job))
-        identity = self.worker.identity()
         store = open_store(job.spec.storage)
+        begun = (found := read_current(store)) and parse_current(store, found.data).identity
+        self.worker = Worker(replace(worker_settings(job), begun=begun))
+        identity = self.worker.identity()
         self.manifest_writer = ManifestWriter(
             store, identity, self.spec.scenes_per_task, job.policy and job.policy.uri
         )

@@ -5,13 +5,14 @@ from functools import cache
 import numpy as np
 import torch
 
-from cil_runtime.branching.player import ScenePlayer
+from cil_runtime.branching.player import Player
 from cil_runtime.feed.collation import Segment, collate
 from cil_runtime.feed.groups import algorithm_of, groups_of
 from cil_runtime.feed.lessons import Lessons
 from cil_runtime.feed.normalisation import fit_normalisation
 from cil_runtime.formats.recipes import DatasetRecipe, ModelRecipe, TrainingRecipe
 from cil_runtime.model import ModelConfig, Policy, build_network
+from cil_runtime.simulators.batch import open_batch
 from cil_runtime.simulators.registry import create_simulator
 
 TASKS = ("push-to-goal", "sort-objects")
@@ -24,7 +25,7 @@ def toy():
 @cache
 def toy_scenes(k=8):
     recipe = DatasetRecipe(simulator={"name": "toy"}, tasks=TASKS, k=k, max_frames_per_scene=6)
-    player = ScenePlayer(toy(), recipe)
+    player = Player(open_batch(toy()), recipe)
     return [player.play(task, index) for task in TASKS for index in range(2)]
 
 

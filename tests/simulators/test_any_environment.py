@@ -143,31 +143,9 @@ def test_a_held_action_stops_at_a_success_or_at_the_environments_own_truncation(
     for action, ending in ((RIGHT, (True, False)), (LEFT, (False, True))):
         simulator.reset("Line-v0", 0)
         outcome = simulator.step(action)
-        assert (outcome.success, outcome.terminated, outcome.steps) == (*ending, 3)
+        assert (outcome.success, outcome.truncated, outcome.steps) == (*ending, 3)
+        assert not outcome.terminated
     assert simulator.success_reward == 10
-
-
-@pytest.mark.parametrize(("ceiling", "warnings"), [(0.4, 1), (0.5, 0)])
-def test_a_reward_above_that_of_success_is_warned_of_once(ceiling, warnings, caplog):
-    simulator = create_simulator("gymnasium", {**OWN, "successReward": ceiling}, ["Line-v0"])
-    simulator.reset("Line-v0", 0)
-    for action in (LEFT, RIGHT):
-        simulator.step(action)
-    assert caplog.text.count("a reward of 0.5, but a success scores only") == warnings
-
-
-def test_a_success_signal_that_comes_late_is_warned_of_once(caplog):
-    simulator = create_simulator("gymnasium", OWN, ["LongLine-v0"])
-    simulator.reset("LongLine-v0", 0)
-    assert [simulator.step(LEFT).success for _ in range(39)] == [None] * 39
-    assert caplog.text.count("set spec.simulator.options.successReward to count it") == 1
-
-
-def test_the_time_limit_ends_no_branch():
-    options = {**OWN, "arguments": {"max_episode_steps": 1}}
-    simulator = create_simulator("gymnasium", options, ["Line-v0"])
-    simulator.reset("Line-v0", 0)
-    assert not any(simulator.step(action).terminated for action in (LEFT, RIGHT))
 
 
 def test_the_callers_global_generator_is_left_alone():

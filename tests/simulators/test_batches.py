@@ -8,8 +8,10 @@ import numpy as np
 import pytest
 
 from cil_runtime.simulators import Actions, LoopedBatch, create_simulator, register_simulator
+from cil_runtime.simulators.batch import PlugIn, open_batch
 from cil_runtime.simulators.check import check_simulator
 from cil_runtime.simulators.gymnasium import Gymnasium
+from cil_runtime.simulators.gymnasium.rollout import RolloutBatch
 from cil_runtime.simulators.metaworld import MetaWorld
 from cil_runtime.simulators.toy import Toy
 
@@ -18,13 +20,9 @@ SEEDS = [3, 4, 5, 6, 7]
 
 def loaded(task, options, seeds=SEEDS):
     simulator = create_simulator("gymnasium", options, [task])
-    states = []
-    for seed in seeds:
-        simulator.reset(task, seed)
-        states.append(simulator.snapshot())
-    batch = simulator.batch()
-    batch.load(task, seeds, states)
-    return simulator, batch
+    batch = open_batch(simulator)
+    assert isinstance(batch, RolloutBatch)
+    return simulator, batch, batch.reset(task, seeds)[0]
 
 
 def random_actions(simulator, rng, count=None):
@@ -35,14 +33,14 @@ def random_actions(simulator, rng, count=None):
 
 def assert_follows_gymnasium(task, steps, arguments):
     """Returns the lengths of the decisions that ended an episode."""
-    simulator, batch = loaded(task, {"stepsPerDecision": steps, "arguments": arguments})
+    simulator, batch, states = loaded(task, {"stepsPerDecision": steps, "arguments": arguments})
     envs = [gymnasium.make(task, **arguments) for _ in SEEDS]
     for env, seed in zip(envs, SEEDS, strict=True):
         env.reset(seed=seed)
     rng, active, endings = np.random.default_rng(0), np.ones(len(SEEDS), bool), []
     for _ in range(12):
         actions = random_actions(simulator, rng)
-        outcomes = batch.step(actions, active)
+        states, outcomes = batch.step(states, actions)
         for row in np.flatnonzero(active):
             played = []
             while len(played) < steps and not (played and played[-1][2]):
@@ -85,17 +83,14 @@ def test_rows_use_the_users_own_model(tmp_path):
 
 @pytest.mark.parametrize("task", ["HalfCheetah-v5", "Walker2d-v5"])
 def test_a_row_is_the_same_alone_and_reloaded_as_among_others(task):
-    simulator, together = loaded(task, {"stepsPerDecision": 2})
-    alone, state = simulator.batch(), together.snapshots()[2]
-    rng = np.random.default_rng(0)
+    simulator, batch, states = loaded(task, {"stepsPerDecision": 2})
+    [state], rng = batch.snapshots(states[2:3]), np.random.default_rng(0)
     for _ in range(20):
-        actions, active = random_actions(simulator, rng), rng.random(len(SEEDS)) < 0.7
-        active[2] = True
-        simulator.reset(task, 99)
-        alone.load(task, SEEDS[2:3], [state])
-        one, many = alone.step(actions[2:3], active[2:3]), together.step(actions, active)
-        [state] = alone.snapshots()
-        assert state == together.snapshots()[2]
+        actions = random_actions(simulator, rng)
+        alone, one = batch.step(batch.restore(task, SEEDS[2:3], [state]), actions[2:3])
+        states, many = batch.step(states, actions)
+        [state] = batch.snapshots(alone)
+        assert state == batch.snapshots(states)[2]
         assert one.reward[0] == many.reward[2]
         assert np.array_equal(one.observation.features[0], many.observation.features[2])
 
@@ -104,27 +99,26 @@ def test_a_row_is_the_same_alone_and_reloaded_as_among_others(task):
 def test_divergence_ends_its_own_row_only(frame_skip, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)  # MuJoCo logs its warning to the working directory.
     task = "HalfCheetah-v5"
-    simulator, batch = loaded(task, {"arguments": {"frame_skip": frame_skip}}, [1, 1])
+    simulator, batch, states = loaded(task, {"arguments": {"frame_skip": frame_skip}}, [1, 1])
     sane = simulator.snapshot()
     simulator._env.data.qvel[:] = 1e9
     wild = simulator.snapshot()
-    actions, active = random_actions(simulator, np.random.default_rng(0), 2), np.ones(2, bool)
-    expected = batch.step(actions, active)
-    batch.load(task, [1, 1], [wild, sane])
-    outcomes = batch.step(actions, active)
-    assert outcomes.terminated.tolist() == [True, False]
+    actions = random_actions(simulator, np.random.default_rng(0), 2)
+    _, expected = batch.step(states, actions)
+    _, outcomes = batch.step(batch.restore(task, [1, 1], [wild, sane]), actions)
+    assert outcomes.diverged.tolist() == [True, False]
+    assert not outcomes.terminated.any()
     assert outcomes.reward.tolist() == [0, expected.reward[1]]
     assert outcomes.observation.features[0, -1] == 1e9
 
 
-def test_there_is_no_batch_without_a_native_form_or_for_a_subclass_that_may_differ():
+def test_a_subclass_that_may_differ_is_played_by_its_own_methods():
     class Doubled(Gymnasium):
         def step(self, action):
             outcome = super().step(action)
             return replace(outcome, reward=2 * outcome.reward)
 
-    assert create_simulator("gymnasium", {}, ["Ant-v5"]).batch() is None
-    assert Doubled({"environment": "Hopper-v5"}).batch() is None
+    assert isinstance(open_batch(Doubled({"environment": "Hopper-v5"})), PlugIn)
     for base in (Toy, MetaWorld):
         assert isinstance(base({}).batch(), LoopedBatch)
         assert type("Mine", (base,), {})({}).batch() is None
@@ -170,11 +164,6 @@ class Crowded(LoopedBatch):
         return replace(outcomes, reward=outcomes.reward + 1e-9 * len(active))
 
 
-class Restless(LoopedBatch):
-    def step(self, actions, active):
-        return super().step(actions, np.ones_like(active))
-
-
 class Stale(LoopedBatch):
     def load(self, task, seeds, states):
         super().load(task, seeds, states)
@@ -186,7 +175,6 @@ class Stale(LoopedBatch):
     [
         (Generous, "0.01 in the reward from the plain simulator's"),
         (Crowded, "when a row is played alone"),
-        (Restless, "changed an inactive row"),
         (Stale, "restored the batch's snapshots"),
     ],
 )

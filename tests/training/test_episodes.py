@@ -15,11 +15,13 @@ from typer.testing import CliRunner
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.cli.app import app
 from cil_runtime.evaluation.episode import failures_first
-from cil_runtime.evaluation.together import play_expert, play_policy
+from cil_runtime.evaluation.scenes import play_policy
+from cil_runtime.evaluation.together import expert_acts, play_together
 from cil_runtime.formats.episodes import EpisodeResult
 from cil_runtime.formats.recipes import EvaluationRecipe
 from cil_runtime.model import load_policy
 from cil_runtime.runs.record import open_run
+from cil_runtime.simulators.batch import open_batch
 from cil_runtime.simulators.seeds import scene_seed
 from cil_runtime.simulators.toy import Toy
 from tests.harness.datasets import files_in, make_dataset
@@ -86,14 +88,17 @@ def test_episodes_that_do_not_add_up_are_damage(copy):
 )
 def test_success_can_be_required_at_the_end(finished, monkeypatch, succeeds, at_end, since):
     judge(monkeypatch, succeeds)
-    policy, toy = load_policy(str(finished / "run")), Toy({})
+    policy, toy = load_policy(str(finished / "run")), open_batch(Toy({}))
     first, last = (EvaluationRecipe(max_steps=60, success_at_end=each) for each in (False, True))
     assert play_policy(policy, toy, TASK, [1], first).success == 1
     played = play_policy(policy, toy, TASK, [1], last)
-    assert (played.success, play_expert(toy, TASK, 1, last)[0]) == (at_end, at_end)
+    assert (played.success, play_together(toy, TASK, [1], expert_acts, last).success) == (
+        at_end,
+        at_end,
+    )
     assert played.steps >= 60
     if at_end:
-        assert 0 <= played.steps_to_success - since <= max(toy.action_spec.durations)
+        assert 0 <= played.steps_to_success - since <= max(toy.simulator.action_spec.durations)
 
 
 def test_a_run_keeps_its_rule_of_success_and_a_flag_overrides_it(copy, monkeypatch):

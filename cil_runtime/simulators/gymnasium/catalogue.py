@@ -28,7 +28,7 @@ MUJOCO_V5 = (
     "Walker2d-v5",
 )
 
-SUCCESS_KEYS = ("is_success", "success")
+SUCCESS_KEYS = ("is_success", "success", "solved")
 # A much shorter decision changes too little for its branches to be told apart.
 _DECISION_SECONDS = 0.035
 
@@ -53,6 +53,8 @@ class GymnasiumOptions(Struct):
     """Modules that register environments when they are imported."""
     expert: _Function | None = None
     """A function from the environment's own observation to its own action."""
+    success_key: str | None = None
+    """The key of `info` that signals success. Unset, is_success, success or solved."""
     success_reward: float | None = None
     """What each step scores from success on. Unset, above the rewards seen on starting."""
     randomize: Randomization = Randomization()

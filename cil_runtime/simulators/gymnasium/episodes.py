@@ -1,36 +1,43 @@
 """Two ways to reset, step and snapshot an environment: as MuJoCo's state, or as any objects."""
 
+import copy
 import random
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
-import mujoco
 import numpy as np
+from gymnasium import Space
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.utils import seeding
-from gymnasium.wrappers import RecordEpisodeStatistics
+from gymnasium.wrappers import OrderEnforcing, RecordEpisodeStatistics, TimeLimit
+from numpy.random.mtrand import get_bit_generator, set_bit_generator
 from numpy.typing import NDArray
 
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.simulators.gymnasium.catalogue import SUCCESS_KEYS, Expert, GymnasiumOptions, make
-from cil_runtime.simulators.objects import Baseline
+from cil_runtime.simulators.objects import Baseline, Leaves, Saved, is_mujoco
 from cil_runtime.simulators.randomization import ModelRandomizer, Randomization
 from cil_runtime.spaces import Action
 
-_STATE = mujoco.mjtState.mjSTATE_INTEGRATION
 _DEFAULT_MAX_STEPS = 1000
+_Step = tuple[Any, Any, Any, Any, dict[str, Any]]
 
 
-class Step(NamedTuple):
-    """What the environment returned, in its own terms."""
+class Held(NamedTuple):
+    """What came of holding an action. The observation and the info are the environment's own."""
 
     observation: Any
-    reward: float
-    ended: bool
     info: dict[str, Any]
+    reward: float = 0.0
+    success: bool = False
+    terminated: bool = False
+    steps: int = 0
+    truncated: bool = False
+    diverged: bool = False
 
 
 @dataclass
@@ -44,30 +51,37 @@ class _Progress:
 
 
 class Episodes(ABC):
-    """An environment, and what is common to both ways of playing it."""
+    """An environment, and what is common to both ways of playing it.
 
-    signals_success = False
-    """Whether any step so far has said if it succeeded."""
+    A snapshot is for storage. `save` and `load` are quicker and need no reset, within a process.
+    """
 
     def __init__(self, settings: GymnasiumOptions, env: Any) -> None:
-        self.env, self.unwrapped = env, env.unwrapped
+        self.env, self.unwrapped, self.seed = env, env.unwrapped, 0
         self.max_steps: int = env.spec.max_episode_steps or _DEFAULT_MAX_STEPS
-        self.is_mujoco = isinstance(getattr(self.unwrapped, "model", None), mujoco.MjModel)
+        self.is_mujoco = is_mujoco(getattr(self.unwrapped, "model", None), "MjModel")
         if settings.randomize != Randomization() and not self.is_mujoco:
             raise CilError(
                 Reason.INVALID_SETTINGS,
                 f"spec.simulator.options.randomize: {settings.environment} has no MuJoCo model",
             )
+        self.hides_state = False
+        """Whether one step could change what `save` leaves out, and the next change it back."""
         self.randomizer = None
         if settings.randomize.changes_model:
             self.randomizer = ModelRandomizer(self.unwrapped.model, settings.randomize)
+        self._success_keys = (settings.success_key,) if settings.success_key else SUCCESS_KEYS
+        self.signals_success = bool(settings.success_key)
+        """Whether its key was named, or any step so far has said if it succeeded."""
         self._progress = _Progress(np.random.PCG64(0))
+        self._warnings = _divergence_counts(getattr(self.unwrapped, "data", None))
+        self._no_warnings = bytes(len(self._warnings))
 
     @abstractmethod
-    def reset(self, seed: int) -> Step: ...
+    def reset(self, seed: int) -> Held: ...
 
     @abstractmethod
-    def step(self, action: Any) -> Step: ...
+    def _step(self, action: Any) -> _Step: ...
 
     @abstractmethod
     def snapshot(self) -> bytes: ...
@@ -75,10 +89,39 @@ class Episodes(ABC):
     @abstractmethod
     def restore(self, state: bytes) -> None: ...
 
-    def consult(self, expert: Expert, step: Step, translate: Callable[[Any], Action]) -> None:
+    @abstractmethod
+    def save(self) -> Any: ...
+
+    @abstractmethod
+    def load(self, seed: int, saved: Any) -> None: ...
+
+    def missed_state(self) -> bool:
+        """Whether a step has changed something that `save` left out. From now on it is covered."""
+        return False
+
+    def hold(self, action: Any, most: int) -> Held:
+        """Call it within `own_numpy_generator`."""
+        total, success = 0.0, False
+        for steps in range(1, most + 1):
+            # An environment may write into its action.
+            given = action if steps == most else copy.deepcopy(action)
+            observation, reward, terminated, truncated, info = self._step(given)
+            if self._warnings != self._no_warnings:
+                self._warnings[:] = self._no_warnings
+                return Held(observation, info, total, False, True, steps, False, True)
+            total += reward.item() if type(reward) is np.ndarray else float(reward)
+            for key in self._success_keys if info else ():
+                if info.get(key) is not None:
+                    # A share of the subtasks is no success.
+                    self.signals_success, success = True, success or bool(np.min(info[key]) >= 1)
+            if terminated or truncated or success:
+                break
+        return Held(observation, info, total, success, bool(terminated), steps, bool(truncated))
+
+    def consult(self, expert: Expert, held: Held, translate: Callable[[Any], Action]) -> None:
         """Ask the expert now and keep its answer, since a restored state has no observation."""
-        with _drawing_from(self._progress.bits):
-            native = expert(step.observation, step.info, self.env)
+        set_bit_generator(self._progress.bits)
+        native = expert(held.observation, held.info, self.env)
         try:
             action = translate(native)
         except (ValueError, TypeError, LookupError) as error:
@@ -92,6 +135,7 @@ class Episodes(ABC):
         return Action(kept[0], 0, kept[1].copy()) if kept else None
 
     def _randomize(self, seed: int) -> None:
+        self.seed = seed
         if self.randomizer:
             self.randomizer.apply(self.unwrapped.model, seed)
 
@@ -101,30 +145,40 @@ class MujocoEpisodes(Episodes):
 
     def __init__(self, settings: GymnasiumOptions) -> None:
         super().__init__(settings, make(settings))
-        self._state_size = mujoco.mj_stateSize(self.unwrapped.model, _STATE)
+        import mujoco
 
-    def reset(self, seed: int) -> Step:
-        self._randomize(seed)
-        observation, info = self.unwrapped.reset(seed=seed)
-        return Step(observation, 0.0, False, info)
-
-    def step(self, action: Any) -> Step:
-        observation, reward, terminated, _, info = self.unwrapped.step(action)
-        return Step(observation, float(reward), bool(terminated), info)
-
-    def snapshot(self) -> bytes:
         model, data = self.unwrapped.model, self.unwrapped.data
-        state = np.empty(self._state_size)
-        mujoco.mj_getState(model, data, state, _STATE)
+        parts = mujoco.mjtState.mjSTATE_INTEGRATION
+        self._state = np.empty(mujoco.mj_stateSize(model, parts))
+        self._get = partial(mujoco.mj_getState, model, data, self._state, parts)
+        self._set = partial(mujoco.mj_setState, model, data, self._state, parts)
         # Ant and Humanoid measure progress from body positions left over from the last physics
         # step. Those lag the joints, so they can't be recomputed from the state.
-        return b"".join(part.tobytes() for part in (state, data.xpos, data.xipos))
+        self._views = [each.data.cast("B") for each in (self._state, data.xpos, data.xipos)]
+
+    def reset(self, seed: int) -> Held:
+        self._randomize(seed)
+        return Held(*self.unwrapped.reset(seed=seed))
+
+    def _step(self, action: Any) -> _Step:
+        return self.unwrapped.step(action)  # type: ignore[no-any-return]
+
+    def snapshot(self) -> bytes:
+        self._get()
+        return b"".join(self._views)
 
     def restore(self, state: bytes) -> None:
-        model, data = self.unwrapped.model, self.unwrapped.data
-        values = np.frombuffer(state).copy()
-        mujoco.mj_setState(model, data, values[: self._state_size], _STATE)
-        data.xpos[:], data.xipos[:] = values[self._state_size :].reshape(2, -1, 3)
+        start = 0
+        for view in self._views:
+            view[:] = state[start : (start := start + len(view))]
+        self._set()
+
+    save = snapshot
+
+    def load(self, seed: int, saved: bytes) -> None:
+        if seed != self.seed:
+            self._randomize(seed)
+        self.restore(saved)
 
 
 class ObjectEpisodes(Episodes):
@@ -136,9 +190,17 @@ class ObjectEpisodes(Episodes):
             env = make(settings)
             env.reset(seed=0)
             super().__init__(settings, env)
+        # The player keeps the time, since an evaluation may allow more. So the wrapper that does is
+        # passed over, unless an expert may read it, or another wrapper lies around it.
+        self._untimed = None
+        self._constant = set()
+        if type(env) is TimeLimit and not settings.expert:
+            self._untimed = env.env.env if type(env.env) is OrderEnforcing else env.env
+            self._constant = {id(self._progress), id(env), id(env.env)} - {id(self._untimed)}
         self._new = self._scene = self._baseline()
+        self._leaves: Leaves | None = None
 
-    def reset(self, seed: int) -> Step:
+    def reset(self, seed: int) -> Held:
         # A wrapper's running statistics, for one, would make a scene depend on those before it.
         self._new.revert()
         self._randomize(seed)
@@ -153,22 +215,44 @@ class ObjectEpisodes(Episodes):
             )
         self._progress.bits = bits
         self._scene = self._baseline()
-        return Step(observation, 0.0, False, info)
+        self._leaves = Leaves(self._scene, self._is_constant)
+        self.hides_state |= self._leaves.is_deep or self.is_mujoco
+        return Held(observation, info)
 
-    def step(self, action: Any) -> Step:
-        with _drawing_from(self._progress.bits):
-            observation, reward, terminated, truncated, info = self.env.step(action)
-        self._progress.steps += 1
-        self.signals_success |= any(key in info for key in SUCCESS_KEYS)
-        # A branch may run past the time limit, but not past an end of the environment's own.
-        cut_short = truncated and self._progress.steps < self.max_steps
-        return Step(observation, float(reward), bool(terminated or cut_short), info)
+    def _step(self, action: Any) -> _Step:
+        progress = self._progress
+        # This also forgets a normal number that np.random has drawn ahead, which no state holds.
+        set_bit_generator(progress.bits)
+        if self._untimed is not None:
+            return self._untimed.step(action)
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        progress.steps += 1
+        return observation, reward, terminated, truncated and progress.steps < self.max_steps, info
 
     def snapshot(self) -> bytes:
         return self._scene.snapshot()
 
     def restore(self, state: bytes) -> None:
         self._scene.restore(state)
+
+    def save(self) -> Saved:
+        assert self._leaves is not None
+        return self._leaves.save()
+
+    def load(self, seed: int, saved: Saved) -> None:
+        leaves = saved[0]
+        if leaves is not self._leaves:
+            self.seed, self._leaves, self._scene = seed, leaves, leaves.baseline
+            leaves.enter()
+        leaves.load(saved)
+
+    def missed_state(self) -> bool:
+        return self._leaves is not None and self._leaves.widen()
+
+    def _is_constant(self, value: Any) -> bool:
+        return (
+            id(value) in self._constant or isinstance(value, Space) or is_mujoco(value, "MjModel")
+        )
 
     def _baseline(self) -> Baseline:
         layers = [self.env]
@@ -180,14 +264,28 @@ class ObjectEpisodes(Episodes):
         )
 
 
+def _divergence_counts(data: Any) -> memoryview:
+    """MuJoCo answers divergence by silently resetting its data, and counting a warning here."""
+    if not is_mujoco(data, "MjData"):
+        return memoryview(bytearray())
+    from mujoco import mjtWarning
+
+    counts = data.warning.number[
+        int(mjtWarning.mjWARN_BADQPOS) : int(mjtWarning.mjWARN_BADQACC) + 1
+    ]
+    # Each count lies beside a note of where it happened, so the view spans both.
+    both = np.lib.stride_tricks.as_strided(counts, (2 * len(counts) - 1,), (counts.itemsize,))
+    return both.data.cast("B")
+
+
 @contextmanager
-def _drawing_from(bits: np.random.BitGenerator) -> Iterator[None]:
-    before = np.random.mtrand.get_bit_generator()
-    np.random.mtrand.set_bit_generator(bits)
+def own_numpy_generator() -> Iterator[None]:
+    """Steps give `np.random` their scene's generator. Afterwards it has the caller's again."""
+    before = get_bit_generator()
     try:
         yield
     finally:
-        np.random.mtrand.set_bit_generator(before)
+        set_bit_generator(before)
 
 
 @contextmanager
@@ -206,7 +304,8 @@ def _all_seeded(seed: int) -> Iterator[np.random.BitGenerator]:
     random.seed(seed)
     seeding.np_random = make_seeded
     try:
-        with _drawing_from(bits):
+        with own_numpy_generator():
+            set_bit_generator(bits)
             yield bits
     finally:
         seeding.np_random = make_generator

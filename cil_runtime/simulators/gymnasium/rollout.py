@@ -1,7 +1,7 @@
 """Many rows of a Gymnasium MuJoCo environment, played by one call of `mujoco.rollout`."""
 
 import copy
-from collections.abc import Sequence
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -10,11 +10,12 @@ import numpy as np
 from mujoco.rollout import Rollout
 from numpy.typing import NDArray
 
-from cil_runtime.simulators.batch import Outcomes
-from cil_runtime.simulators.gymnasium.catalogue import GymnasiumOptions
+from cil_runtime.simulators.core import Batch, Outcomes, States
 from cil_runtime.simulators.gymnasium.episodes import Episodes
 from cil_runtime.simulators.gymnasium.rules import Flags, Floats, Rules
 from cil_runtime.simulators.gymnasium.translation import ActionTranslator
+from cil_runtime.simulators.protocol import Simulator
+from cil_runtime.simulators.randomization import Randomization
 from cil_runtime.spaces import Actions, Observations
 
 # MuJoCo answers divergence by silently resetting its data, the clock included. Every row's clock
@@ -24,8 +25,8 @@ _CLOCK_START = 1.0
 _MODELS_KEPT = 64
 
 
-class RolloutBatch:
-    """A `BatchSimulator` whose rows are the plain simulator's snapshots, as one array.
+class RolloutBatch(Batch):
+    """Its rows are the plain simulator's snapshots, as one array.
 
     `rollout` doesn't return the solver's warm start, so a decision leaves it at zero. The next one
     then differs from `env.step`'s by the solver's tolerance, and follows from the snapshot exactly.
@@ -33,21 +34,21 @@ class RolloutBatch:
 
     def __init__(
         self,
+        simulator: Simulator,
         episodes: Episodes,
         rules: Rules,
         actions: ActionTranslator,
-        settings: GymnasiumOptions,
+        randomize: Randomization,
     ) -> None:
+        super().__init__(simulator)
         env, steps = episodes.unwrapped, actions.spec.durations[0]
         model = self._model = copy.copy(env.model)
         self._data = [mujoco.MjData(model)]
         self._rollout = Rollout(nthread=0)
         self._rules, self._steps, self._frame_skip = rules, steps, env.frame_skip
-        self._middle, self._half_range = actions.middle, actions.half_range
-        self._randomize, self._randomizer = settings.randomize, episodes.randomizer
+        self._actions = actions
+        self._randomize, self._randomizer = randomize, episodes.randomizer
         self._model_of = lru_cache(_MODELS_KEPT)(self._randomized_model)
-        self._seeds: list[int] = []
-        self._scene_models: dict[int, Any] = {}
         self._step_seconds = env.dt
         # A clock that is behind these after each step was reset or stopped.
         self._due = _CLOCK_START + env.dt * np.arange(1, steps + 1) - model.opt.timestep / 2
@@ -57,109 +58,74 @@ class RolloutBatch:
         self._joints = slice(1, 1 + model.nq + model.nv)
         self._warm_start = slice(self._width, self._width + model.nv)
         self._control = slice(self._warm_start.stop, self._warm_start.stop + model.nu)
-        self._rows: Floats = np.empty((0, 0))
-        self._allocate(0)
 
-    def load(self, task: str, seeds: Sequence[int], states: Sequence[bytes]) -> None:
-        self._rows = np.frombuffer(bytearray().join(states)).reshape(len(states), -1)
-        self._seeds = list(seeds)
-        if self._randomizer:
-            self._scene_models = {seed: self._model_of(seed) for seed in self._seeds}
-        if len(states) > len(self._models):
-            self._allocate(len(states))
+    def snapshots(self, states: States) -> list[bytes]:
+        # The body positions in these are those of the reset. No environment here reads them.
+        return [row.tobytes() for row in states.data]
 
-    def step(self, actions: Actions, active: NDArray[np.bool_]) -> Outcomes:
-        rows = np.flatnonzero(active)
-        control = self._middle + self._half_range * actions.coordinates[rows]
-        path = self._play(rows, control)
+    def _capture(self) -> Floats:
+        return np.frombuffer(self.simulator.snapshot())
+
+    def _advance(self, states: States, actions: Actions) -> tuple[States, Outcomes]:
+        control = self._actions.controls(actions.coordinates)
+        path = self._play(states, control)
         with np.errstate(invalid="ignore", over="ignore"):
-            rewards, ended = self._rules.judge(path[..., self._joints], control)
-        diverged = self._diverged(path[:, 1:])
-        ended = ended | diverged
-        terminated = np.asarray(ended.any(1))
-        steps = np.where(terminated, ended.argmax(1) + 1, self._steps)
+            rewards, fell = self._rules.judge(path[..., self._joints], control)
+        wild = self._diverged(path[:, 1:])
+
+        numbers, each = np.arange(1, self._steps + 1), np.arange(len(path))
+        last = (fell | wild | (numbers >= np.minimum(states.left, self._steps)[:, None])).argmax(1)
+        terminated, diverged = fell[each, last], wild[each, last]
         # A step that diverged earns nothing, and leaves its row at the last sane state.
-        each = np.arange(len(rows))
-        sane = steps - diverged[each, steps - 1]
-        earned = np.where(np.arange(self._steps) < sane[:, None], rewards, 0.0)
+        sane = last + 1 - diverged
+        earned = np.where(numbers <= sane[:, None], rewards, 0.0).cumsum(1)[:, -1]
 
-        self._rows[rows, 0] += sane * self._step_seconds
-        self._rows[rows, 1 : self._width] = path[each, sane, 1:]
-        self._rows[rows, self._warm_start] = 0.0
-        self._rows[rows, self._control] = control
-        return self._outcomes(rows, earned.cumsum(1)[:, -1], terminated, steps)
-
-    def expert(self) -> None:
-        return None
-
-    def snapshots(self) -> list[bytes]:
-        # The body positions in these are those that were loaded. No environment here reads them.
-        return [row.tobytes() for row in self._rows]
+        rows = states.data.copy()
+        rows[:, 0] += sane * self._step_seconds
+        rows[:, 1 : self._width] = path[each, sane, 1:]
+        rows[:, self._warm_start], rows[:, self._control] = 0.0, control
+        seen = Observations.of_features(self._observe(rows, states.seed).astype(np.float32))
+        never = np.zeros(len(rows), bool)
+        outcomes = Outcomes(seen, earned, never, terminated, last + 1, never, diverged)
+        return replace(states, data=rows), outcomes
 
     def _randomized_model(self, seed: int) -> Any:
+        assert self._randomizer is not None
         model = copy.copy(self._model)
-        if self._randomizer:
-            self._randomizer.apply(model, seed)
+        self._randomizer.apply(model, seed)
         return model
 
-    def _allocate(self, count: int) -> None:
-        substeps = self._steps * self._frame_skip
-        self._models = [self._model] * count
-        self._controls = np.empty((count, substeps, self._model.nu))
-        self._states = np.empty((count, substeps, self._width))
-        self._path = np.empty((count, self._steps + 1, self._width))
-
-    def _play(self, rows: NDArray[np.intp], control: NDArray[np.float32]) -> Floats:
+    def _play(self, states: States, control: NDArray[np.float32]) -> Floats:
         """The state before the decision and after each of its steps, `[N, S + 1, width]`."""
-        count = len(rows)
-        start = self._rows[rows, : self._width]
+        count, substeps = len(control), self._steps * self._frame_skip
+        start = states.data[:, : self._width].copy()
         start[:, 0] = _CLOCK_START
-        controls, states, path = self._controls[:count], self._states[:count], self._path[:count]
-        controls[:] = control[:, None]
-        models = self._models[:count]
+        models = [self._model] * count
         if self._randomizer:
-            models = [self._scene_models[self._seeds[row]] for row in rows.tolist()]
+            models = [self._model_of(seed) for seed in states.seed.tolist()]
+        reached = np.empty((count, substeps, self._width))
         self._rollout.rollout(
             models,
             self._data,
             start,
-            controls,
+            control[:, None].astype(np.float64).repeat(substeps, 1),
             skip_checks=True,
-            nstep=states.shape[1],
-            initial_warmstart=self._rows[rows, self._warm_start],
-            state=states,
+            nstep=substeps,
+            initial_warmstart=states.data[:, self._warm_start].copy(),
+            state=reached,
         )
-        path[:, 0], path[:, 1:] = start, states[:, self._frame_skip - 1 :: self._frame_skip]
-        return path
+        after = reached[:, self._frame_skip - 1 :: self._frame_skip]
+        return np.concatenate([start[:, None], after], 1)
 
     def _diverged(self, after: Floats) -> Flags:
         # MuJoCo itself notices a wild value only when the next step begins.
         tame = (np.abs(after) < mujoco.mjMAXVAL).all(2)
         return np.asarray(~tame | (after[..., 0] < self._due))
 
-    def _observe(self) -> Floats:
-        seen = self._rules.observe(self._rows[:, self._joints])
+    def _observe(self, rows: Floats, seeds: NDArray[np.int64]) -> Floats:
+        seen = self._rules.observe(rows[:, self._joints])
         if not self._randomize.adds_noise:
             return seen
-        moments = list(zip(self._seeds, self._rows[:, 0].tolist(), strict=True))
+        moments = list(zip(seeds.tolist(), rows[:, 0].tolist(), strict=True))
         noise = {moment: self._randomize.noise(*moment, seen.shape[1]) for moment in set(moments)}
         return np.asarray(seen + np.array([noise[moment] for moment in moments]))
-
-    def _outcomes(
-        self, rows: NDArray[np.intp], reward: Floats, terminated: Flags, steps: NDArray[np.int64]
-    ) -> Outcomes:
-        count = len(self._rows)
-        outcomes = Outcomes(
-            Observations(
-                self._observe().astype(np.float32),
-                np.zeros((count, 0, 0), np.float32),
-                np.zeros((count, 0), bool),
-            ),
-            np.zeros(count),
-            np.zeros(count, bool),
-            np.zeros(count, bool),
-            np.ones(count, np.int64),
-        )
-        outcomes.reward[rows], outcomes.terminated[rows] = reward, terminated
-        outcomes.steps[rows] = steps
-        return outcomes

@@ -1,6 +1,5 @@
 """Any registered Gymnasium environment, behind the simulator protocol."""
 
-import logging
 import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -11,12 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cil_runtime.api.errors import CilError, Reason
-from cil_runtime.simulators import mujoco_cameras, render_mujoco
 from cil_runtime.simulators.appearance import Appearance
-from cil_runtime.simulators.batch import BatchSimulator
+from cil_runtime.simulators.batch import LoopedBatch
+from cil_runtime.simulators.core import Batch
 from cil_runtime.simulators.gymnasium.catalogue import (
     MUJOCO_V5,
-    SUCCESS_KEYS,
     AnyEnvironment,
     GymnasiumOptions,
     load_expert,
@@ -25,15 +23,15 @@ from cil_runtime.simulators.gymnasium.catalogue import (
     steps_held,
 )
 from cil_runtime.simulators.gymnasium.rules import rules_of
+from cil_runtime.simulators.mujoco_pictures import mujoco_cameras, render_mujoco
 from cil_runtime.simulators.native import NativeLayout
 from cil_runtime.simulators.options import parse_options, without_defaults
 from cil_runtime.simulators.protocol import Outcome
 from cil_runtime.spaces import Action, Observation
 
 if TYPE_CHECKING:
-    from cil_runtime.simulators.gymnasium.episodes import Step
+    from cil_runtime.simulators.gymnasium.episodes import Held
 
-log = logging.getLogger(__name__)
 
 _ADAPTER_VERSION = 1
 
@@ -45,8 +43,6 @@ class Gymnasium:
 
     def __init__(self, options: Mapping[str, Any]) -> None:
         # Imported here so that checking a spec loads neither MuJoCo nor Gymnasium.
-        import mujoco  # noqa: F401
-
         from cil_runtime.simulators.gymnasium import episodes, translation, trial
 
         settings = self._settings = parse_options(GymnasiumOptions, options)
@@ -55,12 +51,13 @@ class Gymnasium:
         self._known = name in MUJOCO_V5 and self._expert is None
         way = episodes.MujocoEpisodes if self._known else episodes.ObjectEpisodes
         self._episodes: episodes.Episodes = way(settings)
+        self._own_numpy_generator = episodes.own_numpy_generator
         env, self._env = self._episodes.env, self._episodes.unwrapped
         self.seconds_per_step = seconds_per_step(self._env)
         self._steps = steps_held(settings, self.seconds_per_step)
         self._observations = translation.ObservationTranslator(name, env.observation_space)
         self._actions = translation.ActionTranslator(name, env.action_space, self._steps)
-        self._seed, self._warned, self._signal_unseen = 0, False, False
+        self._noisy, self._rows_agree = settings.randomize.adds_noise, True
 
         self.version = f"{_ADAPTER_VERSION} ({_package_versions(self._env)})"
         self.max_steps = self._episodes.max_steps
@@ -70,12 +67,13 @@ class Gymnasium:
             # A subclass may not be ready to play until its own __init__ has run.
             plain = object.__new__(Gymnasium)
             vars(plain).update(vars(self))
-            best = max(seen.reward / seen.steps for seen in trial.try_out(plain, name))
+            outcomes, self._rows_agree = trial.try_out(plain, plain._rows(), name)
             if ceiling is None and self._episodes.signals_success:
-                ceiling = math.ceil(max(0.0, best)) + 1.0
+                ceiling = (
+                    math.ceil(max(0.0, *(each.reward / each.steps for each in outcomes))) + 1.0
+                )
         if ceiling is not None:
             self.success_reward = ceiling * self._steps
-        self._signal_unseen = ceiling is None
 
     @staticmethod
     def tasks(options: Mapping[str, Any]) -> Sequence[str]:
@@ -107,27 +105,17 @@ class Gymnasium:
         return without_defaults(GymnasiumOptions, {**options, "environment": None})
 
     def reset(self, task: str, seed: int) -> Observation:
-        self._seed = seed
-        return self._arrive(self._episodes.reset(seed))
+        with self._own_numpy_generator():
+            return self._observations.observation(self._arrive(self._episodes.reset(seed)))
 
     def step(self, action: Action) -> Outcome:
-        total, steps, ended, success = 0.0, 0, False, None
-        while steps < self._steps and not (ended or success):
-            # Translated for each step, since an environment may write into its action.
-            step = self._episodes.step(self._actions.to_native(action))
-            total, steps, ended = total + step.reward, steps + 1, step.ended
-            if self.success_reward is not None:
-                success = any(np.all(step.info.get(key, False)) for key in SUCCESS_KEYS)
-        if success is False:
-            self._check_below_success(total / steps)
-        elif self._signal_unseen and self._episodes.signals_success:
-            self._signal_unseen = False
-            log.warning(
-                "%s reports success, but didn't in its first few steps, so that is ignored: set "
-                "spec.simulator.options.successReward to count it",
-                self._settings.environment,
+        with self._own_numpy_generator():
+            held = self._episodes.hold(
+                self._actions.to_native(action), min(self._steps, self.max_steps)
             )
-        return Outcome(self._arrive(step), total, success, ended, steps)
+            seen = self._observations.observation(self._arrive(held))
+        success = held.success or (None if self.success_reward is None else False)
+        return Outcome(seen, held.reward, success, *held[4:])
 
     def snapshot(self) -> bytes:
         return self._episodes.snapshot()
@@ -147,18 +135,24 @@ class Gymnasium:
     def native_layout(self) -> NativeLayout:
         return self._actions.layout(self._observations)
 
-    def batch(self) -> BatchSimulator | None:
-        """Rows on `mujoco.rollout`, for the environments whose rules follow from their joints."""
-        from cil_runtime.simulators.gymnasium.rollout import RolloutBatch
+    def batch(self) -> LoopedBatch | None:
+        """MuJoCo's own environments reset quickly enough to be played side by side."""
+        return LoopedBatch(self) if self._known else None
 
-        rules = rules_of(self._env) if self._known else None
+    def core_batch(self, *, exact: bool) -> Batch | None:
+        """On `mujoco.rollout` where the rules follow from the joints, or else on `env.step`."""
         overridden = any(
             getattr(type(self), name) is not getattr(Gymnasium, name)
-            for name in ("reset", "step", "snapshot", "restore", "expert")
+            for name in ("reset", "step", "snapshot", "restore", "expert", "batch")
         )
-        if rules is None or overridden or self._env.model.npluginstate:
+        if overridden or not self._rows_agree:
             return None
-        return RolloutBatch(self._episodes, rules, self._actions, self._settings)
+        rules = rules_of(self._env) if self._known and not exact else None
+        if rules is None or self._env.model.npluginstate:
+            return self._rows()
+        from cil_runtime.simulators.gymnasium.rollout import RolloutBatch
+
+        return RolloutBatch(self, self._episodes, rules, self._actions, self._settings.randomize)
 
     def render(self, size: int) -> NDArray[np.uint8]:
         if not self._episodes.is_mujoco:
@@ -179,30 +173,25 @@ class Gymnasium:
         return mujoco_cameras(self._env.model) if self._episodes.is_mujoco else []
 
     def render_camera(self, camera: str | int, size: int) -> NDArray[np.uint8]:
-        appearance = Appearance(self._settings.randomize, self._seed)
+        appearance = Appearance(self._settings.randomize, self._episodes.seed)
         return render_mujoco(self._env.model, self._env.data, size, camera, appearance)
 
-    def _check_below_success(self, reward: float) -> None:
-        ceiling = (self.success_reward or 0.0) / self._steps
-        if reward > ceiling and not self._warned:
-            self._warned = True
-            log.warning(
-                "%s gave a reward of %.3g, but a success scores only %.3g, so a policy learns to "
-                "avoid it: set spec.simulator.options.successReward above every reward",
-                self._settings.environment,
-                reward,
-                ceiling,
-            )
+    def _rows(self) -> Batch:
+        from cil_runtime.simulators.gymnasium.rows import EnvironmentRows
 
-    def _arrive(self, step: "Step") -> Observation:
-        """The observation at the end of a decision. The expert sees it without noise."""
-        flat = self._observations.flatten(step.observation)
-        if (randomize := self._settings.randomize).adds_noise:
-            flat = flat + randomize.noise(self._seed, self._env.data.time, len(flat))
-        observation = self._observations.observation(flat)
+        return EnvironmentRows(
+            self, self._episodes, self._observations, self._actions, self._arrive
+        )
+
+    def _arrive(self, held: "Held") -> NDArray[Any]:
+        """The flat observation at the end of a decision. The expert sees it without noise."""
+        flat = self._observations.flatten(held.observation)
+        if self._noisy:
+            moment = self._episodes.seed, self._env.data.time
+            flat = flat + self._settings.randomize.noise(*moment, len(flat))
         if self._expert:
-            self._episodes.consult(self._expert, step, self._actions.from_native)
-        return observation
+            self._episodes.consult(self._expert, held, self._actions.from_native)
+        return flat
 
 
 def _package_versions(env: Any) -> str:

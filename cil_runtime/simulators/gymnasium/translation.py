@@ -18,7 +18,14 @@ from cil_runtime.simulators.gymnasium.catalogue import (
 )
 from cil_runtime.simulators.native import NativeLayout
 from cil_runtime.simulators.options import parse_options
-from cil_runtime.spaces import Action, ActionKind, ActionSpec, Observation, ObservationSchema
+from cil_runtime.spaces import (
+    Action,
+    ActionKind,
+    Actions,
+    ActionSpec,
+    Observation,
+    ObservationSchema,
+)
 
 _MAX_FEATURES = 10_000
 _MAX_KINDS = 256
@@ -35,7 +42,7 @@ class ObservationTranslator:
                 f"{name} observes {space}, but cil needs a state of a fixed size, with at most "
                 f"{_MAX_FEATURES:,} numbers",
             )
-        self._space = space
+        self._space, self._is_box = space, isinstance(space, spaces.Box)
         # The names carry the environment's, since Walker2d and HalfCheetah have equal shapes.
         names: list[str] = []
         columns = {}
@@ -44,14 +51,15 @@ class ObservationTranslator:
             columns[key] = range(len(names), len(names) + size)
             names += [f"{prefix}[{index}]" for index in range(size)]
         self.parts = {key or "observation": len(part) for key, part in columns.items()}
+        self.width = len(names)
         desired, achieved = columns.get("desired_goal", ()), columns.get("achieved_goal", ())
         self._goals = np.array([desired, achieved] if len(desired) == len(achieved) else [(), ()])
         names += [f"{name}.to_goal[{index}]" for index in range(self._goals.shape[1])]
         self.schema = ObservationSchema(features=tuple(names))
 
     def flatten(self, native: Any) -> NDArray[Any]:
-        if isinstance(self._space, spaces.Box):
-            return np.ravel(native)
+        if self._is_box:
+            return np.asarray(native).ravel()
         return np.asarray(spaces.flatten(self._space, native))
 
     def observation(self, flat: NDArray[Any]) -> Observation:
@@ -86,6 +94,7 @@ class ActionTranslator:
         self._choices = list(product(*ranges))
         low = np.concatenate([np.empty(0, np.float32), *(b.low.ravel() for b in self._boxes)])
         high = np.concatenate([np.empty(0, np.float32), *(b.high.ravel() for b in self._boxes)])
+        self._low, self._high = low, high
         self.middle, self.half_range = (high + low) / 2, (high - low) / 2
         controls = tuple(f"control_{index}" for index in range(len(low)))
         names = ["_".join(map(str, ("action", *c))) if c else "control" for c in self._choices]
@@ -94,11 +103,22 @@ class ActionTranslator:
             durations=(steps,),
         )
 
+    def controls(self, coordinates: NDArray[np.float32]) -> NDArray[Any]:
+        """Rounding would otherwise take some past their bounds."""
+        scaled = self.middle + self.half_range * coordinates
+        return np.asarray(np.minimum(np.maximum(scaled, self._low), self._high))
+
     def to_native(self, action: Action) -> Any:
-        controls = self.middle + self.half_range * action.coordinates
-        if self._boxes and self._boxes[0] is self._space:
-            return controls.reshape(self._space.shape)
-        return _assemble(self._space, iter(self._choices[action.kind]), iter(controls))
+        return self.to_natives(Actions.of([action]))[0]
+
+    def to_natives(self, actions: Actions) -> list[Any]:
+        space, controls = self._space, self.controls(actions.coordinates)
+        if self._boxes and self._boxes[0] is space:
+            return list(controls.astype(space.dtype).reshape(-1, *space.shape))
+        choices = [self._choices[kind] for kind in actions.kind.tolist()]
+        if isinstance(space, spaces.Discrete):
+            return [each[0] for each in choices]
+        return [_assemble(space, iter(a), iter(b)) for a, b in zip(choices, controls, strict=True)]
 
     def from_native(self, native: Any) -> Action:
         """Continuous values beyond the space's bounds are clipped."""

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from cil_runtime.api.base import Struct
-from cil_runtime.simulators import mujoco_cameras, render_mujoco
 from cil_runtime.simulators.appearance import Appearance
 from cil_runtime.simulators.batch import LoopedBatch
 from cil_runtime.simulators.metaworld.features import (
@@ -24,6 +23,7 @@ from cil_runtime.simulators.metaworld.features import (
 )
 from cil_runtime.simulators.metaworld.tasks import MT10, MT50
 from cil_runtime.simulators.metaworld.wordings import wordings_of
+from cil_runtime.simulators.mujoco_pictures import mujoco_cameras, render_mujoco
 from cil_runtime.simulators.native import NativeLayout
 from cil_runtime.simulators.options import parse_options, without_defaults
 from cil_runtime.simulators.protocol import Outcome
@@ -138,7 +138,7 @@ class MetaWorld(Translator):
         result = self.physics.hold(action.coordinates, steps)
         # A diverged simulation ends the episode with nothing earned, at its last sane reading.
         reward, success = result or (0.0, False)
-        return Outcome(self._observe(), reward, success, result is None, steps)
+        return Outcome(self._observe(), reward, success, not result, steps, diverged=not result)
 
     def snapshot(self) -> bytes:
         return self.physics.snapshot()

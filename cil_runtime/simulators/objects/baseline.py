@@ -29,12 +29,20 @@ class Baseline:
     """
 
     def __init__(self, root: object, leave_out: Callable[[Any], bool]) -> None:
+        self.root, self.leaves_out = root, leave_out
         self._catalogue = Catalogue()
+        self.numbers = self._catalogue.numbers
+        """Each object's number, by its `id`."""
         self._arrays: list[tuple[NDArray[Any], bytes]] = []
         self._holders: list[tuple[Any, Holder, list[Any]]] = []
         pending = [root]
         while pending:
             pending.extend(self._take_in(pending.pop(), leave_out))
+
+    @property
+    def changeable(self) -> list[Any]:
+        """The objects whose content it remembers."""
+        return [each[0] for each in (*self._arrays, *self._holders)]
 
     def snapshot(self) -> bytes:
         """What differs from the baseline, as a line of JSON followed by the arrays' bytes."""

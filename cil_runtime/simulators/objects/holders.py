@@ -3,6 +3,7 @@
 import json
 import logging
 import random
+import sys
 from collections import deque
 from collections.abc import Callable, Iterable
 from enum import Enum
@@ -11,7 +12,6 @@ from itertools import chain
 from types import FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
-import mujoco
 import numpy as np
 
 ATOMS = (type(None), bool, int, float, str, bytes)
@@ -82,14 +82,22 @@ _HOLDERS: dict[type, Holder] = {
     random.Random: Holder(
         lambda source: list(source.getstate()), lambda target, items: target.setstate(tuple(items))
     ),
-    mujoco.MjData: Holder(
-        lambda source: [source.time], lambda target, items: setattr(target, "time", items[0])
-    ),
 }
+_CLOCK = Holder(
+    lambda source: [source.time], lambda target, items: setattr(target, "time", items[0])
+)
+GENERATORS = (np.random.BitGenerator, np.random.RandomState, random.Random)
+
+
+def is_mujoco(value: object, name: str) -> bool:
+    """Whether it is of MuJoCo's class `name`. MuJoCo needn't be installed."""
+    return isinstance(value, getattr(sys.modules.get("mujoco"), name, ()))
 
 
 @cache
 def holder_of(kind: type) -> Holder | None:
+    if issubclass(kind, getattr(sys.modules.get("mujoco"), "MjData", ())):
+        return _CLOCK
     return next((holder for base, holder in _HOLDERS.items() if issubclass(kind, base)), None)
 
 
@@ -99,11 +107,16 @@ def is_plain_array(value: object) -> bool:
 
 def parts_of(value: Any) -> Iterable[Any]:
     """The objects that are permanently part of `value`, as against its content."""
-    if isinstance(value, mujoco.MjData):
+    if is_mujoco(value, "MjData"):
         return [getattr(value, name) for name in _DATA_ARRAYS]
-    if isinstance(value, mujoco.MjModel):
-        arrays = [getattr(value, name) for name in _model_arrays()]
-        return [*arrays, value.opt.gravity, value.opt.wind]
+    if is_mujoco(value, "MjModel"):
+        arrays = [getattr(value, name) for name in _model_arrays(value.__class__)]
+        return [
+            *arrays,
+            value.opt.gravity,
+            value.opt.wind,
+            *[value.hfield_data] * bool(value.nhfield),
+        ]
     if isinstance(value, np.random.Generator):
         return [value.bit_generator]
     if isinstance(value, _NOT_STATE) or not hasattr(value, "__dict__"):
@@ -112,5 +125,5 @@ def parts_of(value: Any) -> Iterable[Any]:
 
 
 @cache
-def _model_arrays() -> list[str]:
-    return [name for name in dir(mujoco.MjModel) if name.startswith(_MODEL_PREFIXES)]
+def _model_arrays(kind: type) -> list[str]:
+    return [name for name in dir(kind) if name.startswith(_MODEL_PREFIXES)]

@@ -1,0 +1,136 @@
+"""A simulator as functions of arrays of states. The caller holds them, so branching is indexing."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cil_runtime.simulators import contract
+from cil_runtime.simulators.protocol import Simulator
+from cil_runtime.spaces import Actions, Observations
+from cil_runtime.spaces.arrays import Columns
+
+Flags = NDArray[np.bool_]
+
+
+@dataclass(frozen=True)
+class States(Columns):
+    """`N` moments in scenes of one task. They mean something only to the batch that made them."""
+
+    task: NDArray[np.object_]
+    seed: NDArray[np.int64]
+    left: NDArray[np.int64]
+    """Steps until the episode's time is up."""
+    data: NDArray[Any]
+    expert: Actions | None
+    """What the expert would do in each, if there is one."""
+
+
+@dataclass(frozen=True)
+class Outcomes(Columns):
+    """The end of one decision in each of `N` rows."""
+
+    observation: Observations
+    reward: NDArray[np.float64]
+    success: Flags
+    """All false where the simulator has no such signal."""
+    terminated: Flags
+    steps: NDArray[np.int64]
+    truncated: Flags = None  # type: ignore[assignment]
+    """The episode was cut short, by its time limit or by the environment. Unset, none was."""
+    diverged: Flags = None  # type: ignore[assignment]
+    """The physics failed, so the row's other values mean nothing. Unset, none did."""
+
+    def __post_init__(self) -> None:
+        for name in ("truncated", "diverged"):
+            if getattr(self, name) is None:
+                object.__setattr__(self, name, np.zeros_like(self.terminated))
+
+    @property
+    def ended(self) -> Flags:
+        return self.terminated | self.truncated | self.diverged
+
+
+class Batch(ABC):
+    """A row's outcome depends only on its own state and action. No row is stepped past its end."""
+
+    interleaves = True
+    """Whether rows of different scenes can be mixed without the cost of a reset."""
+
+    def __init__(self, simulator: Simulator) -> None:
+        self.simulator = simulator
+
+    @abstractmethod
+    def _capture(self) -> Any:
+        """The plain simulator's present state, as a row of `States.data`."""
+
+    @abstractmethod
+    def _advance(self, states: States, actions: Actions) -> tuple[States, Outcomes]:
+        """One decision in each row. It may leave `left` and the time limit to `step`."""
+
+    @abstractmethod
+    def snapshots(self, states: States) -> list[bytes]:
+        """Each state in the form that is stored, and that the plain simulator restores."""
+
+    def visit(self, states: States, row: int) -> Simulator:
+        """The plain simulator in one of the states, to draw it or to ask it something."""
+        self.simulator.reset(states.task[row], int(states.seed[row]))
+        self.simulator.restore(self.snapshots(states[row : row + 1])[0])
+        return self.simulator
+
+    def reset(self, task: str, seeds: Sequence[int]) -> tuple[States, Observations]:
+        begun: dict[int, tuple[States, Observations]] = {}
+        for seed in dict.fromkeys(seeds):
+            observation, schema = self._begin(task, seed), self.simulator.schema
+            contract.require(contract.observation_faults(observation, schema))
+            seen = Observations.of([observation], schema)
+            begun[seed] = self._present(task, seed), seen
+        states, views = zip(*map(begun.__getitem__, seeds), strict=True)
+        return States.join(states), Observations.join(views)
+
+    def restore(self, task: str, seeds: Sequence[int], snapshots: Sequence[bytes]) -> States:
+        """A snapshot doesn't say how much time is left, so these have a whole episode's."""
+        rows = {}
+        for seed in dict.fromkeys(seeds):
+            self._begin(task, seed)
+            for row in np.flatnonzero(np.equal(seeds, seed)).tolist():
+                self.simulator.restore(snapshots[row])
+                rows[row] = self._present(task, seed)
+        return States.join([rows[row] for row in range(len(seeds))])
+
+    def step(self, states: States, actions: Actions) -> tuple[States, Outcomes]:
+        after, outcomes = self._advance(states, actions)
+        seen, left = outcomes.observation, states.left - outcomes.steps
+        if not np.isfinite(outcomes.reward.sum() + seen.features.sum() + seen.bodies.sum()):
+            raise ValueError("the simulator gave a reward or an observation that isn't finite")
+        sane = ~outcomes.diverged
+        terminated = outcomes.terminated & sane
+        return replace(after, left=left), replace(
+            outcomes,
+            # A plug-in's decision can't be cut short, so it may overrun the limit.
+            success=outcomes.success & sane & (left >= 0),
+            terminated=terminated,
+            truncated=(outcomes.truncated | (left <= 0)) & sane & ~terminated,
+        )
+
+    def _begin(self, task: str, seed: int) -> Any:
+        return self.simulator.reset(task, seed)
+
+    def _present(self, task: str, seed: int) -> States:
+        """One row. It is a copy, since the simulator may reuse its arrays."""
+        data, simulator = self._capture(), self.simulator
+        return States(
+            as_objects([task]),
+            np.array([seed], np.int64),
+            np.array([simulator.max_steps]),
+            data[None] if isinstance(data, np.ndarray) else as_objects([data]),
+            contract.stack_experts([simulator.expert()], simulator.action_spec),
+        )
+
+
+def as_objects(values: Sequence[Any]) -> NDArray[np.object_]:
+    """One entry for each value, whatever it holds."""
+    return np.fromiter(values, object, len(values))
