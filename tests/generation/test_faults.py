@@ -1,5 +1,6 @@
 """Whole generators, on local processes and on a real Ray, with real faults."""
 
+import os
 import random
 import shutil
 import signal
@@ -12,7 +13,9 @@ import pytest
 from cil_runtime.api.errors import Reason
 from cil_runtime.datasets import open_dataset
 from cil_runtime.datasets.integrity import find_damage
-from tests.harness.apiserver import eventually
+from tests.cli import test_run
+from tests.harness.apiserver import REPOSITORY, eventually
+from tests.harness.command import cil_json
 from tests.harness.datasets import dataset_job, files_in, flip_a_byte, make_dataset
 from tests.harness.ray_cluster import Generation, generate, shared_ray
 
@@ -251,3 +254,14 @@ def test_a_dataset_that_is_deleted_meanwhile_starts_again(job, data, script, und
     script.set()
     again = make_dataset(data, simulator=script.simulator, scenes_per_task=4, **TINY)
     assert again.manifest.content_digest == undisturbed(4)
+
+
+def test_cil_run_joins_a_cluster_for_each_dataset(ray, tmp_path, script):
+    settings = {"simulator": script.simulator, "tasks": ["sort-objects"], "scenesPerTask": 2}
+    test_run.write(tmp_path, *(test_run.dataset(name, **settings) for name in "ab"))
+    address, env = f"--ray-address={ray['RAY_ADDRESS']}", os.environ | ray
+    env["PYTHONPATH"] = str(REPOSITORY)
+    first, second = cil_json("run", "job.yaml", address, cwd=tmp_path, env=env)
+    local = make_dataset(tmp_path / "local", scenes_per_task=2).manifest
+    assert first["status"]["contentDigest"] == local.content_digest
+    assert second["status"]["contentDigest"] == local.content_digest
