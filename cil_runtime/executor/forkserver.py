@@ -42,11 +42,20 @@ kill -KILL 0
 _lock = threading.Lock()
 
 
+def _unblock_endings() -> None:
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, _ENDINGS)
+
+
+# In the server: the user's program may ask it for processes too, which must hear these signals.
+if signal.pthread_sigmask(signal.SIG_BLOCK, ()) >= _ENDINGS:
+    os.register_at_fork(after_in_child=_unblock_endings)
+
+
 def start_fork_server(preload: Iterable[str]) -> None:
     """Returns at once. A process has one server, so only the first call's modules are preloaded."""
     unset = {name: value for name, value in _DEFAULTS.items() if name not in os.environ}
     with _lock, _main_module_hidden():
-        forkserver.set_forkserver_preload(list(preload))
+        forkserver.set_forkserver_preload([__name__, *preload])
         os.environ.update(unset)
         temporary = tempfile.gettempdir()
         if len(os.fsencode(temporary)) > _LONGEST_TEMPORARY_PATH:
@@ -116,7 +125,7 @@ def _run(
     arguments: tuple[object, ...],
 ) -> None:
     os.setpgid(0, 0)
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, _ENDINGS)
+    _unblock_endings()
     os.environ.clear()
     os.environ.update(environment)
     # The parent mustn't wait for a daemon as it exits, but a simulator may start processes.

@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+import multiprocessing
 import os
 import signal
 import subprocess
@@ -89,6 +90,15 @@ def test_an_idle_worker_is_let_go_and_another_comes_for_more_work():
         first = pool.submit(lambda _: os.getpid()).result()
         eventually(lambda: not psutil.pid_exists(first))
         assert pool.submit(lambda _: os.getpid()).result() != first
+
+
+def test_a_programs_own_forks_still_hear_signals():
+    executor().close()
+    process = multiprocessing.get_context("forkserver").Process(target=time.sleep, args=(60,))
+    process.start()
+    process.terminate()
+    process.join()
+    assert process.exitcode == -signal.SIGTERM
 
 
 SCRIPT = """

@@ -8,6 +8,7 @@ import sys
 import tempfile
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from multiprocessing import forkserver
 from pathlib import Path
 from threading import Event
 
@@ -28,9 +29,15 @@ from cil_runtime.training.trainer import train
 
 # Importing torch takes seconds and a fork takes none, so tests can afford to start many ranks.
 FORKS = multiprocessing.get_context("forkserver")
-FORKS.set_forkserver_preload(
-    ["cil_runtime.training.trainer", "torch._dynamo", "tensorboard.summary.writer.record_writer"]
-)
+_RANKS = [
+    "cil_runtime.training.trainer",
+    "torch._dynamo",
+    "tensorboard.summary.writer.record_writer",
+]
+# A process has one fork server, and an earlier test's executor may be the one to start it.
+_set_preload = forkserver.set_forkserver_preload
+forkserver.set_forkserver_preload = lambda modules: _set_preload([*modules, *_RANKS])
+FORKS.set_forkserver_preload([])
 _LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
 
 
