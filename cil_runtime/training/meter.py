@@ -17,7 +17,7 @@ _SELECTION = {
     "dropped": "selection_rows_dropped",
     "cross_sign_fallback": "selection_fallbacks.cross_sign",
     "zero_fallback": "selection_fallbacks.zero",
-} | {name: f"selection_rows_kept.{name}" for name in ("positive", "negative", "zero")}
+} | {name: f"selection_rows_kept.{name}" for name in ("oracle", "positive", "negative", "zero")}
 
 
 def tally(windows: Sequence[Window], slots: int) -> dict[str, float]:
@@ -33,7 +33,6 @@ def tally(windows: Sequence[Window], slots: int) -> dict[str, float]:
             "sampler_units.actor": counts.actor,
             "sampler_units.critic": counts.critic,
             "sampler_units.branch_cloning": counts.branch,
-            "selection_rows_kept.oracle": selection["groups"],
         } | {counter: selection[name] for name, counter in _SELECTION.items()}
         for rows in ("kept", "dropped"):
             own[f"rows.{rows}"] = selection[rows]

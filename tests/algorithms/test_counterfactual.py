@@ -108,7 +108,7 @@ def test_selection_keeps_and_counts_what_the_library_does(scores, oracle, positi
     )
     assert np.flatnonzero(kept).tolist() == wanted.rows.tolist()
     counted = count_selection(groups, kept, limits).sum(0).tolist()
-    assert counted[:8] == [wanted.counters[name] for name in COUNTERS[:8]]
+    assert counted[:9] == [wanted.counters[name] for name in COUNTERS[:9]]
 
 
 def test_a_low_temperature_imitates_only_the_best_and_a_high_one_the_prior():
