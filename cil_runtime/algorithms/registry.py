@@ -1,38 +1,30 @@
-"""Finds an algorithm by name, and says where a plug-in's own code went wrong."""
+"""Finds an algorithm by name, and checks what it returns."""
 
 import inspect
-import traceback
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from importlib.metadata import entry_points
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from cil_runtime.algorithms.base import Algorithm, Groups, Targets
-from cil_runtime.api.errors import CilError, Reason, suggestion
-from cil_runtime.simulators.registry import resolve_path
+from cil_runtime.api.errors import Reason
+from cil_runtime.plugins import Plugins
 
-ENTRY_POINT_GROUP = "cil.algorithms"
 _BUILT_IN = {
     "counterfactual": "cil_runtime.algorithms.counterfactual:Counterfactual",
     "cloning": "cil_runtime.algorithms.cloning:Cloning",
 }
-# A message must fit into a status.
-_TRACEBACK_CHARACTERS = 1500
+ALGORITHMS = Plugins(
+    "algorithm", "spec.algorithm.name", "cil.algorithms", _BUILT_IN, Reason.ALGORITHM_FAILED
+)
 
 
 def load_algorithm(name: str) -> type[Algorithm]:
     """Resolve a built-in name, an entry point, or an import path `module:Class`."""
-    path = name if ":" in name else _BUILT_IN.get(name) or _entry_point(name)
-    with _blaming(f"while {path} was being imported"):
-        try:
-            found = resolve_path(path)
-        except (AttributeError, ImportError, ValueError) as error:
-            raise _refusal(f"can't load {path!r}: {error}") from error
+    found = ALGORITHMS.load(name)
     if not (isinstance(found, type) and issubclass(found, Algorithm)) or inspect.isabstract(found):
-        raise _refusal(
-            f"{path!r} is not an algorithm; expected a subclass of "
+        raise ALGORITHMS.refusal(
+            f"{name!r} is not an algorithm; expected a subclass of "
             "cil_runtime.algorithms.Algorithm with a method targets(groups)"
         )
     return found
@@ -43,7 +35,7 @@ def create_algorithm(
 ) -> Algorithm:
     """The algorithm that `spec.algorithm` describes. `settings` are `Algorithm`'s keywords."""
     factory = load_algorithm(name)
-    with _blaming("while it was being built"):
+    with ALGORITHMS.blaming("while it was being built"):
         return factory(options, **settings)
 
 
@@ -56,7 +48,7 @@ def canonical_options(name: str, options: Mapping[str, Any]) -> dict[str, Any]:
 def checked_targets(algorithm: Algorithm, groups: Groups) -> Targets:
     """Its targets, unless a network couldn't learn from them."""
     shape = groups.is_oracle.shape
-    with _blaming("in targets"):
+    with ALGORITHMS.blaming("in targets"):
         targets = algorithm.targets(groups)
         if not isinstance(targets, Targets):
             raise TypeError(f"it must return Targets, not {type(targets).__name__}")
@@ -81,32 +73,3 @@ def _require_array(name: str, values: object, shape: tuple[int, ...]) -> None:
         raise ValueError(f"{name} has the shape {values.shape}, and must have {shape}")
     if not np.isfinite(values).all():
         raise ValueError(f"{name} is not finite")
-
-
-def _entry_point(name: str) -> str:
-    installed = {entry.name: entry.value for entry in entry_points(group=ENTRY_POINT_GROUP)}
-    if name not in installed:
-        known = [*_BUILT_IN, *installed]
-        hint = suggestion(name, known) or f"; give module:Class, or one of {', '.join(known)}"
-        raise _refusal(f"unknown algorithm {name!r}{hint}")
-    return installed[name]
-
-
-def _refusal(message: str) -> CilError:
-    return CilError(Reason.INVALID_SETTINGS, f"spec.algorithm.name: {message}")
-
-
-@contextmanager
-def _blaming(activity: str) -> Iterator[None]:
-    """Turn an exception into a failure that isn't retried, with the end of its traceback."""
-    try:
-        yield
-    except CilError:
-        raise
-    except Exception as error:
-        frames = traceback.extract_tb(error.__traceback__)[1:]
-        theirs = traceback.format_list([each for each in frames if each.filename != __file__])
-        what = "".join(traceback.format_exception_only(error))[:400]
-        where = "".join(theirs)[-_TRACEBACK_CHARACTERS:]
-        message = f"the algorithm failed {activity}:\n{where}{what}"
-        raise CilError(Reason.ALGORITHM_FAILED, message.rstrip()) from error

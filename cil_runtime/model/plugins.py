@@ -1,28 +1,22 @@
-"""Builds a network or an encoder from its name, and says where its own code went wrong."""
+"""Builds a network or an encoder from its name."""
 
 import inspect
-import traceback
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from importlib.metadata import entry_points
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any, cast
 
 import torch
 from torch import nn
 
-from cil_runtime.api.errors import CilError, Reason, suggestion
+from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.formats.camera_encoder import camera_options
 from cil_runtime.formats.recipes import EncoderRecipe
 from cil_runtime.model.config import ModelConfig
 from cil_runtime.model.protocol import NetworkModule as NetworkModule
 from cil_runtime.model.senses.encoder import CameraEncoder
 from cil_runtime.model.senses.network import Masked, Perceiving
-from cil_runtime.simulators.registry import resolve_path
+from cil_runtime.plugins import Plugins
 from cil_runtime.spaces import ObservationSchema
 
-NETWORK_GROUP = "cil.networks"
-ENCODER_GROUP = "cil.encoders"
 _NETWORKS = {
     "gru": "cil_runtime.model.gru:ActorCritic",
     "mlp": "cil_runtime.model.mlp:MLP",
@@ -30,10 +24,11 @@ _NETWORKS = {
     "diffusion": "cil_runtime.model.lerobot_policies:Diffusion",
 }
 _ENCODERS = {"camera": "cil_runtime.model.senses.encoder:CameraEncoder"}
-_BUILT_IN = {NETWORK_GROUP: _NETWORKS, ENCODER_GROUP: _ENCODERS}
-# A message must fit into a status.
-_TRACEBACK_CHARACTERS = 1500
-_OUR_FOLDERS = (str(Path(__file__).parents[1]), str(Path(torch.__file__).parent))
+# A full or failing GPU may be another matter on the next attempt's node.
+_FAILURES = Reason.NETWORK_FAILED, (torch.OutOfMemoryError, torch.AcceleratorError)
+NETWORKS = Plugins("network", "spec.model.name", "cil.networks", _NETWORKS, *_FAILURES)
+ENCODERS = Plugins("encoder", "spec.model.encoder.name", "cil.encoders", _ENCODERS, *_FAILURES)
+blaming_network = NETWORKS.blaming
 
 
 def build_network(config: ModelConfig) -> NetworkModule:
@@ -83,62 +78,19 @@ def load_weights(network: nn.Module, weights: Mapping[str, torch.Tensor]) -> Non
 
 
 def load_network(name: str) -> Any:
-    return _load(name, NETWORK_GROUP, "spec.model.name", ("initial_state", "losses", "act"))
-
-
-def load_encoder(name: str) -> Any:
-    return _load(name, ENCODER_GROUP, "spec.model.encoder.name", ())
-
-
-def _load(name: str, group: str, field: str, methods: tuple[str, ...]) -> Any:
-    path = name if ":" in name else _BUILT_IN[group].get(name) or _entry_point(name, group, field)
-    with blaming_network(f"while {path} was being imported"):
-        try:
-            found = resolve_path(path)
-        except (AttributeError, ModuleNotFoundError) as error:
-            # Anything that is missing deeper down is the plug-in's fault, and needs its traceback.
-            if _plug_in_frames(error):
-                raise
-            raise CilError(
-                Reason.INVALID_SETTINGS, f"{field}: can't load {path!r}: {error}"
-            ) from error
-    # A stored policy names this class, and must not be able to have just anything called.
-    if not (isinstance(found, type) and issubclass(found, nn.Module)):
-        raise CilError(Reason.INVALID_SETTINGS, f"{field}: {path!r} is not a torch.nn.Module class")
-    if missing := [method for method in methods if not hasattr(found, method)]:
-        raise CilError(Reason.INVALID_SETTINGS, f"{field}: {path!r} has no {' or '.join(missing)}")
+    found = _load_module(NETWORKS, name)
+    if missing := [each for each in ("initial_state", "losses", "act") if not hasattr(found, each)]:
+        raise NETWORKS.refusal(f"{name!r} has no {' or '.join(missing)}")
     return found
 
 
-def _entry_point(name: str, group: str, field: str) -> str:
-    installed = {entry.name: entry.value for entry in entry_points(group=group)}
-    if name not in installed:
-        hint = suggestion(name, [*_BUILT_IN[group], *installed]) or (
-            f"; give an import path module:Class, or an entry point of the group {group}"
-        )
-        raise CilError(Reason.INVALID_SETTINGS, f"{field}: unknown name {name!r}{hint}")
-    return installed[name]
+def load_encoder(name: str) -> Any:
+    return _load_module(ENCODERS, name)
 
 
-@contextmanager
-def blaming_network(activity: str) -> Iterator[None]:
-    """Turn an exception into a failure that isn't retried, with the plug-in's own traceback."""
-    try:
-        yield
-    # A full or failing GPU may be another matter on the next attempt's node.
-    except (CilError, torch.OutOfMemoryError, torch.AcceleratorError):
-        raise
-    except Exception as error:
-        frames = "".join(traceback.format_list(_plug_in_frames(error)))
-        what = "".join(traceback.format_exception_only(error))[:400]
-        message = f"the network failed {activity}:\n{frames[-_TRACEBACK_CHARACTERS:]}{what}"
-        raise CilError(Reason.NETWORK_FAILED, message.rstrip()) from error
-
-
-def _plug_in_frames(error: Exception) -> list[traceback.FrameSummary]:
-    plumbing = ("contextlib.py", "pkgutil.py", "importlib/__init__.py", ">")
-    return [
-        frame
-        for frame in traceback.extract_tb(error.__traceback__)
-        if not (frame.filename.startswith(_OUR_FOLDERS) or frame.filename.endswith(plumbing))
-    ]
+def _load_module(plugins: Plugins, name: str) -> Any:
+    """A stored policy names this class, and must not be able to have just anything called."""
+    found = plugins.load(name)
+    if not (isinstance(found, type) and issubclass(found, nn.Module)):
+        raise plugins.refusal(f"{name!r} is not a torch.nn.Module class")
+    return found
