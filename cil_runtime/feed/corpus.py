@@ -1,9 +1,8 @@
 """Numbers the scenes of a run's datasets and splits them, from the manifests alone."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from fractions import Fraction
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,10 +10,10 @@ from numpy.typing import NDArray
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.datasets import Dataset, Scene
 from cil_runtime.datasets.reader import attach_pictures
-from cil_runtime.feed.pictures import shared_cameras
 from cil_runtime.formats.fingerprints import differences
-from cil_runtime.formats.recipes import SamplerRecipe, TrainingRecipe
+from cil_runtime.formats.recipes import CameraRecipe, SamplerRecipe, TrainingRecipe
 from cil_runtime.sampling import plan_lanes
+from cil_runtime.simulators.cameras import unknown_camera
 
 # The order of play keeps this many consecutive scenes close together. It isn't the shard size,
 # which would then change the weights although it doesn't change a dataset's digest.
@@ -28,16 +27,11 @@ class Corpus:
     """Scenes are numbered by dataset, task and index, so numbers depend only on content."""
 
     def __init__(
-        self,
-        datasets: Sequence[Dataset],
-        validation_fraction: float,
-        cameras: Sequence[str] = (),
-        prepare: Callable[[Scene], Any] = lambda scene: scene,
+        self, datasets: Sequence[Dataset], validation_fraction: float, cameras: Sequence[str] = ()
     ) -> None:
-        """Scenes come with the pictures of `cameras`, and as what `prepare` makes of them."""
-        self._prepare = prepare
+        """Scenes come with the pictures of `cameras`."""
         _require_same_spaces(datasets)
-        self.cameras = shared_cameras(datasets, cameras)
+        self.cameras = _shared_cameras(datasets, cameras)
         identity = datasets[0].manifest.identity
         self.schema, self.action_spec = identity.observation_schema, identity.action_spec
         recipes = [dataset.manifest.identity.recipe for dataset in datasets]
@@ -88,15 +82,39 @@ class Corpus:
         _, dataset, shard = self._shards[shard_number]
         return dataset.fetch_shard(shard), dataset.fetch_pictures(shard) if self.cameras else b""
 
-    def decode(self, shard_number: int, fetched: Fetched) -> dict[int, Any]:
-        """A shard's prepared scenes by number, without their snapshots."""
+    def decode(self, shard_number: int, fetched: Fetched) -> dict[int, Scene]:
+        """A shard's scenes by number, without their snapshots."""
         data, pictures = fetched
         scenes = self._shards[shard_number][1].decode_shard(data, states=False)
         if self.cameras:
             scenes = attach_pictures(scenes, pictures, [camera.name for camera in self.cameras])
-        return dict(
-            zip(self._numbers[shard_number].tolist(), map(self._prepare, scenes), strict=True)
-        )
+        return dict(zip(self._numbers[shard_number].tolist(), scenes, strict=True))
+
+    def first_scene(self) -> Scene:
+        return self.decode(self.shard_of[0], self.fetch(self.shard_of[0]))[0]
+
+
+def _shared_cameras(datasets: Sequence[Dataset], names: Sequence[str]) -> tuple[CameraRecipe, ...]:
+    """The named cameras, which every dataset must have at one size."""
+    found: dict[str, CameraRecipe] = {}
+    for number, dataset in enumerate(datasets if names else ()):
+        own = {camera.name: camera for camera in dataset.manifest.identity.recipe.cameras or ()}
+        if not own:
+            raise CilError(
+                Reason.INVALID_SETTINGS,
+                f"spec.inputs.cameras: spec.datasets[{number}] has no pictures; make a dataset "
+                "that has it as its source, and cameras",
+            )
+        for name in names:
+            if name not in own:
+                raise unknown_camera(f"spec.inputs.cameras, in spec.datasets[{number}]", name, own)
+            if found.setdefault(name, own[name]) != own[name]:
+                raise CilError(
+                    Reason.SCHEMA_MISMATCH,
+                    f"the camera {name!r} has size {found[name].size} in spec.datasets[0] and "
+                    f"{own[name].size} in spec.datasets[{number}]; it must be the same in all",
+                )
+    return tuple(found.values())
 
 
 def _require_same_spaces(datasets: Sequence[Dataset]) -> None:

@@ -1,19 +1,16 @@
 """The rows that cil would train on, as a torch Dataset for a trainer of your own."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from cil_runtime.api.settings import Objective, TrainingSettings
 from cil_runtime.datasets import Scene
 from cil_runtime.feed.groups import recipe_of
-from cil_runtime.feed.lessons import Imitated, Lessons
+from cil_runtime.feed.lessons import Lesson, Lessons
 from cil_runtime.feed.normalisation import fit_normalisation
-from cil_runtime.spaces import Observations
 
 
 class WeightedRows(torch.utils.data.Dataset[dict[str, Tensor]]):
@@ -39,24 +36,17 @@ class WeightedRows(torch.utils.data.Dataset[dict[str, Tensor]]):
         """What `task` is an index into."""
         self.normalisation = fit_normalisation(scenes, recipe)
         """The `mean` and `scale` of the `features` and the `bodies`."""
-        seen, targets = [], []
-        tasks: list[int] = []
-        for lesson in map(Lessons(recipe, self.normalisation), scenes):
-            seen.append(lesson.seen)
-            targets.append(replace(lesson.imitated, row=len(tasks) + lesson.imitated.row))
-            tasks += [self.tasks.index(lesson.task)] * len(lesson.frame)
-        self._seen = vars(Observations.join(seen)) | {"task": np.array(tasks)}
-        imitated = Imitated.join(targets)
-        self._row, self._targets = (
-            imitated.row,
-            {"weight": imitated.weight, **vars(imitated.action)},
-        )
+        lessons = map(Lessons(recipe, self.normalisation, self.tasks), scenes)
+        self._table = Lesson.gather(list(lessons))
+        self._frame, self._column = self._table.imitated.weight.nonzero()
 
     def __len__(self) -> int:
-        return len(self._row)
+        return len(self._frame)
 
     def __getitem__(self, index: Any) -> dict[str, Tensor]:
         """A list of indices, or a slice, gives a whole batch at once."""
-        seen = {name: column[self._row[index]] for name, column in self._seen.items()}
-        targets = {name: column[index] for name, column in self._targets.items()}
-        return {name: torch.tensor(values) for name, values in (seen | targets).items()}
+        table, frame = self._table, self._frame[index]
+        target = table.imitated[frame, self._column[index]]
+        item = vars(table.seen[frame, target.place]) | vars(target.action)
+        item |= {"task": table.task[frame], "weight": target.weight}
+        return {name: torch.tensor(values) for name, values in item.items()}

@@ -3,22 +3,22 @@
 import math
 from collections.abc import Generator
 from contextlib import closing
-from typing import NamedTuple, cast
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
+from cil_runtime.algorithms.base import Flags
 from cil_runtime.feed.cache import SceneCache
-from cil_runtime.feed.collation import Segment, Window, collate
+from cil_runtime.feed.collation import Window, collate
 from cil_runtime.feed.corpus import Corpus
-from cil_runtime.feed.lessons import Lesson
+from cil_runtime.feed.lessons import Lesson, Lessons
 from cil_runtime.formats.recipes import TrainingRecipe
 from cil_runtime.model import ModelConfig
-from cil_runtime.model.plugins import NetworkModule
+from cil_runtime.model.protocol import NetworkModule
 from cil_runtime.sampling import LanePlan, plan_lanes
-from cil_runtime.sampling.mixing import MixedPlan
 
-# A block is the windows that are collated together. It is bounded in both of these.
+# A block is the windows whose frames are gathered together: one alone would be mostly overhead.
 _BLOCK_WINDOWS = 64
 _BLOCK_BYTES = 4 << 20
 # Bounds on the scenes that are mixed, over all lanes. As PNG files they take about a third of the
@@ -27,39 +27,26 @@ _OPEN_SCENES = 512
 _OPEN_BYTES = 512 << 20
 
 
-class Needs(NamedTuple):
-    """What a network asks of the order and the content of its batches."""
-
-    in_order: bool = True
-    """Without it, each scene's frames are shuffled, so that a batch is more varied."""
-    lookahead: int = 0
-
-    @classmethod
-    def of(cls, network: NetworkModule) -> "Needs":
-        remembers = bool(network.initial_state(1)) and not getattr(network, "shuffled", False)
-        return cls(remembers, getattr(network, "lookahead", 0))
-
-
 class Feed:
     """A rank's view of the plan. The plan itself doesn't know how many ranks there are."""
 
     def __init__(
         self,
         corpus: Corpus,
-        cache: SceneCache,
         config: ModelConfig,
         recipe: TrainingRecipe,
+        network: NetworkModule,
         lanes: range,
-        needs: Needs,
+        cache_bytes: int,
     ) -> None:
-        """The corpus must prepare its scenes with `Lessons`."""
-        self._corpus, self._cache = corpus, cache
-        self._config, self._recipe = config, recipe
-        self._lanes, self._needs = lanes, needs
+        self._corpus, self._config, self._recipe, self._lanes = corpus, config, recipe, lanes
+        lookahead = getattr(network, "lookahead", 0)
+        self._teach = Lessons(recipe, config.normalisation, config.tasks, config.inputs, lookahead)
+        self._cache = SceneCache(corpus, cache_bytes, self._teach)
+        # Without memory, each scene's frames are shuffled, so that a batch is more varied.
+        self._shuffled = getattr(network, "shuffled", False) or not network.initial_state(1)
         self._size = recipe.sampler.window
-        self.slots = len(lanes) * self._size
-        """The frames that one of this rank's windows has room for."""
-        fitting = _BLOCK_BYTES // (max(self.slots, 1) * corpus.frame_bytes)
+        fitting = _BLOCK_BYTES // (max(len(lanes), 1) * self._size * corpus.frame_bytes)
         self._block = min(max(fitting, 1), _BLOCK_WINDOWS)
 
         plan = self._plan(~corpus.held_back, epoch=0)
@@ -88,7 +75,7 @@ class Feed:
         """Every frame of the held-back scenes, once, in equally many windows on each rank."""
         return self._blocks(self._corpus.held_back, 0, range(self.validation_windows))
 
-    def _plan(self, included: NDArray[np.bool_], epoch: int) -> LanePlan:
+    def _plan(self, included: Flags, epoch: int) -> LanePlan:
         return plan_lanes(
             self._corpus.frames * included,
             self._recipe.sampler.lanes,
@@ -97,50 +84,47 @@ class Feed:
             chunks=self._corpus.chunk_of,
         )
 
-    def _blocks(
-        self, included: NDArray[np.bool_], epoch: int, windows: range
-    ) -> Generator[list[Window]]:
-        plan, size = self._mixed(self._plan(included, epoch)), self._block * self._size
-        first = windows.start // self._block
-        spans = [plan.windows(lane, size, first) for lane in self._lanes]
-        playing: dict[int, Segment] = {}
-        order = self._order_of_use(plan, size, first)
-        with closing(self._cache.stream(order, playing)) as lessons:
-            for begin in range(first * self._block, windows.stop, self._block):
-                lanes: list[list[Segment]] = [[] for _ in spans]
-                for lane, own in zip(lanes, spans, strict=True):
-                    for number, start, stop in next(own):
-                        if number not in playing:
-                            lesson = cast(Lesson, next(lessons))
-                            playing[number] = self._whole(lesson, number, epoch)
-                        lesson, frames, _ = playing[number]
-                        if stop == lesson.frames:
-                            del playing[number]
-                        lane.append(Segment(lesson, frames[start:stop], start))
-                count = min(self._block, windows.stop - begin)
-                block = collate(lanes, count, self._config, self._size, self._needs.lookahead)
-                yield block[max(windows.start - begin, 0) : count]
+    def _turns(self, included: Flags, epoch: int) -> NDArray[np.int32]:
+        """The scene and the frame that each lane plays, `[2, windows, T, B]`. Padding is -1."""
+        plan, open_scenes = self._plan(included, epoch), self._open_scenes()
+        windows = math.ceil(plan.length / self._size)
+        turns = np.full((2, windows * self._size, len(self._lanes)), -1, np.int32)
+        for column, lane in enumerate(self._lanes):
+            rng = np.random.default_rng([self._recipe.seed, epoch, lane])
+            own = plan.turns(lane, open_scenes, rng if self._shuffled else None)
+            turns[:, : len(own[0]), column] = own
+        return turns.reshape(2, windows, self._size, len(self._lanes))
 
-    def _mixed(self, plan: LanePlan) -> LanePlan | MixedPlan:
-        """Pictures tell scenes apart so well that a network soon fits the ones in play."""
+    def _open_scenes(self) -> int:
+        """For each lane. Pictures tell scenes apart so well that a network soon fits a few."""
         corpus = self._corpus
-        if self._needs.in_order or not corpus.cameras:
-            return plan
+        if not (self._shuffled and corpus.cameras):
+            return 1
         scenes = min(_OPEN_SCENES, int(_OPEN_BYTES / (corpus.frame_bytes * corpus.frames.mean())))
-        return MixedPlan(plan, max(scenes // self._recipe.sampler.lanes, 1))
+        return max(scenes // self._recipe.sampler.lanes, 1)
 
-    def _order_of_use(self, plan: LanePlan | MixedPlan, size: int, first: int) -> list[int]:
-        """This rank's scenes from block `first` on, by the block that opens each and by lane."""
-        scenes, opened = [np.empty(0, np.int64)], [np.empty(0, np.int64)]
-        for lane in self._lanes:
-            numbers, positions = plan.first_uses(lane, first * size)
-            scenes.append(numbers)
-            opened.append(positions // size)
-        order = np.argsort(np.concatenate(opened), kind="stable")
-        return list(np.concatenate(scenes)[order].tolist())
+    def _blocks(self, included: Flags, epoch: int, windows: range) -> Generator[list[Window]]:
+        turns = self._turns(included, epoch)[:, : windows.stop]
+        blocks = [turns[:, first : first + self._block] for first in windows[:: self._block]]
+        uses = [np.unique(scene[scene >= 0]).tolist() for scene, _ in blocks]
+        with closing(self._cache.stream(uses)) as stream:
+            for (scene, frame), lessons in zip(blocks, stream, strict=True):
+                yield list(self._windows(lessons, scene, frame))
 
-    def _whole(self, lesson: Lesson, number: int, epoch: int) -> Segment:
-        frames = np.arange(lesson.frames)
-        if not self._needs.in_order:
-            np.random.default_rng([self._recipe.seed, epoch, number]).shuffle(frames)
-        return Segment(lesson, frames)
+    def _windows(
+        self, lessons: dict[int, Lesson], scene: NDArray[np.int32], frame: NDArray[np.int32]
+    ) -> Generator[Window]:
+        playing, start = scene >= 0, 0
+        if parts := [lesson[frame[scene == number]] for number, lesson in lessons.items()]:
+            # From the order of the scenes' numbers into that of play.
+            table = Lesson.gather(parts)[scene[playing].argsort(kind="stable").argsort()]
+        for playing_TB in playing:
+            stop = start + playing_TB.sum()
+            yield collate(
+                table[start:stop] if stop > start else self._blank, playing_TB, self._config
+            )
+            start = stop
+
+    @cached_property
+    def _blank(self) -> Lesson:
+        return self._teach(self._corpus.first_scene()).blank()

@@ -112,7 +112,7 @@ class Batch:
     observations: ObservationBatch
     """`[F + R]`: the frames, by time and then by lane, and then the outcomes."""
     frames: int
-    """`F`, which is at least 1: a rank without work is given a blank frame with no target."""
+    """`F`, which is at least 1: a rank without work is given a frame with no target."""
     parent: Tensor
     """`[R]`: the row of the frame that each outcome follows."""
     targets: Targets

@@ -9,9 +9,9 @@ from typing import Self
 from torch import Tensor
 
 from cil_runtime.formats.documents import Document, parse_document
-from cil_runtime.model import ModelConfig, State, weights_file
+from cil_runtime.model import ModelConfig, Policy, State, weights_file
 from cil_runtime.runs.curves import Point
-from cil_runtime.runs.record import StoredCheckpoint
+from cil_runtime.runs.record import RunRecord, StoredCheckpoint
 from cil_runtime.storage import Store
 
 FORMAT_VERSION = 2
@@ -63,9 +63,10 @@ def read_header(store: Store, stored: StoredCheckpoint) -> Header:
         return header
 
 
-def read_weights(store: Store, stored: StoredCheckpoint) -> tuple[ModelConfig, dict[str, Tensor]]:
-    with _opened(store, stored) as (header, path):
-        return header.config, weights_file.read_tensors(path, "model/")
+def chosen_policy(store: Store, record: RunRecord) -> Policy:
+    """The policy of a run: its chosen checkpoint, without all that only training needs."""
+    with _opened(store, record.chosen_checkpoint) as (header, path):
+        return Policy(header.config, weights_file.read_tensors(path, "model/"), record.provenance)
 
 
 @contextmanager

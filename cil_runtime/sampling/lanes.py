@@ -42,11 +42,21 @@ class LanePlan:
         bounds = self.frame_bounds[self.lane_bounds[lane] : self.lane_bounds[lane + 1] + 1]
         return np.asarray(bounds - bounds[0])
 
-    def first_uses(self, lane: int, position: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-        """The scenes that the lane plays from `position` on, and where it first does, in order."""
+    def turns(
+        self, lane: int, open_scenes: int = 1, shuffle: np.random.Generator | None = None
+    ) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """The scene and the frame at each of the lane's positions, up to its padding.
+
+        The lane takes turns among about `open_scenes`, each stretched over those after it. With
+        `shuffle`, a scene's frames come in a random order.
+        """
         starts = self.starts_of(lane)
-        unfinished = starts[1:] > position
-        return self.scenes_of(lane)[unfinished], np.maximum(starts[:-1][unfinished], position)
+        slot = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
+        frame = np.arange(starts[-1]) - starts[slot]
+        order = np.argsort(starts[slot] + frame * open_scenes, kind="stable")
+        if shuffle:
+            frame = frame[np.argsort(slot + shuffle.random(len(slot)) / 2)]
+        return self.scenes_of(lane)[slot[order]], frame[order]
 
     def windows(self, lane: int, size: int, first: int = 0) -> Iterator[list[Span]]:
         """What the lane plays in each run of `size` positions, from run number `first` on.

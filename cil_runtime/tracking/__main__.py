@@ -7,7 +7,7 @@ from typing import IO
 
 from cil_runtime.reporting.logs import configure_logging
 from cil_runtime.runs.curves import Point
-from cil_runtime.tracking.clients import Mlflow, Wandb, set_environment
+from cil_runtime.tracking.clients import Mlflow, Wandb
 from cil_runtime.tracking.live import TrackedRun
 
 log = logging.getLogger(__name__)
@@ -20,12 +20,18 @@ def follow(name: str, file: IO[bytes]) -> None:
     run = TrackedRun.model_validate_json(file.readline())
     client: Mlflow | Wandb | None = None
     ended = failing = False
+    unsent, partial = [], b""
     while not ended:
         # If the run is killed, its end of the pipe closes too.
         ended = bool(select.select([sys.stdin], [], [], _PAUSE_SECONDS)[0])
+        # The run may be in the middle of writing a line.
+        *lines, partial = (partial + file.read()).split(b"\n")
+        unsent += lines
         try:
             client = client or (Mlflow if name == "mlflow" else Wandb)(run)
-            _send_the_rest(client, file)
+            while unsent:
+                client.send(list(map(Point.model_validate_json, unsent[:_POINTS_AT_ONCE])))
+                del unsent[:_POINTS_AT_ONCE]
             if ended:
                 client.finish(succeeded=bool(sys.stdin.read()))
             failing = False
@@ -35,22 +41,7 @@ def follow(name: str, file: IO[bytes]) -> None:
             failing = True
 
 
-def _send_the_rest(client: Mlflow | Wandb, file: IO[bytes]) -> None:
-    """The file is left just after the last point that was sent."""
-    while True:
-        start = file.tell()
-        lines = [file.readline() for _ in range(_POINTS_AT_ONCE)]
-        file.seek(start)
-        # The run may be in the middle of writing a line.
-        whole = b"".join(lines).rpartition(b"\n")[0]
-        if not whole:
-            return
-        client.send([Point.model_validate_json(line) for line in whole.split(b"\n")])
-        file.seek(start + len(whole) + 1)
-
-
 if __name__ == "__main__":
     configure_logging(as_json=True)
-    set_environment()
     with open(sys.argv[2], "rb") as points:
         follow(sys.argv[1], points)

@@ -1,28 +1,11 @@
 """One run in each tracker, which every attempt finds again by its key."""
 
-import os
 import re
-import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from cil_runtime.runs.curves import Point
 from cil_runtime.tracking.live import TrackedRun
-
-# Unless the user has set them. A request that fails is tried again by the sender.
-_ENVIRONMENT = {
-    "MLFLOW_DISABLE_TELEMETRY": "true",
-    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",
-    "MLFLOW_HTTP_REQUEST_TIMEOUT": "10",
-    "WANDB_ERROR_REPORTING": "false",
-    "WANDB_SILENT": "true",
-}
-
-
-def set_environment() -> None:
-    """Before either library is imported."""
-    # A pod's working directory is read-only.
-    os.environ.update(_ENVIRONMENT | {"WANDB_DIR": tempfile.gettempdir()} | os.environ)
 
 
 class Mlflow:

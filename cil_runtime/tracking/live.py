@@ -6,13 +6,13 @@ So nothing that a tracker or its library does can slow training down, fail it or
 import logging
 import os
 import signal
-import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from importlib.util import find_spec
+from subprocess import DEVNULL, PIPE, Popen, TimeoutExpired
 from typing import IO, Any
 
 from cil_runtime.api.base import Struct
@@ -25,6 +25,14 @@ log = logging.getLogger(__name__)
 FINISH_SECONDS = 30
 # A pod that is told to stop has little time, and its checkpoint is already stored.
 _STOP_SECONDS = 5
+# Unless the user has set them. A request that fails is tried again by the sender.
+_ENVIRONMENT = {
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "10",
+    "WANDB_ERROR_REPORTING": "false",
+    "WANDB_SILENT": "true",
+}
 
 
 class TrackedRun(Struct):
@@ -66,15 +74,15 @@ def _append(file: IO[bytes], line: Struct) -> None:
         file.write(line.model_dump_json().encode() + b"\n")
 
 
-def _start(name: str, path: str) -> "subprocess.Popen[bytes]":
+def _start(name: str, path: str) -> Popen[bytes]:
     # -P: the folders `mlflow` and `wandb` in a working directory must not hide the libraries.
     command = [sys.executable, "-P", "-m", "cil_runtime.tracking", name, path]
-    return subprocess.Popen(
-        command, bufsize=0, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, process_group=0
-    )
+    # A pod's working directory is read-only.
+    env = _ENVIRONMENT | {"WANDB_DIR": tempfile.gettempdir()} | os.environ
+    return Popen(command, bufsize=0, env=env, stdin=PIPE, stdout=DEVNULL, process_group=0)
 
 
-def _finish(senders: dict[str, "subprocess.Popen[bytes]"], succeeded: bool) -> None:
+def _finish(senders: dict[str, Popen[bytes]], succeeded: bool) -> None:
     deadline = time.monotonic() + (FINISH_SECONDS if succeeded else _STOP_SECONDS)
     for sender in senders.values():
         assert sender.stdin is not None
@@ -83,7 +91,7 @@ def _finish(senders: dict[str, "subprocess.Popen[bytes]"], succeeded: bool) -> N
     for name, sender in senders.items():
         try:
             sender.wait(max(deadline - time.monotonic(), 0))
-        except subprocess.TimeoutExpired:
+        except TimeoutExpired:
             log.warning("%s didn't take the last points in time; the stored curves have all", name)
             os.killpg(sender.pid, signal.SIGKILL)
             sender.wait()

@@ -3,10 +3,9 @@
 import hashlib
 import math
 import random
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from typing import Any
 
 import numpy as np
 import torch
@@ -22,18 +21,11 @@ from cil_runtime.model.plugins import NetworkModule, blaming_network, load_weigh
 from cil_runtime.ranks import Ranks
 from cil_runtime.runs.checkpoint import Checkpoint, Header
 from cil_runtime.runs.curves import Point
+from cil_runtime.runs.record import Validation
 from cil_runtime.training.optimiser import AdamW
-from cil_runtime.training.terms import term_totals
+from cil_runtime.training.totals import Totals, term_totals
 
 Terms = Mapping[str, SumAndCount]
-
-
-class Update(NamedTuple):
-    """One step. `totals` are summed over ranks: the caller's own, and `term_totals`."""
-
-    totals: dict[str, float]
-    gradient_norm: float
-    learning_rate: float
 
 
 def seed_generators(*parts: object) -> None:
@@ -47,7 +39,7 @@ def seed_generators(*parts: object) -> None:
 
 
 @contextmanager
-def evaluating(modules: Sequence[nn.Module]) -> Iterator[None]:
+def _evaluating(modules: Sequence[nn.Module]) -> Iterator[None]:
     """Afterwards each layer has its own mode again, since a frozen one may never have trained."""
     modes = {layer: layer.training for module in modules for layer in module.modules()}
     for module in modules:
@@ -89,7 +81,7 @@ class Learner:
         load_weights(self.network, checkpoint.weights)
         self.network.to(ranks.device)
         self._optimiser = AdamW(self.network, checkpoint.optimiser, recipe.weight_decay)
-        self._state = self.initial_state()
+        self._state = self._initial_state()
         if self._lanes:
             self._state = {k: v[self._lanes].to(ranks.device) for k, v in checkpoint.state.items()}
         self._batch_norms = [m for m in self.network.modules() if isinstance(m, _BatchNorm)]
@@ -97,7 +89,7 @@ class Learner:
         self._wrapped: Any = self._bare
         self._ddp: DistributedDataParallel | None = None
 
-    def initial_state(self) -> State:
+    def _initial_state(self) -> State:
         state = self.network.initial_state(max(len(self._lanes), 1))
         return {name: tensor.to(self._ranks.device) for name, tensor in state.items()}
 
@@ -114,44 +106,43 @@ class Learner:
         if compiled:
             self._wrapped = torch.compile(self._wrapped, dynamic=True)
 
-    def seed(self, purpose: str) -> None:
+    def _seed(self, purpose: str) -> None:
         """Dropout and noise then differ between ranks, and repeat after a resume."""
         seed_generators(purpose, self._recipe.seed, self.step, self._ranks.rank)
 
-    def update(self, windows: Sequence[Window], tallies: Mapping[str, float]) -> Update:
-        """Take one step. `tallies` ride along with the reduction that the loss needs anyway."""
-        self.seed("training")
-        totals: dict[str, float] = defaultdict(float)
-        shares = self._shares(windows)
+    def update(self, windows: Sequence[Window], tallies: Mapping[str, float]) -> Totals:
+        """Take one step. `tallies` and the windows' own ride along with the loss's reduction."""
+        self._seed("training")
+        totals, shares = Totals(), self._shares(windows)
         for number, (window, share) in enumerate(zip(windows, shares, strict=True), start=1):
             last = number == len(windows)
             with self._ddp.no_sync() if self._ddp and not last else nullcontext():
-                for name, value in self._accumulate(window, share, tallies if last else {}).items():
-                    totals[name] += value
+                totals.add(self._accumulate(window, share, tallies if last else {}))
         norm = self._optimiser.gradient_norm()
         sums = {f"the {k[4:]} loss": v for k, v in totals.items() if k.startswith("sum.")}
-        self.require_finite(sums | {"the gradient's norm": norm})
+        self._require_finite(sums | {"the gradient's norm": norm})
 
         decay = (1 + math.cos(math.pi * self.step / self._total_steps)) / 2
         rate = self._recipe.learning_rate * decay
         self._optimiser.step(rate, max(norm / self._recipe.max_gradient_norm, 1))
         self.step += 1
-        return Update(totals, norm, rate)
+        totals.add({"steps": 1, "gradient_norm": norm, "learning_rate": rate})
+        return totals
 
     def _shares(self, windows: Sequence[Window]) -> list[float]:
         """Each window's part of the step's frames."""
         if len(windows) == 1:
             return [1.0]
-        frames = self._ranks.sum(torch.tensor([each.frames for each in windows]))
+        frames = self._ranks.sum(torch.tensor([each.tallies["frames"] for each in windows]))
         return list((frames / frames.sum()).tolist())
 
     def _accumulate(
         self, window: Window, share: float, tallies: Mapping[str, float]
     ) -> dict[str, float]:
         # One row has no statistics of its own.
-        with evaluating(self._batch_norms) if window.batch.frames < 2 else nullcontext():
+        with _evaluating(self._batch_norms) if window.batch.frames < 2 else nullcontext():
             terms, self._state = self._losses(self._wrapped, window, self._state)
-        totals = self._ranks.total({**tallies, **term_totals(terms)})
+        totals = self._ranks.total({**tallies, **window.tallies, **term_totals(terms)})
         # DDP averages over ranks, where the counts have already divided by them.
         share *= self._ranks.size
         learning = {name: term for name, term in terms.items() if term.sum.requires_grad}
@@ -162,16 +153,26 @@ class Learner:
             torch.autograd.backward(sums, list(map(torch.full_like, sums, factors)))
         return totals
 
-    def measure(self, window: Window, state: State) -> tuple[dict[str, float], State]:
-        """A window's `term_totals` on this rank, and the state after it."""
-        with torch.no_grad():
-            terms, state = self._losses(self._bare, window, state)
-        return term_totals(terms), state
+    @torch.no_grad()
+    def measure(self, windows: Iterable[Window], progress: Callable[[int], None]) -> Validation:
+        """The loss over held-back windows, of which every rank has equally many."""
+        self._seed("validation")
+        totals, state = Totals(), self._initial_state()
+        with _evaluating([self.network]):
+            for done, window in enumerate(windows):
+                with self._ranks.together():
+                    progress(done)
+                    terms, state = self._losses(self._bare, window, state)
+                totals.add(self._ranks.total(window.tallies | term_totals(terms)))
+        self._require_finite({"the validation loss": totals.loss})
+        frames = int(totals["frames"])
+        return Validation(step=self.step, frames=frames, loss=totals.loss if frames else None)
 
     def _losses(self, module: nn.Module, window: Window, state: State) -> tuple[Terms, State]:
         lanes = window.lanes
         given = state if lanes is None else {name: rows[lanes] for name, rows in state.items()}
-        with self._precision():
+        halved = self._recipe.precision != "float32"
+        with torch.autocast(self._ranks.device.type, torch.bfloat16) if halved else nullcontext():
             terms, after = module(window.batch, given)
         if lanes is not None:
             after = {
@@ -179,11 +180,6 @@ class Learner:
                 for name, rows in state.items()
             }
         return terms, after
-
-    def _precision(self) -> AbstractContextManager[Any]:
-        if self._recipe.precision == "float32":
-            return nullcontext()
-        return torch.autocast(self._ranks.device.type, torch.bfloat16)
 
     def checkpoint(self, points: tuple[Point, ...]) -> Checkpoint:
         """Gather every rank's lanes. The tensors are live, so it must be written at once."""
@@ -206,7 +202,7 @@ class Learner:
         stored = self.network.state_dict()
         return [buffer for name, buffer in self.network.named_buffers() if name in stored]
 
-    def require_finite(self, values: Mapping[str, float]) -> None:
+    def _require_finite(self, values: Mapping[str, float]) -> None:
         """Every rank gives the same numbers, so all stop here together."""
         for name, value in values.items():
             if not math.isfinite(value):

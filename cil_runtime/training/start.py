@@ -16,7 +16,6 @@ from cil_runtime.feed.cache import SceneCache
 from cil_runtime.feed.corpus import Corpus
 from cil_runtime.feed.groups import algorithm_of, groups_of, recipe_of
 from cil_runtime.feed.normalisation import fit_normalisation
-from cil_runtime.feed.pictures import shared_cameras
 from cil_runtime.formats.fingerprints import differences
 from cil_runtime.formats.provenance import PinnedDataset
 from cil_runtime.formats.recipes import ModelRecipe, TrainingRecipe
@@ -52,8 +51,8 @@ def create_run(job: TrainingJob, store: Store, writer: RunWriter, reporter: Repo
     if earlier:
         spec = _with_model_of(spec, earlier.config.settings)
     corpus, pins = Corpus(datasets, spec.validation.fraction), tuple(map(_pin, datasets))
-    cameras = shared_cameras(datasets, spec.inputs.cameras)
-    inputs = resolve_inputs(spec, cameras, pins, earlier)
+    pictured = Corpus(datasets, 0, spec.inputs.cameras)
+    inputs = resolve_inputs(spec, pictured.cameras, pins, earlier)
     config = ModelConfig(
         settings=spec.model,
         observation_schema=corpus.schema,
@@ -69,8 +68,7 @@ def create_run(job: TrainingJob, store: Store, writer: RunWriter, reporter: Repo
         network.load_pretrained()
     weights = network.state_dict()
     if spec.model.name or spec.model.encoder:
-        pictured = Corpus(datasets, 0, spec.inputs.cameras)
-        probe_network(config, weights, spec, pictured.decode(0, pictured.fetch(0)).popitem()[1])
+        probe_network(config, weights, spec, pictured.first_scene())
     record = RunRecord(
         cil_version=__version__,
         recipe=spec,
@@ -148,9 +146,10 @@ def _sample(corpus: Corpus, reporter: Reporter) -> Iterator[Scene]:
     count = min(len(training), _NORMALISATION_SCENES)
     numbers = training[np.arange(count) * len(training) // count].tolist()
     # They come in stored order, so the cache need only span the shards that are being fetched.
-    for done, scene in enumerate(SceneCache(corpus, capacity=32 << 20).stream(numbers), start=1):
+    cache = SceneCache(corpus, 32 << 20, lambda scene: scene)
+    for done, scenes in enumerate(cache.stream([[number] for number in numbers]), start=1):
         reporter.progress("preparing", done, count)
-        yield scene
+        yield from scenes.values()
 
 
 def _trains_critic(recipe: TrainingRecipe, datasets: Sequence[Dataset]) -> bool:

@@ -4,6 +4,7 @@ import itertools
 import logging
 import time
 from collections.abc import Callable
+from contextlib import closing
 from functools import partial
 from threading import Event
 
@@ -12,11 +13,9 @@ from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.api.results import Score, TrainingResult
 from cil_runtime.evaluation.scenes import play_episodes, start_simulators
 from cil_runtime.evaluation.unchanged import playing_platform
-from cil_runtime.feed.cache import SceneCache
 from cil_runtime.feed.corpus import Corpus
-from cil_runtime.feed.lessons import Lessons
 from cil_runtime.feed.prefetch import prefetched
-from cil_runtime.feed.windows import Feed, Needs
+from cil_runtime.feed.windows import Feed
 from cil_runtime.formats.episodes import EpisodeLog
 from cil_runtime.formats.results import StoredResult
 from cil_runtime.messages.job import TrainingJob
@@ -24,7 +23,7 @@ from cil_runtime.model import ModelConfig, Policy, save_policy
 from cil_runtime.model.store import FOLDER as POLICY_FOLDER
 from cil_runtime.ranks import Ranks
 from cil_runtime.reporting.reporter import Reporter
-from cil_runtime.runs.checkpoint import Checkpoint
+from cil_runtime.runs.checkpoint import Checkpoint, chosen_policy
 from cil_runtime.runs.record import Run, RunRecord
 from cil_runtime.runs.writer import RunWriter
 from cil_runtime.simulators.cameras import require_cameras
@@ -32,14 +31,14 @@ from cil_runtime.simulators.protocol import Simulator
 from cil_runtime.simulators.registry import RECORDED
 from cil_runtime.storage import Store, open_store
 from cil_runtime.tracking.live import TrackedRun, require_trackers, tracking
-from cil_runtime.training.export import chosen_policy
 from cil_runtime.training.finished import confirm_result
 from cil_runtime.training.learner import Learner
-from cil_runtime.training.meter import Meter, tally
+from cil_runtime.training.meter import Meter
 from cil_runtime.training.start import create_run, open_pinned, require_same_run
-from cil_runtime.training.validation import check_steps, held_back_loss, with_episodes
 
 log = logging.getLogger(__name__)
+
+_SCORE = ("episodes", "success_rate", "mean_return")
 
 
 def train(job: TrainingJob, reporter: Reporter, ranks: Ranks, stop: Event) -> TrainingResult:
@@ -99,9 +98,7 @@ def _tracked(job: TrainingJob, store: Store, record: RunRecord) -> TrackedRun | 
 def _validation_score(record: RunRecord) -> Score | None:
     for each in record.validations:
         if each.step == record.chosen_step and each.mean_return is not None:
-            return Score(
-                episodes=each.episodes, mean_return=each.mean_return, success_rate=each.success_rate
-            )
+            return Score(**{name: getattr(each, name) for name in _SCORE})
     return None
 
 
@@ -143,20 +140,18 @@ class _Attempt:
         self._meter = Meter(reporter, writer.track)
         datasets = open_pinned(job.datasets, record.datasets)
         checkpoint = Checkpoint.read(store, record.checkpoints[-1])
-        lessons = Lessons(record.recipe, checkpoint.header.config.normalisation)
-        corpus = Corpus(datasets, spec.validation.fraction, record.recipe.inputs.cameras, lessons)
+        config, recipe = checkpoint.header.config, record.recipe
+        corpus = Corpus(datasets, spec.validation.fraction, recipe.inputs.cameras)
         # Started now, so that a wrong simulator doesn't come to light after hours of training.
         tasks = corpus.tasks if spec.evaluation.episodes_per_task else ()
         playable = [each for each in record.datasets if each.simulator.name != RECORDED]
         self._simulators = start_simulators(playable, only=tasks)
         for simulator in self._simulators.values():
-            checkpoint.header.config.require_spaces(simulator.schema, simulator.action_spec)
-        _check_cameras(checkpoint.header.config, corpus, self._simulators)
-        self._learner = Learner(checkpoint, record.recipe, record.total_steps, ranks)
-        cache = SceneCache(corpus, spec.workers.cache_megabytes * 10**6)
-        lanes = ranks.share_of(spec.sampler.lanes)
-        needs = Needs.of(self._learner.network)
-        self._feed = Feed(corpus, cache, self._learner.config, record.recipe, lanes, needs)
+            config.require_spaces(simulator.schema, simulator.action_spec)
+        _check_cameras(config, corpus, self._simulators)
+        self._learner = Learner(checkpoint, recipe, record.total_steps, ranks)
+        lanes, cache = ranks.share_of(spec.sampler.lanes), spec.workers.cache_megabytes * 10**6
+        self._feed = Feed(corpus, config, recipe, self._learner.network, lanes, cache)
 
     def run(self) -> RunRecord:
         learner, total = self._learner, self._record.total_steps
@@ -166,31 +161,27 @@ class _Attempt:
         self._reporter.result(self._result())
         self._reporter.gauge({"sampler_imbalance_ratio": self._feed.imbalance})
         learner.distribute(compiled=bool(self._spec.workers.compile))
-        validated = {validation.step for validation in self._record.validations}
-        for step in check_steps(total, self._spec.validation.checks):
-            if step not in validated:
-                self._train_until(step)
-                self._validate()
+        checks = self._spec.validation.checks
+        evenly_spaced = {-(-total * check // checks) for check in range(1, checks + 1)}
+        for step in sorted(evenly_spaced - {each.step for each in self._record.validations}):
+            self._train_until(step)
+            self._validate()
         learner.drop_moments()
         return self._finish()
 
     def _train_until(self, last: int) -> None:
-        learner, reporter = self._learner, self._reporter
+        learner, reporter, feed = self._learner, self._reporter, self._feed
         reporter.progress("training", learner.step, self._record.total_steps)
-        feed = self._feed
-        with prefetched(feed.training(learner.step, last), self._ranks.device) as ahead:
+        with closing(prefetched(feed.training(learner.step, last), self._ranks.device)) as ahead:
             counted = time.perf_counter()
             for step in range(learner.step, last):
+                asked = time.perf_counter()
                 windows = list(itertools.islice(ahead, feed.windows_of(step)))
                 arrived = time.perf_counter()
-                tallies = tally(windows, feed.slots) | {
-                    "sampler_wait_seconds": ahead.take_waited(),
-                    "training_step_seconds": arrived - counted,
-                    "stop": self._stop.is_set(),
-                }
-                update = learner.update(windows, tallies)
-                self._meter.add(learner.step, update)
-                stopping = update.totals["stop"] > 0
+                seconds = {"wait_seconds": arrived - asked, "step_seconds": arrived - counted}
+                totals = learner.update(windows, seconds | {"stop": self._stop.is_set()})
+                self._meter.add(learner.step, totals)
+                stopping = totals["stop"] > 0
                 due = learner.step % self._spec.checkpoints.every_steps == 0
                 if stopping or due or learner.step == last:
                     self._save()
@@ -213,7 +204,9 @@ class _Attempt:
     def _validate(self) -> None:
         spec, learner = self._record.recipe, self._learner
         progress = partial(self._progress, "validating")
-        validation = held_back_loss(learner, self._feed, self._ranks, progress)
+        with closing(prefetched(self._feed.validation(), self._ranks.device)) as windows:
+            total = self._feed.validation_windows
+            validation = learner.measure(windows, lambda done: progress(done, total))
         count = min(spec.validation.episodes_per_task, spec.evaluation.episodes_per_task)
         if count and self._simulators:
             episodes = play_episodes(
@@ -224,7 +217,9 @@ class _Attempt:
                 ranks=self._ranks,
                 progress=progress,
             )
-            validation = with_episodes(validation, episodes)
+            score = {name: getattr(episodes.summary(), name) for name in _SCORE}
+            score["standard_error"] = episodes.standard_error()
+            validation = validation.model_copy(update=score)
         self._commit(lambda: self._writer.validated(self._record, validation))
 
     def _finish(self) -> RunRecord:

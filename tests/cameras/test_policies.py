@@ -11,8 +11,6 @@ from cil_runtime.api.errors import CilError
 from cil_runtime.api.location import Location
 from cil_runtime.branching.replay import replay_groups
 from cil_runtime.datasets import decode_picture, open_dataset
-from cil_runtime.feed.collation import Segment, collate
-from cil_runtime.feed.lessons import Lessons
 from cil_runtime.formats.camera_encoder import CameraOptions
 from cil_runtime.model import load_policy
 from cil_runtime.model.mlp import MLP
@@ -22,6 +20,7 @@ from cil_runtime.simulators import Observation, create_simulator, register_simul
 from cil_runtime.simulators.toy import Toy
 from cil_runtime.visual.run import run_page
 from tests.harness.datasets import files_in, make_dataset
+from tests.harness.networks import segment, window_of
 from tests.harness.training import Signal, train_here, train_on_ranks, training_job
 
 INPUTS = {"cameras": ["default"], "features": "proprioception"}
@@ -126,15 +125,12 @@ def test_each_row_of_a_batch_has_its_own_picture(run, pictured):
                     config.normalisation.apply(seen).bodies.tobytes(), seen.features.tobytes()
                 ] = file
     wanted = {(bodies, decode_picture(file).tobytes()) for (bodies, _), file in shown.items()}
-    lessons = Lessons(recipe, config.normalisation)
-    lanes = [
-        [Segment(lessons(s), np.arange(s.frames)) for s in p] for p in (scenes[:2], scenes[2:])
-    ]
-    batches = [window.batch for window in collate(lanes, 1, config, recipe.sampler.window)]
-    assert sum(len(batch.parent) for batch in batches) > 0
-    for seen in (batch.observations for batch in batches):
-        for bodies, picture in zip(seen.bodies, seen.images["default"], strict=True):
-            assert (bodies.numpy().tobytes(), picture.numpy().tobytes()) in wanted
+    lanes = [[segment(scene) for scene in own] for own in (scenes[:2], scenes[2:])]
+    batch = window_of(lanes, config, **dict(recipe)).batch
+    assert len(batch.parent) > 0
+    seen = batch.observations
+    for bodies, picture in zip(seen.bodies, seen.images["default"], strict=True):
+        assert (bodies.numpy().tobytes(), picture.numpy().tobytes()) in wanted
 
 
 @pytest.mark.parametrize("plain", [False, True])

@@ -6,9 +6,9 @@ import numpy as np
 import torch
 
 from cil_runtime.branching.player import Player
-from cil_runtime.feed.collation import Segment, collate
+from cil_runtime.feed.collation import collate
 from cil_runtime.feed.groups import algorithm_of, groups_of
-from cil_runtime.feed.lessons import Lessons
+from cil_runtime.feed.lessons import Lesson, Lessons
 from cil_runtime.feed.normalisation import fit_normalisation
 from cil_runtime.formats.recipes import DatasetRecipe, ModelRecipe, TrainingRecipe
 from cil_runtime.model import ModelConfig, Policy, build_network
@@ -59,12 +59,17 @@ def critic_targets(scene):
 
 
 def segment(scene, start=0, stop=None):
-    return scene, np.arange(scene.frames)[start:stop], start
+    return scene, np.arange(scene.frames)[start:stop]
 
 
 def window_of(lanes, config, lookahead=0, **recipe):
     """One window that holds all of the lanes' segments."""
-    lessons = Lessons(TrainingRecipe(**recipe), config.normalisation)
-    lanes = [[Segment(lessons(scene), *rest) for scene, *rest in lane] for lane in lanes]
-    [window] = collate(lanes, 1, config, 1000, lookahead)
-    return window
+    recipe = TrainingRecipe(**recipe)
+    teach = Lessons(recipe, config.normalisation, config.tasks, config.inputs, lookahead)
+    parts = [teach(scene)[frames] for lane in lanes for scene, frames in lane]
+    loads = [sum(len(frames) for _, frames in lane) for lane in lanes]
+    playing = np.arange(max(loads) + 1)[:, None] < loads
+    if not parts:
+        return collate(teach(toy_scenes()[0]).blank(), playing, config)
+    by_lane = (playing.T.cumsum() - 1).reshape(playing.T.shape)
+    return collate(Lesson.gather(parts)[by_lane.T[playing]], playing, config)

@@ -18,7 +18,6 @@ from cil_runtime.sampling import (
     plan_lanes,
 )
 from cil_runtime.sampling.lanes import OPEN_CHUNKS
-from cil_runtime.sampling.mixing import MixedPlan
 
 seeded = settings(derandomize=True, deadline=None, max_examples=60, database=None)
 scene_lengths = st.lists(st.integers(0, 12), max_size=20)
@@ -151,12 +150,11 @@ def test_the_balanced_sampler_pads_to_whole_blocks_and_counts_streams():
 def test_a_mixed_lane_plays_each_of_its_frames_once_and_in_order(lengths, open_scenes):
     plan = plan_lanes(lengths, 2)
     played = {scene: [] for scene in plan.scenes_of(0).tolist()}
-    for window in MixedPlan(plan, open_scenes).windows(0, 3):
-        for scene, start, stop in window:
-            played[scene] += range(start, stop)
+    for scene, frame in zip(*plan.turns(0, open_scenes), strict=True):
+        played[scene].append(frame)
     assert played == {scene: list(range(lengths[scene])) for scene in played}
 
 
 def test_a_mixed_lane_takes_turns_among_its_open_scenes():
-    turns = [span.scene for [span] in MixedPlan(plan_lanes([10] * 20, 1), 4).windows(0, 1)]
+    turns = plan_lanes([10] * 20, 1).turns(0, 4)[0]
     assert len(set(turns[100:104])) == 4 and len(set(turns[100:110])) <= 5

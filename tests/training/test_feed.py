@@ -10,13 +10,11 @@ from cil_runtime.datasets import open_dataset
 from cil_runtime.feed import windows as windows_module
 from cil_runtime.feed.cache import SceneCache
 from cil_runtime.feed.corpus import Corpus
-from cil_runtime.feed.lessons import Lessons
 from cil_runtime.feed.normalisation import fit_normalisation
 from cil_runtime.feed.prefetch import prefetched
-from cil_runtime.feed.windows import Feed, Needs
+from cil_runtime.feed.windows import Feed
 from cil_runtime.formats.recipes import ModelRecipe, TrainingRecipe
 from cil_runtime.model import ModelConfig
-from cil_runtime.sampling.mixing import MixedPlan
 from tests.harness.networks import toy_network
 
 LANES = 5
@@ -39,7 +37,7 @@ def corpus(uneven):
 
 @pytest.fixture
 def feed_of(uneven):
-    corpus = Corpus([open_dataset(uneven)], 0.25)
+    corpus = CountingCorpus([open_dataset(uneven)], 0.25)
     config = ModelConfig(
         settings=ModelRecipe(),
         observation_schema=corpus.schema,
@@ -48,10 +46,10 @@ def feed_of(uneven):
         normalisation=fit_normalisation(open_dataset(uneven).scenes()),
     )
     recipe = TrainingRecipe(sampler={"lanes": LANES, "window": 3})
-    corpus = CountingCorpus([open_dataset(uneven)], 0.25, (), Lessons(recipe, config.normalisation))
 
-    def feed(lanes=range(LANES), capacity=1 << 30, in_order=True):
-        return Feed(corpus, SceneCache(corpus, capacity), config, recipe, lanes, Needs(in_order))
+    def feed(lanes=range(LANES), capacity=1 << 30, in_order=True, network=None):
+        network = network or (toy_network() if in_order else toy_network(name="mlp"))
+        return Feed(corpus, config, recipe, network, lanes, capacity)
 
     feed.config, feed.corpus = config, corpus
 
@@ -61,21 +59,20 @@ def feed_of(uneven):
 def seen(blocks, lanes=LANES):
     """The observations and resets of all windows, `[T, B, ...]`, with zeros for padding."""
     parts = []
-    with prefetched(blocks, torch.device("cpu")) as windows:
-        for batch, playing, frames, *_ in windows:
-            resets = batch.reset_before.flatten()[batch.slot, None]
-            rows = torch.cat([batch.observations.features[: batch.frames], resets + 1], 1)
-            parts.append(torch.zeros(3, lanes, rows.shape[1]))
-            if frames:
-                laid_out = batch.to_lanes(rows)
-                parts[-1][: len(laid_out), slice(None) if playing is None else playing] = laid_out
+    for batch, playing, tallies in prefetched(blocks, torch.device("cpu")):
+        resets = batch.reset_before.flatten()[batch.slot, None]
+        rows = torch.cat([batch.observations.features[: batch.frames], resets + 1], 1)
+        parts.append(torch.zeros(3, lanes, rows.shape[1]))
+        if tallies["frames"]:
+            laid_out = batch.to_lanes(rows)
+            parts[-1][: len(laid_out), slice(None) if playing is None else playing] = laid_out
     return torch.cat(parts)
 
 
 @pytest.fixture(params=["in order", "shuffled", "mixed"])
 def in_order(request, monkeypatch):
     if request.param == "mixed":
-        monkeypatch.setattr(Feed, "_mixed", lambda _, plan: MixedPlan(plan, 2))
+        monkeypatch.setattr(Feed, "_open_scenes", lambda _: 2)
     return request.param == "in order"
 
 
@@ -112,12 +109,11 @@ def test_training_and_validation_split_the_frames_by_scene(feed_of, uneven, in_o
 
 
 def test_frames_are_shuffled_only_for_a_network_without_memory(feed_of):
-    assert Needs.of(toy_network()).in_order and not Needs.of(toy_network(name="mlp")).in_order
     queueing = toy_network()
     queueing.shuffled = True
-    assert not Needs.of(queueing).in_order
     ordered, shuffled = (seen(feed_of(in_order=each).training(0, 3)) for each in (True, False))
     assert not torch.equal(ordered, shuffled)
+    assert torch.equal(seen(feed_of(network=queueing).training(0, 3)), shuffled)
 
 
 @pytest.mark.parametrize(("fraction", "count"), [(0, 0), (0.1, 0), (0.125, 2), (0.4, 6), (0.5, 8)])
@@ -131,26 +127,28 @@ def test_what_fits_in_the_cache_is_read_once(feed_of):
     assert sorted(corpus.reads) == list(range(8))
 
 
-def test_scenes_that_are_still_held_count_against_the_cache(corpus):
-    def kept(holding):
-        cache, held = SceneCache(corpus, whole.size // 2), set()
-        for number, _ in enumerate(cache.stream(range(16), held)):
-            held |= {number} if holding else set()
-        return cache.size
+def cache_of(corpus, scenes):
+    """A cache that just holds any this many scenes, and its capacity."""
+    whole = SceneCache(corpus, 1 << 30, lambda scene: scene)
+    list(whole.stream([range(16)]))
+    corpus.reads.clear()
+    capacity = np.sort(whole.sizes)[-scenes:].sum()
+    return SceneCache(corpus, capacity, lambda scene: scene), capacity
 
-    whole = SceneCache(corpus, 1 << 30)
-    list(whole.stream(range(16)))
-    assert kept(holding=True) == 0 < kept(holding=False)
+
+def test_scenes_in_use_stay_and_count_against_the_cache(corpus):
+    cache, capacity = cache_of(corpus, 6)
+    for scenes in cache.stream([[0, 1, 2, 3, number] for number in range(4, 16)]):
+        assert {0, 1, 2, 3} < scenes.keys() and cache.sizes.sum() <= capacity
+    assert sorted(corpus.reads) == list(range(8))
 
 
 def test_the_cache_stays_within_its_bound_and_keeps_what_is_needed_soonest(corpus):
-    unbounded = SceneCache(corpus, 1 << 30)
-    list(unbounded.stream(range(16)))
-    corpus.reads.clear()
-    cache = SceneCache(corpus, unbounded.size // 3)
+    cache, capacity = cache_of(corpus, 3)
     # Two shards of two scenes are in play at a time.
     order = np.arange(16).reshape(4, 2, 2).transpose(0, 2, 1).ravel().tolist()
-    for number, scene in zip(order, cache.stream(order), strict=True):
+    for number, scenes in zip(order, cache.stream([[each] for each in order]), strict=True):
+        scene = scenes[number]
         assert (scene.task, scene.index) == (corpus.tasks[number // 8], number % 8)
-        assert cache.size <= unbounded.size // 3
+        assert cache.sizes.sum() <= capacity
     assert sorted(corpus.reads) == list(range(8))

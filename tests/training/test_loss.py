@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 
+from cil_runtime.algorithms.selection import COUNTERS
 from cil_runtime.feed.lessons import STREAMS, Lessons
 from tests.harness.networks import segment, toy_config, toy_network, toy_scenes, window_of
 
@@ -36,10 +37,10 @@ def test_sums_do_not_depend_on_lanes_padding_or_mixed_k(model):
     alone = [step(model, [[segment(scene)]]) for scene in scenes]
     torch.testing.assert_close(together.sums, sum(each.sums for each in alone))
     assert torch.equal(together.counts, sum(each.counts for each in alone))
-    window = together.window
-    assert window.frames == window.selection["groups"] == sum(scene.frames for scene in scenes)
+    tallies = together.window.tallies
+    assert tallies["frames"] == tallies["groups"] == sum(scene.frames for scene in scenes)
     rows = sum(scene.is_oracle.size for scene in scenes)
-    assert window.selection["kept"] + window.selection["dropped"] == rows
+    assert tallies["kept"] + tallies["dropped"] == rows
 
 
 def test_padding_is_never_laid_out():
@@ -89,7 +90,7 @@ def test_cloning_never_reads_scores(model):
     unscored = replace(scene, branches=replace(scene.branches, score=scene.branches.score * np.nan))
     window, sums, *_ = step(model, [[segment(unscored)]], objective="cloning")
     assert torch.equal(sums, step(model, [[segment(scene)]], objective="cloning").sums)
-    assert sums[:2].all() and not sums[2:].any() and not any(window.selection.values())
+    assert sums[:2].all() and not sums[2:].any() and not any(map(window.tallies.get, COUNTERS))
     assert len(window.batch.parent) == (~scene.branches.terminated).sum()
 
 

@@ -14,7 +14,7 @@ from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.branching.replay import replay_groups
 from cil_runtime.cli.app import app
 from cil_runtime.model import load_policy, plugins
-from cil_runtime.runs.checkpoint import read_weights
+from cil_runtime.runs.checkpoint import Checkpoint
 from cil_runtime.runs.record import open_run
 from tests.harness.datasets import make_dataset
 from tests.harness.training import (
@@ -90,7 +90,7 @@ def test_only_the_parameters_that_have_gradients_move(uneven, tmp_path):
     job = training_job(tmp_path, uneven, model=EVERYTHING, checkpoints={"keep": 9})
     train_here(job)
     run, last = open_run(tmp_path), load_policy(str(tmp_path)).network.state_dict()
-    first = read_weights(run.store, run.record.checkpoints[0])[1]
+    first = Checkpoint.read(run.store, run.record.checkpoints[0]).weights
     still = {name for name in first if torch.equal(first[name], last[name])}
     still.discard("encoder.plugin.first_task_only")
     layers = ("frozen", "unused")
