@@ -28,8 +28,8 @@ class Plugins:
     built_in: Mapping[str, str]
     """The import path of each of cil's own."""
     failure: Reason
-    passing: tuple[type[Exception], ...] = ()
-    """Errors that aren't the plug-in's fault."""
+    passing: tuple[type[Exception], ...] = (CilError,)
+    """Errors that are explained already, or aren't the plug-in's fault."""
 
     def load(self, name: str) -> Any:
         """What a built-in name, an entry point or an import path `module:Class` stands for."""
@@ -51,7 +51,7 @@ class Plugins:
         """Turn an exception into a failure that isn't retried, with the plug-in's traceback."""
         try:
             yield
-        except (CilError, *self.passing):
+        except self.passing:
             raise
         except Exception as error:
             where = _their_frames(error)[-_TRACEBACK_CHARACTERS:]

@@ -25,7 +25,7 @@ _NETWORKS = {
 }
 _ENCODERS = {"camera": "cil_runtime.model.senses.encoder:CameraEncoder"}
 # A full or failing GPU may be another matter on the next attempt's node.
-_FAILURES = Reason.NETWORK_FAILED, (torch.OutOfMemoryError, torch.AcceleratorError)
+_FAILURES = Reason.NETWORK_FAILED, (CilError, torch.OutOfMemoryError, torch.AcceleratorError)
 NETWORKS = Plugins("network", "spec.model.name", "cil.networks", _NETWORKS, *_FAILURES)
 ENCODERS = Plugins("encoder", "spec.model.encoder.name", "cil.encoders", _ENCODERS, *_FAILURES)
 blaming_network = NETWORKS.blaming

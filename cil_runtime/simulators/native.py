@@ -7,11 +7,11 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 from numpy.typing import NDArray
 
+from cil_runtime.plugins import resolve_path
 from cil_runtime.simulators.registry import (
     RECORDED,
     create_simulator,
     naming_missing_modules,
-    resolve_path,
 )
 from cil_runtime.spaces import ActionSpec, ObservationSchema
 

@@ -1,14 +1,11 @@
 """Finds a simulator by name and checks its tasks, without importing any physics."""
 
-import os
-import pkgutil
-import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from importlib.metadata import entry_points
 from typing import Any, cast
 
 from cil_runtime.api.errors import CilError, Reason, suggestion
+from cil_runtime.plugins import Plugins
 from cil_runtime.simulators.protocol import (
     AdaptsToTasks,
     OffersCanonicalOptions,
@@ -17,7 +14,6 @@ from cil_runtime.simulators.protocol import (
     SimulatorFactory,
 )
 
-ENTRY_POINT_GROUP = "cil.simulators"
 RECORDED = "(none)"
 """Stored as the simulator of demonstrations that name none."""
 
@@ -26,6 +22,9 @@ _BUILT_IN = {
     "metaworld": "cil_runtime.simulators.metaworld:MetaWorld",
     "gymnasium": "cil_runtime.simulators.gymnasium:Gymnasium",
 }
+SIMULATORS = Plugins(
+    "simulator", "spec.simulator.name", "cil.simulators", _BUILT_IN, Reason.INVALID_SETTINGS
+)
 _registered: dict[str, SimulatorFactory] = {}
 
 
@@ -46,19 +45,10 @@ def load_simulator(name: str) -> SimulatorFactory:
     if name == RECORDED:
         message = "there is no simulator, since the demonstrations were imported without one"
         raise CilError(Reason.INVALID_SETTINGS, message)
-    path = _import_path(name)
-    try:
-        factory = resolve_path(path)
-    except (AttributeError, ImportError, ValueError) as error:
-        raise CilError(
-            Reason.INVALID_SETTINGS,
-            f"spec.simulator.name: can't load {path!r}: {error}",
-        ) from error
+    factory = SIMULATORS.load(name)
     if not (callable(factory) and callable(getattr(factory, "tasks", None))):
-        raise CilError(
-            Reason.INVALID_SETTINGS,
-            f"spec.simulator.name: {path!r} is not a simulator; "
-            "expected a class with a static method tasks(options)",
+        raise SIMULATORS.refusal(
+            f"{name!r} is not a simulator; expected a class with a static method tasks(options)"
         )
     return cast(SimulatorFactory, factory)
 
@@ -100,30 +90,6 @@ def canonical_options(name: str, options: Mapping[str, Any]) -> dict[str, Any]:
     if isinstance(factory, OffersCanonicalOptions):
         return dict(factory.canonical_options(options))
     return dict(options)
-
-
-def resolve_path(path: str) -> Any:
-    """What `module:name` stands for. The module may lie in the working directory."""
-    # Last on the path, so that a file here never stands in for an installed module.
-    if os.getcwd() not in sys.path:
-        sys.path.append(os.getcwd())
-    return pkgutil.resolve_name(path)
-
-
-def _import_path(name: str) -> str:
-    if name in _BUILT_IN:
-        return _BUILT_IN[name]
-    if ":" in name:
-        return name
-    plug_ins = {entry.name: entry.value for entry in entry_points(group=ENTRY_POINT_GROUP)}
-    if name in plug_ins:
-        return plug_ins[name]
-    known = [*_BUILT_IN, *_registered, *plug_ins]
-    hint = suggestion(name, known) or f"; installed: {', '.join(known)}"
-    raise CilError(
-        Reason.INVALID_SETTINGS,
-        f"spec.simulator.name: unknown simulator {name!r}{hint}",
-    )
 
 
 @contextmanager

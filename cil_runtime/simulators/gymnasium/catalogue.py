@@ -9,8 +9,8 @@ from pydantic import Field
 
 from cil_runtime.api.base import Struct, matching
 from cil_runtime.api.errors import CilError, Reason, suggestion
+from cil_runtime.plugins import resolve_path
 from cil_runtime.simulators.randomization import Randomization
-from cil_runtime.simulators.registry import resolve_path
 
 # Listed so that checking a resource that names one imports no physics, and because their whole
 # state is known to be MuJoCo's, which makes their snapshots small and quick.
