@@ -14,13 +14,16 @@ from cil_runtime.api.workload import Replicas, Resources, Seconds, WorkloadSetti
 # One manifest lists every shard and the length of every scene, and each commit writes it whole.
 MOST_SHARDS = 100_000
 MOST_SCENES = 10_000_000
+SCENES_PER_SHARD = 32
+"""The default, which is also the most scenes that the player takes at once."""
 
 
 class DatasetStorage(Location):
     """Where the shards and manifests go."""
 
-    scenes_per_shard: int = Field(default=10, ge=1, le=10_000)
-    """The most scenes in one Parquet file. A lost worker costs at most four of these."""
+    scenes_per_shard: int | None = Field(default=None, ge=1, le=10_000)
+    """The most scenes in one Parquet file, which is the work that a lost worker costs. Unset, 32,
+    or fewer where that gives every worker a shard."""
 
 
 class GenerationWorkers(Struct):
@@ -160,6 +163,19 @@ class DatasetSpec(WorkloadSettings, DatasetSettings):
     )
 
 
+def shard_size(spec: DatasetSpec, tasks: int, workers: int) -> int:
+    """The most scenes in one shard."""
+    scenes, wanted = spec.scenes_per_task or 1, math.ceil(workers / tasks)
+    size = min(SCENES_PER_SHARD, math.ceil(scenes / wanted))
+    while size > 1 and math.ceil(scenes / size) < wanted:
+        size -= 1
+    return spec.storage.scenes_per_shard or max(size, _smallest_shard(scenes, tasks))
+
+
+def _smallest_shard(scenes_per_task: int, tasks: int) -> int:
+    return math.ceil(scenes_per_task / (MOST_SHARDS // tasks))
+
+
 def check_size(spec: DatasetSpec, tasks: int) -> None:
     """Not a rule of the CRD, since only the simulator knows how many tasks a suite has."""
     if spec.scenes_per_task is None:
@@ -170,8 +186,8 @@ def check_size(spec: DatasetSpec, tasks: int) -> None:
             f"spec.scenesPerTask: a dataset holds at most {MOST_SCENES:,} scenes, which is "
             f"{MOST_SCENES // tasks:,} for each of {tasks} tasks; a run can read several datasets",
         )
-    fewest = math.ceil(spec.scenes_per_task / (MOST_SHARDS // tasks))
-    if spec.storage.scenes_per_shard < fewest:
+    fewest = _smallest_shard(spec.scenes_per_task, tasks)
+    if (spec.storage.scenes_per_shard or fewest) < fewest:
         raise CilError(
             Reason.INVALID_SETTINGS,
             f"spec.storage.scenesPerShard: a dataset has at most {MOST_SHARDS:,} shards, so "

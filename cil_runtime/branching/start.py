@@ -3,6 +3,7 @@
 import logging
 from typing import TYPE_CHECKING
 
+from cil_runtime.api.dataset import SCENES_PER_SHARD
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.api.location import Location
 from cil_runtime.branching.driver import lanes_for
@@ -20,9 +21,6 @@ if TYPE_CHECKING:
     from cil_runtime.model import Policy
 
 log = logging.getLogger(__name__)
-
-# The default shard has this many scenes.
-_MOST_LANES = 32
 
 
 def start_player(
@@ -52,7 +50,7 @@ def start_player(
             learned,
         )
     batch = open_batch(simulator)
-    lanes = begun.lanes if begun else lanes_for(batch, _MOST_LANES, recipe.k, policy, teacher)
+    lanes = begun.lanes if begun else lanes_for(batch, SCENES_PER_SHARD, recipe.k, policy, teacher)
     identity = DatasetIdentity(
         recipe=recipe,
         generator_version=begun.generator_version if begun else GENERATOR_VERSION,

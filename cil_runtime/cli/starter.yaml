@@ -13,7 +13,6 @@ spec:
   k: 8                        # actions tried from each snapshot
   storage:
     uri: cil-data/starter/dataset   # a folder, or s3://bucket/prefix
-    scenesPerShard: 50
     # endpointUrl: https://s3.example.com   # for a store other than AWS
     # credentialsSecret: my-s3              # on a cluster; here, boto3's own credentials apply
   workers:

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from concurrent import futures
 from contextlib import suppress
 
-from cil_runtime.api.dataset import check_size
+from cil_runtime.api.dataset import check_size, shard_size
 from cil_runtime.api.errors import CilError
 from cil_runtime.api.location import Location
 from cil_runtime.api.results import DatasetResult
@@ -77,7 +77,7 @@ def generate(job: DatasetJob, reporter: Reporter, ray_address: str | None = None
         damaged = _find_damaged(store, writer.manifest, reporter)
         committer = _Committer(store, writer, reporter, damaged)
         repairs = [Unit(shard.task, shard.indices, shard) for shard in damaged]
-        sizes = spec.scenes_per_task, spec.storage.scenes_per_shard
+        sizes = spec.scenes_per_task, shard_size(spec, len(identity.recipe.tasks), capacity.workers)
         with writer.noticing_deletion():
             # A shard that partly overlaps another generator's is left out, and takes another pass.
             while repairs or not writer.manifest.complete:

@@ -43,7 +43,7 @@ def test_a_scene_does_not_depend_on_those_played_beside_it(driven):
 
 def test_a_digest_does_not_depend_on_shards_or_growth_and_groups_replay(hopper, tmp_path):
     settings = {"policy": hopper, "discount": 0.9, **HOPPER}
-    whole = make_dataset(tmp_path / "whole", scenes_per_task=13, scenes_per_shard=13, **settings)
+    whole = make_dataset(tmp_path / "whole", scenes_per_task=13, scenes_per_shard=None, **settings)
     make_dataset(tmp_path / "grown", scenes_per_task=4, scenes_per_shard=3, **settings)
     grown = make_dataset(tmp_path / "grown", scenes_per_task=13, scenes_per_shard=3, **settings)
     assert grown.manifest.content_digest == whole.manifest.content_digest

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from cil_runtime.api.dataset import check_size, shard_size
 from cil_runtime.generation.capacity import Capacity, capacity_for
 from cil_runtime.generation.plan import Coverage, plan_units
 from cil_runtime.messages.job import ReportTarget
@@ -46,3 +47,21 @@ def test_a_cluster_runs_one_simulator_for_each_cpu(tmp_path, workers, capacity):
     assert capacity_for(job) == Capacity(job.spec.workers.replicas)
     in_pods = job.model_copy(update={"report": ReportTarget(config_map="report")})
     assert capacity_for(in_pods) == capacity
+
+
+@pytest.mark.parametrize(
+    ("given_size", "scenes", "tasks", "workers", "size"),
+    [
+        (None, 1000, 1, 2, 32),
+        (None, 31, 1, 2, 16),
+        (None, 30, 2, 2, 30),
+        (None, 5, 1, 4, 1),
+        (None, 1, 1, 8, 1),
+        (None, 1_000_000, 10, 2, 100),
+        (50, 30, 1, 2, 50),
+    ],
+)
+def test_an_unset_shard_size_gives_every_worker_a_shard(given_size, scenes, tasks, workers, size):
+    spec = dataset_job("data", scenes_per_shard=given_size, scenes_per_task=scenes).spec
+    check_size(spec, tasks)
+    assert shard_size(spec, tasks, workers) == size

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from cil_runtime.api.dataset import DatasetSpec
+from cil_runtime.api.dataset import DatasetSpec, shard_size
 from cil_runtime.api.location import Location
 from cil_runtime.datasets import Dataset, open_dataset
 from cil_runtime.generation.driver import generate, parse_current, read_current, worker_settings
@@ -18,7 +18,7 @@ from cil_runtime.storage import open_store
 def dataset_job(
     where: Path | Location,
     *,
-    scenes_per_shard: int = 2,
+    scenes_per_shard: int | None = 2,
     policy: Location | None = None,
     teacher: Location | None = None,
     report: Path | None = None,
@@ -56,7 +56,7 @@ class Generator:
 
     def missing(self) -> list[Unit]:
         tasks = self.manifest_writer.manifest.identity.recipe.tasks
-        sizes = (self.spec.scenes_per_task, self.spec.storage.scenes_per_shard)
+        sizes = (self.spec.scenes_per_task, shard_size(self.spec, len(tasks), workers=1))
         return list(plan_units(self.manifest_writer.coverage, tasks, *sizes))
 
     def write(self, unit: Unit) -> Offer:

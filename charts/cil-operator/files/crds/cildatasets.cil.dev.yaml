@@ -776,9 +776,8 @@ spec:
                     type: integer
                     maximum: 10000
                     minimum: 1
-                    default: 10
-                    description: The most scenes in one Parquet file. A lost worker costs at most four
-                      of these.
+                    description: The most scenes in one Parquet file, which is the work that a lost worker
+                      costs. Unset, 32, or fewer where that gives every worker a shard.
                 required:
                 - uri
                 description: Where the shards and manifests go.
