@@ -69,7 +69,9 @@ def unlike_branches(
     before, after = dict(branch_arrays(stored)), dict(branch_arrays(replayed))
     before.setdefault("success", np.zeros_like(stored.terminated))
     if stored.truncated is None:
+        # Earlier releases had one kind of ending, and charged nothing for a step that diverged.
         after["terminated"] = replayed.ended
+        after["reward"] = np.where(after["diverged"], stored.reward, replayed.reward)
         del after["truncated"], after["diverged"]
     same = np.array_equal if exactly and made_here else _close
     return [

@@ -160,6 +160,8 @@ class MujocoSimulator(ABC):
                 total += float(self.reward())
                 success, failed = bool(self.succeeded()), bool(self.failed())
             else:
+                # Or an episode that diverges at once would cost nothing.
+                total += min(float(self.reward()), 0.0)
                 failed = diverged = True
         signal = None if self.success_reward is None else success
         return Outcome(self._observation(), total, signal, failed, steps, diverged=diverged)

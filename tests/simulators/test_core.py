@@ -172,12 +172,16 @@ def test_breaking_the_physics_saves_no_costs(tmp_path, monkeypatch):
     Brittle.model_path.write_text(BRITTLE)
     settings = {"k": 16, "candidates": {"spread": 1}, "max_frames_per_scene": 3}
     recipe = DatasetRecipe(simulator={"name": f"{__name__}:Brittle"}, tasks=["default"], **settings)
-    scene = start_player(recipe, None)[0].play("default", 0)
+    player, _ = start_player(recipe, None)
+    scene = player.play("default", 0)
     broke, score = scene.branches.diverged[0], scene.branches.score[0]
     # A branch that lasts pays for each of its decisions.
     assert score[broke].max() < score.max() == -1 - recipe.continuation
     assert scene.frames == 3 and not scene.branches.diverged[scene.is_oracle].any()
     assert not scene.branches.terminated.any()
+    wild = scene.action[0, broke][:1]
+    played = play_together(player.batch, "default", [0], lambda *_: wild, EvaluationRecipe())
+    assert (played.steps, played.returns) == (1, -Brittle.max_steps)
 
 
 def test_classic_control_needs_no_mujoco():
