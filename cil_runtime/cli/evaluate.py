@@ -123,7 +123,6 @@ def _simulators(
 ) -> dict[str, "Simulator"]:
     """For each task or suite named, the simulator that it was learned on, with `change` made."""
     from cil_runtime.evaluation.scenes import start_simulators
-    from cil_runtime.simulators.protocol import OffersSuites
     from cil_runtime.simulators.registry import load_simulator
 
     datasets = [
@@ -131,7 +130,8 @@ def _simulators(
         for dataset in policy.provenance.datasets
     ]
     for dataset in datasets:
-        if isinstance(factory := load_simulator(dataset.simulator.name), OffersSuites):
+        factory = load_simulator(dataset.simulator.name)
+        if hasattr(factory, "suites"):
             suites = factory.suites(dataset.simulator.options)
             names = [task for name in names for task in suites.get(name, [name])]
     for name in names:

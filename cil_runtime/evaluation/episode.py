@@ -72,5 +72,5 @@ def play_episode(
         observation, steps = outcome.observation, steps + outcome.steps
         success = outcome.success if steps <= max_steps else success
         yield Move(outcome, steps, success)
-        if outcome.terminated or outcome.truncated or (outcome.success and not past_success):
+        if outcome.ended or (outcome.success and not past_success):
             return

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from cil_runtime.datasets import Dataset, Scene
 from cil_runtime.exports.lerobot_folder import Episode, FolderWriter
 from cil_runtime.simulators.native import create_translator, layout_of
-from cil_runtime.simulators.protocol import DeclaresProprioception, instructions_of
+from cil_runtime.simulators.protocol import instructions_of
 from cil_runtime.simulators.registry import RECORDED, create_simulator
 from cil_runtime.spaces import Actions, Observations
 from cil_runtime.spaces.flat import (
@@ -66,7 +66,7 @@ class _EpisodeMaker:
             self.fps = _UNKNOWN_FPS
 
         schema = identity.observation_schema
-        declared = simulator.proprioception if isinstance(simulator, DeclaresProprioception) else ()
+        declared = getattr(simulator, "proprioception", ())
         seen = observation_names(schema)
         self._columns = _state_columns(seen, schema.features_in(declared), bool(recipe.cameras))
         self.names: dict[str, Sequence[str]] = {

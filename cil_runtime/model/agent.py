@@ -8,7 +8,6 @@ from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.model.protocol import State
 from cil_runtime.simulators import contract
 from cil_runtime.simulators.native import Translator
-from cil_runtime.simulators.protocol import TranslatesNative
 from cil_runtime.spaces import Action, Observation
 
 
@@ -27,7 +26,7 @@ class Agent:
 
     def __init__(self, policy: _Policy, task: str) -> None:
         simulator = policy.create_translator(task)
-        if not isinstance(simulator, TranslatesNative):
+        if not (hasattr(simulator, "from_native") and hasattr(simulator, "to_native")):
             raise CilError(
                 Reason.INVALID_SETTINGS,
                 f"the simulator of {task!r} has no from_native and to_native, so there is no "
@@ -61,7 +60,7 @@ class Agent:
 
     def _translate(self, observation: Any) -> Observation:
         try:
-            seen = self._translator.from_native(self._task, observation)
+            seen: Observation = self._translator.from_native(self._task, observation)
             contract.require(contract.observation_faults(seen, self._schema))
         except (ValueError, TypeError, LookupError) as error:
             raise CilError(

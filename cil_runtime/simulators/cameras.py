@@ -1,14 +1,14 @@
 """Takes pictures with any simulator that can draw."""
 
 from collections.abc import Iterable, Sequence
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cil_runtime.api.errors import CilError, Reason, suggestion
 from cil_runtime.formats.recipes import CameraRecipe
-from cil_runtime.simulators.protocol import OffersCameras, Renders, Simulator
+from cil_runtime.simulators.protocol import Simulator
 
 DEFAULT_CAMERA = "default"
 """The name of the view that `render` draws."""
@@ -16,8 +16,8 @@ DEFAULT_CAMERA = "default"
 
 def camera_names(simulator: Simulator) -> list[str]:
     """The cameras of the scene last `reset`."""
-    names = [DEFAULT_CAMERA] if isinstance(simulator, Renders) else []
-    if isinstance(simulator, OffersCameras):
+    names = [DEFAULT_CAMERA] if hasattr(simulator, "render") else []
+    if hasattr(simulator, "camera_names"):
         names += simulator.camera_names()
     return list(dict.fromkeys(names))
 
@@ -50,10 +50,10 @@ def unknown_camera(field: str, name: str, known: Iterable[str]) -> CilError:
 
 def take_picture(simulator: Simulator, camera: CameraRecipe) -> NDArray[np.uint8]:
     """RGB `[size, size, 3]` of the current state."""
-    if camera.name == DEFAULT_CAMERA and isinstance(simulator, Renders):
+    if camera.name == DEFAULT_CAMERA and hasattr(simulator, "render"):
         picture = simulator.render(camera.size)
     else:
-        picture = cast(OffersCameras, simulator).render_camera(camera.name, camera.size)
+        picture = cast(Any, simulator).render_camera(camera.name, camera.size)
     picture, shape = np.asarray(picture), (camera.size, camera.size, 3)
     if picture.shape != shape or picture.dtype != np.uint8:
         raise CilError(

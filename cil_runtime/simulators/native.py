@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -66,14 +66,6 @@ class Translator(Protocol):
     def action_spec(self) -> ActionSpec: ...
 
 
-@runtime_checkable
-class OffersLayout(Protocol):
-    """Optional, on a simulator: lets demonstrations and ONNX files use the environment's terms."""
-
-    def native_layout(self) -> NativeLayout:
-        """The same translation as `from_native` and `to_native` make."""
-
-
 def create_translator(name: str, options: Mapping[str, Any], tasks: Sequence[str]) -> Translator:
     if name not in _TRANSLATORS:
         return create_simulator(name, options, tasks)
@@ -83,4 +75,4 @@ def create_translator(name: str, options: Mapping[str, Any], tasks: Sequence[str
 
 
 def layout_of(translator: Translator) -> NativeLayout | None:
-    return translator.native_layout() if isinstance(translator, OffersLayout) else None
+    return translator.native_layout() if hasattr(translator, "native_layout") else None

@@ -7,9 +7,6 @@ from typing import Any, cast
 from cil_runtime.api.errors import CilError, Reason, suggestion
 from cil_runtime.plugins import Plugins
 from cil_runtime.simulators.protocol import (
-    AdaptsToTasks,
-    OffersCanonicalOptions,
-    OffersSuites,
     Simulator,
     SimulatorFactory,
 )
@@ -57,7 +54,7 @@ def create_simulator(name: str, options: Mapping[str, Any], tasks: Sequence[str]
     """Start the simulator that `spec.simulator` describes, ready for the resolved `tasks`."""
     factory = load_simulator(name)
     with naming_missing_modules(name):
-        if tasks and isinstance(factory, AdaptsToTasks):
+        if tasks and hasattr(factory, "options_for"):
             options = factory.options_for(options, tasks)
         return factory(options)
 
@@ -70,7 +67,7 @@ def resolve_tasks(name: str, options: Mapping[str, Any], tasks: Sequence[str]) -
             offered = factory.tasks(options)
         except ValueError as error:
             raise CilError(Reason.INVALID_SETTINGS, f"spec.simulator.options: {error}") from error
-        suites = factory.suites(options) if isinstance(factory, OffersSuites) else {}
+        suites = factory.suites(options) if hasattr(factory, "suites") else {}
     resolved = dict.fromkeys(task for entry in tasks for task in suites.get(entry, [entry]))
     for task in resolved:
         if task not in offered:
@@ -79,7 +76,7 @@ def resolve_tasks(name: str, options: Mapping[str, Any], tasks: Sequence[str]) -
                 Reason.INVALID_SETTINGS,
                 f"spec.tasks: {name} has no task {task!r}{hint}",
             )
-    if isinstance(factory, AdaptsToTasks):
+    if hasattr(factory, "options_for"):
         factory.options_for(options, list(resolved))
     return list(resolved)
 
@@ -87,7 +84,7 @@ def resolve_tasks(name: str, options: Mapping[str, Any], tasks: Sequence[str]) -
 def canonical_options(name: str, options: Mapping[str, Any]) -> dict[str, Any]:
     """Checked options in the form that a dataset stores and is fingerprinted by."""
     factory = load_simulator(name)
-    if isinstance(factory, OffersCanonicalOptions):
+    if hasattr(factory, "canonical_options"):
         return dict(factory.canonical_options(options))
     return dict(options)
 

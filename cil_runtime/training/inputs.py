@@ -10,7 +10,7 @@ from cil_runtime.formats.recipes import CameraRecipe, InputsRecipe, TrainingReci
 from cil_runtime.model import Policy
 from cil_runtime.model.config import Inputs
 from cil_runtime.model.senses import pretrained
-from cil_runtime.simulators.protocol import DeclaresProprioception, Simulator, instructions_of
+from cil_runtime.simulators.protocol import Simulator, instructions_of
 from cil_runtime.simulators.registry import RECORDED
 
 
@@ -54,7 +54,7 @@ def _proprioception(simulators: Mapping[str, Simulator | None]) -> tuple[str, ..
     """The features that every task's simulator calls proprioception."""
     visible: list[str] | None = None
     for task, simulator in simulators.items():
-        declared = simulator.proprioception if isinstance(simulator, DeclaresProprioception) else ()
+        declared = getattr(simulator, "proprioception", ())
         if not (simulator and declared):
             raise _refusal(
                 f"features: the simulator of {task!r} doesn't say which features are its "

@@ -6,8 +6,9 @@ from typing import Generic, NamedTuple, Protocol, TypeVar, cast
 
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.formats.recipes import SimulatorRecipe
-from cil_runtime.simulators.protocol import Renders, Simulator
+from cil_runtime.simulators.protocol import Simulator
 from cil_runtime.simulators.registry import create_simulator
+from cil_runtime.visual.page import Pixels
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -24,8 +25,10 @@ _OF_THIS_MACHINE = {
 }
 
 
-class Camera(Simulator, Renders, Protocol):
+class Camera(Simulator, Protocol):
     """A simulator that can draw its state."""
+
+    def render(self, size: int) -> Pixels: ...
 
 
 class Pictures(NamedTuple, Generic[T]):
@@ -40,7 +43,7 @@ def take_pictures(
 ) -> Pictures[T]:
     try:
         simulator = create_simulator(settings.name, settings.options, tasks)
-        if not isinstance(simulator, Renders):
+        if not hasattr(simulator, "render"):
             message = f"the simulator {settings.name} has no method render(size)"
             raise CilError(Reason.MISSING_EXTRA, message)
         return Pictures(take(cast(Camera, simulator)))

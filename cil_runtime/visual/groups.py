@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.datasets import Dataset, DatasetIdentity, Scene
-from cil_runtime.simulators.protocol import OffersLandmarks
 from cil_runtime.spaces import Action, ActionSpec
 from cil_runtime.visual.camera import PICTURE_SIZE, Camera
 from cil_runtime.visual.framing import frame_the_action
@@ -81,7 +80,7 @@ def _picture_group(camera: Camera, identity: DatasetIdentity, scene: Scene, fram
         camera.restore(state)
         if action:
             _play_branch(camera, action, decisions_more)
-        if isinstance(camera, OffersLandmarks):
+        if hasattr(camera, "landmarks"):
             landmarks.append(camera.landmarks())
         return camera.render(PICTURE_SIZE).copy()
 
@@ -112,7 +111,7 @@ def _picture_group(camera: Camera, identity: DatasetIdentity, scene: Scene, fram
 def _play_branch(camera: Camera, action: Action, continuation: int) -> None:
     for _ in range(1 + continuation):
         outcome = camera.step(action)
-        if outcome.success or outcome.terminated or outcome.truncated:
+        if outcome.success or outcome.ended:
             return
         action = camera.expert() or action
 

@@ -15,7 +15,7 @@ from cil_runtime.evaluation.episode import evaluated_actions, failures_first, pl
 from cil_runtime.formats.episodes import EpisodeResult
 from cil_runtime.formats.recipes import EvaluationRecipe
 from cil_runtime.model import Policy
-from cil_runtime.simulators.protocol import Renders, Simulator
+from cil_runtime.simulators.protocol import Simulator
 from cil_runtime.visual.camera import PICTURE_SIZE, Camera
 from cil_runtime.visual.page import Pixels
 
@@ -27,7 +27,7 @@ _SHORTEST_FRAME_SECONDS = 1 / 30
 def prepare(simulators: Mapping[str, Simulator], folder: Path) -> None:
     """Refuse what would stop the videos now, and not after a long evaluation."""
     for task, simulator in simulators.items():
-        if not isinstance(simulator, Renders):
+        if not hasattr(simulator, "render"):
             message = f"--videos: the simulator of {task} has no method render(size)"
             raise CilError(Reason.INVALID_SETTINGS, message)
     for task, simulator in itertools.islice(simulators.items(), 1):

@@ -169,9 +169,13 @@ def test_a_snapshot_can_name_no_class_from_elsewhere_and_is_no_pickle():
 @pytest.mark.parametrize(
     ("task", "options", "message"),
     [
-        ("Native-v0", OWN, "complete snapshot of Native-v0: .* another reward.*writing-a-simul"),
+        (
+            "Native-v0",
+            OWN,
+            "complete snapshot of Native-v0: .* the reward is 0.0, not 2.0.*writing-a-simul",
+        ),
         ("Closure-v0", OWN, "complete snapshot .* a new builtins.function.*writing-a-simulator"),
-        ("Unseeded-v0", OWN, "two resets with one seed"),
+        ("Unseeded-v0", OWN, "after a reset with the same seed"),
         ("Absent-v0", OWN, "Absent-v0: No module named 'no_such_module'"),
         ("Unbounded-v0", OWN, "finite bounds"),
         ("Pixels-v0", OWN, "at most 10,000 numbers"),

@@ -63,13 +63,11 @@ class ObservationTranslator:
         return np.asarray(spaces.flatten(self._space, native))
 
     def observation(self, flat: NDArray[Any]) -> Observation:
-        if self._goals.size:
-            desired, achieved = flat[self._goals].astype(np.float64)
-            flat = np.concatenate((flat, desired - achieved))
-        return Observation(flat.astype(np.float32), _NO_BODIES)
+        features = self.features_of(np, flat[None].astype(np.float64))[0]
+        return Observation(features.astype(np.float32), _NO_BODIES)
 
     def features_of(self, library: Any, flat: Any) -> Any:
-        """Like `observation` for many rows, in operations that `torch` has too."""
+        """For many rows, in operations that `torch` has too."""
         if not self._goals.size:
             return flat
         desired, achieved = (flat[:, each[0] : each[-1] + 1] for each in self._goals.tolist())

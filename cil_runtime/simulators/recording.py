@@ -1,0 +1,116 @@
+"""Plays a scene straight through, and tests that resets and restores give the same bits again."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cil_runtime.simulators.protocol import Outcome, Simulator
+from cil_runtime.spaces import Action, Observation
+
+_Values = dict[str, Any]
+
+
+class Fault(Exception):
+    """A promise that a simulator broke."""
+
+
+class Decision(NamedTuple):
+    state: bytes
+    action: Action
+    outcome: Outcome
+    values: _Values
+
+
+class Recording(NamedTuple):
+    task: str
+    seed: int
+    start: _Values
+    decisions: list[Decision]
+
+
+def record(
+    simulator: Simulator,
+    task: str,
+    seed: int,
+    frames: int,
+    choose: Callable[[np.random.Generator], Action],
+    vet_start: Callable[[Observation], None] = lambda observation: None,
+    vet: Callable[[Outcome], None] = lambda outcome: None,
+) -> Recording:
+    """Up to `frames` decisions, with no restore. What is returned is vetted before it is read."""
+    rng, left = np.random.default_rng(seed), simulator.max_steps
+    vet_start(observation := simulator.reset(task, seed))
+    recording = Recording(task, seed, _observed(simulator, observation), [])
+    for frame in range(frames):
+        state, action = simulator.snapshot(), choose(rng)
+        if frame and simulator.action_spec.durations[action.duration] > left:
+            break
+        advice = plain(simulator.expert())
+        vet(outcome := simulator.step(action))
+        values = _values(simulator, advice, outcome)
+        recording.decisions.append(Decision(state, action, outcome, values))
+        left -= outcome.steps
+        if outcome.success or outcome.ended:
+            break
+    return recording
+
+
+def require_same_start(simulator: Simulator, recording: Recording) -> None:
+    seen = _observed(simulator, simulator.reset(recording.task, recording.seed))
+    _compare(recording.start, seen, "after a reset with the same seed, ")
+
+
+def require_same_restores(simulator: Simulator, recording: Recording, horizon: int) -> None:
+    """Play `horizon` decisions from each snapshot, in the scene last `reset`."""
+    # Backwards, so that whatever a snapshot omits is left at a value from another frame.
+    for frame in reversed(range(len(recording.decisions))):
+        simulator.restore(recording.decisions[frame].state)
+        where = f"after restoring frame {frame} of seed {recording.seed}"
+        require_same_decisions(simulator, recording.decisions[frame : frame + horizon], where)
+
+
+def require_same_decisions(simulator: Simulator, decisions: Sequence[Decision], where: str) -> None:
+    for count, decision in enumerate(decisions, 1):
+        advice = plain(simulator.expert())
+        values = _values(simulator, advice, simulator.step(decision.action))
+        _compare(decision.values, values, f"{where}, at decision {count}, ")
+
+
+def plain(action: Action | None) -> object:
+    """A copy that can be compared and printed."""
+    return action and (action.kind, action.duration, action.coordinates.tolist())
+
+
+def _observed(simulator: Simulator, observation: Observation) -> _Values:
+    schema = simulator.schema
+    features = zip(schema.features, observation.features.tolist(), strict=True)
+    return {
+        **{f"the feature {name!r}": value for name, value in features},
+        "the number of bodies": len(observation.bodies),
+        **{
+            f"{name!r} of body {index}": value
+            for index, body in enumerate(observation.bodies.tolist())
+            for name, value in zip(schema.body_features, body, strict=True)
+        },
+    }
+
+
+def _values(simulator: Simulator, advice: object, outcome: Outcome) -> _Values:
+    """Everything that a dataset keeps of one decision, under names that a message can use."""
+    others = ("success", "terminated", "truncated", "diverged", "steps")
+    return {
+        **_observed(simulator, outcome.observation),
+        "the expert's action": advice,
+        "the reward": outcome.reward,
+        **{name: getattr(outcome, name) for name in others},
+        "the next snapshot": simulator.snapshot(),
+    }
+
+
+def _compare(first: _Values, again: _Values, where: str) -> None:
+    for name, value in first.items():
+        # NaN differs from itself, but is a fault of another kind.
+        if (now := again.get(name)) != value and repr(now) != repr(value):
+            change = "differs" if isinstance(value, bytes) else f"is {now}, not {value}"
+            raise Fault(f"{where}{name} {change}")
