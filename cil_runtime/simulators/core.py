@@ -105,7 +105,7 @@ class Batch(ABC):
         after, outcomes = self._advance(states, actions)
         seen, left = outcomes.observation, states.left - outcomes.steps
         if not np.isfinite(outcomes.reward.sum() + seen.features.sum() + seen.bodies.sum()):
-            raise ValueError("the simulator gave a reward or an observation that isn't finite")
+            raise ValueError("the simulator gave NaN or infinity in a reward or an observation")
         sane = ~outcomes.diverged
         terminated = outcomes.terminated & sane
         return replace(after, left=left), replace(

@@ -30,11 +30,21 @@ class Scripted(Toy):
 
     def reset(self, task, seed):
         self._bonus = self._script().get("bonus", 0.0)
-        self._new_seed = seed
+        self._new_seed, self._captured = seed, False
         return super().reset(task, seed)
 
     def snapshot(self):
-        """A scene counts as started at its first snapshot. Replaying stored groups takes none."""
+        self._captured = True
+        return super().snapshot()
+
+    def restore(self, state):
+        # Only a replay of stored groups restores straight after a reset.
+        if not self._captured:
+            self._new_seed = None
+        super().restore(state)
+
+    def step(self, action):
+        """A scene counts as started at its first step."""
         seed, self._new_seed = self._new_seed, None
         if seed is not None:
             script = self._script()
@@ -43,9 +53,6 @@ class Scripted(Toy):
             time.sleep(script.get("delay", 0))
             if seed == script.get("seed"):
                 self._misbehave(script)
-        return super().snapshot()
-
-    def step(self, action):
         outcome = super().step(action)
         return dataclasses.replace(outcome, reward=outcome.reward + self._bonus)
 
