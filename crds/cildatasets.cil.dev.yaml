@@ -777,7 +777,8 @@ spec:
                     maximum: 10000
                     minimum: 1
                     description: The most scenes in one Parquet file, which is the work that a lost worker
-                      costs. Unset, 32, or fewer where that gives every worker a shard.
+                      costs. Unset, 32, or fewer where that gives every worker a shard; for demonstrations,
+                      10.
                 required:
                 - uri
                 description: Where the shards and manifests go.

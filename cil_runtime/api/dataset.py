@@ -23,7 +23,7 @@ class DatasetStorage(Location):
 
     scenes_per_shard: int | None = Field(default=None, ge=1, le=10_000)
     """The most scenes in one Parquet file, which is the work that a lost worker costs. Unset, 32,
-    or fewer where that gives every worker a shard."""
+    or fewer where that gives every worker a shard; for demonstrations, 10."""
 
 
 class GenerationWorkers(Struct):

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from cil_runtime import __version__
-from cil_runtime.api.dataset import SCENES_PER_SHARD
 from cil_runtime.api.demonstrations import Demonstrations
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.api.results import DatasetResult
@@ -33,6 +32,8 @@ from cil_runtime.storage import Store, open_store
 
 log = logging.getLogger(__name__)
 
+# A shard's episodes are all in memory, and nothing is gained by reading more at once.
+_EPISODES_PER_SHARD = 10
 _BRANCHING_ONLY = ("k", "seed", "max_frames_per_scene", "trunk_noise", "continuation", "candidates")
 
 
@@ -57,7 +58,7 @@ def import_demonstrations(
                 raise _another_dataset(store, "; ".join(changed))
             scenes = read_scenes(recording, plan, spec.scenes_per_task)
             counted = _counted(scenes, recording.contents.episodes, reporter)
-            groups = _grouped(counted, spec.storage.scenes_per_shard or SCENES_PER_SHARD, stored)
+            groups = _grouped(counted, spec.storage.scenes_per_shard or _EPISODES_PER_SHARD, stored)
             shards = [_spool(group, Path(folder)) for group in groups]
         shards, to_write = _merge_with_stored(store, stored, shards)
         manifest = _manifest(plan.identity, shards, stored)

@@ -546,7 +546,8 @@ spec:
                         maximum: 10000
                         minimum: 1
                         description: The most scenes in one Parquet file, which is the work that a lost
-                          worker costs. Unset, 32, or fewer where that gives every worker a shard.
+                          worker costs. Unset, 32, or fewer where that gives every worker a shard; for
+                          demonstrations, 10.
                     description: Where the shards and manifests go.
                   workers:
                     type: object
