@@ -1,7 +1,7 @@
 """A Parquet shard to scenes, a column at a time."""
 
-import itertools
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,10 @@ from cil_runtime.datasets.scene import Branches, CandidateType, Scene
 from cil_runtime.spaces import Actions, Observations
 
 _DERIVED = {"group_id", "state_hash", "candidate", "rank", "regret"}
+_OF_SCENES = ["task", "scene", "scene_seed", "scene_steps", "trunk_noise"]
+# Each signal that a scene may lack, by the column that is then null.
+_SIGNALS = {name: name for name in ("success", "truncated", "diverged")}
+_SIGNALS["next_expert_kind"] = "next_expert"
 
 
 def decode_records(data: bytes, columns: Sequence[str] | None = None) -> pa.Table:
@@ -37,119 +41,84 @@ def decode_scenes(data: bytes, identity: DatasetIdentity, *, states: bool) -> li
     skipped = _DERIVED if states else {*_DERIVED, "state"}
     file = pq.ParquetFile(pa.BufferReader(data), read_dictionary=["task", "candidate_type"])
     table = _read(file, [name for name in SCHEMA.names if name not in skipped])
-    columns = _Columns(table, identity)
-    starts = np.flatnonzero(columns.arrays["frame"] == 0).tolist()
-    return [columns.scene(slice(*span)) for span in itertools.pairwise([*starts, columns.groups])]
+    columns, recipe = _Columns(table, identity), identity.recipe
+    seen, trunk = columns.observations("")[:, 0], columns.actions("trunk")[:, 0]
+    types, is_oracle = columns.candidate_types(), columns.scalars("is_oracle")
+    action = columns.actions("action")
+    flat = ("reward", "score", "success", "terminated", "truncated", "diverged")
+    branches = Branches(
+        **{name: columns.scalars(name) for name in flat},
+        next_observation=columns.observations("next_"),
+        next_expert=columns.actions("next_expert"),
+    )
+    snapshots = table["state"].drop_null().to_pylist() if states else [b""] * len(types)
+    starts = np.flatnonzero(columns.scalars("frame")[:, 0] == 0)
+    firsts = table.select([*_OF_SCENES, *_SIGNALS]).take(starts * recipe.k).to_pylist()
+    return [
+        Scene(
+            task=first["task"],
+            index=first["scene"],
+            seed=first["scene_seed"],
+            trunk_noise=first["trunk_noise"],
+            simulator_steps=first["scene_steps"],
+            states=tuple(snapshots[own[0] : own[-1] + 1]),
+            observation=seen[own],
+            trunk_action=trunk[own],
+            candidate_type=types[own],
+            is_oracle=is_oracle[own],
+            action=action[own],
+            branches=replace(branches, **_lacking(first))[own],
+            discount=recipe.discount,
+            recorded=recipe.demonstrations is not None,
+        )
+        for first, own in zip(firsts, np.split(np.arange(len(types)), starts[1:]), strict=True)
+    ]
+
+
+def _lacking(row: dict[str, Any]) -> dict[str, Any]:
+    return {signal: None for column, signal in _SIGNALS.items() if row[column] is None}
 
 
 class _Columns:
-    """A shard's values as arrays over its groups `[G, ...]` or its records `[G, K, ...]`."""
+    """A shard's values as arrays over its records `[G, K, ...]`, with zeros for nulls."""
 
     def __init__(self, table: pa.Table, identity: DatasetIdentity) -> None:
-        self._table = table
-        self._k, self._discount = identity.recipe.k, identity.recipe.discount
-        self._recorded = identity.recipe.demonstrations is not None
-        self._schema = identity.observation_schema
-        self._coordinates = identity.action_spec.max_coordinates
-        self.groups = table.num_rows // self._k
+        self._table, self._identity = table, identity
+        self._shape = table.num_rows // identity.recipe.k, identity.recipe.k
 
-        of_groups = self._scalars("scene", "scene_seed", "scene_steps", "trunk_noise", "frame")
-        of_groups |= self._observations("") | self._actions("trunk")
-        self.arrays = {name: array[:, 0] for name, array in of_groups.items()}
-        self.arrays |= self._scalars("is_oracle", "reward", "score", "success")
-        self.arrays |= self._scalars("terminated", "truncated", "diverged")
-        self.arrays |= self._observations("next_")
-        self.arrays |= self._actions("action") | self._actions("next_expert")
-        types = self._column("candidate_type")
-        codes = [CandidateType[name.upper()] for name in types.dictionary.to_pylist()]
-        self.arrays["candidate_type"] = self._grouped(
-            np.array(codes, np.int8)[types.indices.to_numpy()]
-        )
-        self._states = (
-            # Chunk by chunk, since one Arrow array holds at most 2 GiB.
-            [state for state in table["state"].to_pylist() if state is not None]
-            if "state" in table.column_names
-            else [b""] * self.groups
-        )
-
-    def scene(self, groups: slice) -> Scene:
-        own = {name: array[groups].copy() for name, array in self.arrays.items()}
-
-        def has(column: str) -> bool:
-            return bool(self._table[column][groups.start * self._k].is_valid)
-
-        def observations(prefix: str) -> Observations:
-            return Observations(*(own[prefix + part] for part in ("observation", "bodies", "mask")))
-
-        def actions(prefix: str) -> Actions:
-            return Actions(*(own[f"{prefix}_{p}"] for p in ("kind", "duration", "coordinates")))
-
-        return Scene(
-            task=self._table["task"][groups.start * self._k].as_py(),
-            index=int(own["scene"][0]),
-            seed=int(own["scene_seed"][0]),
-            trunk_noise=float(own["trunk_noise"][0]),
-            simulator_steps=int(own["scene_steps"][0]),
-            states=tuple(self._states[groups]),
-            observation=observations(""),
-            trunk_action=actions("trunk"),
-            candidate_type=own["candidate_type"],
-            is_oracle=own["is_oracle"],
-            action=actions("action"),
-            branches=Branches(
-                reward=own["reward"],
-                score=own["score"],
-                success=own["success"] if has("success") else None,
-                terminated=own["terminated"],
-                next_observation=observations("next_"),
-                next_expert=actions("next_expert") if has("next_expert_kind") else None,
-                truncated=own["truncated"] if has("truncated") else None,
-                diverged=own["diverged"] if has("diverged") else None,
-            ),
-            discount=self._discount,
-            recorded=self._recorded,
-        )
-
-    def _column(self, name: str) -> Any:
+    def scalars(self, name: str) -> NDArray[Any]:
         column = self._table[name]
-        return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+        filled = column.fill_null(pa.scalar(0).cast(column.type)) if column.null_count else column
+        return np.asarray(filled.to_numpy()).reshape(self._shape)
 
-    def _grouped(self, array: NDArray[Any]) -> NDArray[Any]:
-        return array.reshape(self.groups, self._k, *array.shape[1:])
+    def candidate_types(self) -> NDArray[np.int8]:
+        types = self._table["candidate_type"].combine_chunks()
+        codes = [CandidateType[name.upper()] for name in types.dictionary.to_pylist()]
+        return np.array(codes, np.int8)[types.indices.to_numpy().reshape(self._shape)]
 
-    def _scalars(self, *names: str) -> dict[str, NDArray[Any]]:
-        arrays = {}
-        for name in names:
-            column = self._column(name)
-            if column.null_count:
-                column = column.fill_null(pa.scalar(0).cast(column.type))
-            arrays[name] = self._grouped(column.to_numpy(zero_copy_only=False))
-        return arrays
+    def observations(self, prefix: str) -> Observations:
+        schema = self._identity.observation_schema
+        lists = self._table[f"{prefix}bodies"].combine_chunks()
+        mask = np.arange(schema.max_bodies) < np.diff(lists.offsets).reshape(*self._shape, 1)
+        features = self._vectors(f"{prefix}observation", len(schema.features))
+        return Observations(features, _spread(lists.values, mask, len(schema.body_features)), mask)
+
+    def actions(self, prefix: str) -> Actions:
+        kind, duration = (self.scalars(f"{prefix}_{each}") for each in ("kind", "duration"))
+        width = self._identity.action_spec.max_coordinates
+        coordinates = self._vectors(f"{prefix}_coordinates", width)
+        return Actions(kind.astype(np.int64), duration.astype(np.int64), coordinates)
 
     def _vectors(self, name: str, width: int) -> NDArray[np.float32]:
-        column = self._column(name)
-        values = column.values.to_numpy().reshape(len(column) - column.null_count, width)
-        if column.null_count:
-            padded = np.zeros((len(column), width), np.float32)
-            padded[column.is_valid().to_numpy(zero_copy_only=False)] = values
-            values = padded
-        return self._grouped(values)
+        present = self._table[name].is_valid().to_numpy().reshape(self._shape)
+        return _spread(self._table[name].combine_chunks(), present, width)
 
-    def _observations(self, prefix: str) -> dict[str, NDArray[Any]]:
-        column = self._column(f"{prefix}bodies")
-        width = len(self._schema.body_features)
-        mask = np.arange(self._schema.max_bodies) < np.diff(column.offsets.to_numpy())[:, None]
-        bodies = np.zeros((*mask.shape, width), np.float32)
-        bodies[mask] = column.values.values.to_numpy().reshape(len(column.values), width)
-        features = self._vectors(f"{prefix}observation", len(self._schema.features))
-        return {
-            f"{prefix}observation": features,
-            f"{prefix}bodies": self._grouped(bodies),
-            f"{prefix}mask": self._grouped(mask),
-        }
 
-    def _actions(self, prefix: str) -> dict[str, NDArray[Any]]:
-        indices = self._scalars(f"{prefix}_kind", f"{prefix}_duration")
-        arrays: dict[str, NDArray[Any]] = {n: a.astype(np.int64) for n, a in indices.items()}
-        name = f"{prefix}_coordinates"
-        return arrays | {name: self._vectors(name, self._coordinates)}
+def _spread(vectors: pa.Array, present: NDArray[np.bool_], width: int) -> NDArray[np.float32]:
+    """The vectors that aren't null, at the places that are `present`."""
+    values: NDArray[np.float32] = vectors.values.to_numpy()
+    if present.all():
+        return values.reshape(*present.shape, width)
+    spread = np.zeros((*present.shape, width), np.float32)
+    spread[present] = values.reshape(present.sum(), width)
+    return spread

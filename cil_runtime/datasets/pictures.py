@@ -28,7 +28,15 @@ def decode_picture(data: bytes) -> NDArray[np.uint8]:
 
 def encode_pictures(scenes: Sequence[Scene]) -> bytes:
     """One row for each frame, followed by one for each of its pictured outcomes."""
-    return _parquet(pa.concat_tables(_table(s, s.pictures) for s in scenes if s.pictures))
+    sink = pa.BufferOutputStream()
+    pq.write_table(
+        pa.concat_tables(_table(s, s.pictures) for s in scenes if s.pictures),
+        sink,
+        compression="none",
+        use_dictionary=["task"],
+        write_statistics=["task", "scene", "frame"],
+    )
+    return bytes(sink.getvalue())
 
 
 def _table(scene: Scene, pictures: Pictures) -> Any:
@@ -42,18 +50,6 @@ def _table(scene: Scene, pictures: Pictures) -> Any:
     for camera, files in pictures.files.items():
         columns[_PREFIX + camera] = pa.array(files.ravel(), pa.binary())
     return pa.table(columns)
-
-
-def _parquet(table: Any) -> bytes:
-    sink = pa.BufferOutputStream()
-    pq.write_table(
-        table,
-        sink,
-        compression="none",
-        use_dictionary=["task"],
-        write_statistics=["task", "scene", "frame"],
-    )
-    return bytes(sink.getvalue())
 
 
 def decode_pictures(data: bytes, cameras: Sequence[str]) -> list[Pictures]:

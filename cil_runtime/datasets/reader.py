@@ -1,6 +1,6 @@
 """Reading one version of a dataset, as scenes or as flat records."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -16,7 +16,6 @@ from cil_runtime.datasets.manifest import (
     SHARDS_FOLDER,
     VERSIONS_FOLDER,
     DatasetManifest,
-    PictureFile,
     Shard,
     version_key,
 )
@@ -64,25 +63,29 @@ class Dataset:
         self, shard: Shard, *, states: bool = True, pictures: bool = False
     ) -> list[Scene]:
         """A shard's scenes. Without `states`, each snapshot is left empty."""
-        scenes = self.decode_shard(self.fetch_shard(shard), states=states)
-        if pictures and shard.pictures:
-            cameras = [camera.name for camera in self.manifest.identity.recipe.cameras or ()]
-            return attach_pictures(scenes, self.fetch_pictures(shard), cameras)
-        return scenes
+        cameras = self.manifest.identity.recipe.cameras if pictures and shard.pictures else None
+        names = [camera.name for camera in cameras or ()]
+        files = self.fetch_shard(shard), self.fetch_shard(shard, pictures=True) if names else b""
+        return self.decode_shard(*files, names, states=states)
 
-    def decode_shard(self, data: bytes, *, states: bool = True) -> list[Scene]:
-        return decode_scenes(data, self.manifest.identity, states=states)
+    def decode_shard(
+        self,
+        data: bytes,
+        pictures: bytes = b"",
+        cameras: Sequence[str] = (),
+        *,
+        states: bool = True,
+    ) -> list[Scene]:
+        """The scenes in a shard's file, with the `pictures` of `cameras`."""
+        scenes = decode_scenes(data, self.manifest.identity, states=states)
+        if not cameras:
+            return scenes
+        shown = zip(scenes, decode_pictures(pictures, cameras), strict=True)
+        return [replace(scene, pictures=own) for scene, own in shown]
 
-    def fetch_shard(self, shard: Shard) -> bytes:
-        """A shard's Parquet bytes, checked against the manifest."""
-        return self._fetch(shard, lambda each: each)
-
-    def fetch_pictures(self, shard: Shard) -> bytes:
-        """The Parquet bytes of a shard's pictures, checked against the manifest."""
-        return self._fetch(shard, lambda each: each.files[1])
-
-    def _fetch(self, shard: Shard, file_of: Callable[[Shard], Shard | PictureFile]) -> bytes:
-        file = file_of(shard)
+    def fetch_shard(self, shard: Shard, *, pictures: bool = False) -> bytes:
+        """The Parquet bytes of a shard or of its pictures, checked against the manifest."""
+        file = shard.files[pictures]
         try:
             return self.store.read_checked(file.key, file.checksum)
         except CilError as error:
@@ -90,17 +93,12 @@ class Dataset:
                 raise
             # A repair with another release of pyarrow, or another GL driver, gives a new key.
             for later in _current_manifest(self.store).shards:
-                if later.content_digest == shard.content_digest and file_of(later).key != file.key:
-                    return self.store.read_checked(file_of(later).key, file_of(later).checksum)
+                other = later.files[pictures]
+                if later.content_digest == shard.content_digest and other.key != file.key:
+                    return self.store.read_checked(other.key, other.checksum)
             # A run trusts S3's listing, which goes on vouching for a file that decays in place.
             message = f"{error}; to rebuild it, delete what is left of it and run the dataset again"
             raise CilError(Reason.DAMAGED_DATA, message) from error
-
-
-def attach_pictures(scenes: Sequence[Scene], data: bytes, cameras: Sequence[str]) -> list[Scene]:
-    """A shard's scenes, with the pictures of these cameras from its `fetch_pictures`."""
-    pictures = decode_pictures(data, cameras)
-    return [replace(scene, pictures=own) for scene, own in zip(scenes, pictures, strict=True)]
 
 
 def read_current(store: Store) -> Tagged | None:

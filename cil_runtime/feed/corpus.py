@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.datasets import Dataset, Scene
-from cil_runtime.datasets.reader import attach_pictures
 from cil_runtime.formats.fingerprints import differences
 from cil_runtime.formats.recipes import CameraRecipe, SamplerRecipe, TrainingRecipe
 from cil_runtime.sampling import plan_lanes
@@ -80,14 +79,13 @@ class Corpus:
 
     def fetch(self, shard_number: int) -> Fetched:
         _, dataset, shard = self._shards[shard_number]
-        return dataset.fetch_shard(shard), dataset.fetch_pictures(shard) if self.cameras else b""
+        pictures = dataset.fetch_shard(shard, pictures=True) if self.cameras else b""
+        return dataset.fetch_shard(shard), pictures
 
     def decode(self, shard_number: int, fetched: Fetched) -> dict[int, Scene]:
         """A shard's scenes by number, without their snapshots."""
-        data, pictures = fetched
-        scenes = self._shards[shard_number][1].decode_shard(data, states=False)
-        if self.cameras:
-            scenes = attach_pictures(scenes, pictures, [camera.name for camera in self.cameras])
+        names = [camera.name for camera in self.cameras]
+        scenes = self._shards[shard_number][1].decode_shard(*fetched, names, states=False)
         return dict(zip(self._numbers[shard_number].tolist(), scenes, strict=True))
 
     def first_scene(self) -> Scene:

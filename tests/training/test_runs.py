@@ -159,7 +159,7 @@ def test_init_from_starts_at_the_earlier_weights(uneven, finished, tmp_path):
 @pytest.mark.slow
 def test_fewer_scenes_than_ranks_and_very_uneven_ones(tmp_path):
     declared = {"tasks": {"long": {"objects": [{"shape": "peg", "goal": {}}], "delay": 100}}}
-    simulator = {"name": "toy", "options": declared}
+    simulator = {"name": "toy", "options": declared | {"maxSteps": 400}}
     tasks = ["long", "push-to-goal"]
     dataset = make_dataset(tmp_path / "data", simulator=simulator, tasks=tasks, scenes_per_task=2)
     frames = {(entry.task, entry.index): entry.frames for entry in dataset.scene_entries()}
