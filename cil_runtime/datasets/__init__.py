@@ -2,7 +2,7 @@
 
 from cil_runtime.datasets.manifest import DatasetIdentity, DatasetManifest, Shard
 from cil_runtime.datasets.pictures import decode_picture
-from cil_runtime.datasets.reader import Dataset, SceneEntry, is_dataset, open_dataset
+from cil_runtime.datasets.reader import Dataset, is_dataset, open_dataset
 from cil_runtime.datasets.scene import Branches, CandidateType, Pictures, Scene
 from cil_runtime.spaces import Actions, Observations
 
@@ -16,7 +16,6 @@ __all__ = [
     "Observations",
     "Pictures",
     "Scene",
-    "SceneEntry",
     "Shard",
     "decode_picture",
     "is_dataset",

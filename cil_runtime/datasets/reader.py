@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
 
 import pyarrow as pa
 
@@ -24,27 +23,12 @@ from cil_runtime.datasets.scene import Scene
 from cil_runtime.storage import Store, Tagged, open_store
 
 
-class SceneEntry(NamedTuple):
-    """What the manifest says about a scene."""
-
-    task: str
-    index: int  # type: ignore[assignment]  # Hides tuple.index, which nobody needs here.
-    frames: int
-    shard: Shard
-
-
 @dataclass(frozen=True)
 class Dataset:
     """The scenes of one manifest. Later growth doesn't change what it reads."""
 
     store: Store
     manifest: DatasetManifest
-
-    def scene_entries(self) -> Iterator[SceneEntry]:
-        """Every scene, by task and then index, without reading a shard."""
-        for shard in self.manifest.shards:
-            for index, frames in zip(shard.indices, shard.frames, strict=True):
-                yield SceneEntry(shard.task, index, frames, shard)
 
     def scenes(self, *, states: bool = True, pictures: bool = False) -> Iterator[Scene]:
         """Every scene, by task and then index, holding one shard in memory at a time."""

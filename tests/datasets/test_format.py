@@ -29,7 +29,7 @@ from cil_runtime.datasets.digests import scene_digest
 from cil_runtime.datasets.encoding import SCHEMA, encode_shard
 from cil_runtime.formats.recipes import DatasetRecipe
 from cil_runtime.spaces import ActionKind, ActionSpec, ObservationSchema
-from tests.harness.datasets import Generator, dataset_job, flip_a_byte, make_dataset
+from tests.harness.datasets import Generator, dataset_job, flip_a_byte, make_dataset, scene_frames
 
 MANUAL = (Path(__file__).parents[2] / "docs/dataset-format.md").read_text()
 
@@ -54,7 +54,9 @@ def random_scene(rng, index, k, features, bodies, width, coordinates):
         seed=int(rng.integers(2**63)),
         trunk_noise=rng.random(),
         simulator_steps=int(rng.integers(2**40)),
-        states=tuple(rng.bytes(int(rng.integers(0, 9))) for _ in range(frames)),
+        states=tuple(
+            rng.bytes(rng.integers(5)) + bytes(rng.integers(3).item()) for _ in range(frames)
+        ),
         observation=observations(frames),
         trunk_action=actions(frames),
         candidate_type=rng.integers(0, len(CandidateType), (frames, k), np.int8),
@@ -184,9 +186,7 @@ def test_the_manuals_examples_run(dataset, monkeypatch, capsys):
 
 def test_the_manifest_lists_scenes_without_a_shard_being_read(dataset):
     scenes = list(dataset.scenes(states=False))
-    assert [entry[:3] for entry in dataset.scene_entries()] == [
-        (scene.task, scene.index, scene.frames) for scene in scenes
-    ]
+    assert list(scene_frames(dataset).items()) == [((s.task, s.index), s.frames) for s in scenes]
     assert {state for scene in scenes for state in scene.states} == {b""}
 
 

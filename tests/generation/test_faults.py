@@ -16,7 +16,7 @@ from cil_runtime.datasets.integrity import find_damage
 from tests.cli import test_run
 from tests.harness.apiserver import REPOSITORY, eventually
 from tests.harness.command import cil_json
-from tests.harness.datasets import dataset_job, files_in, flip_a_byte, make_dataset
+from tests.harness.datasets import dataset_job, files_in, flip_a_byte, make_dataset, scene_frames
 from tests.harness.ray_cluster import Generation, generate, shared_ray
 
 pytestmark = pytest.mark.slow
@@ -51,7 +51,7 @@ def undisturbed(tmp_path):
 def committed(data):
     if not (data / "manifest.json").exists():
         return set()
-    return {entry.index for entry in open_dataset(data, unfinished=True).scene_entries()}
+    return {index for _, index in scene_frames(open_dataset(data, unfinished=True))}
 
 
 def test_workers_shard_sizes_growth_and_repair_leave_the_digest(

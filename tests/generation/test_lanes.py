@@ -15,7 +15,7 @@ from cil_runtime.formats.recipes import DatasetRecipe
 from cil_runtime.model import load_policy
 from cil_runtime.model.config import Moments
 from tests.generation.test_player import EVERY_TYPE, Line, Untaught, player
-from tests.harness.datasets import make_dataset
+from tests.harness.datasets import make_dataset, scene_frames
 from tests.harness.networks import critic_targets, segment, toy, toy_policy, window_of
 from tests.harness.training import train_here, training_job
 
@@ -48,7 +48,7 @@ def test_a_digest_does_not_depend_on_shards_or_growth_and_groups_replay(hopper, 
     grown = make_dataset(tmp_path / "grown", scenes_per_task=13, scenes_per_shard=3, **settings)
     assert grown.manifest.content_digest == whole.manifest.content_digest
     assert (whole.manifest.identity.lanes, whole.manifest.format_version) == (32, 3)
-    assert len({entry.frames for entry in whole.scene_entries()}) > 1
+    assert len(set(scene_frames(whole).values())) > 1
     assert list(replay_groups(whole, 12, hopper)) == [None] * 12
 
 

@@ -97,7 +97,16 @@ def flip_a_byte(path: Path) -> None:
     path.write_bytes(data)
 
 
+def scene_frames(dataset):
+    """The length of each scene by its task and index, as the manifest lists them."""
+    return {
+        (shard.task, index): frames
+        for shard in dataset.manifest.shards
+        for index, frames in zip(shard.indices, shard.frames, strict=True)
+    }
+
+
 def frames_of(folder, held_back):
     """With a fraction of 0.25, every fourth scene of a task is held back."""
-    entries = open_dataset(folder).scene_entries()
-    return [entry.frames for entry in entries if (entry.index % 4 == 3) == held_back]
+    entries = scene_frames(open_dataset(folder)).items()
+    return [frames for (_, index), frames in entries if (index % 4 == 3) == held_back]

@@ -16,7 +16,7 @@ from cil_runtime.model import load_policy
 from cil_runtime.runs.checkpoint import Checkpoint
 from cil_runtime.runs.record import open_run
 from cil_runtime.storage import checksum
-from tests.harness.datasets import frames_of, make_dataset
+from tests.harness.datasets import frames_of, make_dataset, scene_frames
 from tests.harness.s3 import minio
 from tests.harness.training import latest_checkpoint, train_here, train_on_ranks, training_job
 
@@ -162,7 +162,7 @@ def test_fewer_scenes_than_ranks_and_very_uneven_ones(tmp_path):
     simulator = {"name": "toy", "options": declared | {"maxSteps": 400}}
     tasks = ["long", "push-to-goal"]
     dataset = make_dataset(tmp_path / "data", simulator=simulator, tasks=tasks, scenes_per_task=2)
-    frames = {(entry.task, entry.index): entry.frames for entry in dataset.scene_entries()}
+    frames = scene_frames(dataset)
     assert frames["long", 0] > 8 * frames["push-to-goal", 0]
     spec = {
         "sampler": {"lanes": 8, "window": 8},
