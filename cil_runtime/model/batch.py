@@ -1,18 +1,17 @@
 """The tensors that a network is given: observations, and one training step's weighted targets."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from cil_runtime.spaces.arrays import Columns
 
 
 @dataclass(frozen=True)
-class ObservationBatch(Columns):
+class ObservationBatch:
     """`N` observations, with each column centred, scaled and bounded to ±8."""
 
     features: Tensor
@@ -32,26 +31,13 @@ class ObservationBatch(Columns):
         """`N` sentences, which are empty for a policy that is given none."""
         return self.sentences or [""] * len(self.task)
 
-    def map(self, change: Callable[[Any], Any]) -> Self:
-        """Changes the tensors, and leaves the sentences."""
-        images = {camera: change(pictures) for camera, pictures in self.images.items()}
-        state = change(self.features), change(self.bodies), change(self.mask), change(self.task)
-        return type(self)(*state, images, self.sentences)
-
     def __getitem__(self, index: Any) -> Self:
-        chosen = self.map(lambda column: column[index])
+        state = self.features[index], self.bodies[index], self.mask[index], self.task[index]
+        images = {camera: pictures[index] for camera, pictures in self.images.items()}
         if self.sentences is None:
-            return chosen
+            return type(self)(*state, images)
         rows = index.cpu().numpy() if isinstance(index, Tensor) else index
-        return replace(chosen, sentences=list(np.array(self.sentences, object)[rows]))
-
-    @classmethod
-    def join(cls, parts: Sequence[Self], how: Callable[[Any], Any] = torch.cat) -> Self:
-        names = ("features", "bodies", "mask", "task")
-        columns = {name: how([getattr(part, name) for part in parts]) for name in names}
-        images = {name: how([part.images[name] for part in parts]) for name in parts[0].images}
-        sentences = [each for part in parts for each in part.sentences or ()]
-        return cls(**columns, images=images, sentences=sentences or None)
+        return type(self)(*state, images, list(np.array(self.sentences, object)[rows]))
 
 
 @dataclass(frozen=True)

@@ -39,7 +39,8 @@ class ActionDistribution(NamedTuple):
 
     def mode(self) -> ActionBatch:
         kind = self.kind_logits.argmax(-1)
-        alpha, beta = self._betas_of(kind)
+        own = torch.arange(kind.shape[0]), kind
+        alpha, beta = self.alpha[own], self.beta[own]
         unit = (alpha - 1) / (alpha + beta - 2)
         return ActionBatch(kind, self.duration_logits.argmax(-1), (unit - 0.5) / HALF_RANGE)
 
@@ -51,12 +52,6 @@ class ActionDistribution(NamedTuple):
             unit = rng.beta(row[2][kind], row[3][kind])
             drawn.append((kind, duration, (unit - 0.5) / HALF_RANGE))
         return ActionBatch(*(torch.from_numpy(np.array(part)) for part in zip(*drawn, strict=True)))
-
-    def _betas_of(self, kind: Tensor) -> tuple[Tensor, Tensor]:
-        if self.alpha.shape[1] == 1:
-            return self.alpha[:, 0], self.beta[:, 0]
-        index = kind[:, None, None].expand(-1, 1, self.alpha.shape[2])
-        return self.alpha.gather(1, index)[:, 0], self.beta.gather(1, index)[:, 0]
 
 
 class Actor(nn.Module):
@@ -92,20 +87,14 @@ class Actor(nn.Module):
     def surprise(self, summary_RH: Tensor, row_M: Tensor, action: ActionBatch) -> Tensor:
         """The negative log density of each action, under the distribution of its row."""
         actions: ActionDistribution = self(summary_RH)
-        kinds, durations = self.sizes[:2]
-        chosen = row_M * kinds + action.kind if kinds > 1 else row_M
+        chosen = row_M * len(self.used) + action.kind
         shapes = torch.stack([actions.alpha, actions.beta]).flatten(1, 2).index_select(1, chosen)
         offset = HALF_RANGE * action.coordinates
         log_sides = torch.stack([offset, -offset]).add_(0.5).log_()
         each = (shapes.lgamma() - (shapes - 1) * log_sides).sum(0) - shapes.sum(0).lgamma()
-        if kinds > 1:
-            surprise = (each * self.used[action.kind]).sum(-1)
-            surprise = surprise - actions.kind_logits.log_softmax(-1)[row_M, action.kind]
-        else:
-            surprise = each.sum(-1)
-        if durations > 1:
-            surprise = surprise - actions.duration_logits.log_softmax(-1)[row_M, action.duration]
-        return surprise
+        kind = actions.kind_logits.log_softmax(-1)[row_M, action.kind]
+        duration = actions.duration_logits.log_softmax(-1)[row_M, action.duration]
+        return (each * self.used[action.kind]).sum(-1) - kind - duration
 
 
 def _capped_exp(logarithm: Tensor) -> Tensor:

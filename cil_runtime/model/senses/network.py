@@ -23,9 +23,10 @@ _SMOOTH_BELOW = 0.1
 Builder = Callable[[ModelConfig], NetworkModule]
 
 
-class _Mask(nn.Module):
-    """Takes from observations whatever the actor isn't given."""
+class _Fronted(nn.Module):
+    """An actor, and what is taken from observations before it is given them."""
 
+    actor: NetworkModule
     visible: Tensor
 
     def __init__(self, config: ModelConfig, inputs: Inputs) -> None:
@@ -37,7 +38,14 @@ class _Mask(nn.Module):
         self.hidden_features = visible.count(False)
         self.tasks = ("any",) if self.hides_task else config.tasks
 
-    def forward(self, seen: ObservationBatch) -> ObservationBatch:
+    def initial_state(self, n: int) -> State:
+        return self.actor.initial_state(n)
+
+    def actor_task_weights(self) -> list[str]:
+        own: Sequence[str] = () if self.hides_task else getattr(self.actor, "task_weights", ())
+        return [f"actor.{name}" for name in own]
+
+    def mask(self, seen: ObservationBatch) -> ObservationBatch:
         if self.hides_state:
             features = torch.where(self.visible, seen.features, 0)
             bodies, mask = torch.zeros_like(seen.bodies), torch.zeros_like(seen.mask)
@@ -45,22 +53,18 @@ class _Mask(nn.Module):
         return replace(seen, task=torch.zeros_like(seen.task)) if self.hides_task else seen
 
 
-class Masked(nn.Module):
+class Masked(_Fronted):
     """A user's own network. It reads the pictures itself, and may train on `batch.privileged`."""
 
     def __init__(self, config: ModelConfig, inputs: Inputs, build: Builder) -> None:
-        super().__init__()
-        self.mask = _Mask(config, inputs)
-        self.actor = build(config.model_copy(update={"tasks": self.mask.tasks}))
+        super().__init__(config, inputs)
+        self.actor = build(config.model_copy(update={"tasks": self.tasks}))
         self.lookahead = getattr(self.actor, "lookahead", 0)
         self.shuffled = getattr(self.actor, "shuffled", False)
-        if self.mask.hides_task or hasattr(self.actor, "task_weights"):
-            self.task_weights = _task_weights(self.actor, self.mask)
+        if self.hides_task or hasattr(self.actor, "task_weights"):
+            self.task_weights = self.actor_task_weights()
         if hasattr(self.actor, "values"):
             self.values = self._values
-
-    def initial_state(self, n: int) -> State:
-        return self.actor.initial_state(n)
 
     def losses(self, batch: Batch, state: State) -> tuple[Mapping[str, SumAndCount], State]:
         seen = batch.observations
@@ -77,7 +81,7 @@ class Masked(nn.Module):
         return self.actor.values(self.mask(observations), state, trunk_noise)  # type: ignore[operator]
 
 
-class Perceiving(nn.Module):
+class Perceiving(_Fronted):
     """A built-in network behind an encoder, beside a critic that reads the true state.
 
     An auxiliary loss teaches the encoder to estimate what is hidden, and the actor is given that
@@ -91,9 +95,8 @@ class Perceiving(nn.Module):
     }
 
     def __init__(self, config: ModelConfig, inputs: Inputs, encoder: Any, build: Builder) -> None:
-        super().__init__()
+        super().__init__(config, inputs)
         settings, schema = config.settings, config.observation_schema
-        self.mask = _Mask(config, inputs)
         self.encoder = encoder
         self._sizes = [len(schema.features), schema.max_bodies * len(schema.body_features)]
         self.estimator = nn.Sequential(
@@ -105,21 +108,18 @@ class Perceiving(nn.Module):
         behind = {
             "settings": settings.model_copy(update={"encoder": None}),
             "observation_schema": schema.model_copy(update={"features": names}),
-            "tasks": self.mask.tasks,
+            "tasks": self.tasks,
         }
         self.actor = build(config.model_copy(update=behind))
         self.state_encoder = StateEncoder(schema, len(config.tasks), settings.hidden)
         self.widen, self.critic = linear(settings.hidden, 2 * settings.hidden), Critic(settings)
-        self.task_weights = ["state_encoder.task.weight", *_task_weights(self.actor, self.mask)]
-        if isinstance(encoder, CameraEncoder) and not self.mask.hides_task:
+        self.task_weights = ["state_encoder.task.weight", *self.actor_task_weights()]
+        if isinstance(encoder, CameraEncoder) and not self.hides_task:
             self.task_weights.append("encoder.task.weight")
 
     def load_pretrained(self) -> None:
         if isinstance(self.encoder, CameraEncoder):
             self.encoder.load_pretrained()
-
-    def initial_state(self, n: int) -> State:
-        return self.actor.initial_state(n)
 
     def losses(self, batch: Batch, state: State) -> tuple[Mapping[str, SumAndCount], State]:
         truth = batch.observations
@@ -127,7 +127,7 @@ class Perceiving(nn.Module):
         own, state = self.actor.losses(replace(batch, observations=perceived), state)
         terms = {name: own[name] for name in ("actor", "branch")}
         terms |= self.critic.losses(self._summary(truth[batch.critic_rows]), batch)
-        if self.mask.hides_state:
+        if self.hides_state:
             # A blank batch has no target, and nothing to estimate either.
             rows = truth.task.shape[0] if batch.targets.row.shape[0] else 0
             terms["state"] = SumAndCount(self._error(estimate, truth)[:rows].sum(), rows)
@@ -147,31 +147,24 @@ class Perceiving(nn.Module):
 
     def _perceive(self, truth: ObservationBatch) -> tuple[ObservationBatch, list[Tensor]]:
         """What the actor is given, and the estimate of the features and of the bodies."""
-        seen: ObservationBatch = self.mask(truth)
+        seen = self.mask(truth)
         encoded = encode_with(self.encoder, seen).float()
         estimate = list(self.estimator(encoded).float().split_with_sizes(self._sizes, 1))
-        features = torch.cat(
-            [torch.where(self.mask.visible, seen.features, estimate[0]), encoded], 1
-        )
+        features = torch.cat([torch.where(self.visible, seen.features, estimate[0]), encoded], 1)
         return ObservationBatch(features, seen.bodies, seen.mask, seen.task), estimate
 
     def _error(self, estimate: list[Tensor], truth: ObservationBatch) -> Tensor:
         """`[N]`. Bodies have no order, so each is compared with the nearest estimate."""
         features, bodies = estimate
-        error = (_distance(features, truth.features) * ~self.mask.visible).sum(1)
+        error = (_distance(features, truth.features) * ~self.visible).sum(1)
         if bodies.shape[1]:
             guesses = bodies.view(truth.bodies.shape)[:, None]
             nearest = _distance(guesses, truth.bodies[:, :, None]).sum(3).amin(2)
             error = error + (nearest * truth.mask).sum(1)
         # The gradient's size is then the same for any number of columns.
-        return error / max(self.mask.hidden_features + bodies.shape[1], 1) ** 0.5  # type: ignore[no-any-return]
+        return error / max(self.hidden_features + bodies.shape[1], 1) ** 0.5  # type: ignore[no-any-return]
 
 
 def _distance(first: Tensor, second: Tensor) -> Tensor:
     first, second = torch.broadcast_tensors(first, second)  # type: ignore[no-untyped-call]
     return smooth_l1_loss(first, second, reduction="none", beta=_SMOOTH_BELOW)
-
-
-def _task_weights(actor: NetworkModule, mask: _Mask) -> list[str]:
-    own: Sequence[str] = () if mask.hides_task else getattr(actor, "task_weights", ())
-    return [f"actor.{name}" for name in own]
