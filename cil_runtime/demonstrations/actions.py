@@ -1,6 +1,5 @@
 """Turns recorded actions, in their own units, into cil's."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,8 +8,8 @@ from numpy.typing import NDArray
 from cil_runtime.api.demonstrations import ActionRange, Demonstrations
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.demonstrations.recording import Contents, Episode, Recording
-from cil_runtime.simulators.native import NativeLayout
-from cil_runtime.spaces import Actions, ActionSpec
+from cil_runtime.simulators.native import NativeLayout, Translator, layout_of
+from cil_runtime.spaces import Actions
 from cil_runtime.spaces.flat import action_names, unflatten_actions
 
 # How far beyond its range an action may lie by rounding alone.
@@ -19,14 +18,24 @@ _LIMIT = 1.001
 Bounds = tuple[NDArray[np.float64], NDArray[np.float64]]
 
 
-@dataclass(frozen=True)
 class ActionReader:
-    key: str
-    spec: ActionSpec
-    layout: NativeLayout | None
-    """Without one, actions are in the form of `spaces.flat`."""
-    bounds: Bounds | None
-    clip: bool
+    """Without a `layout`, actions are in the form of `spaces.flat`."""
+
+    def __init__(
+        self, contents: Contents, settings: Demonstrations, key: str, world: Translator
+    ) -> None:
+        spec, layout = world.action_spec, layout_of(world)
+        width = layout.middle.shape[1] if layout else len(action_names(spec))
+        if contents.widths[key] != width:
+            raise contents.first.fault(
+                f"{key} has a width of {contents.widths[key]}, but the simulator takes {width}",
+                Reason.SCHEMA_MISMATCH,
+            )
+        if settings.action_range and len(spec.kinds) * len(spec.durations) > 1:
+            message = "spec.demonstrations.actionRange: is only for actions that are all continuous"
+            raise CilError(Reason.INVALID_SETTINGS, message)
+        self.key, self.spec, self.layout, self.clip = key, spec, layout, settings.clip_actions
+        self.bounds = given_bounds(settings.action_range, width) if settings.action_range else None
 
     def read(self, episode: Episode) -> Actions:
         rows = episode.columns[self.key]
@@ -61,26 +70,6 @@ class ActionReader:
         squares = np.square(layout.reach).sum(1)
         along = (rows - layout.middle[kind]) @ layout.reach.T / np.where(squares, squares, 1)
         return Actions(kind, np.zeros_like(kind), along.astype(np.float32))
-
-
-def action_reader(
-    contents: Contents,
-    key: str,
-    settings: Demonstrations,
-    spec: ActionSpec,
-    layout: NativeLayout | None,
-) -> ActionReader:
-    width = layout.middle.shape[1] if layout else len(action_names(spec))
-    if contents.widths[key] != width:
-        raise contents.first.fault(
-            f"{key} has a width of {contents.widths[key]}, but the simulator takes {width}",
-            Reason.SCHEMA_MISMATCH,
-        )
-    if settings.action_range and len(spec.kinds) * len(spec.durations) > 1:
-        message = "spec.demonstrations.actionRange: is only for actions that are all continuous"
-        raise CilError(Reason.INVALID_SETTINGS, message)
-    bounds = given_bounds(settings.action_range, width) if settings.action_range else None
-    return ActionReader(key, spec, layout, bounds, bool(settings.clip_actions))
 
 
 def given_bounds(given: ActionRange, width: int) -> Bounds:

@@ -1,5 +1,6 @@
 """Works out which of a recording's columns are the observation that a policy will be given."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -10,6 +11,8 @@ from cil_runtime.demonstrations.recording import Contents, Episode
 from cil_runtime.simulators.native import NativeLayout
 from cil_runtime.spaces import Observations, ObservationSchema
 from cil_runtime.spaces.flat import observation_names, unflatten_observations
+
+log = logging.getLogger(__name__)
 
 _FIELD = "spec.demonstrations.observationKeys"
 _LEROBOT_STATE = ["observation.state", "observation.environment_state"]
@@ -24,12 +27,6 @@ class ObservationReader:
     columns: Sequence[int] | None = None
     """The columns to take from the joined keys, if they were matched to features by name."""
     guessed_order: bool = False
-
-    @property
-    def assumed_order(self) -> str | None:
-        """The environment's parts, if there are several and only their total width is known."""
-        parts = self.layout.parts if self.layout and self.guessed_order else {}
-        return _listed(parts) if len(parts) > 1 else None
 
     def read(self, episode: Episode) -> Observations:
         rows = np.concatenate([episode.columns[key] for key in self.keys], 1)
@@ -90,6 +87,12 @@ def observation_reader(
     if len(fits) != 1:
         raise _unclear(contents, given, [keys for keys, _ in fits], layout, len(names))
     [(keys, width)] = fits
+    if not given and (own := fitting[width]) and len(own.parts) > 1:
+        log.warning(
+            "%s is taken to hold %s, in that order. If it doesn't, record each part under its name",
+            " + ".join(keys),
+            _listed(own.parts),
+        )
     return ObservationReader(keys, schema, fitting[width], guessed_order=not given)
 
 

@@ -9,12 +9,7 @@ from cil_runtime.api.dataset import DatasetSpec
 from cil_runtime.api.demonstrations import Demonstrations
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.datasets.manifest import DatasetIdentity
-from cil_runtime.demonstrations.actions import (
-    ActionReader,
-    action_reader,
-    given_bounds,
-    measured_bounds,
-)
+from cil_runtime.demonstrations.actions import ActionReader, given_bounds, measured_bounds
 from cil_runtime.demonstrations.observations import (
     ObservationReader,
     keys_without_simulator,
@@ -87,17 +82,10 @@ def plan_import(spec: DatasetSpec, settings: Demonstrations, recording: Recordin
         )
         simulator = _recorded(recording, settings, keys, action_key)
         world = recorded.Translator(simulator.options)
-    layout = layout_of(world)
-    observations = observation_reader(contents, keys, world.schema, layout)
-    actions = action_reader(contents, action_key, settings, world.action_spec, layout)
+    observations = observation_reader(contents, keys, world.schema, layout_of(world))
+    actions = ActionReader(contents, settings, action_key, world)
     frames = settings.frames_per_decision or _frames_per_decision(contents, world)
     log.info("observations are %s, and actions %s", " + ".join(observations.keys), action_key)
-    if order := observations.assumed_order:
-        log.warning(
-            "%s is taken to hold %s, in that order. If it doesn't, record each part under its name",
-            " + ".join(observations.keys),
-            order,
-        )
     worked_out = {
         "observation_keys": observations.keys,
         "action_key": action_key,

@@ -32,7 +32,9 @@ def write_onnx(policy: Policy, path: Path) -> None:
             "a policy that reads instructions can't be exported, since ONNX has no tokenizer; "
             "play it with load_policy(...).agent(task)",
         )
-    layout = _layout(policy)
+    # The environment's layout is the same for all of a policy's tasks.
+    known = policy.provenance.datasets
+    layout = layout_of(policy.create_translator(policy.tasks[0])) if known else None
     graph = PolicyGraph(policy, layout).eval()
     # The exporter warns of torch's own deprecations, and of each operator of torchvision's.
     for noisy in ("torch.onnx", "onnxscript", "onnx_ir"):
@@ -71,29 +73,15 @@ def _traced(graph: PolicyGraph) -> tuple[ExportedProgram, int]:
     return torch.export.export(graph, (graph.blank_inputs(1),), strict=False), 1
 
 
-def _layout(policy: Policy) -> NativeLayout | None:
-    """The environment's layout, which is the same for all of a policy's tasks."""
-    if not policy.provenance.datasets:
-        return None
-    return layout_of(policy.create_translator(policy.tasks[0]))
-
-
 def _metadata(policy: Policy, layout: NativeLayout | None) -> dict[str, str]:
-    config = policy.config
-    described = (
-        {"observation": dict(layout.parts)}
-        if layout
-        else {
-            "schema": config.observation_schema.to_json(),
-            "actions": config.action_spec.to_json(),
-        }
-    )
-    return {
-        "cil.version": __version__,
-        "cil.weightsDigest": policy.weights_digest,
-        "cil.tasks": json.dumps(policy.tasks),
-        **{f"cil.{name}": json.dumps(value) for name, value in described.items()},
+    schema, actions = policy.config.observation_schema, policy.config.action_spec
+    spaces = {"schema": schema.to_json(), "actions": actions.to_json()}
+    described = {
+        "tasks": policy.tasks,
+        **({"observation": dict(layout.parts)} if layout else spaces),
     }
+    own = {"cil.version": __version__, "cil.weightsDigest": policy.weights_digest}
+    return own | {f"cil.{name}": json.dumps(value) for name, value in described.items()}
 
 
 @torch.inference_mode()

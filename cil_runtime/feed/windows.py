@@ -64,16 +64,15 @@ class Feed:
     def training(self, start: int, stop: int) -> Generator[list[Window]]:
         """The windows of steps `start` to `stop`, counted over all epochs, in blocks."""
         each = self._recipe.gradient_accumulation
-        while start < stop:
-            epoch, first = divmod(start, self.steps_per_epoch)
-            count = min(self.steps_per_epoch - first, stop - start)
-            windows = range(first * each, min((first + count) * each, self._epoch_windows))
-            yield from self._blocks(~self._corpus.held_back, epoch, windows)
-            start += count
+        for epoch in range(start // self.steps_per_epoch, math.ceil(stop / self.steps_per_epoch)):
+            first, last = (max(step - epoch * self.steps_per_epoch, 0) for step in (start, stop))
+            yield from self._blocks(
+                ~self._corpus.held_back, epoch, slice(first * each, last * each)
+            )
 
     def validation(self) -> Generator[list[Window]]:
         """Every frame of the held-back scenes, once, in equally many windows on each rank."""
-        return self._blocks(self._corpus.held_back, 0, range(self.validation_windows))
+        return self._blocks(self._corpus.held_back, 0, slice(None))
 
     def _plan(self, included: Flags, epoch: int) -> LanePlan:
         return plan_lanes(
@@ -103,9 +102,9 @@ class Feed:
         scenes = min(_OPEN_SCENES, int(_OPEN_BYTES / (corpus.frame_bytes * corpus.frames.mean())))
         return max(scenes // self._recipe.sampler.lanes, 1)
 
-    def _blocks(self, included: Flags, epoch: int, windows: range) -> Generator[list[Window]]:
-        turns = self._turns(included, epoch)[:, : windows.stop]
-        blocks = [turns[:, first : first + self._block] for first in windows[:: self._block]]
+    def _blocks(self, included: Flags, epoch: int, windows: slice) -> Generator[list[Window]]:
+        turns = self._turns(included, epoch)[:, windows]
+        blocks = [turns[:, n : n + self._block] for n in range(0, turns.shape[1], self._block)]
         uses = [np.unique(scene[scene >= 0]).tolist() for scene, _ in blocks]
         with closing(self._cache.stream(uses)) as stream:
             for (scene, frame), lessons in zip(blocks, stream, strict=True):
@@ -120,9 +119,8 @@ class Feed:
             table = Lesson.gather(parts)[scene[playing].argsort(kind="stable").argsort()]
         for playing_TB in playing:
             stop = start + playing_TB.sum()
-            yield collate(
-                table[start:stop] if stop > start else self._blank, playing_TB, self._config
-            )
+            frames = table[start:stop] if stop > start else self._blank
+            yield collate(frames, playing_TB, self._config)
             start = stop
 
     @cached_property
