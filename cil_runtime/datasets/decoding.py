@@ -94,7 +94,7 @@ class _Columns:
     def candidate_types(self) -> NDArray[np.int8]:
         types = self._table["candidate_type"].combine_chunks()
         codes = [CandidateType[name.upper()] for name in types.dictionary.to_pylist()]
-        return np.array(codes, np.int8)[types.indices.to_numpy().reshape(self._shape)]
+        return np.array(codes, np.int8).take(np.asarray(types.indices)).reshape(self._shape)
 
     def observations(self, prefix: str) -> Observations:
         schema = self._identity.observation_schema
