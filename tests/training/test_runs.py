@@ -158,10 +158,11 @@ def test_init_from_starts_at_the_earlier_weights(uneven, finished, tmp_path):
 
 @pytest.mark.slow
 def test_fewer_scenes_than_ranks_and_very_uneven_ones(tmp_path):
-    declared = {"tasks": {"long": {"objects": [{"shape": "peg", "goal": {}}], "delay": 100}}}
+    declared = {"tasks": {"long": {"objects": [{"shape": "peg", "goal": {}}], "delay": 300}}}
     simulator = {"name": "toy", "options": declared | {"maxSteps": 400}}
     tasks = ["long", "push-to-goal"]
-    dataset = make_dataset(tmp_path / "data", simulator=simulator, tasks=tasks, scenes_per_task=2)
+    sizes = {"scenes_per_task": 2, "max_frames_per_scene": 80}
+    dataset = make_dataset(tmp_path / "data", simulator=simulator, tasks=tasks, **sizes)
     frames = scene_frames(dataset)
     assert frames["long", 0] > 8 * frames["push-to-goal", 0]
     spec = {
