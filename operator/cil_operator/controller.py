@@ -4,7 +4,6 @@ import logging
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterable
 from http import HTTPStatus
 
 from cil_operator.decisions.facts import because
@@ -17,7 +16,7 @@ from cil_operator.reconcile import Reconciler
 from cil_operator.recorder import Recorder
 from cil_operator.settings import Settings
 from cil_operator.workqueue import WorkQueue
-from cil_runtime.api.resources import KINDS, AnyResource, CILLoop
+from cil_runtime.api.resources import ALL_KINDS, KINDS
 from cil_runtime.api.status import Cause, StatusReason
 from cil_runtime.crds.definitions import crd_name
 from cil_runtime.crds.staleness import staleness
@@ -26,8 +25,6 @@ from cil_runtime.status.conditions import reason_of
 log = logging.getLogger(__name__)
 
 _MAX_ERROR_DELAY_SECONDS = 30
-_CRD_CHECK_SECONDS = 60
-_STALE_CRD_CHECK_SECONDS = 5
 
 
 class Controller:
@@ -42,8 +39,7 @@ class Controller:
         recorder = Recorder(self.kube, self.metrics)
         self._reconciler = Reconciler(self.kube, settings, self.fleet, recorder)
         self._loops = LoopReconciler(self.kube, self.fleet, recorder)
-        self._stale: Cause | None = None
-        self._stale_for_loops: Cause | None = None
+        self._stale_crds: dict[str, str | None] = {}
         self._errors_in_a_row: Counter[Address] = Counter()
         jobs = [self._keep_checking_crds, *[self._work] * settings.concurrency]
         self._threads = [threading.Thread(target=job, daemon=True) for job in jobs]
@@ -80,11 +76,12 @@ class Controller:
         namespace, key = address
         body = self.kube.get(RESOURCE_KINDS[key.kind], namespace, key.name)
         if body is None or "deletionTimestamp" in body["metadata"]:
-            self.fleet.remove(address)
+            self.fleet.pop(address, None)
             return None
+        # Datasets and runs don't need the loops' CRD.
         if key.kind in KINDS:
-            return self._reconciler.reconcile(address, body, self._stale)
-        return self._loops.reconcile(address, body, self._stale_for_loops)
+            return self._reconciler.reconcile(address, body, self._staleness(*KINDS))
+        return self._loops.reconcile(address, body, self._staleness(key.kind))
 
     def _try_reconcile(self, address: Address) -> float | None:
         """An error delays this resource, and no other."""
@@ -106,24 +103,21 @@ class Controller:
 
     def _keep_checking_crds(self) -> None:
         while True:
-            stale = self._stale or self._stale_for_loops
-            time.sleep(_STALE_CRD_CHECK_SECONDS if stale else _CRD_CHECK_SECONDS)
+            time.sleep(5 if any(self._stale_crds.values()) else 60)
             try:
                 self._check_crds()
             except Exception as error:
                 log.warning("could not read the CRDs: %s", error)
 
     def _check_crds(self) -> None:
-        stale = self._staleness(KINDS.values())
-        if stale and stale != self._stale:
-            log.error("no attempt will start: %s", stale.message)
-        self._stale = stale
-        # Datasets and runs don't need the loops' CRD.
-        self._stale_for_loops = self._staleness([CILLoop])
-        self.metrics.crds_stale.set(bool(stale or self._stale_for_loops))
+        for name, kind in ALL_KINDS.items():
+            problem = staleness(kind, self.kube.get(CRD, None, crd_name(kind)))
+            if problem and problem != self._stale_crds.get(name):
+                log.error("what needs this CRD won't start: %s", problem)
+            self._stale_crds[name] = problem
+        self.metrics.crds_stale.set(any(self._stale_crds.values()))
 
-    def _staleness(self, kinds: Iterable[type[AnyResource]]) -> Cause | None:
-        found = {kind: self.kube.get(CRD, None, crd_name(kind)) for kind in kinds}
-        problems = list(filter(None, (staleness(kind, crd) for kind, crd in found.items())))
+    def _staleness(self, *kinds: str) -> Cause | None:
+        problems = " ".join(filter(None, map(self._stale_crds.get, kinds)))
         remedy = "Upgrade the chart with crds.install=true, or apply crds/."
-        return because(StatusReason.STALE_CRDS, " ".join([*problems, remedy])) if problems else None
+        return because(StatusReason.STALE_CRDS, f"{problems} {remedy}") if problems else None

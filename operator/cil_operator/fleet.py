@@ -18,34 +18,19 @@ class Entry(NamedTuple):
     seconds_left: int | None = None
 
 
-class Fleet:
-    """Shared between threads: each operation on the dictionary is a single step."""
-
-    def __init__(self) -> None:
-        self._entries: dict[Address, Entry] = {}
+class Fleet(dict[Address, Entry]):
+    """Shared between threads, so whoever loops over it loops over a copy."""
 
     def put(self, address: Address, entry: Entry) -> None:
-        self._entries[address] = entry
-
-    def remove(self, address: Address) -> None:
-        self._entries.pop(address, None)
+        self[address] = entry
 
     def count_running(self) -> int:
-        return sum(entry.status.phase is Phase.RUNNING for entry in self.entries().values())
-
-    def get(self, address: Address) -> Entry | None:
-        return self._entries.get(address)
-
-    def entries(self) -> dict[Address, Entry]:
-        return self._entries.copy()
+        return sum(entry.status.phase is Phase.RUNNING for entry in list(self.values()))
 
     def waits_for(self, address: Address) -> list[Key]:
         entry = self.get(address)
         return entry.dependencies if entry and entry.status.phase is not Phase.SUCCEEDED else []
 
     def dependents(self, address: Address) -> list[Address]:
-        return [
-            other
-            for other, entry in self.entries().items()
-            if other.namespace == address.namespace and address.key in entry.dependencies
-        ]
+        readers = (other for other, each in self.copy().items() if address.key in each.dependencies)
+        return [other for other in readers if other.namespace == address.namespace]

@@ -9,11 +9,12 @@ from typing import Any
 
 import kopf
 
-from cil_operator.backends.child import BACKENDS
+from cil_operator.backends import BACKENDS
 from cil_operator.controller import Controller
 from cil_operator.decisions.schedule import BURST_SECONDS, seconds_until_report_is_read
 from cil_operator.owner import (
     CONFIG_MAP,
+    OWNER_ANNOTATION,
     POD,
     RESOURCE_KINDS,
     RETRY_ANNOTATION,
@@ -61,8 +62,12 @@ def _build_registry(controller: Controller) -> kopf.OperatorRegistry:
         if event["type"] != "DELETED" and may_be_stuck(body):
             await asyncio.to_thread(free, controller.kube, body)
         # A workload can write its report's annotations, so only a known resource is woken.
-        address = Address.of_owner(body["metadata"])
-        if not (address and (entry := controller.fleet.get(address))):
+        metadata = body["metadata"]
+        kind, _slash, name = (
+            metadata.get("annotations", {}).get(OWNER_ANNOTATION, "").partition("/")
+        )
+        address = Address(metadata["namespace"], Key(kind, name))
+        if not (entry := controller.fleet.get(address)):
             return
         delay = BURST_SECONDS
         if body["kind"] == CONFIG_MAP.kind and event["type"] != "DELETED":

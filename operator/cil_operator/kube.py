@@ -1,8 +1,9 @@
 """The few API calls that the operator makes, on plain dictionaries."""
 
 import json
+from collections.abc import Container
 from http import HTTPStatus
-from typing import Any
+from urllib.parse import quote, urlencode
 
 import kubernetes
 
@@ -39,78 +40,59 @@ class Kube:
         self._client.user_agent = "cil-operator"
 
     def get(self, kind: ApiKind, namespace: str | None, name: str) -> Manifest | None:
-        try:
-            return self._call("GET", kind, namespace, name)
-        except ApiError as error:
-            if error.status == HTTPStatus.NOT_FOUND:
-                return None
-            raise
+        return (
+            self._call("GET", _path(kind, namespace, name), unless=[HTTPStatus.NOT_FOUND]) or None
+        )
 
     def select(self, kind: ApiKind, namespace: str, **selectors: str) -> list[Manifest]:
-        return list(self._call("GET", kind, namespace, query=selectors)["items"])
+        return list(self._call("GET", f"{_path(kind, namespace)}?{urlencode(selectors)}")["items"])
 
     def create(self, kind: ApiKind, body: Manifest) -> Manifest:
         # Strict, so that a misspelt pod setting is named and not dropped.
-        query = {"fieldValidation": "Strict"}
-        return self._call("POST", kind, body["metadata"]["namespace"], body=body, query=query)
+        path = _path(kind, body["metadata"]["namespace"])
+        return self._call("POST", f"{path}?fieldValidation=Strict", body)
 
-    def replace(self, kind: ApiKind, body: Manifest, subresource: str | None = None) -> None:
+    def replace(self, kind: ApiKind, body: Manifest, *subresource: str) -> None:
         """Fails with a conflict if the object has changed since `body` was read."""
         metadata = body["metadata"]
-        self._call("PUT", kind, metadata["namespace"], metadata["name"], subresource, body=body)
+        self._call("PUT", _path(kind, metadata["namespace"], metadata["name"], *subresource), body)
 
     def patch(self, kind: ApiKind, namespace: str, name: str, changes: Manifest) -> None:
-        self._call("PATCH", kind, namespace, name, body=changes)
+        self._call("PATCH", _path(kind, namespace, name), changes)
 
     def delete(
-        self, kind: ApiKind, namespace: str, name: str, uid: str, *, dependents_first: bool
+        self, kind: ApiKind, namespace: str, name: str, uid: str, *, dependents_first: bool = False
     ) -> None:
         """Deletes that very object, never another that has taken its name."""
         policy = "Foreground" if dependents_first else "Background"
         options = {"propagationPolicy": policy, "preconditions": {"uid": uid}}
-        try:
-            self._call("DELETE", kind, namespace, name, body=options)
-        except ApiError as error:
-            if error.status not in (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT):
-                raise
+        gone = [HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT]
+        self._call("DELETE", _path(kind, namespace, name), options, unless=gone)
 
     def _call(
-        self,
-        method: str,
-        kind: ApiKind,
-        namespace: str | None,
-        name: str | None = None,
-        subresource: str | None = None,
-        *,
-        body: Manifest | None = None,
-        query: dict[str, str] | None = None,
+        self, method: str, path: str, body: Manifest | None = None, unless: Container[int] = ()
     ) -> Manifest:
-        segments = [
-            "/api" if kind.api_version == "v1" else "/apis",
-            kind.api_version,
-            namespace and "namespaces/{namespace}",
-            kind.plural,
-            name and "{name}",
-            subresource,
-        ]
+        """A refusal is raised, `unless` it has one of those statuses: then the answer is empty."""
         content_type = "application/merge-patch+json" if method == "PATCH" else "application/json"
+        headers = {"Accept": "application/json", "Content-Type": content_type}
         _, url, headers, _, _ = self._client.param_serialize(
-            method,
-            "/".join(filter(None, segments)),
-            path_params={"namespace": namespace or "", "name": name or ""},
-            query_params=list((query or {}).items()),
-            header_params={"Accept": "application/json", "Content-Type": content_type},
-            auth_settings=["BearerToken"],
+            method, path, header_params=headers, auth_settings=["BearerToken"]
         )
-        response = self._client.call_api(
-            method, url, headers, body, _request_timeout=_TIMEOUT_SECONDS
-        )
-        text = response.read()
-        is_json = response.headers.get("Content-Type", "").startswith("application/json")
-        answer: dict[str, Any] = json.loads(text) if is_json else {}
-        if response.status < HTTPStatus.BAD_REQUEST:
+        reply = self._client.call_api(method, url, headers, body, _request_timeout=_TIMEOUT_SECONDS)
+        text = reply.read()
+        is_json = reply.headers.get("Content-Type", "").startswith("application/json")
+        answer: Manifest = json.loads(text) if is_json else {}
+        if reply.status < HTTPStatus.BAD_REQUEST:
             return answer
         # A missing object is named in the details. A missing kind has none.
-        if response.status == HTTPStatus.NOT_FOUND and not answer.get("details"):
-            raise NotServed(kind.kind)
-        raise ApiError(response.status, answer.get("message") or response.reason)
+        if reply.status == HTTPStatus.NOT_FOUND and not answer.get("details"):
+            raise NotServed(path)
+        if reply.status in unless:
+            return {}
+        raise ApiError(reply.status, answer.get("message") or reply.reason)
+
+
+def _path(kind: ApiKind, namespace: str | None, *names: str) -> str:
+    root = "/api/v1" if kind.api_version == "v1" else f"/apis/{kind.api_version}"
+    scope = ["namespaces", namespace] if namespace else []
+    return "/".join([root, *(quote(part, safe="") for part in (*scope, kind.plural, *names))])

@@ -2,62 +2,67 @@
 
 import re
 import time
-from collections.abc import Mapping
+from contextlib import suppress
 from http import HTTPStatus
 
-from cil_operator.backends.backend import Backend
-from cil_operator.backends.child import BACKENDS, build_attempt, next_backend
+from cil_operator.backends import BACKENDS, build_child, read_child
+from cil_operator.backends.torchrun import build_training_runtime
 from cil_operator.decisions.facts import Child, because
 from cil_operator.kube import ApiError, Kube, NotServed
 from cil_operator.manifests.access import build_shared
+from cil_operator.manifests.pods import PodBuilder
 from cil_operator.manifests.sizing import NamespaceRules
 from cil_operator.owner import (
     LIMIT_RANGE,
     RESOURCE_QUOTA,
     SERVICE_ACCOUNT,
+    TRAIN_JOB,
+    TRAINING_RUNTIME,
     ApiKind,
     Manifest,
     Owner,
 )
 from cil_operator.settings import Settings
 from cil_runtime.api.base import digest_of
+from cil_runtime.api.dataset import DatasetSpec
 from cil_runtime.api.errors import Reason
-from cil_runtime.api.location import Location
-from cil_runtime.api.resources import Key
 from cil_runtime.api.status import Cause, StatusReason
+from cil_runtime.messages.job import Job
 
 _INVALID = (HTTPStatus.BAD_REQUEST, HTTPStatus.UNPROCESSABLE_ENTITY)
 # A webhook or a ValidatingAdmissionPolicy chooses its own status code, so only the words tell.
 _DENIED = re.compile("denied (the )?request")
 _REFUSED = (HTTPStatus.FORBIDDEN, HTTPStatus.INTERNAL_SERVER_ERROR)
-_CONTENT = ("rules", "subjects", "spec")
 _DIGEST_ANNOTATION = "cil.dev/spec-digest"
-_WEBHOOK_CACHE_SECONDS = 1
 
 
 class _NotOurs(Exception):
     """Someone else's object has the name."""
 
 
-def launch(
-    kube: Kube, owner: Owner, stored_at: Mapping[Key, Location], attempt: int, settings: Settings
-) -> Child | Cause:
+def launch(kube: Kube, owner: Owner, job: Job, settings: Settings) -> Child | Cause:
     """The new child, or why there is none."""
-    backend, namespace = next_backend(owner, settings), owner.namespace
+    spec, namespace = owner.resource.spec, owner.namespace
+    chosen = "RayJob" if isinstance(spec, DatasetSpec) else spec.backend or settings.backend
+    backend = BACKENDS[chosen]
     try:
         # Asking first keeps a resource that waits here from causing writes.
-        if existing := kube.get(backend.kind, namespace, owner.child_name(attempt)):
-            return backend.read(_owned(owner, existing))
-        account = owner.resource.spec.pod.service_account_name
+        if existing := _get_own(kube, owner, backend.kind, owner.child_name(job.attempt)):
+            return read_child(existing)
+        account = spec.pod.service_account_name
         if account and kube.get(SERVICE_ACCOUNT, namespace, account) is None:
             message = f"spec.pod.serviceAccountName: this namespace has no account {account}."
             return because(StatusReason.MISSING_SERVICE_ACCOUNT, message)
         _ensure_shared(kube, owner, settings)
-        rules = NamespaceRules.read(
-            kube.select(LIMIT_RANGE, namespace), kube.select(RESOURCE_QUOTA, namespace)
-        )
-        objects = build_attempt(owner, stored_at, attempt, settings, rules)
-        return backend.read(_create_child(kube, owner, backend, objects))
+        limits = (kube.select(kind, namespace) for kind in (LIMIT_RANGE, RESOURCE_QUOTA))
+        pods = PodBuilder(owner, job, settings, NamespaceRules.read(*limits))
+        child = build_child(backend, pods)
+        if backend.kind is TRAIN_JOB and _ensure_runtime(kube, pods):
+            with suppress(ApiError):
+                return read_child(kube.create(backend.kind, child))
+            # Trainer's webhook looks for the runtime in a cache, which may not have had it yet.
+            time.sleep(1)
+        return read_child(kube.create(backend.kind, child))
     except NotServed:
         return backend.not_installed
     except _NotOurs as taken:
@@ -76,65 +81,43 @@ def refusal(error: ApiError) -> Cause:
     raise error
 
 
-def release(kube: Kube, owner: Owner, child: Child, *, dependents_first: bool) -> None:
-    """Deletes an attempt's objects. A companion that a crash leaves goes with the resource."""
-    backend, place = BACKENDS[child.kind], (owner.namespace, child.name)
-    kube.delete(backend.kind, *place, child.uid, dependents_first=dependents_first)
-    for kind in backend.companions:
-        if (body := kube.get(kind, *place)) and owner.owns(body):
-            kube.delete(kind, *place, body["metadata"]["uid"], dependents_first=False)
+def release(kube: Kube, owner: Owner, child: Child, *, has_pods: bool) -> None:
+    """Deletes an attempt's objects. A runtime that a crash leaves goes with the resource."""
+    kind, place = BACKENDS[child.kind].kind, (owner.namespace, child.name)
+    # KubeRay keeps its finalizer while the RayCluster exists without its token's Secret, and such
+    # a cluster has no pods. With pods, one on a lost node would keep the child for good.
+    kube.delete(kind, *place, child.uid, dependents_first=child.has_finalizer and not has_pods)
+    if kind is TRAIN_JOB and (body := kube.get(TRAINING_RUNTIME, *place)) and owner.owns(body):
+        kube.delete(TRAINING_RUNTIME, *place, body["metadata"]["uid"])
 
 
-def _create_child(kube: Kube, owner: Owner, backend: Backend, objects: list[Manifest]) -> Manifest:
-    *companions, child = objects
-    written = False
-    for kind, wanted in zip(backend.companions, companions, strict=True):
-        written |= _ensure_companion(kube, owner, kind, wanted)
-    try:
-        return kube.create(backend.kind, child)
-    except ApiError as error:
-        if not (written and _DENIED.search(error.message)):
-            raise
-    # A webhook that looks for the companion reads a cache, which may not have it yet.
-    time.sleep(_WEBHOOK_CACHE_SECONDS)
-    return kube.create(backend.kind, child)
-
-
-def _ensure_companion(kube: Kube, owner: Owner, kind: ApiKind, wanted: Manifest) -> bool:
-    """Create the companion, or replace one that has an older spec. Returns whether it did.
+def _ensure_runtime(kube: Kube, pods: PodBuilder) -> bool:
+    """Create a TrainJob's runtime, or replace one that has an older spec. Returns whether it did.
 
     An older one is there if the API server refused its child and the resource was then edited.
     """
-    name, digest = wanted["metadata"]["name"], digest_of(wanted["spec"])
-    if existing := kube.get(kind, owner.namespace, name):
-        metadata = _owned(owner, existing)["metadata"]
-        if metadata.get("annotations", {}).get(_DIGEST_ANNOTATION) == digest:
+    owner, name, wanted = pods.owner, pods.child_name, build_training_runtime(pods)
+    digest = wanted["metadata"]["annotations"][_DIGEST_ANNOTATION] = digest_of(wanted["spec"])
+    if existing := _get_own(kube, owner, TRAINING_RUNTIME, name):
+        if existing["metadata"].get("annotations", {}).get(_DIGEST_ANNOTATION) == digest:
             return False
-        kube.delete(kind, owner.namespace, name, metadata["uid"], dependents_first=False)
-    wanted["metadata"]["annotations"][_DIGEST_ANNOTATION] = digest
-    kube.create(kind, wanted)
+        kube.delete(TRAINING_RUNTIME, owner.namespace, name, existing["metadata"]["uid"])
+    kube.create(TRAINING_RUNTIME, wanted)
     return True
 
 
-def _owned(owner: Owner, body: Manifest) -> Manifest:
-    if not owner.owns(body):
-        raise _NotOurs(f"{body['kind']} {body['metadata']['name']}")
-    return body
-
-
 def _ensure_shared(kube: Kube, owner: Owner, settings: Settings) -> None:
-    """They are made in order, so once one is missing the rest are created without asking.
-
-    If one of those does exist, the conflict starts the reconcile again, which then finds it.
-    """
-    missing = False
-    for kind, wanted in build_shared(owner, settings).items():
-        existing = None if missing else kube.get(kind, owner.namespace, owner.name)
+    for kind, content in build_shared(owner, settings).items():
+        existing = _get_own(kube, owner, kind, owner.name)
         if existing is None:
-            kube.create(kind, wanted)
-            missing = True
-            continue
+            kube.create(kind, owner.build_object(kind, **content))
         # An edit may have named another service account since the last attempt.
-        updated = _owned(owner, existing) | {key: wanted[key] for key in _CONTENT if key in wanted}
-        if updated != existing:
-            kube.replace(kind, updated)
+        elif existing | content != existing:
+            kube.replace(kind, existing | content)
+
+
+def _get_own(kube: Kube, owner: Owner, kind: ApiKind, name: str) -> Manifest | None:
+    body = kube.get(kind, owner.namespace, name)
+    if body and not owner.owns(body):
+        raise _NotOurs(f"{kind.kind} {name}")
+    return body

@@ -1,19 +1,17 @@
 """A resource as the owner of other objects: their kinds, names, labels and owner references."""
 
 import hashlib
-from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, NamedTuple
 
 from cil_runtime.api.base import digest_of
-from cil_runtime.api.resources import ALL_KINDS, API_VERSION, KINDS, Key, Resource
+from cil_runtime.api.resources import ALL_KINDS, API_VERSION, CILDataset, Key, Resource
 from cil_runtime.api.status import Attempt
 
 Manifest = dict[str, Any]
 
 OWNER_ANNOTATION = "cil.dev/owner"
-RECORD_ANNOTATION = "cil.dev/attempt-record"
 RETRY_ANNOTATION = "cil.dev/retry"
 UID_LABEL = "cil.dev/owner-uid"
 ATTEMPT_LABEL = "cil.dev/attempt"
@@ -78,12 +76,6 @@ class Address(NamedTuple):
     namespace: str
     key: Key
 
-    @classmethod
-    def of_owner(cls, metadata: Mapping[str, Any]) -> "Address | None":
-        """The resource that an object claims to belong to: good for a wake-up, and no more."""
-        kind, _, name = metadata.get("annotations", {}).get(OWNER_ANNOTATION, "").partition("/")
-        return cls(metadata["namespace"], Key(kind, name)) if kind in KINDS and name else None
-
 
 @dataclass(frozen=True)
 class Owner:
@@ -97,10 +89,17 @@ class Owner:
     def namespace(self) -> str:
         return self.resource.metadata.namespace or "default"
 
+    @property
+    def child_kinds(self) -> list[str]:
+        return ["RayJob"] if isinstance(self.resource, CILDataset) else ["PyTorchJob", "TrainJob"]
+
     def child_kind(self, attempt: Attempt) -> str:
         """A record that names no back end is from a release that had one for each resource."""
-        only = RAY_JOB if self.resource.kind == "CILDataset" else PYTORCH_JOB
-        return attempt.backend or only.kind
+        return attempt.backend or self.child_kinds[0]
+
+    @property
+    def scenes_per_task(self) -> int | None:
+        return self.resource.spec.scenes_per_task if isinstance(self.resource, CILDataset) else None
 
     @property
     def kueue_labels(self) -> dict[str, str]:
@@ -152,13 +151,12 @@ class Owner:
 
     def build_object(self, kind: ApiKind, name: str | None = None, **fields: Any) -> Manifest:
         """An object that is deleted with this resource."""
-        reference = build_owner_reference(self.resource.key, self.uid)
         metadata = {
             "name": name or self.name,
             "namespace": self.namespace,
             "labels": self.labels,
             "annotations": self.annotations,
-            "ownerReferences": [reference],
+            "ownerReferences": [build_owner_reference(self.resource.key, self.uid)],
         }
         return {"apiVersion": kind.api_version, "kind": kind.kind, "metadata": metadata, **fields}
 

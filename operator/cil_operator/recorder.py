@@ -5,7 +5,6 @@ from datetime import datetime
 
 from cil_operator.decisions.summary import ROUTINE
 from cil_operator.kube import ApiError, Kube
-from cil_operator.manifests.event import build_event
 from cil_operator.metrics import Metrics
 from cil_operator.owner import EVENT, RESOURCE_KINDS, Manifest
 from cil_runtime.api.status import Cause, Status
@@ -30,15 +29,22 @@ class Recorder:
     def announce(
         self, body: Manifest, cause: Cause, now: datetime, attempt: int | None = None
     ) -> None:
-        warning = cause.reason not in ROUTINE
-        context = {
-            "resource": f"{body['kind']}/{body['metadata']['name']}",
-            "namespace": body["metadata"]["namespace"],
-            "attempt": attempt,
-        }
+        metadata, warning = body["metadata"], cause.reason not in ROUTINE
+        name, namespace = metadata["name"], metadata["namespace"]
+        context = {"resource": f"{body['kind']}/{name}", "namespace": namespace, "attempt": attempt}
         level = logging.WARNING if warning else logging.INFO
         log.log(level, "%s: %s", cause.reason, cause.message, extra=context)
+        subject = {"name": name, "namespace": namespace, "uid": metadata["uid"]}
+        event = {
+            "metadata": {"generateName": f"{name[:40].rstrip('-.')}.", "namespace": namespace},
+            "involvedObject": {"apiVersion": body["apiVersion"], "kind": body["kind"], **subject},
+            "type": "Warning" if warning else "Normal",
+            "source": {"component": "cil-operator"},
+            "firstTimestamp": now.isoformat(),
+            "lastTimestamp": now.isoformat(),
+            "count": 1,
+        }
         try:
-            self._kube.create(EVENT, build_event(body, cause, now, warning=warning))
+            self._kube.create(EVENT, event | cause.to_json())
         except ApiError as error:
             log.warning("could not record an Event: %s", error, extra=context)

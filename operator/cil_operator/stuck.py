@@ -34,7 +34,7 @@ def free(kube: Kube, body: Manifest) -> None:
     metadata = body["metadata"]
     target = (metadata["namespace"], metadata["name"], metadata["uid"])
     if body["kind"] == TRAIN_JOB.kind:
-        kube.delete(TRAIN_JOB, *target, dependents_first=False)
+        kube.delete(TRAIN_JOB, *target)
         return
     # A RayCluster that has pods has its token too, and needs no help.
     labels = ",".join(f"{key}={metadata['labels'].get(key)}" for key in (UID_LABEL, ATTEMPT_LABEL))

@@ -8,10 +8,7 @@ import pytest
 from cil_operator.decisions.dependencies import find_cycle
 from cil_operator.decisions.facts import Child, Facts, Pod, because
 from cil_operator.decisions.lifecycle import decide
-from cil_operator.decisions.schedule import (
-    seconds_until_next_reconcile,
-    seconds_until_report_is_read,
-)
+from cil_operator.decisions.schedule import seconds_until_report_is_read
 from cil_operator.owner import Owner
 from cil_operator.settings import Timing
 from cil_runtime.api.errors import Reason
@@ -50,8 +47,8 @@ class Story:
         """Decide and apply, as the reconciler does. Returns the phase and its reason."""
         self.now += timedelta(seconds=after)
         owner = self.owner
-        seen = Facts(owner, self.status, self.child, pods=self.pods, report=self.said)
-        self.resolution = decide(seen, self.now, TIMING)
+        seen = Facts(owner, self.status, self.now, TIMING, self.child, None, self.pods, self.said)
+        self.resolution = decide(seen)
         if self.resolution.start:
             record = Attempt(
                 child="child",
@@ -59,11 +56,11 @@ class Story:
                 generation=owner.generation,
                 scenes_per_task=self.manifest["spec"].get("scenesPerTask"),
             )
-            self.child, self.said = Child("child", "uid", record.model_dump_json()), None
+            self.child, self.said = Child(owner.child_kinds[0], "child", "uid", record), None
             seen = replace(seen, new_child=self.child, report=None)
-            self.resolution = decide(seen, self.now, TIMING)
+            self.resolution = decide(seen)
         self.status = type(self.status).model_validate(self.resolution.status.to_json())
-        self.next_reconcile = seconds_until_next_reconcile(seen, self.status, self.now, TIMING)
+        self.next_reconcile = self.resolution.wait
         if self.resolution.release:
             self.child, self.pods = None, []
         return self.status.phase.value, self.status.conditions[0].reason
@@ -124,8 +121,7 @@ def test_the_cause_is_told_from_its_symptoms(resource, first, second, error, end
     story = Story(resource()).run()
     changes = zip(story.pods, (first, second), strict=True)
     story.pods = [replace(pod, **change) for pod, change in changes if change != GONE]
-    shutting_down = resource is dataset and ending is not None
-    story.child = replace(story.child, ending=ending, shutting_down=shutting_down)
+    story.child = replace(story.child, ending=ending)
     if error:
         story.fail(error)
     story.reconcile()
@@ -136,7 +132,7 @@ def test_the_cause_is_told_from_its_symptoms(resource, first, second, error, end
 
 def test_a_crashed_rank_is_named_after_its_peers_have_been_deleted():
     story = Story(training_run()).run()
-    story.child = replace(story.child, deletes_survivors=True, ending=FAILED)
+    story.child = replace(story.child, kind="TrainJob", ending=FAILED)
     story.pods = [replace(story.pods[1], crash=EXITED)]
     story.fail("UnexpectedError")
     story.reconcile()
@@ -351,7 +347,7 @@ def test_conditions_agree_and_reconciling_again_changes_nothing(event, holds):
     assert {c.type for c in status.conditions if c.status == "True"} == holds
     assert {c.observed_generation for c in status.conditions} == {story.generation}
     story.reconcile(after=100)
-    assert (story.status, story.resolution.events) == (status, ())
+    assert (story.status, story.resolution.events) == (status, [])
 
 
 @pytest.mark.parametrize(

@@ -2,12 +2,10 @@
 
 import pytest
 
-from cil_operator.backends.child import BACKENDS
-from cil_operator.backends.rayjob import RayJob
+from cil_operator.backends import read_child
 from cil_operator.decisions.excerpts import excerpt
 from cil_operator.decisions.facts import Pod
-from cil_operator.decisions.queueing import kueue_reason
-from cil_operator.decisions.warnings import standing_warning, telling_warnings
+from cil_operator.decisions.waiting import kueue_reason, standing_warning
 from cil_operator.owner import Owner
 from cil_runtime.api.resources import KINDS
 from tests.harness.control_plane import dataset, training_run
@@ -50,13 +48,13 @@ def test_the_log_that_ray_quotes_is_an_excerpt_too():
     message = "starting\n" * 2000 + "token=hunter2\nthe real error"
     status = {"jobDeploymentStatus": "Failed", "message": message}
     body = {"kind": "RayJob", "metadata": {"name": "a", "uid": "b"}, "spec": {}, "status": status}
-    assert RayJob().read(body).ending.message.endswith("token=[hidden]\nthe real error")
+    assert read_child(body).ending.message.endswith("token=[hidden]\nthe real error")
 
 
 def test_a_dashboard_that_kuberay_cannot_reach_points_to_the_network_policy():
     status = {"jobDeploymentStatus": "Failed", "reason": "JobStatusCheckTimeoutExceeded"}
     body = {"kind": "RayJob", "metadata": {"name": "a", "uid": "b"}, "spec": {}, "status": status}
-    assert "networkPolicy.kuberayFrom" in RayJob().read(body).ending.message
+    assert "networkPolicy.kuberayFrom" in read_child(body).ending.message
 
 
 def condition(kind, status, message=""):
@@ -82,7 +80,7 @@ def condition(kind, status, message=""):
 )
 def test_kueues_reason_is_read_from_a_workload_that_waits(status, said):
     workload = {"metadata": {"name": "w", "creationTimestamp": "2026"}, "status": status}
-    assert kueue_reason([workload]) == (said and f"Kueue's Workload w: {said}")
+    assert kueue_reason([workload]) == (f"Kueue's Workload w: {said}" if said else "")
 
 
 def pod(role, **status):
@@ -135,7 +133,10 @@ def test_a_warning_is_the_cause_only_until_it_has_cleared(resource, warning, pod
 def test_a_warning_that_repeats_comes_before_one_that_began_later():
     once = event("FailedCreate", "Job", lastTimestamp="2026-01-01T00:01:00Z")
     again = event("FailedMount", "Pod", series={"lastObservedTime": "2026-01-01T00:02:00.0Z"})
-    assert telling_warnings([once, event("BackOff", "Pod"), again]) == [again, once]
+    untelling = event("BackOff", "Pod", "other", lastTimestamp="2026-01-01T00:03:00Z")
+    owner = Owner(KINDS["CILTrainingRun"].model_validate(training_run()), "uid", 1)
+    cause = standing_warning([once, untelling, again], owner, "job", [pod("rank")])
+    assert cause.message.startswith("Pod job")
 
 
 @pytest.mark.parametrize(
@@ -153,7 +154,7 @@ def test_a_warning_that_repeats_comes_before_one_that_began_later():
 def test_a_childs_status_is_read_as_its_controller_means_it(status, reason):
     kind = "PyTorchJob" if "conditions" in status else "RayJob"
     body = {"kind": kind, "metadata": {"name": "a", "uid": "b"}, "spec": {}, "status": status}
-    ending = BACKENDS[kind].read(body).ending
+    ending = read_child(body).ending
     assert (ending and ending.reason) == reason
 
 

@@ -2,12 +2,14 @@
 
 import pytest
 
-from cil_operator.backends.child import build_attempt
+from cil_operator.backends import BACKENDS, build_child
+from cil_operator.manifests.pods import PodBuilder
 from cil_operator.manifests.sizing import NamespaceRules
 from cil_operator.owner import Owner
 from cil_operator.settings import Settings
 from cil_runtime.api.location import secret_env_prefix
 from cil_runtime.api.resources import KINDS
+from cil_runtime.messages.job import ReportTarget, build_job
 from tests.harness.control_plane import dataset, templates_of, training_run
 
 SETTINGS = Settings(
@@ -30,7 +32,9 @@ SETTINGS = Settings(
 
 def child_of(manifest):
     owner = Owner(KINDS[manifest["kind"]].model_validate(manifest), "uid", 1)
-    return build_attempt(owner, {}, 1, SETTINGS, NamespaceRules())[-1]
+    job = build_job(owner.resource, {}, 1, ReportTarget(config_map=owner.name), owner="uid")
+    pods = PodBuilder(owner, job, SETTINGS, NamespaceRules())
+    return build_child(BACKENDS[owner.child_kinds[0]], pods)
 
 
 def containers_of(manifest):

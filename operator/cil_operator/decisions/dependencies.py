@@ -1,21 +1,20 @@
 """Whether the resources and places that a resource reads allow it to start."""
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import NamedTuple
 
 from cil_operator.decisions.facts import because
+from cil_operator.owner import Manifest
 from cil_runtime.api.errors import Reason
 from cil_runtime.api.location import Location
 from cil_runtime.api.resources import Key, Resource, dependencies
 from cil_runtime.api.status import Cause, Phase, StatusReason
 
 
-class Dependency(NamedTuple):
-    """A resource that another one reads."""
-
-    storage: Location
-    phase: Phase | None
-    """None while its status describes an older spec."""
+def storage_of(found: Mapping[Key, Manifest]) -> dict[Key, Location]:
+    return {
+        key: Location.model_validate(body["spec"]["storage"], extra="ignore")
+        for key, body in found.items()
+    }
 
 
 def find_cycle(start: Key, waits_for: Callable[[Key], Iterable[Key]]) -> list[Key] | None:
@@ -33,13 +32,13 @@ def find_cycle(start: Key, waits_for: Callable[[Key], Iterable[Key]]) -> list[Ke
 
 
 def dependency_blocker(
-    resource: Resource, found: Mapping[Key, Dependency], cycle: list[Key] | None, *, pinned: bool
+    resource: Resource, found: Mapping[Key, Manifest], cycle: list[Key] | None, *, pinned: bool
 ) -> Cause | None:
     """Why `resource` can't start yet.
 
     A run that has `pinned` its datasets' versions doesn't wait for them while they grow.
     """
-    stored_at = {key: dependency.storage for key, dependency in found.items()}
+    stored_at = storage_of(found)
     for field, source in {"spec.storage": resource.spec.storage, **resource.inputs}.items():
         place = stored_at.get(source) if isinstance(source, Key) else source
         if place and not resource.spec.pod.persists(place):
@@ -51,16 +50,23 @@ def dependency_blocker(
     if missing := [key for key in dependencies(resource) if key not in found]:
         message = f"{_listed(missing)} is not in this namespace."
         return because(StatusReason.DEPENDENCY_MISSING, message)
-    waiting = [key for key, other in found.items() if other.phase is not Phase.SUCCEEDED]
+    waiting = [key for key, other in found.items() if _phase(other) != Phase.SUCCEEDED]
     if pinned or not waiting:
         return None
     if cycle:
         chain = " -> ".join(map(str, cycle))
         return because(StatusReason.DEPENDENCY_CYCLE, f"Each waits for the next: {chain}")
-    if failed := [key for key in waiting if found[key].phase is Phase.FAILED]:
+    if failed := [key for key in waiting if _phase(found[key]) == Phase.FAILED]:
         message = f"{_listed(failed)} has failed. This starts once that is retried and succeeds."
         return because(StatusReason.DEPENDENCY_FAILED, message)
     return because(StatusReason.WAITING_FOR_DEPENDENCY, f"Waiting for {_listed(waiting)}.")
+
+
+def _phase(body: Manifest) -> str | None:
+    """None while its status describes an older spec."""
+    status = body.get("status", {})
+    current = status.get("observedGeneration") == body["metadata"]["generation"]
+    return status["phase"] if current else None
 
 
 def _listed(keys: list[Key]) -> str:

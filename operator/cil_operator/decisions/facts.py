@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Self
 
 from cil_operator.decisions.excerpts import excerpt
 from cil_operator.owner import ATTEMPT_LABEL, ROLE_LABEL, WORKLOAD_CONTAINERS, Manifest, Owner, Role
-from cil_runtime.api.errors import Reason
+from cil_operator.settings import Timing
 from cil_runtime.api.status import Attempt, Cause, Status, StatusReason
 from cil_runtime.messages.report import Report
 
@@ -21,9 +21,17 @@ _ROUTINE_WAITS = {None, "ContainerCreating", "PodInitializing"}
 _MISSING_SECRET = re.compile(r"secret \".+\" not found|couldn't find key .+ in Secret")
 
 
-def because(reason: Reason | StatusReason, message: str) -> Cause:
+def because(reason: str, message: str) -> Cause:
     """A cause whose message is bounded, since part of it may come from anywhere."""
-    return Cause(reason=reason.value, message=message[:_MESSAGE_LENGTH])
+    return Cause(reason=str(reason), message=message[:_MESSAGE_LENGTH].rstrip())
+
+
+def first(*causes: Cause | None) -> Cause | None:
+    return next(filter(None, causes), None)
+
+
+def no_result(child: str) -> Cause:
+    return because(StatusReason.NO_RESULT, f"{child} says it succeeded, but reported no result.")
 
 
 def obstacle_in(subject: str, message: str) -> Cause:
@@ -33,15 +41,24 @@ def obstacle_in(subject: str, message: str) -> Cause:
     return because(reason, f"{subject}: {message}")
 
 
+def true_conditions(body: Manifest) -> dict[str, Manifest]:
+    conditions = body.get("status", {}).get("conditions", [])
+    return {entry["type"]: entry for entry in conditions if entry["status"] == "True"}
+
+
+def time_of(stamp: str | None) -> datetime | None:
+    return datetime.fromisoformat(stamp) if stamp else None
+
+
 @dataclass(frozen=True)
 class Child:
-    """The job that runs an attempt, as its back end reads it."""
+    """The job that runs an attempt."""
 
+    kind: str
     name: str
     uid: str
-    record: str | None = None
-    """The attempt's record as it stood at creation, as JSON."""
-    kind: str = ""
+    attempt: Attempt
+    """The attempt's record as it stood at creation."""
     created_at: datetime | None = None
     queued: bool = False
     """It is suspended, which only its queue can end."""
@@ -49,20 +66,8 @@ class Child:
     has_finalizer: bool = False
     ending: Cause | None = None
     """Set once it has finished. It is never success: only a report can say that."""
-    shutting_down: bool = False
-    """Its controller is removing all its pods, so their fate says nothing of the cause."""
-    deletes_survivors: bool = False
-    """When one of its pods fails or goes, its controller deletes the others."""
     lost_a_pod: bool = False
     """Its controller says that it ended because a pod failed or went."""
-
-    def __str__(self) -> str:
-        return f"{self.kind} {self.name}"
-
-    def attempt(self) -> Attempt:
-        if self.record is None:
-            return Attempt(child=self.name, backend=self.kind, spec_digest="unknown", generation=0)
-        return Attempt.model_validate_json(self.record, extra="ignore")
 
 
 @dataclass(frozen=True)
@@ -87,14 +92,12 @@ class Pod:
 
     @classmethod
     def read(cls, body: Manifest) -> Self:
-        metadata, status = body["metadata"], body.get("status", {})
-        title, deleted_at = f"Pod {metadata['name']}", metadata.get("deletionTimestamp")
-        conditions = {entry["type"]: entry for entry in status.get("conditions", [])}
+        metadata, spec, status = body["metadata"], body.get("spec", {}), body.get("status", {})
+        title, holding, eviction = f"Pod {metadata['name']}", true_conditions(body), None
         containers = status.get("initContainerStatuses", []) + status.get("containerStatuses", [])
-        sandbox = conditions.get("PodReadyToStartContainers", {}).get("status") == "True"
         begun = any(entry.get("state", {}).keys() - {"waiting"} for entry in containers)
-        disruption, eviction = conditions.get("DisruptionTarget", {}), None
-        if disruption.get("status") == "True":
+        own: Manifest = next((c for c in containers if c["name"] in WORKLOAD_CONTAINERS), {})
+        if disruption := holding.get("DisruptionTarget"):
             detail = f"{disruption.get('reason')}: {disruption.get('message')}"
             eviction = because(StatusReason.EVICTED, f"{title} was evicted. {detail}")
         return cls(
@@ -102,14 +105,14 @@ class Pod:
             uid=metadata["uid"],
             attempt=metadata["labels"].get(ATTEMPT_LABEL, ""),
             role=metadata["labels"].get(ROLE_LABEL, ""),
-            awaits_sandbox=not (sandbox or begun),
+            awaits_sandbox=not (begun or "PodReadyToStartContainers" in holding),
             finished=status.get("phase") in ("Succeeded", "Failed"),
-            deleted_at=datetime.fromisoformat(deleted_at) if deleted_at else None,
-            exited_at=_exit_time(containers),
-            gates=tuple(gate["name"] for gate in body.get("spec", {}).get("schedulingGates", [])),
-            obstacle=_obstacle(title, conditions.get("PodScheduled", {}), containers),
+            deleted_at=time_of(metadata.get("deletionTimestamp")),
+            exited_at=time_of(own.get("state", {}).get("terminated", {}).get("finishedAt")),
+            gates=tuple(gate["name"] for gate in spec.get("schedulingGates", [])),
+            obstacle=_obstacle(title, status.get("conditions", []), containers),
             eviction=eviction,
-            crash=_crash(title, body.get("spec", {}), status),
+            crash=_crash(title, spec, status),
         )
 
     @property
@@ -125,15 +128,10 @@ class Pod:
         return not self.finished and (self.deleted_at is None or self.is_leaving(now))
 
 
-def _exit_time(containers: list[Manifest]) -> datetime | None:
-    own = [entry for entry in containers if entry["name"] in WORKLOAD_CONTAINERS]
-    time = own and own[0].get("state", {}).get("terminated", {}).get("finishedAt")
-    return datetime.fromisoformat(time) if time else None
-
-
-def _obstacle(title: str, scheduled: Manifest, containers: list[Manifest]) -> Cause | None:
-    if scheduled.get("reason") == "Unschedulable":
-        return because(StatusReason.UNSCHEDULABLE, f"{title}: {scheduled.get('message')}")
+def _obstacle(title: str, conditions: list[Manifest], containers: list[Manifest]) -> Cause | None:
+    for condition in conditions:
+        if condition.get("reason") == "Unschedulable":
+            return because(StatusReason.UNSCHEDULABLE, f"{title}: {condition.get('message')}")
     for container in containers:
         waiting = container.get("state", {}).get("waiting", {})
         message = waiting.get("message") or str(waiting.get("reason"))
@@ -170,12 +168,14 @@ def _crash(title: str, spec: Manifest, status: Manifest) -> Cause | None:
     return None
 
 
-@dataclass(frozen=True)
+@dataclass
 class Facts:
-    """Everything that one decision needs."""
+    """Everything that one decision needs. A decision works on a copy, and updates its status."""
 
     owner: Owner
     status: Status
+    now: datetime
+    timing: Timing
     child: Child | None = None
     """The child of the attempt in status."""
     new_child: Child | None = None
@@ -183,17 +183,54 @@ class Facts:
     pods: Sequence[Pod] = ()
     report: Report | None = None
     """Of the latest attempt, and read after the child and the pods, so it is never behind them."""
-    report_deleted: bool = False
-    """The ConfigMap that holds it is gone."""
-    peer_reported: bool = False
-    """It holds the last word of a rank other than 0."""
     warning: Cause | None = None
     """The latest warning Event about the attempt's objects that still holds."""
-    queue_reason: str | None = None
+    queue_reason: str = ""
     """Why Kueue holds the child or one of its pods."""
     blocker: Cause | None = None
     """What keeps another attempt from starting."""
 
-    def after_start(self) -> Self:
-        """The same, once the new child is the one in status."""
-        return replace(self, child=self.new_child, new_child=None)
+    def update(self, **changes: object) -> None:
+        self.status = self.status.model_copy(update=changes)
+
+    def update_attempt(self, **changes: object) -> None:
+        self.update(latest_attempt=self.attempt.model_copy(update=changes))
+
+    def seconds_since(self, moment: datetime | None) -> float:
+        """0 for what hasn't happened."""
+        return (self.now - moment).total_seconds() if moment else 0
+
+    @property
+    def attempt(self) -> Attempt:
+        assert self.status.latest_attempt is not None
+        return self.status.latest_attempt
+
+    @property
+    def active(self) -> bool:
+        return self.status.latest_attempt is not None and self.attempt.ended_at is None
+
+    @property
+    def succeeded(self) -> bool:
+        outcome = self.status.outcome
+        return outcome is not None and outcome.reason == StatusReason.SUCCEEDED
+
+    @property
+    def seconds_active(self) -> int:
+        """The time that counts against the total deadline, with the attempt under way."""
+        running = max(int(self.seconds_since(self.attempt.admitted_at)), 0)
+        return (self.status.active_seconds or 0) + running
+
+    @property
+    def own_pods(self) -> list[Pod]:
+        return [pod for pod in self.pods if pod.attempt == str(self.status.attempts)]
+
+    @property
+    def current_report(self) -> Report | None:
+        """The report, unless it was left over when a queue took the attempt back."""
+        heartbeat = self.report and self.report.heartbeat.isoformat()
+        return None if heartbeat == self.attempt.ignored_heartbeat else self.report
+
+    @property
+    def obstacle(self) -> Cause | None:
+        """Why the attempt's pods aren't all running, if anything says."""
+        return first(*(pod.obstacle for pod in self.own_pods), self.warning)

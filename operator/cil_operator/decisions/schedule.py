@@ -1,11 +1,6 @@
 """When to reconcile a resource again."""
 
-from datetime import datetime, timedelta
-
-from cil_operator.decisions.attempts import seconds_active
 from cil_operator.decisions.facts import Facts
-from cil_operator.decisions.lifecycle import is_active
-from cil_operator.settings import Timing
 from cil_runtime.api.status import Phase, Status, StatusReason
 from cil_runtime.messages.report import Report
 from cil_runtime.status.conditions import reason_of
@@ -21,7 +16,7 @@ _ACTIVE_SECONDS = 60
 # Kueue's Workloads aren't watched. They are read this long after a child is made, then each minute.
 _QUEUE_READS_SECONDS = (3, 10, 30)
 # No watch says that these are over.
-_POLLED = {
+_POLLED: dict[str | None, int] = {
     StatusReason.KUBERAY_NOT_INSTALLED: 10,
     StatusReason.TRAINING_OPERATOR_NOT_INSTALLED: 10,
     StatusReason.TRAINER_NOT_INSTALLED: 10,
@@ -41,34 +36,28 @@ def seconds_until_report_is_read(report: Report | None, status: Status, running:
     return BURST_SECONDS
 
 
-def seconds_until_next_reconcile(
-    seen: Facts, status: Status, now: datetime, timing: Timing
-) -> float:
-    """If no watch event comes first. `status` is the one just decided."""
-    attempt = status.latest_attempt
-    moments = [status.next_attempt_at, attempt.release_at if attempt else None]
-    if is_active(status):
-        moments = _deadlines(seen, status, now, timing)
-        wait = _ACTIVE_SECONDS
-    elif status.phase is Phase.PENDING:
-        wait = next((s for r, s in _POLLED.items() if r == reason_of(status)), _ACTIVE_SECONDS)
+def seconds_until_next_reconcile(seen: Facts) -> float:
+    status, attempt = seen.status, seen.status.latest_attempt
+    if seen.active:
+        waits, longest = _deadlines(seen), _ACTIVE_SECONDS
     else:
-        wait = _SETTLED_SECONDS
-    return min([wait, *((at - now).total_seconds() for at in moments if at and at > now)])
+        moments = (status.next_attempt_at, attempt.release_at if attempt else None)
+        waits = [-seen.seconds_since(moment) for moment in moments]
+        polled = _POLLED.get(reason_of(status), _ACTIVE_SECONDS)
+        longest = polled if status.phase is Phase.PENDING else _SETTLED_SECONDS
+    return min([longest, *(wait for wait in waits if wait > 0)])
 
 
-def _deadlines(seen: Facts, status: Status, now: datetime, timing: Timing) -> list[datetime | None]:
-    attempt, deadlines = status.latest_attempt, seen.owner.resource.spec.deadlines
-    if attempt is None or attempt.admitted_at is None:
-        created = seen.child.created_at if seen.child else None
-        return [(created or now) + timedelta(seconds=wait) for wait in _QUEUE_READS_SECONDS]
-    spans = [
-        (attempt.progressed_at, deadlines.stall_seconds),
-        (attempt.troubled_at, timing.settle_seconds),
-    ]
-    if deadlines.total_seconds:
-        spans.append((now, deadlines.total_seconds - seconds_active(status, now)))
-    if attempt.progressed_at is None:
-        waits = (WARNINGS_AFTER_SECONDS, 2 * WARNINGS_AFTER_SECONDS, deadlines.startup_seconds)
-        spans += [(attempt.admitted_at, seconds) for seconds in waits]
-    return [start and start + timedelta(seconds=seconds) for start, seconds in spans]
+def _deadlines(seen: Facts) -> list[float]:
+    """The seconds until each moment at which the attempt needs another look."""
+    attempt, deadlines = seen.attempt, seen.owner.resource.spec.deadlines
+    if attempt.admitted_at is None:
+        age = seen.seconds_since(seen.child.created_at if seen.child else None)
+        return [seconds - age for seconds in _QUEUE_READS_SECONDS]
+    waits: list[float] = [(deadlines.total_seconds or 0) - seen.seconds_active]
+    if attempt.troubled_at:
+        waits.append(seen.timing.settle_seconds - seen.seconds_since(attempt.troubled_at))
+    if attempt.progressed_at:
+        return [*waits, deadlines.stall_seconds - seen.seconds_since(attempt.progressed_at)]
+    startup = (WARNINGS_AFTER_SECONDS, 2 * WARNINGS_AFTER_SECONDS, deadlines.startup_seconds)
+    return [*waits, *(seconds - seen.seconds_since(attempt.admitted_at) for seconds in startup)]

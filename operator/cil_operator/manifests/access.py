@@ -3,6 +3,7 @@
 from cil_operator.owner import (
     CONFIG_MAP,
     NETWORK_POLICY,
+    RAY_JOB,
     ROLE,
     ROLE_BINDING,
     SERVICE_ACCOUNT,
@@ -12,47 +13,28 @@ from cil_operator.owner import (
     Owner,
 )
 from cil_operator.settings import Settings
-from cil_runtime.api.resources import CILDataset
 
-_RAY_DASHBOARD_PORT = 8265
-
-
-def build_report(owner: Owner) -> Manifest:
-    return owner.build_object(CONFIG_MAP)
+_RAY_DASHBOARD = {"port": 8265, "protocol": "TCP"}
 
 
 def build_shared(owner: Owner, settings: Settings) -> dict[ApiKind, Manifest]:
-    """In the order in which they must be created."""
-    named_account = owner.resource.spec.pod.service_account_name
-    rule = {
-        "apiGroups": [""],
-        "resources": [CONFIG_MAP.plural],
-        "resourceNames": [owner.name],
-        "verbs": ["get", "patch"],
+    """What each kind of object holds, in the order in which they must be created."""
+    account = owner.resource.spec.pod.service_account_name
+    report = {"apiGroups": [""], "resources": ["configmaps"], "resourceNames": [owner.name]}
+    role = {"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": owner.name}
+    user = {"kind": "ServiceAccount", "name": account or owner.name, "namespace": owner.namespace}
+    shared: dict[ApiKind, Manifest] = {
+        CONFIG_MAP: {},
+        ROLE: {"rules": [report | {"verbs": ["get", "patch"]}]},
+        ROLE_BINDING: {"roleRef": role, "subjects": [user]},
     }
-    role = {"apiGroup": "rbac.authorization.k8s.io", "kind": ROLE.kind, "name": owner.name}
-    subject = {
-        "kind": SERVICE_ACCOUNT.kind,
-        "name": named_account or owner.name,
-        "namespace": owner.namespace,
-    }
-    shared = {
-        CONFIG_MAP: build_report(owner),
-        ROLE: owner.build_object(ROLE, rules=[rule]),
-        ROLE_BINDING: owner.build_object(ROLE_BINDING, roleRef=role, subjects=[subject]),
-    }
-    if named_account is None:
-        shared[SERVICE_ACCOUNT] = owner.build_object(SERVICE_ACCOUNT)
+    if account is None:
+        shared[SERVICE_ACCOUNT] = {}
     if settings.network_policies:
-        shared[NETWORK_POLICY] = _build_network_policy(owner, settings)
+        own_pods = {"podSelector": {"matchLabels": {UID_LABEL: owner.uid}}}
+        ingress: list[Manifest] = [{"from": [own_pods]}]
+        if RAY_JOB.kind in owner.child_kinds:
+            ingress.append({"from": settings.kuberay_peers, "ports": [_RAY_DASHBOARD]})
+        spec = {**own_pods, "policyTypes": ["Ingress"], "ingress": ingress}
+        shared[NETWORK_POLICY] = {"spec": spec}
     return shared
-
-
-def _build_network_policy(owner: Owner, settings: Settings) -> Manifest:
-    own_pods = {"matchLabels": {UID_LABEL: owner.uid}}
-    ingress: list[Manifest] = [{"from": [{"podSelector": own_pods}]}]
-    if isinstance(owner.resource, CILDataset):
-        dashboard = {"port": _RAY_DASHBOARD_PORT, "protocol": "TCP"}
-        ingress.append({"from": settings.kuberay_peers, "ports": [dashboard]})
-    spec = {"podSelector": own_pods, "policyTypes": ["Ingress"], "ingress": ingress}
-    return owner.build_object(NETWORK_POLICY, spec=spec)

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import PurePosixPath
-from typing import Any
 
 from cil_operator.manifests.sizing import NamespaceRules
 from cil_operator.owner import ATTEMPT_LABEL, ROLE_LABEL, Manifest, Owner, Role
@@ -39,14 +38,20 @@ def build_env(values: Env) -> list[Manifest]:
     ]
 
 
-def without_empty(fields: dict[str, Any]) -> Manifest:
+def _without_empty(fields: Manifest) -> Manifest:
     return {name: value for name, value in fields.items() if value not in (None, [], {})}
 
 
-def home_of(pod: PodSettings) -> str:
-    """The user's HOME if it is a plain absolute path. Files are mounted there, so it must be."""
-    values = [str(entry.get("value")) for entry in pod.env if entry.get("name") == "HOME"]
-    return next((v for v in reversed(values) if v.startswith("/") and "$" not in v), _HOME)
+def _scratch_folders(home: str, mounted: list[str]) -> dict[str, str]:
+    """What must be writable under a read-only root, and isn't on a volume of the user's."""
+    folders = {"cil-tmp": "/tmp", "cil-shm": "/dev/shm"}
+    if str(PurePosixPath(home)) not in folders.values():
+        folders["cil-home"] = home
+    return {
+        name: path
+        for name, path in folders.items()
+        if not any(map(PurePosixPath(path).is_relative_to, mounted))
+    }
 
 
 @dataclass(frozen=True)
@@ -74,73 +79,56 @@ class PodBuilder:
     def pull_policy(self) -> str:
         return self.pod.image_pull_policy or self.settings.image_pull_policy
 
-    def _build_container(self, fields: Manifest) -> Manifest:
-        common = {
-            "image": self.pod.image or self.settings.image,
-            "imagePullPolicy": self.pull_policy,
-            "securityContext": CONTAINER_SECURITY,
-            # The end of the log is all that outlasts a pod whose process died without a report.
-            "terminationMessagePolicy": "FallbackToLogsOnError",
-        }
-        return without_empty(common | fields)
+    @property
+    def home(self) -> str:
+        """The user's HOME if it is a plain absolute path, since files are mounted there."""
+        values = [str(entry.get("value")) for entry in self.pod.env if entry.get("name") == "HOME"]
+        return next((v for v in reversed(values) if v.startswith("/") and "$" not in v), _HOME)
 
-    def build_bare(self, role: Role, container: Manifest, env: dict[str, str]) -> Manifest:
-        """A pod that gets none of the workload's data: no job, Secret, volume or token."""
-        scratch = {"cil-tmp": "/tmp", "cil-home": _HOME}
-        container = container | {
-            "env": build_env(_DEFAULT_ENV | {"HOME": _HOME} | env),
-            "volumeMounts": [{"name": name, "mountPath": path} for name, path in scratch.items()],
-        }
-        volumes = [{"name": name, "emptyDir": {}} for name in scratch]
-        return self._build_template(role, container, volumes, reports=False)
+    def build_bare(self, role: Role, container: Manifest, env: Env) -> Manifest:
+        """A pod that gets none of the workload's data: no job, Secret or volume."""
+        container = container | {"env": build_env({**_DEFAULT_ENV, "HOME": _HOME, **env})}
+        return self._build_template(role, container, _HOME, [], [])
 
-    def build(self, role: Role, container: Manifest, env: Env, *, reports: bool) -> Manifest:
-        """A pod that runs the workload. Only one that `reports` gets an API token."""
-        fixed = {**env, "HOME": home_of(self.pod), **self.job.to_env()}
-        own = [entry for entry in self.pod.env if str(entry.get("name")) not in fixed]
+    def build(self, role: Role, container: Manifest, env: Env) -> Manifest:
+        """A pod that runs the workload."""
+        pod, fixed = self.pod, {**env, "HOME": self.home, **self.job.to_env()}
+        own = [entry for entry in pod.env if str(entry.get("name")) not in fixed]
         named = {str(entry.get("name")) for entry in own}
         defaults = {name: value for name, value in _DEFAULT_ENV.items() if name not in named}
         secrets = {place.credentials_secret for place in self.job.locations}
-        volumes, mounts = self._build_scratch()
         container = container | {
             "env": [*build_env({**defaults, **fixed}), *own],
             "envFrom": [
                 {"prefix": secret_env_prefix(name), "secretRef": {"name": name}}
                 for name in sorted(filter(None, secrets))
             ],
-            "volumeMounts": [*mounts, *self.pod.volume_mounts],
         }
-        return self._build_template(role, container, volumes + self.pod.volumes, reports=reports)
-
-    def _build_scratch(self) -> tuple[list[Manifest], list[Manifest]]:
-        """The folders that must be writable under a read-only root, unless a volume covers them."""
-        memory = without_empty({"medium": "Memory", "sizeLimit": self.pod.shared_memory})
-        wanted = [
-            ("cil-tmp", "/tmp", {}),
-            ("cil-shm", "/dev/shm", memory),
-            ("cil-home", home_of(self.pod), {}),
-        ]
-        users = {PurePosixPath(str(mount.get("mountPath"))) for mount in self.pod.volume_mounts}
-        volumes, mounts, taken = [], [], set(users)
-        for name, path, source in wanted:
-            folder = PurePosixPath(path)
-            if folder not in taken and users.isdisjoint(folder.parents):
-                taken.add(folder)
-                volumes.append({"name": name, "emptyDir": source})
-                mounts.append({"name": name, "mountPath": path})
-        return volumes, mounts
+        return self._build_template(role, container, self.home, pod.volumes, pod.volume_mounts)
 
     def _build_template(
-        self, role: Role, container: Manifest, volumes: list[Manifest], *, reports: bool
+        self, role: Role, own: Manifest, home: str, volumes: list[Manifest], mounts: list[Manifest]
     ) -> Manifest:
         pod = self.pod
+        scratch = _scratch_folders(home, [str(mount.get("mountPath")) for mount in mounts])
+        sources = {"cil-shm": _without_empty({"medium": "Memory", "sizeLimit": pod.shared_memory})}
+        volumes = [*({"name": n, "emptyDir": sources.get(n, {})} for n in scratch), *volumes]
+        mounts = [*({"name": name, "mountPath": path} for name, path in scratch.items()), *mounts]
+        container = {
+            "image": pod.image or self.settings.image,
+            "imagePullPolicy": self.pull_policy,
+            "securityContext": CONTAINER_SECURITY,
+            # The end of the log is all that outlasts a pod whose process died without a report.
+            "terminationMessagePolicy": "FallbackToLogsOnError",
+            "volumeMounts": mounts,
+        }
         pull_secrets = pod.image_pull_secrets or self.settings.image_pull_secrets
-        labels = {ATTEMPT_LABEL: str(self.job.attempt), ROLE_LABEL: role.value}
         spec = {
-            "containers": [self._build_container(container)],
+            "containers": [_without_empty(container | own)],
             "volumes": volumes,
             "serviceAccountName": pod.service_account_name or self.owner.name,
-            "automountServiceAccountToken": reports,
+            # Only those that write the report.
+            "automountServiceAccountToken": role in (Role.HEAD, Role.RANK),
             "enableServiceLinks": False,
             "securityContext": self.settings.pod_security_context,
             "imagePullSecrets": [secret.to_json() for secret in pull_secrets],
@@ -150,10 +138,9 @@ class PodBuilder:
             "priorityClassName": pod.priority_class_name,
             "runtimeClassName": pod.runtime_class_name,
         }
-        return {
-            "metadata": {
-                "labels": pod.labels | self.owner.labels | labels,
-                "annotations": pod.annotations | self.owner.annotations,
-            },
-            "spec": without_empty(spec),
+        labels = {ATTEMPT_LABEL: str(self.job.attempt), ROLE_LABEL: role.value}
+        metadata = {
+            "labels": pod.labels | self.owner.labels | labels,
+            "annotations": pod.annotations | self.owner.annotations,
         }
+        return {"metadata": metadata, "spec": _without_empty(spec)}
