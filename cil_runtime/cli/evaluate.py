@@ -9,10 +9,9 @@ import typer
 
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.api.location import Location
-from cil_runtime.api.results import Evaluation, Score
 from cil_runtime.cli.extras import require_extra
 from cil_runtime.cli.options import AsJson, EndpointUrl, Region, parse_simulator_options
-from cil_runtime.cli.output import prints_to_stderr
+from cil_runtime.cli.output import print_table, prints_to_stderr
 from cil_runtime.formats.recipes import EvaluationRecipe
 
 if TYPE_CHECKING:
@@ -63,14 +62,21 @@ def evaluate(
 
     Whatever isn't given is as in the evaluation of the run that made the policy.
     """
-    policy = _load(Location(uri=policy_uri, endpoint_url=endpoint_url, region=region), instruction)
-    settings = _settings(
-        policy,
-        episodes_per_task=episodes_per_task,
-        max_steps=max_steps,
-        seed=seed,
-        success_at_end=success_at_end,
-    )
+    from cil_runtime.model import load_policy
+
+    with prints_to_stderr():
+        policy = load_policy(Location(uri=policy_uri, endpoint_url=endpoint_url, region=region))
+    if instruction:
+        if not (policy.config.inputs and policy.config.inputs.wordings):
+            message = "--instruction: the policy was trained without spec.inputs.instruction"
+            raise CilError(Reason.INVALID_SETTINGS, message)
+        policy.wordings = instruction
+    # A run that skipped its evaluation stored 0 episodes, which falls back to the default here.
+    rules = {name: value for name, value in policy.provenance.evaluation if value}
+    given = {"episodes_per_task": episodes_per_task, "max_steps": max_steps, "seed": seed}
+    given["success_at_end"] = success_at_end
+    rules |= {name: value for name, value in given.items() if value is not None}
+    settings = EvaluationRecipe.model_validate(rules)
     change: dict[str, object] = {} if simulator is None else {"name": simulator, "options": {}}
     if options is not None:
         change["options"] = parse_simulator_options(options)
@@ -83,39 +89,18 @@ def evaluate(
 
             video.prepare(simulators, videos)
         episodes = _play(policy, simulators, settings)
-    results = episodes.results("test", settings.seed)
+    results, summary = episodes.results("test", settings.seed), episodes.summary().to_json()
     if as_json:
-        per_episode = {"perEpisode": [each.to_json() for each in results]}
-        print(json.dumps(episodes.summary().to_json() | per_episode, indent=2))
+        print(json.dumps(summary | {"perEpisode": [each.to_json() for each in results]}, indent=2))
     else:
-        _print_table(episodes.summary())
+        rows = list(summary["tasks"].items())
+        print_table("task", [*rows, ("all", summary)] if len(rows) > 1 else rows)
     if videos:
         with prints_to_stderr():
             for path in video.save_videos(
                 policy, simulators, settings, results, videos, max_videos
             ):
                 print(f"wrote {path}")
-
-
-def _load(run: Location, instructions: list[str] | None) -> "Policy":
-    from cil_runtime.model import load_policy
-
-    with prints_to_stderr():
-        policy = load_policy(run)
-    if instructions:
-        if not (policy.config.inputs and policy.config.inputs.wordings):
-            message = "--instruction: the policy was trained without spec.inputs.instruction"
-            raise CilError(Reason.INVALID_SETTINGS, message)
-        policy.wordings = instructions
-    return policy
-
-
-def _settings(policy: "Policy", **given: int | None) -> EvaluationRecipe:
-    """The evaluation settings of the policy's run, overridden by those that are given."""
-    # A run that skipped its evaluation stored 0 episodes, which falls back to the default here.
-    stored = {name: value for name, value in policy.provenance.evaluation if value}
-    overrides = {name: value for name, value in given.items() if value is not None}
-    return EvaluationRecipe.model_validate(stored | overrides)
 
 
 def _simulators(
@@ -163,30 +148,3 @@ def _play(
             ranks=Ranks(),
             progress=lambda done, total: bar.update(row, completed=done, total=total),
         )
-
-
-def _print_table(result: Evaluation) -> None:
-    from rich.console import Console
-    from rich.table import Column, Table
-
-    figures = ("episodes", "success", "expert", "steps to success", "return")
-    table = Table(Column("task", no_wrap=True), *figures, box=None)
-    for name, score in result.tasks.items():
-        table.add_row(name, *_cells(score))
-    if len(result.tasks) > 1:
-        table.add_row("all", *_cells(result), style="bold")
-    Console(markup=False, emoji=False, highlight=False).print(table)
-
-
-def _cells(score: Score) -> tuple[str, ...]:
-    def rate(value: float | None, interval: list[float] | None) -> str:
-        return f"{value:.0%} ({interval[0]:.0%}-{interval[1]:.0%})" if interval else "-"
-
-    steps = score.mean_steps_to_success
-    return (
-        str(score.episodes),
-        rate(score.success_rate, score.success_interval),
-        rate(score.expert_success_rate, score.expert_success_interval),
-        "-" if steps is None else f"{steps:.1f}",
-        f"{score.mean_return:.4g}",
-    )

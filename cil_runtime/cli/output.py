@@ -1,4 +1,4 @@
-"""Keeps standard output for a command's result, whatever a plug-in or its native code prints."""
+"""A command's result, and keeping standard output for it whatever a plug-in prints."""
 
 import ctypes
 import os
@@ -7,7 +7,23 @@ from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
 from pathlib import Path
 
+from rich.console import Console
+from rich.table import Column, Table
+
 from cil_runtime.api.errors import CilError, Reason
+from cil_runtime.visual.tables import Rows, tabulate
+
+
+def print_table(heading: str, rows: Rows) -> None:
+    headings, body = tabulate(rows)
+    figures = (
+        Column(each.replace(" ", "\n"), justify="right", overflow="fold") for each in headings
+    )
+    table = Table(Column(heading, overflow="fold"), *figures, box=None, pad_edge=False)
+    for name, cells in body:
+        table.add_row(str(name), *cells)
+    # Task names and URIs are users' text, so nothing is read as markup.
+    Console(markup=False, emoji=False, highlight=False).print(table)
 
 
 @contextmanager

@@ -7,9 +7,10 @@ from cil_runtime.datasets import Dataset
 from cil_runtime.visual.camera import Pictures, take_pictures
 from cil_runtime.visual.canvas import TYPE_COLOURS
 from cil_runtime.visual.distributions import plot_distributions
+from cil_runtime.visual.facts import describe_sample
 from cil_runtime.visual.groups import Group, picture_groups
 from cil_runtime.visual.page import render_page
-from cil_runtime.visual.sample import read_sample, split_by_task
+from cil_runtime.visual.sample import read_sample
 
 # Six groups at the default k, and fewer of larger ones, since each outcome is drawn twice.
 _OUTCOMES = 48
@@ -35,11 +36,8 @@ def dataset_page(dataset: Dataset, pictures: int | None = None) -> str:
         manifest=manifest,
         recipe=recipe,
         settings=recipe.to_json(),
-        platforms=sorted({shard.platform for shard in manifest.shards}),
-        sample=sample,
-        types={name: sample.summarise(chosen) for name, chosen in sample.types().items()},
+        facts=describe_sample(manifest, sample),
         colours=TYPE_COLOURS,
-        tasks=split_by_task(manifest, sample),
         plots=plot_distributions(manifest, sample),
         groups=groups,
     )

@@ -61,7 +61,7 @@ def _draw_by_type(
 
 def _draw_spread(sample: Sample, figure: Figure) -> None:
     stride = int(sample.frame_G.max()) // _MAX_POINTS + 1
-    frame_G, spread_G = sample.frame_G // stride * stride, sample.spread_G
+    frame_G, spread_G = sample.frame_G // stride * stride, sample.regret_GK.max(axis=1)
     frames = np.unique(frame_G)
     levels = [0.1, 0.25, 0.5, 0.75, 0.9]
     bands = np.array([np.quantile(spread_G[frame_G == frame], levels) for frame in frames]).T

@@ -12,7 +12,7 @@ from cil_runtime.spaces import Action, ActionSpec
 from cil_runtime.visual.camera import PICTURE_SIZE, Camera
 from cil_runtime.visual.framing import frame_the_action
 from cil_runtime.visual.page import Pixels, encode_picture
-from cil_runtime.visual.sample import TYPE_NAMES, Sample, shards_by_task
+from cil_runtime.visual.sample import TYPE_NAMES, Sample
 
 
 class PicturedBranch(NamedTuple):
@@ -48,7 +48,7 @@ def picture_groups(dataset: Dataset, sample: Sample, count: int, camera: Camera)
             f"{identity.recipe.simulator.name}, and {camera.version} is installed",
         )
     groups = []
-    chosen = _choose(sample, list(shards_by_task(dataset.manifest).values()), count)
+    chosen = _choose(sample, count)
     for position, members in itertools.groupby(chosen, lambda group: sample.shard_G[group]):
         scenes = {s.index: s for s in dataset.read_shard(dataset.manifest.shards[position])}
         for group in members:
@@ -57,12 +57,12 @@ def picture_groups(dataset: Dataset, sample: Sample, count: int, camera: Camera)
     return groups
 
 
-def _choose(sample: Sample, shards_of_tasks: list[list[int]], count: int) -> list[int]:
+def _choose(sample: Sample, count: int) -> list[int]:
     """The groups whose scores vary most, from each task in turn, one from a scene."""
     widest_first = np.argsort(-sample.score_GK.std(axis=1), kind="stable")
     rankings = []
-    for shards in shards_of_tasks:
-        groups = widest_first[np.isin(sample.shard_G[widest_first], shards)]
+    for task in dict.fromkeys(sample.task_G):
+        groups = widest_first[sample.task_G[widest_first] == task]
         _, firsts = np.unique(sample.scene_G[groups], return_index=True)
         rankings.append(groups[np.sort(firsts)][:count].tolist())
     in_turn = itertools.chain.from_iterable(itertools.zip_longest(*rankings))

@@ -13,6 +13,7 @@ from PIL import Image
 from rich.filesize import decimal
 
 from cil_runtime import __version__
+from cil_runtime.visual.tables import cell, number, percent, tabulate
 
 Pixels = NDArray[np.uint8]
 
@@ -33,9 +34,10 @@ def render_page(template: str, settings: dict[str, Any], **values: Any) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(count="{:,}".format, size=decimal, number=_number, percent=_percent)
+    environment.filters.update(size=decimal, number=number, percent=percent, cell=cell)
+    environment.globals.update(tabulate=tabulate, zip=zip, version=__version__)
     text = yaml.safe_dump(settings, sort_keys=False, allow_unicode=True)
-    return environment.get_template(template).render(version=__version__, settings=text, **values)
+    return environment.get_template(template).render(settings=text, **values)
 
 
 def data_uri(media_type: str, data: bytes) -> str:
@@ -51,13 +53,3 @@ def encode_animation(frames: Sequence[Pixels], milliseconds: Sequence[int]) -> s
     file = io.BytesIO()
     first.save(file, "WEBP", save_all=True, append_images=rest, duration=milliseconds, quality=85)
     return data_uri("image/webp", file.getvalue())
-
-
-def _number(value: float | None) -> str:
-    if value is None:
-        return "n/a"
-    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:#.4g}"
-
-
-def _percent(share: float | None) -> str:
-    return "n/a" if share is None else f"{share:.1%}".replace(".0%", "%")

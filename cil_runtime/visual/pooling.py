@@ -1,11 +1,13 @@
 """Groups runs and loops that differ only in their seed, and pools their evaluations."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import takewhile
+from os.path import commonprefix
 from statistics import fmean
 from typing import Any
+
+from pydantic_core import to_jsonable_python
 
 from cil_runtime.api.base import Struct
 from cil_runtime.api.errors import CilError, Reason, suggestion
@@ -13,8 +15,8 @@ from cil_runtime.evaluation.intervals import student_interval, wilson_interval
 from cil_runtime.formats.loops import LoopRecord
 from cil_runtime.formats.results import StoredEvaluation, StoredScore
 from cil_runtime.runs.record import RunRecord
+from cil_runtime.visual.tables import Facts
 
-_Settings = dict[str, Any]
 _SEEDS = ("seed", "dataset.seed", "training.seed")
 
 
@@ -27,55 +29,28 @@ class NamedRun:
     loop: LoopRecord | None = None
 
     @property
-    def seed(self) -> int:
-        if self.loop is None:
-            return self.record.recipe.seed
-        identity = self.loop.identity
-        return int(identity.training.get("seed") or identity.dataset.get("seed", 0))
-
-
-class PooledScore(Struct):
-    """The mean of runs' scores, in which each run counts once."""
-
-    seeds: int
-    episodes: int
-    """Of all the runs together."""
-    mean_return: float
-    return_interval: list[float] | None = None
-    success_rate: float | None = None
-    success_interval: list[float] | None = None
-    expert_success_rate: float | None = None
-
-
-class RunScore(Struct):
-    uri: str
-    seed: int
-    mean_return: float
-    success_rate: float | None = None
-
-
-class Row(PooledScore):
-    name: str
-    settings: dict[str, Any]
-    """Those in which the rows differ, by their path in the spec."""
-    runs: list[RunScore]
-    tasks: dict[str, PooledScore]
-
-
-class Comparison(Struct):
-    rows: list[Row]
-    warnings: list[str]
+    def evaluation(self) -> StoredEvaluation:
+        assert self.record.result.evaluation
+        return self.record.result.evaluation
 
     @property
-    def has_success(self) -> bool:
-        return any(row.success_rate is not None for row in self.rows)
+    def settings(self) -> Facts:
+        """All that decides the result, by dotted path. A run's inputs are given by digest."""
+        if self.loop:
+            return dict(_flatten(self.loop.identity), rounds=len(self.loop.history))
+        return dict(_flatten(self.record.identity))
 
 
-def compare_runs(runs: Sequence[NamedRun], ignore: Sequence[str] = ()) -> Comparison:
-    """One row for each set of runs whose settings are equal, apart from `seed` and `ignore`."""
-    _require_settings(ignore, runs)
+def compare_runs(runs: Sequence[NamedRun], ignore: Sequence[str] = ()) -> Facts:
+    """`rows`, one for each set of runs with equal settings but `seed` and `ignore`; `warnings`."""
+    known = dict.fromkeys(["seed", *(path for run in runs for path in run.settings)])
+    for path in ignore:
+        if not any(_is_under(each, [path]) for each in known):
+            hint = suggestion(path, known) or f"; there are {', '.join(known)}"
+            raise CilError(Reason.INVALID_SETTINGS, f"--ignore: runs have no {path!r}{hint}")
     kept, warnings = _comparable(runs)
-    settings = [_settings(run, ignore) for run in kept]
+    ignored = [*_SEEDS, *ignore]
+    settings = [{k: v for k, v in r.settings.items() if not _is_under(k, ignored)} for r in kept]
     groups: dict[int, list[NamedRun]] = {}
     for run, its_own in zip(kept, settings, strict=True):
         groups.setdefault(settings.index(its_own), []).append(run)
@@ -84,28 +59,42 @@ def compare_runs(runs: Sequence[NamedRun], ignore: Sequence[str] = ()) -> Compar
         # Runs and loops have no setting in common, so each is told apart from its own kind.
         peers = [first for first in groups if bool(kept[first].loop) == bool(group[0].loop)]
         rows.append(_row(group, _varying([settings[first] for first in peers])))
-    return Comparison(rows=rows, warnings=[*warnings, *_scene_warnings(kept)])
+    for other in kept[1:]:
+        if causes := ", ".join(_scene_differences(kept[0], other)):
+            pair = f"{other.uri} and {kept[0].uri}"
+            warnings.append(
+                f"{pair} were not evaluated on the same scenes: they differ in {causes}"
+            )
+    return {"rows": rows, "warnings": warnings}
 
 
-def pool_scores(scores: Sequence[StoredScore]) -> PooledScore:
+def pool_scores(scores: Sequence[StoredScore]) -> Facts:
+    """Means in which each run counts once. `episodes` are those of all the runs together."""
     returns = [score.mean_return for score in scores]
-    rates = _all_known([score.success_rate for score in scores])
-    expert_rates = _all_known([score.expert_success_rate for score in scores])
-    scenes = max(score.episodes for score in scores)
-    return PooledScore(
-        seeds=len(scores),
-        episodes=sum(score.episodes for score in scores),
-        mean_return=fmean(returns),
-        return_interval=student_interval(returns),
-        success_rate=fmean(rates) if rates else None,
-        success_interval=_success_interval(rates, scenes) if rates else None,
-        expert_success_rate=fmean(expert_rates) if expert_rates else None,
-    )
+    rates = [score.success_rate for score in scores if score.success_rate is not None]
+    experts = [s.expert_success_rate for s in scores if s.expert_success_rate is not None]
+    pooled: Facts = {"seeds": len(scores), "episodes": sum(score.episodes for score in scores)}
+    pooled["meanReturn"] = fmean(returns)
+    if len(scores) > 1:
+        pooled["returnInterval"] = student_interval(returns)
+    if len(rates) == len(scores):
+        # The interval covers both the spread of the seeds and the luck of the scenes. Seeds are
+        # evaluated on the same scenes, so their episodes don't add up to a larger sample.
+        scenes = max(score.episodes for score in scores)
+        ends = wilson_interval(fmean(rates) * scenes, scenes) or []
+        ends += student_interval(rates) or []
+        pooled["successRate"] = fmean(rates)
+        pooled["successInterval"] = [max(min(ends), 0.0), min(max(ends), 1.0)]
+    if len(experts) == len(scores):
+        pooled["expertSuccessRate"] = fmean(experts)
+    return pooled
 
 
-def describe_settings(settings: Mapping[str, Any]) -> list[str]:
-    """Each as a line of YAML, such as `model.hidden: 96`."""
-    return [f"{path}: {_text(value)}" for path, value in settings.items()]
+def describe_settings(row: Facts) -> Iterator[str]:
+    """Those in which a row differs from the others, such as `model.hidden: 96`."""
+    for path, value in row["settings"].items():
+        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        yield f"{path}: {'unset' if value is None else text}"
 
 
 def _comparable(runs: Sequence[NamedRun]) -> tuple[list[NamedRun], list[str]]:
@@ -125,112 +114,44 @@ def _comparable(runs: Sequence[NamedRun]) -> tuple[list[NamedRun], list[str]]:
     return list(distinct.values()), warnings
 
 
-def _success_interval(rates: Sequence[float], scenes: int) -> list[float]:
-    """Covers both the spread of the seeds and the luck of the scenes.
-
-    Seeds are evaluated on the same scenes, so their episodes don't add up to a larger sample.
-    """
-    ends = wilson_interval(fmean(rates) * scenes, scenes) or []
-    ends += student_interval(rates) or []
-    return [max(min(ends), 0.0), min(max(ends), 1.0)]
-
-
-def _all_known(values: Sequence[float | None]) -> list[float]:
-    known = [value for value in values if value is not None]
-    return known if len(known) == len(values) else []
-
-
-def _row(group: Sequence[NamedRun], varying: Sequence[str]) -> Row:
-    evaluations = [_evaluation(run) for run in group]
-    tasks = dict.fromkeys(task for each in evaluations for task in each.tasks)
-    first, shown = group[0].record, _settings(group[0], ())
+def _row(group: Sequence[NamedRun], varying: Sequence[str]) -> Facts:
+    first, shown = group[0].record, group[0].settings
     if not group[0].loop:
         datasets = (f"{each.uri} ({_short(each.content_digest)})" for each in first.datasets)
         shown["datasets"] = ", ".join(datasets)
         shown["initFrom"] = first.init_from and _short(first.init_from)
-    return Row(
-        **dict(pool_scores(evaluations)),
-        name=_name([run.uri for run in group]),
-        settings={path: shown.get(path) for path in varying},
-        runs=[
-            RunScore(
-                uri=run.uri,
-                seed=run.seed,
-                mean_return=score.mean_return,
-                success_rate=score.success_rate,
-            )
-            for run, score in zip(group, evaluations, strict=True)
-        ],
-        tasks={
-            task: pool_scores([each.tasks[task] for each in evaluations if task in each.tasks])
-            for task in tasks
-        },
-    )
-
-
-def _evaluation(run: NamedRun) -> StoredEvaluation:
-    assert run.record.result.evaluation
-    return run.record.result.evaluation
+    runs: list[Facts] = []
+    tasks: dict[str, list[StoredScore]] = {}
+    for run in group:
+        seed = next(filter(None, map(run.settings.get, reversed(_SEEDS))), 0)
+        score = run.evaluation.model_dump(
+            include={"mean_return", "success_rate"}, exclude_none=True
+        )
+        runs.append({"uri": run.uri, "seed": seed, **score})
+        for task, own in run.evaluation.tasks.items():
+            tasks.setdefault(task, []).append(own)
+    return {
+        **pool_scores([run.evaluation for run in group]),
+        "name": _name([run.uri for run in group]),
+        "settings": {path: shown.get(path) for path in varying},
+        "runs": runs,
+        "tasks": {task: pool_scores(scores) for task, scores in tasks.items()},
+    }
 
 
 def _name(uris: Sequence[str]) -> str:
     """As a shell abbreviates them: `runs/push-{0,1,2}`."""
     if len(uris) == 1:
         return uris[0]
-    start = _common_start(uris)
+    start = commonprefix(uris)
     rests = [uri.removeprefix(start) for uri in uris]
-    end = _common_start([rest[::-1] for rest in rests])[::-1]
+    end = commonprefix([rest[::-1] for rest in rests])[::-1]
     return f"{start}{{{','.join(rest.removesuffix(end) for rest in rests)}}}{end}"
 
 
-def _common_start(texts: Sequence[str]) -> str:
-    shared = takewhile(lambda letters: len(set(letters)) == 1, zip(*texts, strict=False))
-    return "".join(letters[0] for letters in shared)
-
-
-def _settings(run: NamedRun, ignore: Sequence[str]) -> _Settings:
-    """All that decides the result, by dotted path. A run's inputs are given by their digests."""
-    identity = _with_defaults(run.loop.identity if run.loop else run.record.identity)
-    if run.loop:
-        identity["rounds"] = len(run.loop.history)
-    return {
-        path: value
-        for path, value in _flatten(identity)
-        if not any(_is_under(path, ignored) for ignored in (*_SEEDS, *ignore))
-    }
-
-
-def _with_defaults(settings: Struct) -> dict[str, Any]:
-    """Unlike the stored form, this has a later field even where it is at its default."""
-    fields = type(settings).model_fields
-    return {
-        fields[name].alias or name: _with_defaults(value) if isinstance(value, Struct) else value
-        for name, value in settings
-    }
-
-
-def _require_settings(paths: Sequence[str], runs: Sequence[NamedRun]) -> None:
-    known = dict.fromkeys(["seed", *(path for run in runs for path in _settings(run, ()))])
-    for path in paths:
-        if not any(_is_under(each, path) for each in known):
-            hint = suggestion(path, known) or f"; there are {', '.join(known)}"
-            raise CilError(Reason.INVALID_SETTINGS, f"--ignore: runs have no {path!r}{hint}")
-
-
-def _scene_warnings(runs: Sequence[NamedRun]) -> Iterator[str]:
-    first, *others = runs
-    for other in others:
-        if causes := _scene_differences(first, other):
-            yield (
-                f"{other.uri} and {first.uri} were not evaluated on the same scenes: "
-                f"they differ in {', '.join(causes)}"
-            )
-
-
 def _scene_differences(*pair: NamedRun) -> list[str]:
-    recipes = [run.record.recipe.evaluation.to_json() for run in pair]
-    causes = [f"evaluation.{name}" for name in _varying(recipes)]
-    ours, theirs = (_evaluation(run).tasks.keys() for run in pair)
+    causes = _varying([dict(_flatten(run.record.recipe.evaluation, "evaluation.")) for run in pair])
+    ours, theirs = (run.evaluation.tasks.keys() for run in pair)
     if ours != theirs:
         causes.append("tasks")
     for task in sorted(ours & theirs):
@@ -238,7 +159,7 @@ def _scene_differences(*pair: NamedRun) -> list[str]:
     return list(dict.fromkeys(causes))
 
 
-def _world(run: NamedRun, task: str) -> _Settings:
+def _world(run: NamedRun, task: str) -> Facts:
     """What a task is played on. The choice of an expert doesn't change that."""
     dataset = run.record.provenance.dataset_of(task)
     options = dataset.simulator.options
@@ -249,27 +170,24 @@ def _world(run: NamedRun, task: str) -> _Settings:
     }
 
 
-def _varying(settings: Sequence[_Settings]) -> list[str]:
+def _varying(settings: Sequence[Facts]) -> list[str]:
     paths = dict.fromkeys(path for each in settings for path in each)
     return [p for p in paths if any(each.get(p) != settings[0].get(p) for each in settings)]
 
 
-def _flatten(nested: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def _flatten(nested: Struct | Facts, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Unlike the stored form, this has a later field even where it is at its default."""
+    if isinstance(nested, Struct):
+        nested = {type(nested).model_fields[name].alias or name: value for name, value in nested}
     for key, value in nested.items():
-        if isinstance(value, dict):
+        if isinstance(value, Struct | dict):
             yield from _flatten(value, f"{prefix}{key}.")
         else:
-            yield f"{prefix}{key}", value
+            yield f"{prefix}{key}", to_jsonable_python(value)
 
 
-def _is_under(path: str, parent: str) -> bool:
-    return path == parent or path.startswith(f"{parent}.")
-
-
-def _text(value: object) -> str:
-    if value is None:
-        return "unset"
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+def _is_under(path: str, parents: Sequence[str]) -> bool:
+    return any(f"{path}.".startswith(f"{parent}.") for parent in parents)
 
 
 def _short(digest: str) -> str:

@@ -55,7 +55,7 @@ def test_a_task_name_stays_text(tmp_path):
 def test_an_unfinished_dataset_is_described_and_an_empty_prefix_is_not(tmp_path):
     assert invoke("inspect", tmp_path).exception.reason is Reason.NOT_FOUND
     Generator(dataset_job(tmp_path))
-    assert re.search("complete +false", output("inspect", tmp_path))
+    assert re.search("complete: false", output("inspect", tmp_path))
     assert "unfinished" in output("verify", tmp_path, "--replay", 5)
 
 

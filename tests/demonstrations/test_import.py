@@ -9,13 +9,13 @@ import pyarrow as pa
 import pytest
 
 from cil_runtime.api.errors import CilError
-from cil_runtime.cli.descriptions import describe_dataset
 from cil_runtime.datasets import decode_picture
 from cil_runtime.datasets.integrity import find_damage
 from cil_runtime.model import load_policy
 from cil_runtime.simulators import create_simulator
 from cil_runtime.storage import open_store
 from cil_runtime.visual.dataset import dataset_page
+from cil_runtime.visual.facts import describe_dataset
 from tests.harness import s3
 from tests.harness.datasets import files_in, flip_a_byte, make_dataset
 from tests.harness.recordings import (

@@ -170,7 +170,8 @@ def test_a_copied_policy_is_evaluated_without_its_run(run, tmp_path):
 
 
 def test_the_table_has_a_row_for_each_task_and_one_for_all(run):
-    rows = [line.split() for line in evaluate(run, "--episodes-per-task", 1).splitlines()[1:]]
+    rows = [line.split() for line in evaluate(run, "--episodes-per-task", 1).splitlines()]
+    rows = [row for row in rows if row[1:2] in (["1"], ["2"])]
     assert [row[:2] for row in rows] == [["push-to-goal", "1"], ["sort-objects", "1"], ["all", "2"]]
 
 

@@ -15,6 +15,7 @@ from cil_runtime.formats.loops import LOOP_KEY, LoopIdentity, LoopRecord, Stored
 from cil_runtime.formats.results import StoredScore
 from cil_runtime.runs.record import open_run
 from cil_runtime.visual.pooling import NamedRun, compare_runs, pool_scores
+from cil_runtime.visual.tables import percent
 from tests.harness.datasets import make_dataset
 from tests.harness.pages import HOSTILE, Page
 from tests.harness.training import train_here, training_job
@@ -75,12 +76,12 @@ def scores(*rates):
 def test_intervals_are_students_over_the_seeds_and_never_narrower_than_the_scenes_allow():
     spread = pool_scores(scores(0.3, 0.5, 0.6, 0.7))
     expected = stats.ttest_1samp([0.3, 0.5, 0.6, 0.7], 0).confidence_interval()
-    assert spread.success_interval == pytest.approx(list(expected))
-    assert spread.return_interval == pytest.approx([100 * end for end in expected])
+    assert spread["successInterval"] == pytest.approx(list(expected))
+    assert spread["returnInterval"] == pytest.approx([100 * end for end in expected])
 
     wilson = stats.binomtest(50, 50).proportion_ci(method="wilson")
-    assert pool_scores(scores(1, 1, 1)).success_interval == pytest.approx(list(wilson), abs=1e-6)
-    assert pool_scores(scores(0, 1)).success_interval == [0, 1]
+    assert pool_scores(scores(1, 1, 1))["successInterval"] == pytest.approx(list(wilson), abs=1e-6)
+    assert pool_scores(scores(0, 1))["successInterval"] == [0, 1]
 
 
 def test_other_scenes_are_a_warning_even_in_one_row(compare):
@@ -104,9 +105,11 @@ def test_another_dataset_is_another_row_and_only_another_world_is_a_warning(fold
     other = pinned.model_copy(update={"simulator": simulator, "content_digest": "sha256:0123"})
     runs = [NamedRun("a", record), NamedRun("b", record.model_copy(update={"datasets": (other,)}))]
     comparison = compare_runs(runs)
-    assert comparison.rows[1].settings == {"datasets": f"{pinned.uri} (0123)"}
-    assert [each.rpartition(" ")[2] for each in comparison.warnings] == ([cause] if cause else [])
-    assert [row.name for row in compare_runs(runs, ["datasets"]).rows] == ["{a,b}"]
+    assert comparison["rows"][1]["settings"] == {"datasets": f"{pinned.uri} (0123)"}
+    assert [each.rpartition(" ")[2] for each in comparison["warnings"]] == (
+        [cause] if cause else []
+    )
+    assert [row["name"] for row in compare_runs(runs, ["datasets"])["rows"]] == ["{a,b}"]
 
 
 def store_loop(where, rounds, seed):
@@ -174,7 +177,7 @@ def test_the_table_and_the_page_show_the_rows_as_text(compare, tmp_path):
     assert "[red]cloning" in table
     assert "objective: cloning" in table
     ours = json.loads(compare(*names, "--json").stdout)["rows"][0]
-    assert f"{ours['successRate']:.0%} ({ours['successInterval'][0]:.0%} to" in table
+    assert f"{percent(ours['successRate'])} ({percent(ours['successInterval'][0])}" in table
 
     page = Page((tmp_path / "page.html").read_text())
     assert page.is_inert()
@@ -182,8 +185,8 @@ def test_the_table_and_the_page_show_the_rows_as_text(compare, tmp_path):
     assert "not evaluated on the same scenes" in page.text
     cells = page.rows["1. ours-{0,1} objective: counterfactual evaluation.seed: 0"]
     assert cells[:2] == ["2", "12"]
-    assert float(cells[2].split("%")[0]) == pytest.approx(100 * ours["successRate"], abs=0.051)
-    shown = [float(word) for word in cells[4].replace(" to ", " ").split()]
+    assert float(cells[3].split("%")[0]) == pytest.approx(100 * ours["successRate"], abs=0.051)
+    shown = [float(word.strip("()")) for word in cells[2].replace(" to ", " ").split()]
     assert shown == pytest.approx([ours["meanReturn"], *ours["returnInterval"]], rel=1e-3)
 
 

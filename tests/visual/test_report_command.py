@@ -78,7 +78,7 @@ def test_a_simulator_with_no_expert_and_no_success_signal(tmp_path):
     evaluation = {"episodes_per_task": 2, "max_steps": 8}
     train_here(training_job(tmp_path / "run", tmp_path / "data", evaluation=evaluation))
 
-    assert Page(dataset_page(dataset, pictures=1)).rows[task][-1] == "n/a"
+    assert "success rate" not in Page(dataset_page(dataset, pictures=1)).text.lower()
     page = Page(run_page(Location(uri=str(tmp_path / "run"))))
     assert "Return while training" in page.text
     assert "Expert" not in page.text
