@@ -16,7 +16,6 @@ from torch import nn
 
 from benchmarks.learning_table import Resource, run_resources
 from cil_runtime.datasets import open_dataset
-from cil_runtime.evaluation.episode import play_episode
 from cil_runtime.evaluation.scenes import start_simulators
 from cil_runtime.feed import WeightedRows
 from cil_runtime.runs.record import RunRecord, open_run
@@ -57,7 +56,17 @@ def success_of(act, record: RunRecord) -> float:
     [(task, simulator)] = start_simulators(record.datasets, record.datasets[0].tasks).items()
     limit = settings.max_steps or simulator.max_steps
     seeds = (scene_seed("test", settings.seed, task, n) for n in range(settings.episodes_per_task))
-    return mean(list(play_episode(simulator, task, s, act, limit))[-1].success for s in seeds)
+
+    def succeeds(seed: int) -> bool:
+        observation, steps = simulator.reset(task, seed), 0
+        while steps < limit:
+            outcome = simulator.step(act(observation))
+            observation, steps = outcome.observation, steps + outcome.steps
+            if outcome.success or outcome.terminated or outcome.truncated:
+                return bool(outcome.success) and steps <= limit
+        return False
+
+    return mean(map(succeeds, seeds))
 
 
 def with_seed(run: Resource, seed: int) -> Resource:

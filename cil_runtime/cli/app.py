@@ -9,12 +9,12 @@ from pydantic import ValidationError
 
 from cil_runtime import __version__
 from cil_runtime.api.errors import CilError, Reason, describe
+from cil_runtime.api.extras import missing_extra
 from cil_runtime.cli.check_simulator import check_simulator
 from cil_runtime.cli.compare import compare
 from cil_runtime.cli.doctor import doctor
 from cil_runtime.cli.evaluate import evaluate
 from cil_runtime.cli.export import export
-from cil_runtime.cli.extras import missing_extra
 from cil_runtime.cli.init import init
 from cil_runtime.cli.inspect import inspect
 from cil_runtime.cli.output import end_results

@@ -9,8 +9,7 @@ import typer
 
 from cil_runtime.api.location import Location
 from cil_runtime.cli.options import AsJson, EndpointUrl, Region
-from cil_runtime.cli.output import print_table
-from cil_runtime.cli.report import write_page
+from cil_runtime.cli.output import print_table, write_file
 
 
 def compare(
@@ -48,7 +47,7 @@ def compare(
     if output:
         from cil_runtime.visual.comparison import comparison_page
 
-        write_page(comparison_page(comparison, runs), output)
+        write_file(output, comparison_page(comparison, runs).encode())
     if as_json:
         print(json.dumps(comparison, indent=2))
     else:

@@ -11,8 +11,9 @@ from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.api.location import Location
 from cil_runtime.cli.extras import require_extra
 from cil_runtime.cli.options import AsJson, EndpointUrl, Region, parse_simulator_options
-from cil_runtime.cli.output import print_table, prints_to_stderr
+from cil_runtime.cli.output import print_table, prints_to_stderr, write_file
 from cil_runtime.formats.recipes import EvaluationRecipe
+from cil_runtime.visual.tables import score_rows
 
 if TYPE_CHECKING:
     from cil_runtime.evaluation.scenes import Episodes
@@ -93,14 +94,11 @@ def evaluate(
     if as_json:
         print(json.dumps(summary | {"perEpisode": [each.to_json() for each in results]}, indent=2))
     else:
-        rows = list(summary["tasks"].items())
-        print_table("task", [*rows, ("all", summary)] if len(rows) > 1 else rows)
+        print_table("task", score_rows(summary))
     if videos:
         with prints_to_stderr():
-            for path in video.save_videos(
-                policy, simulators, settings, results, videos, max_videos
-            ):
-                print(f"wrote {path}")
+            for name, data in video.film_videos(policy, simulators, settings, results, max_videos):
+                write_file(videos / name, data)
 
 
 def _simulators(

@@ -54,6 +54,11 @@ def writing(output: Path) -> Iterator[None]:
     print(f"wrote {output}", file=sys.stderr)
 
 
+def write_file(output: Path, data: bytes) -> None:
+    with writing(output):
+        output.write_bytes(data)
+
+
 def end_results() -> None:
     """From here on, threads and exit handlers print to standard error."""
     # If the result can't be written, Python's own last flush says so.

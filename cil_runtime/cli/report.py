@@ -7,7 +7,7 @@ import typer
 
 from cil_runtime.api.location import Location
 from cil_runtime.cli.options import EndpointUrl, Region
-from cil_runtime.cli.output import prints_to_stderr, writing
+from cil_runtime.cli.output import prints_to_stderr, write_file
 
 
 def report(
@@ -34,12 +34,7 @@ def report(
     location = Location(uri=uri, endpoint_url=endpoint_url, region=region)
     with prints_to_stderr():
         page = _build_page(location, pictures)
-    write_page(page, output)
-
-
-def write_page(page: str, output: Path) -> None:
-    with writing(output):
-        output.write_text(page, encoding="utf-8")
+    write_file(output, page.encode())
 
 
 def _build_page(location: Location, pictures: int | None) -> str:

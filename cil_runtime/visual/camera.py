@@ -1,17 +1,18 @@
 """Starts a simulator to take pictures with, and explains it when none can be taken."""
 
 import logging
-from collections.abc import Callable, Sequence
-from typing import Generic, NamedTuple, Protocol, TypeVar, cast
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Protocol, cast
 
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.formats.recipes import SimulatorRecipe
 from cil_runtime.simulators.protocol import Simulator
 from cil_runtime.simulators.registry import create_simulator
 from cil_runtime.visual.page import Pixels
+from cil_runtime.visual.tables import Facts
 
 log = logging.getLogger(__name__)
-T = TypeVar("T")
 
 # The largest size on the page. A software renderer spends its time on meshes, not pixels.
 PICTURE_SIZE = 400
@@ -31,30 +32,34 @@ class Camera(Simulator, Protocol):
     def render(self, size: int) -> Pixels: ...
 
 
-class Pictures(NamedTuple, Generic[T]):
-    """What was taken, or else why nothing was."""
+def open_camera(settings: SimulatorRecipe, tasks: Sequence[str]) -> Camera:
+    simulator = create_simulator(settings.name, settings.options, tasks)
+    if not hasattr(simulator, "render"):
+        message = f"the simulator {settings.name} has no method render(size)"
+        raise CilError(Reason.MISSING_EXTRA, message)
+    return cast(Camera, simulator)
 
-    taken: Sequence[T] = ()
-    problem: str | None = None
 
-
-def take_pictures(
-    settings: SimulatorRecipe, tasks: Sequence[str], take: Callable[[Camera], Sequence[T]]
-) -> Pictures[T]:
+def take_pictures(simulator: str, pictures: Iterable[Facts]) -> Facts:
+    """Runs a generator of pictures. Gives those `taken`, and the `problem` that ended it early."""
+    taken: list[Facts] = []
     try:
-        simulator = create_simulator(settings.name, settings.options, tasks)
-        if not hasattr(simulator, "render"):
-            message = f"the simulator {settings.name} has no method render(size)"
-            raise CilError(Reason.MISSING_EXTRA, message)
-        return Pictures(take(cast(Camera, simulator)))
+        with blaming(simulator, "; --pictures 0 gives the plots alone"):
+            taken.extend(pictures)
     except CilError as error:
         if error.reason not in _OF_THIS_MACHINE:
             raise
         log.warning("the report has no pictures: %s", error)
-        return Pictures(problem=error.message)
+        return {"taken": taken, "problem": error.message}
+    return {"taken": taken, "problem": None}
+
+
+@contextmanager
+def blaming(simulator: str, advice: str = "") -> Iterator[None]:
+    try:
+        yield
+    except CilError:
+        raise
     except Exception as error:
-        raise CilError(
-            Reason.SIMULATOR_FAILED,
-            f"{settings.name} failed while being pictured: {type(error).__name__}: {error}; "
-            "--pictures 0 gives the plots alone",
-        ) from error
+        message = f"{simulator} failed while being pictured: {type(error).__name__}: {error}"
+        raise CilError(Reason.SIMULATOR_FAILED, message + advice) from error

@@ -43,7 +43,7 @@ def describe_dataset(dataset: Dataset) -> Facts:
 
 
 def describe_sample(manifest: DatasetManifest, sample: Sample) -> Facts:
-    """Counts come from the manifest. Rates come from the sample, which of a small dataset is all."""
+    """Counts come from the manifest. Rates come from the sample, which may be all of it."""
     tasks = {}
     for task in dict.fromkeys(shard.task for shard in manifest.shards):
         lengths = [n for shard in manifest.shards if shard.task == task for n in shard.frames]

@@ -1,7 +1,7 @@
 """Pictures of groups: a stored snapshot, and what each candidate makes of it, best first."""
 
 import itertools
-from typing import NamedTuple
+from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,52 +9,28 @@ from numpy.typing import NDArray
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.datasets import Dataset, DatasetIdentity, Scene
 from cil_runtime.spaces import Action, ActionSpec
-from cil_runtime.visual.camera import PICTURE_SIZE, Camera
+from cil_runtime.visual.camera import PICTURE_SIZE, Camera, open_camera
 from cil_runtime.visual.framing import frame_the_action
 from cil_runtime.visual.page import Pixels, encode_picture
 from cil_runtime.visual.sample import TYPE_NAMES, Sample
+from cil_runtime.visual.tables import Facts
 
 
-class PicturedBranch(NamedTuple):
-    """One candidate. `ending` is absent when its continuation can't be played, or there is none."""
-
-    rank: int
-    type: str
-    is_oracle: bool
-    score: float
-    regret: float
-    success: bool
-    action: str
-    picture: str
-    ending: str | None
-
-
-class Group(NamedTuple):
-    """A snapshot and its outcomes, by rank."""
-
-    task: str
-    scene: int
-    frame: int
-    picture: str
-    outcomes: list[PicturedBranch]
-
-
-def picture_groups(dataset: Dataset, sample: Sample, count: int, camera: Camera) -> list[Group]:
+def picture_groups(dataset: Dataset, sample: Sample, count: int) -> Iterator[Facts]:
     identity = dataset.manifest.identity
+    camera = open_camera(identity.recipe.simulator, identity.recipe.tasks)
     if camera.version != identity.simulator_version:
         raise CilError(
             Reason.NOT_REPRODUCIBLE,
             f"the snapshots are from version {identity.simulator_version} of "
             f"{identity.recipe.simulator.name}, and {camera.version} is installed",
         )
-    groups = []
     chosen = _choose(sample, count)
     for position, members in itertools.groupby(chosen, lambda group: sample.shard_G[group]):
         scenes = {s.index: s for s in dataset.read_shard(dataset.manifest.shards[position])}
         for group in members:
             scene, frame = scenes[sample.scene_G[group]], int(sample.frame_G[group])
-            groups.append(_picture_group(camera, identity, scene, frame))
-    return groups
+            yield _picture_group(camera, identity, scene, frame)
 
 
 def _choose(sample: Sample, count: int) -> list[int]:
@@ -69,7 +45,7 @@ def _choose(sample: Sample, count: int) -> list[int]:
     return sorted([group for group in in_turn if group is not None][:count])
 
 
-def _picture_group(camera: Camera, identity: DatasetIdentity, scene: Scene, frame: int) -> Group:
+def _picture_group(camera: Camera, identity: DatasetIdentity, scene: Scene, frame: int) -> Facts:
     state, branches = scene.states[frame], scene.branches
     # A policy's or a teacher's continuation can't be played here. A search's varies by release.
     continuation = 0 if identity.has_policy or scene.is_search else identity.recipe.continuation
@@ -90,22 +66,22 @@ def _picture_group(camera: Camera, identity: DatasetIdentity, scene: Scene, fram
     endings = [picture(action, continuation) for action in actions if continuation]
     crop = frame_the_action([snapshot, *after, *endings], landmarks)
 
-    def outcome(row: int) -> PicturedBranch:
-        at = (frame, row)
-        return PicturedBranch(
-            rank=int(ranks[row]),
-            type=TYPE_NAMES[scene.candidate_type[at]],
-            is_oracle=bool(scene.is_oracle[at]),
-            score=float(branches.score[at]),
-            regret=float(regrets[row]),
-            success=branches.success is not None and bool(branches.success[at]),
-            action=_describe(actions[row], identity.action_spec),
-            picture=encode_picture(after[row][crop]),
-            ending=encode_picture(endings[row][crop]) if continuation else None,
-        )
-
-    outcomes = [outcome(row) for row in np.argsort(ranks, kind="stable")]
-    return Group(scene.task, scene.index, frame, encode_picture(snapshot[crop]), outcomes)
+    outcomes = [
+        {
+            "rank": ranks[row],
+            "type": TYPE_NAMES[scene.candidate_type[frame, row]],
+            "is_oracle": scene.is_oracle[frame, row],
+            "score": branches.score[frame, row],
+            "regret": regrets[row],
+            "success": branches.success is not None and branches.success[frame, row],
+            "action": _describe(actions[row], identity.action_spec),
+            "picture": encode_picture(after[row][crop]),
+            "ending": encode_picture(endings[row][crop]) if continuation else None,
+        }
+        for row in np.argsort(ranks, kind="stable")
+    ]
+    place = {"task": scene.task, "scene": scene.index, "frame": frame}
+    return {**place, "picture": encode_picture(snapshot[crop]), "outcomes": outcomes}
 
 
 def _play_branch(camera: Camera, action: Action, continuation: int) -> None:

@@ -143,9 +143,9 @@ def _name(uris: Sequence[str]) -> str:
     """As a shell abbreviates them: `runs/push-{0,1,2}`."""
     if len(uris) == 1:
         return uris[0]
-    start = commonprefix(uris)
+    start = commonprefix(uris)  # noqa: RUF071
     rests = [uri.removeprefix(start) for uri in uris]
-    end = commonprefix([rest[::-1] for rest in rests])[::-1]
+    end = commonprefix([rest[::-1] for rest in rests])[::-1]  # noqa: RUF071
     return f"{start}{{{','.join(rest.removesuffix(end) for rest in rests)}}}{end}"
 
 

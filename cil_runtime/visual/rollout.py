@@ -1,25 +1,17 @@
 """An animation of a policy playing a held-out scene, beside the expert on the same scene."""
 
 import math
-from collections.abc import Callable, Iterator
-from functools import partial
-from typing import NamedTuple
+from collections.abc import Callable
 
 import numpy as np
 
-from cil_runtime.evaluation.episode import (
-    Move,
-    evaluated_actions,
-    expert_player,
-    play_episode,
-    replayer,
-)
 from cil_runtime.formats.recipes import EvaluationRecipe
 from cil_runtime.model import Policy
 from cil_runtime.simulators.cameras import take_picture
-from cil_runtime.simulators.seeds import scene_seed
 from cil_runtime.visual.camera import PICTURE_SIZE, Camera
+from cil_runtime.visual.film import Episode, evaluated_episode
 from cil_runtime.visual.page import Pixels, encode_animation
+from cil_runtime.visual.tables import Facts
 
 MAX_FRAMES = 50
 _GUTTER = 8
@@ -28,57 +20,28 @@ _LOOP_MILLISECONDS = 3000
 _REST_MILLISECONDS = 1200
 
 
-class Episode(NamedTuple):
-    """How a player fared. `success` is None without a success signal."""
-
-    player: str
-    decisions: int
-    steps: int
-    success: bool | None
-
-
-class Rollout(NamedTuple):
-    """The episodes of one scene, from left to right in the animation."""
-
-    task: str
-    scene: int
-    episodes: list[Episode]
-    animation: str
-    seen: str | None = None
-    """An animation of what the policy's cameras showed it."""
-    instruction: str | None = None
-
-
 def film_rollout(
-    policy: Policy, task: str, settings: EvaluationRecipe, camera: Camera, index: int = 0
-) -> Rollout:
-    """Films the evaluation's scene of `task` that has this index."""
+    policy: Policy, task: str, rules: EvaluationRecipe, camera: Camera, index: int
+) -> Facts:
+    """Films the evaluation's scene of `task` that has this index, and what the policy saw of it."""
     policy.check(camera.schema, camera.action_spec, [task])
-    seed = scene_seed("test", settings.seed, task, index)
-    limit = settings.max_steps or camera.max_steps
-    actions = evaluated_actions(policy, camera, task, index, settings)
+    own, expert = (evaluated_episode(who, camera, task, index, rules) for who in (policy, None))
+    episodes = {"Policy": own, "Expert": expert} if expert.actions else {"Policy": own}
+    stride = math.ceil(max(len(own.actions), len(expert.actions)) / (MAX_FRAMES - 1))
 
-    def play(name: str) -> Iterator[Move]:
-        player = replayer(actions) if name == "Policy" else expert_player(camera)
-        return play_episode(camera, task, seed, player, limit, past_success=settings.success_at_end)
+    def film(episode: Episode, draw: Callable[[], Pixels]) -> list[Pixels]:
+        last = len(episode.actions)
+        return [draw() for at, _ in episode.replay(camera) if at % stride == 0 or at == last]
 
-    camera.reset(task, seed)
-    opening = camera.render(PICTURE_SIZE)
-    players = ["Policy", "Expert"] if camera.expert() else ["Policy"]
-    # Playing is far cheaper than drawing, so a first pass finds out how many frames to skip.
-    episodes = [_summarise(player, play(player)) for player in players]
-    stride = math.ceil(max(episode.decisions for episode in episodes) / (MAX_FRAMES - 1))
-    draw = partial(camera.render, PICTURE_SIZE)
-    films = [[opening, *_film(draw, play(e.player), e.decisions, stride)] for e in episodes]
-    seen = None
-    if policy.cameras:
-        camera.reset(task, seed)
-        views = [_view(policy, camera)]
-        views += _film(lambda: _view(policy, camera), play("Policy"), episodes[0].decisions, stride)
-        seen = _side_by_side([views])
-    return Rollout(
-        task, index, episodes, _side_by_side(films), seen, policy.instruction(task, seed)
-    )
+    films = [film(each, lambda: camera.render(PICTURE_SIZE)) for each in episodes.values()]
+    return {
+        "task": task,
+        "scene": index,
+        "episodes": episodes,
+        "animation": _side_by_side(films),
+        "seen": policy.cameras and _side_by_side([film(own, lambda: _view(policy, camera))]),
+        "instruction": policy.instruction(task, own.seed),
+    }
 
 
 def _view(policy: Policy, camera: Camera) -> Pixels:
@@ -88,23 +51,6 @@ def _view(policy: Policy, camera: Camera) -> Pixels:
         pixel = np.arange(PICTURE_SIZE) * each.size // PICTURE_SIZE
         pictures.append(take_picture(camera, each)[pixel][:, pixel])
     return np.hstack(pictures)
-
-
-def _summarise(player: str, decisions: Iterator[Move]) -> Episode:
-    episode = Episode(player, 0, 0, None)
-    for number, decision in enumerate(decisions, start=1):
-        episode = Episode(player, number, decision.steps, decision.success)
-    return episode
-
-
-def _film(
-    draw: Callable[[], Pixels], decisions: Iterator[Move], last: int, stride: int
-) -> list[Pixels]:
-    return [
-        draw()
-        for number, _ in enumerate(decisions, start=1)
-        if number % stride == 0 or number == last
-    ]
 
 
 def _side_by_side(films: list[list[Pixels]]) -> str:

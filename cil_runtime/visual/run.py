@@ -1,17 +1,16 @@
 """The page of a training run: its success against the expert, its curves and some rollouts."""
 
-from collections.abc import Sequence
-from functools import partial
-from typing import Any
+from collections.abc import Iterator
 
 from cil_runtime.api.location import Location
-from cil_runtime.evaluation.episode import failures_first
 from cil_runtime.model import Policy, load_policy
 from cil_runtime.runs.record import Run, open_run
-from cil_runtime.visual.camera import Camera, Pictures, take_pictures
+from cil_runtime.visual.camera import open_camera, take_pictures
 from cil_runtime.visual.curves import plot_curves
+from cil_runtime.visual.film import failures_first
 from cil_runtime.visual.page import render_page
-from cil_runtime.visual.rollout import Rollout, film_rollout
+from cil_runtime.visual.rollout import film_rollout
+from cil_runtime.visual.tables import Facts, score_rows
 
 _ROLLOUTS = 2
 
@@ -21,22 +20,23 @@ def run_page(location: Location, pictures: int | None = None) -> str:
     return render_page("run.html", **run_values(location, pictures))
 
 
-def run_values(location: Location, pictures: int | None) -> dict[str, Any]:
+def run_values(location: Location, pictures: int | None) -> Facts:
     """What `run.html` shows."""
     run = open_run(location)
     record = run.record
     scenes = _choose_scenes(run, _ROLLOUTS if pictures is None else pictures)
-    rollouts: Pictures[Rollout] = Pictures()
-    if record.finished and scenes:
-        rollouts = _film_scenes(load_policy(location), scenes)
+    films = _film(load_policy(location), scenes) if record.finished and scenes else ()
+    simulators = ", ".join(dict.fromkeys(each.simulator.name for each in record.datasets))
     return {
         "uri": run.store.uri,
         "record": record,
         "recipe": record.recipe,
         "result": record.result,
+        "scores": record.result.evaluation and score_rows(record.result.evaluation.to_json()),
         "settings": record.recipe.to_json(),
         "plots": plot_curves(run.curves(), record.chosen_step if record.finished else None),
-        "rollouts": rollouts,
+        "simulators": simulators,
+        "rollouts": take_pictures(simulators, films),
     }
 
 
@@ -55,17 +55,8 @@ def _choose_scenes(run: Run, count: int) -> list[tuple[str, int]]:
     return [(task, 0) for task in tasks[:count]]
 
 
-def _film_scenes(policy: Policy, scenes: Sequence[tuple[str, int]]) -> Pictures[Rollout]:
-    rollouts: list[Rollout] = []
+def _film(policy: Policy, scenes: list[tuple[str, int]]) -> Iterator[Facts]:
     for task, index in scenes:
         source = policy.provenance.dataset_of(task)
-        film = partial(_film, policy, task, index)
-        pictures = take_pictures(source.simulator, source.tasks, film)
-        rollouts += pictures.taken
-        if pictures.problem:
-            return Pictures(rollouts, pictures.problem)
-    return Pictures(rollouts)
-
-
-def _film(policy: Policy, task: str, index: int, camera: Camera) -> list[Rollout]:
-    return [film_rollout(policy, task, policy.provenance.evaluation, camera, index)]
+        camera = open_camera(source.simulator, source.tasks)
+        yield film_rollout(policy, task, policy.provenance.evaluation, camera, index)

@@ -45,6 +45,11 @@ def percent(share: float | None) -> str:
     return "n/a" if share is None else f"{share:.1%}".replace(".0%", "%")
 
 
+def score_rows(evaluation: Facts) -> Rows:
+    rows = list(evaluation["tasks"].items())
+    return [*rows, ("all", evaluation)] if len(rows) > 1 else rows
+
+
 def round_rows(history: Sequence[RoundResult]) -> Rows:
     steps = 0
     for each in history:

@@ -55,7 +55,7 @@ def launch(kube: Kube, owner: Owner, job: Job, settings: Settings) -> Child | Ca
             return because(StatusReason.MISSING_SERVICE_ACCOUNT, message)
         _ensure_shared(kube, owner, settings)
         limits = (kube.select(kind, namespace) for kind in (LIMIT_RANGE, RESOURCE_QUOTA))
-        pods = PodBuilder(owner, job, settings, NamespaceRules.read(*limits))
+        pods = PodBuilder(owner, job, settings, NamespaceRules(*limits))
         child = build_child(backend, pods)
         if backend.kind is TRAIN_JOB and _ensure_runtime(kube, pods):
             with suppress(ApiError):

@@ -14,7 +14,6 @@ from typer.testing import CliRunner
 
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.cli.app import app
-from cil_runtime.evaluation.episode import failures_first
 from cil_runtime.evaluation.scenes import play_policy
 from cil_runtime.evaluation.together import expert_acts, play_together
 from cil_runtime.formats.episodes import EpisodeResult
@@ -24,6 +23,7 @@ from cil_runtime.runs.record import open_run
 from cil_runtime.simulators.batch import open_batch
 from cil_runtime.simulators.seeds import scene_seed
 from cil_runtime.simulators.toy import Toy
+from cil_runtime.visual.film import failures_first
 from tests.harness.datasets import files_in, make_dataset
 from tests.harness.training import train_here, training_job
 from tests.harness.training_simulators import InUnits, named

@@ -1,6 +1,7 @@
 """The page of a dataset: true figures, true pictures, bounded reading, and text that stays text."""
 
 import dataclasses
+from types import SimpleNamespace
 
 import numpy as np
 import pyarrow as pa
@@ -72,14 +73,14 @@ def test_the_tables_agree_with_the_stored_records(dataset, page, column, value, 
 def test_each_picture_shows_its_own_candidates_outcome_best_first(dataset, monkeypatch):
     crop = np.s_[10:390, 20:400]
     monkeypatch.setattr("cil_runtime.visual.groups.frame_the_action", lambda *_: crop)
-    toy = create_simulator("toy", OPTIONS)
-    groups = picture_groups(dataset, sampling.read_sample(dataset), 2, toy)
+    toy, sample = create_simulator("toy", OPTIONS), sampling.read_sample(dataset)
+    groups = [SimpleNamespace(**each) for each in picture_groups(dataset, sample, 2)]
     assert {group.task for group in groups} == {"sort-objects", HOSTILE}
 
     group = next(group for group in groups if group.task == "sort-objects")
     scene = next(s for s in dataset.scenes() if (s.task, s.index) == (group.task, group.scene))
     scores, actions = scene.branches.score[group.frame], scene.action
-    assert [outcome.score for outcome in group.outcomes] == sorted(scores, reverse=True)
+    assert [outcome["score"] for outcome in group.outcomes] == sorted(scores, reverse=True)
     toy.reset(scene.task, scene.seed)
     toy.restore(scene.states[group.frame])
     assert differing_pixels(frames_of(group.picture)[0], toy.render(PICTURE_SIZE)[crop]) == 0
@@ -87,8 +88,10 @@ def test_each_picture_shows_its_own_candidates_outcome_best_first(dataset, monke
         at = (group.frame, row)
         toy.restore(scene.states[group.frame])
         toy.step(Action(actions.kind[at], actions.duration[at], actions.coordinates[at]))
-        assert differing_pixels(frames_of(outcome.picture)[0], toy.render(PICTURE_SIZE)[crop]) == 0
-    best, worst = (frames_of(group.outcomes[end].picture)[0] for end in (0, -1))
+        assert (
+            differing_pixels(frames_of(outcome["picture"])[0], toy.render(PICTURE_SIZE)[crop]) == 0
+        )
+    best, worst = (frames_of(group.outcomes[end]["picture"])[0] for end in (0, -1))
     assert differing_pixels(best, worst) > 50
 
 

@@ -1,5 +1,7 @@
 """The page of a run: its evaluation, its curves, and rollouts that are the evaluation's own."""
 
+import re
+
 import pytest
 
 from cil_runtime.api.errors import CilError
@@ -52,10 +54,8 @@ def test_a_task_name_full_of_markup_stays_text(page):
 
 def test_each_task_has_both_rates_and_their_intervals(run, page):
     evaluation = open_run(run).record.result.evaluation
-    for task, score in (evaluation.tasks | {"All tasks": evaluation}).items():
-        shown = [
-            float(word[:-1]) / 100 for word in " ".join(page.rows[task]).split() if "%" in word
-        ]
+    for task, score in (evaluation.tasks | {"all": evaluation}).items():
+        shown = [float(word) / 100 for word in re.findall(r"([\d.]+)%", " ".join(page.rows[task]))]
         stored = [score.success_rate, *score.success_interval]
         stored += [score.expert_success_rate, *score.expert_success_interval]
         assert shown == pytest.approx(stored, abs=0.00051)
@@ -80,19 +80,19 @@ def test_a_rollout_is_the_evaluations_own_episode(run, monkeypatch, index):
 
     rollout = filming.film_rollout(policy, HOSTILE, settings, toy, index)
 
-    own, expert = rollout.episodes
+    own, expert = rollout["episodes"].values()
     assert (own.steps, own.success) == (evaluated.steps[0, index], evaluated.success[0, index])
     assert expert.success == evaluated.expert_success[0, index]
-    assert len(frames_of(rollout.animation)) <= 4
+    assert len(frames_of(rollout["animation"])) <= 4
 
 
 def test_the_worst_failure_is_filmed_first(run):
     episodes = open_run(run).episode_log().episodes
     assert {each.success for each in episodes} == {True, False}
-    films = run_values(run, pictures=2)["rollouts"].taken
-    failures = [each for each in episodes if (each.task, each.success) == (films[0].task, False)]
-    assert films[0].scene == min(failures, key=lambda each: each.total_return).index
-    assert [film.episodes[0].success for film in films] == [False, False]
+    films = run_values(run, pictures=2)["rollouts"]["taken"]
+    failures = [each for each in episodes if (each.task, each.success) == (films[0]["task"], False)]
+    assert films[0]["scene"] == min(failures, key=lambda each: each.total_return).index
+    assert [film["episodes"]["Policy"].success for film in films] == [False, False]
 
 
 def test_an_unfinished_cloning_run_shows_what_it_has(data, tmp_path):
@@ -106,6 +106,12 @@ def test_an_unfinished_cloning_run_shows_what_it_has(data, tmp_path):
     assert "Gradient norm" in page.text
     assert "advantage" not in page.text
     assert page.pictures == []
+
+
+def test_a_users_rule_is_named(data, tmp_path):
+    rule = "examples.algorithms.elites:Elites"
+    train_here(training_job(tmp_path, data, epochs=1, algorithm={"name": rule}))
+    assert f"{rule} · toy" in Page(run_page(Location(uri=str(tmp_path)), pictures=0)).text
 
 
 def test_a_long_runs_plots_stay_small():
