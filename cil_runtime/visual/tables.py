@@ -20,8 +20,8 @@ _INTERVALS = {
 def tabulate(rows: Rows) -> tuple[list[str], list[tuple[Any, list[str]]]]:
     """The headings, and each row's name and cells. Any number that a row has makes a column."""
     rows = list(rows)
-    named = (key for _, row in rows for key in row if isinstance(row[key], int | float))
-    columns = list(dict.fromkeys(named))
+    keys = dict.fromkeys(key for _, row in rows for key in row)
+    columns = [k for k in keys if any(isinstance(row.get(k), int | float) for _, row in rows)]
     headings = [re.sub("([A-Z])", r" \1", column).lower() for column in columns]
     return headings, [(name, [cell(row, column) for column in columns]) for name, row in rows]
 

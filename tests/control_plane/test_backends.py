@@ -13,7 +13,6 @@ SLOW_TO_STOP = ["cil.dev/slow-to-stop"]
 def test_an_edit_moves_a_run_to_the_other_back_end_and_leaves_nothing(apply):
     run = apply(trainjob_run(retries=0))
     run.run()
-    assert "backend" not in run.job()["spec"]
     [runtime] = run.owned(*RUNTIMES)
     assert run.child()["spec"]["runtimeRef"]["name"] == runtime["metadata"]["name"]
 

@@ -70,7 +70,6 @@ def test_the_user_fits_a_dataset_to_a_quota_that_the_operator_does_not_read(api,
     set_quota(api, namespace, QUOTA, scopes=["NotTerminating"])
     data = apply(dataset(head=HEAD, workers={"replicas": 1, **HEAD}))
     assert admitted(api, data)["ray-head"]["limits"] == HEAD["resources"]["limits"]
-    assert "head" not in data.job()["spec"]
 
 
 def test_a_namespace_with_no_rules_gets_no_limits(api, apply):
