@@ -34,7 +34,7 @@ class Camera(Simulator, Protocol):
 
 def open_camera(settings: SimulatorRecipe, tasks: Sequence[str]) -> Camera:
     simulator = create_simulator(settings.name, settings.options, tasks)
-    if not hasattr(simulator, "render"):
+    if not getattr(simulator, "render", None):
         message = f"the simulator {settings.name} has no method render(size)"
         raise CilError(Reason.MISSING_EXTRA, message)
     return cast(Camera, simulator)

@@ -26,7 +26,7 @@ _SHORTEST_FRAME_SECONDS = 1 / 30
 def prepare(simulators: Mapping[str, Simulator], folder: Path) -> None:
     """Refuse what would stop the videos now, and not after a long evaluation."""
     for task, simulator in simulators.items():
-        if not hasattr(simulator, "render"):
+        if not getattr(simulator, "render", None):
             message = f"--videos: the simulator of {task} has no method render(size)"
             raise CilError(Reason.INVALID_SETTINGS, message)
     task = next(iter(simulators))
