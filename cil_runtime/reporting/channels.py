@@ -1,26 +1,18 @@
-"""The places that a report is written to: a ConfigMap on a cluster, a folder under `cil run`."""
+"""The places that a report is written to: a ConfigMap on a cluster, a folder under `cil run`.
+
+Each is a small mapping of text that outlives the workload, with a `period` between heartbeats.
+"""
 
 import json
 import os
 import ssl
 import urllib.request
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 from cil_runtime.messages.job import JobHeader
 
 _ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
-
-
-class Channel(Protocol):
-    """A small mapping of text that outlives the workload. Its failures are `OSError`s."""
-
-    period: float
-    """Seconds between heartbeats."""
-
-    def read(self) -> dict[str, str]: ...
-
-    def write(self, key: str, text: str) -> None: ...
 
 
 class FolderChannel:
@@ -75,6 +67,9 @@ class ConfigMapChannel:
         request = urllib.request.Request(self._url, body, headers, method=method)
         with self._opener.open(request, timeout=10) as response:
             return json.load(response)
+
+
+Channel = FolderChannel | ConfigMapChannel
 
 
 def open_channel(job: JobHeader) -> Channel | None:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from cil_runtime.messages.metrics import CHECKPOINT_AGE, COUNTERS, GAUGES, Family
+from cil_runtime.messages.metrics import CHECKPOINT_AGE, COUNTERS, GAUGES
 
 
 class Readings(NamedTuple):
@@ -29,30 +29,20 @@ class WorkloadCollector(Collector):
         self._source = source
 
     def collect(self) -> Iterator[Metric]:
-        resources = list(self._source())
-        for family in COUNTERS:
-            yield _metric(CounterMetricFamily, family, [(r, r.counters) for r in resources])
-        for family in GAUGES:
-            yield _metric(GaugeMetricFamily, family, [(r, r.gauges) for r in resources])
-        yield _metric(GaugeMetricFamily, CHECKPOINT_AGE, [(r, _age(r.gauges)) for r in resources])
+        resources = [(each.namespace, each.name, _values(each)) for each in self._source()]
+        for family in (*COUNTERS, *GAUGES, CHECKPOINT_AGE):
+            kind = CounterMetricFamily if family in COUNTERS else GaugeMetricFamily
+            labels = ["namespace", "name", *filter(None, [family.label])]
+            metric = kind(f"cil_{family.name}", family.help, labels=labels)
+            for namespace, name, values in resources:
+                for key in filter(values.__contains__, family.keys):
+                    metric.add_metric([namespace, name, *key.split(".")[1:]], values[key])
+            yield metric
 
 
-def _age(gauges: Mapping[str, float]) -> dict[str, float]:
-    written = gauges.get("training_checkpoint_timestamp_seconds")
-    # The timestamp comes from another node, whose clock may be ahead.
-    return {} if written is None else {CHECKPOINT_AGE.name: max(time.time() - written, 0.0)}
-
-
-def _metric(
-    kind: type[CounterMetricFamily | GaugeMetricFamily],
-    family: Family,
-    resources: list[tuple[Readings, Mapping[str, float]]],
-) -> Metric:
-    labels = ["namespace", "name", *filter(None, [family.label])]
-    metric = kind(f"cil_{family.name}", family.help, labels=labels)
-    for resource, values in resources:
-        for key in family.keys:
-            if key in values:
-                own_label = key.split(".")[1:]
-                metric.add_metric([resource.namespace, resource.name, *own_label], values[key])
-    return metric
+def _values(resource: Readings) -> dict[str, float]:
+    values = {**resource.counters, **resource.gauges}
+    if (written := values.get("training_checkpoint_timestamp_seconds")) is not None:
+        # The timestamp comes from another node, whose clock may be ahead.
+        values[CHECKPOINT_AGE.name] = max(time.time() - written, 0.0)
+    return values
