@@ -97,7 +97,10 @@ class Player:
                     trunk.left[past + 1] = batch.step(trunk[at], scene.trunk_action[at])[0].left[0]
             rows, k = np.array(order), self._recipe.k
             states, actions = trunk[[frame] * k], scene.action[frame, rows]
-            rollouts = roll_out(batch, lane * k + rows, states, actions, self._horizon(drivers))
+            held = scene.action[frame, self._held(rows)]
+            rollouts = roll_out(
+                batch, lane * k + rows, states, actions, held, self._horizon(drivers)
+            )
             return self._branches(rollouts[np.argsort(rows)[None]])[0]
 
     def _drivers(self) -> list[Driver | None]:
@@ -108,6 +111,12 @@ class Player:
         recipe = self._recipe
         branched = [each and each.branched(recipe.k) for each in drivers]
         return Horizon(recipe.continuation, recipe.discount, *branched)
+
+    def _held(self, candidates: Slots) -> Slots:
+        """What goes on after each candidate, with no policy and no expert: itself, or in a search
+        the first, which does nothing. A search that holds its actions tips a runner over.
+        """
+        return candidates * (not self._recipe.discount)
 
     def _play_together(self, task: str, indices: range) -> list[Scene]:
         seeds = [scene_seed("train", self._recipe.seed, task, index) for index in indices]
@@ -135,7 +144,8 @@ class Player:
         each, k = np.arange(len(lane)), recipe.k
         row, column = np.divmod(np.arange(len(lane) * k), k)
         slots, horizon = lane[row] * k + column, self._horizon(drivers)
-        rollouts = roll_out(self.batch, slots, states[row], actions[row, column], horizon)
+        tried, held = actions[row, column], actions[row, self._held(column)]
+        rollouts = roll_out(self.batch, slots, states[row], tried, held, horizon)
         rollouts = rollouts[np.arange(len(row)).reshape(-1, k)]
         branches, steps = self._branches(rollouts), rollouts.steps.sum(1)
 
@@ -152,7 +162,9 @@ class Player:
         snapshots = as_objects(self.batch.snapshots(states))
         is_oracle = oracle[:, None] == np.arange(k)
         frames = _Frames(lane, snapshots, steps, seen, taken, types, is_oracle, actions, branches)
-        going = _Trunks(lane, trunks.rng, after, outcomes.observation, taken)
+        going = _Trunks(
+            lane, trunks.rng, after, outcomes.observation, None if recipe.discount else taken
+        )
         return frames, going[~(outcomes.success | outcomes.ended)]
 
     def _group(

@@ -21,7 +21,7 @@ class Horizon(NamedTuple):
     continuation: int
     discount: float | None = None
     driver: Driver | None = None
-    """Plays the continuation. Otherwise the expert does, or else the candidate is repeated."""
+    """Plays the continuation. Otherwise the expert does."""
     teacher: Driver | None = None
     """Takes the expert's place."""
 
@@ -39,11 +39,12 @@ class Rollouts(Columns):
 
 
 def roll_out(
-    batch: Batch, slots: Slots, states: States, actions: Actions, horizon: Horizon
+    batch: Batch, slots: Slots, states: States, actions: Actions, held: Actions, horizon: Horizon
 ) -> Rollouts:
     """Success earns its reward for the rest of the branch or, with a discount, for ever.
 
     Nothing is earned past an episode's end. With a discount, the driver's critic adds the rest.
+    Where there is no one to play the continuation, it is the action `held`.
     """
     driver, teacher, discount = horizon.driver, horizon.teacher, horizon.discount or 1.0
     states, outcomes = batch.step(states, actions)
@@ -67,13 +68,13 @@ def roll_out(
         if over.all():
             return result
         if over.any():
-            rows, states, seen, actions = rows[~over], states[~over], seen[~over], actions[~over]
+            rows, states, seen = rows[~over], states[~over], seen[~over]
         if played == horizon.continuation:
             break
         if player := driver or (teacher if played else None):
             actions = player.act(slots[rows], states, seen)
         else:
-            actions = states.expert or actions
+            actions = states.expert or held[rows]
         states, outcomes = batch.step(states, actions)
 
     if driver and horizon.discount:
