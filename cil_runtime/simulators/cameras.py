@@ -16,7 +16,7 @@ DEFAULT_CAMERA = "default"
 
 def camera_names(simulator: Simulator) -> list[str]:
     """The cameras of the scene last `reset`."""
-    names = [DEFAULT_CAMERA] if hasattr(simulator, "render") else []
+    names = [DEFAULT_CAMERA] if getattr(simulator, "render", None) else []
     if hasattr(simulator, "camera_names"):
         names += simulator.camera_names()
     return list(dict.fromkeys(names))
@@ -50,8 +50,8 @@ def unknown_camera(field: str, name: str, known: Iterable[str]) -> CilError:
 
 def take_picture(simulator: Simulator, camera: CameraRecipe) -> NDArray[np.uint8]:
     """RGB `[size, size, 3]` of the current state."""
-    if camera.name == DEFAULT_CAMERA and hasattr(simulator, "render"):
-        picture = simulator.render(camera.size)
+    if camera.name == DEFAULT_CAMERA and getattr(simulator, "render", None):
+        picture = cast(Any, simulator).render(camera.size)
     else:
         picture = cast(Any, simulator).render_camera(camera.name, camera.size)
     picture, shape = np.asarray(picture), (camera.size, camera.size, 3)
