@@ -10,6 +10,7 @@ from cil_runtime.cli.manifests.ordering import in_dependency_order
 from cil_runtime.cli.manifests.reading import read_manifests
 from cil_runtime.cli.options import AsJson, Files
 from cil_runtime.cli.output import prints_to_stderr
+from cil_runtime.cli.variants import variants
 
 
 def run(
@@ -22,13 +23,21 @@ def run(
         int | None,
         typer.Option(help="Serve /metrics on loopback.", min=1, max=65535, metavar="PORT"),
     ] = None,
+    seeds: Annotated[
+        int | None, typer.Option(help="Repeat with this many seeds.", min=1, metavar="N")
+    ] = None,
+    settings: Annotated[
+        list[str] | None,
+        typer.Option("--set", help="Change a field; repeatable.", metavar="spec.PATH=VALUE"),
+    ] = None,
 ) -> None:
     """Run resources on this machine, in dependency order, resuming what is stored."""
     from cil_runtime.cli.local.runner import LocalRunner
     from cil_runtime.cli.local.summary import summarise
 
     manifests = read_manifests(files)
-    steps = in_dependency_order(manifests, complete=True)
+    repeats = variants(manifests, settings or (), seeds) if seeds or settings else [manifests]
+    steps = [step for each in repeats for step in in_dependency_order(each, complete=True)]
     require_extra("learn")
     if ray_address:
         require_extra("ray")
@@ -39,8 +48,8 @@ def run(
         with prints_to_stderr():
             runner.run()
     finally:
-        as_written = sorted(steps, key=lambda step: manifests.index(step.manifest))
-        resources = [runner.with_status(step.manifest) for step in as_written]
+        run = {step.manifest for step in steps}
+        resources = [runner.with_status(each) for own in repeats for each in own if each in run]
         if as_json:
             print(json.dumps([resource.to_json() for resource in resources], indent=2))
         else:

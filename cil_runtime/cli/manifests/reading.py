@@ -48,8 +48,7 @@ def read_manifests(arguments: Sequence[str]) -> list[WrittenResource]:
         try:
             if kind := _kind_of(source, document):
                 resource = parse_resource(kind, document)
-                with prints_to_stderr():
-                    _ask_plugins(resource)
+                check_resource(resource)
                 manifests.append(WrittenResource(source, resource))
         except CilError as error:
             if error.reason is not Reason.INVALID_SETTINGS:
@@ -118,8 +117,9 @@ def _kind_of(source: str, document: Any) -> type[AnyResource] | None:
     return None
 
 
-def _ask_plugins(resource: AnyResource) -> None:
-    """About what the API server can't know: their names, options and tasks."""
+@prints_to_stderr()
+def check_resource(resource: AnyResource) -> None:
+    """Ask the plug-ins what the API server can't know: their names, options and tasks."""
     if not isinstance(resource, CILDataset) and (algorithm := resource.spec.algorithm):
         from cil_runtime.algorithms import create_algorithm
 
