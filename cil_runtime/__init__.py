@@ -1,3 +1,15 @@
-"""Counterfactual robot learning: datasets, training and the `cil` command."""
+"""Counterfactual robot learning. Importing this is light: each name loads when it is first used."""
+
+import pkgutil
+from typing import Any
 
 __version__ = "0.3.0"
+__all__ = ["learn", "load_policy"]
+
+_HOMES = {"learn": "cil_runtime.learning", "load_policy": "cil_runtime.model"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return pkgutil.resolve_name(f"{_HOMES[name]}:{name}")

@@ -17,6 +17,9 @@ _TRACEBACK_CHARACTERS = 1500
 # Parts of the file names in a traceback that would tell a plug-in's author nothing.
 _NOT_THEIRS = ("/cil_runtime/", "/torch/", "/contextlib.py", "/pkgutil.py", "/importlib/", "<")
 
+PROVIDED: dict[str, Any] = {}
+"""What names stand for that another process couldn't find, such as a notebook's functions."""
+
 
 @dataclass(frozen=True)
 class Plugins:
@@ -70,6 +73,8 @@ class Plugins:
 
 def resolve_path(path: str) -> Any:
     """What `module:name` stands for. The module may lie in the working directory."""
+    if path in PROVIDED:
+        return PROVIDED[path]
     # Last on the path, so that a file here never stands in for an installed module.
     if os.getcwd() not in sys.path:
         sys.path.append(os.getcwd())

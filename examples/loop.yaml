@@ -2,7 +2,7 @@ apiVersion: cil.dev/v1alpha1
 kind: CILLoop
 metadata: {name: half-cheetah}
 spec:
-  rounds: 30
+  stopAt: {simulatorSteps: 1000000}
   dataset:
     simulator: {name: gymnasium}
     tasks: [HalfCheetah-v5]

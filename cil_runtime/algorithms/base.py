@@ -1,20 +1,40 @@
 """What an algorithm is given, and what it returns."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cil_runtime.api.base import Struct
 from cil_runtime.api.options import parse_options
+from cil_runtime.datasets.scene import CandidateType
 from cil_runtime.formats.recipes import SelectionRecipe
 from cil_runtime.spaces import Actions
 
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
+
+
+# Where actions are only kinds, each of up to this many is tried.
+MOST_KINDS = 16
+
+
+class Choices(NamedTuple):
+    """What the actor makes of `N` states."""
+
+    kinds: NDArray[np.float32]
+    """`[N, kinds]`: logits."""
+    durations: NDArray[np.float32]
+    """`[N, durations]`: logits."""
+    means: NDArray[np.float32]
+    """`[N, kinds, C]`: each kind's coordinates, which are clipped to [-1, 1] when played."""
+
+    def best(self) -> Actions:
+        kind = self.kinds.argmax(1)
+        return Actions(kind, self.durations.argmax(1), self.means[np.arange(len(kind)), kind])
 
 
 @dataclass(frozen=True)
@@ -43,6 +63,10 @@ class Groups:
     """An expert chose the oracles, and labelled the outcomes."""
     score_scale: float | Floats = 1.0
     """One number or `[F, 1]`: the deviation of scores over all the data, to judge ties by."""
+    stochastic: bool = False
+    """Outcomes depend on chance, and all candidates of a group have met the same."""
+    trust: float = 0.0
+    """Online, the share of each choice that an expert decides. It falls as learning stalls."""
 
     @property
     def is_search(self) -> bool:
@@ -100,6 +124,57 @@ class Algorithm(ABC):
         self.selection = selection or SelectionRecipe()
         self.critic_at_outcomes = critic_at_outcomes
 
+    def propose(
+        self,
+        choices: Choices,
+        spread: NDArray[np.float32],
+        k: int,
+        rngs: Sequence[np.random.Generator],
+    ) -> tuple[Actions, NDArray[np.int8]]:
+        """Online: the candidates in `N` states `[N, K]`, and their types, given a generator each.
+
+        They are mirrored pairs around the actor's coordinates, so only a difference in score moves
+        it. Where there are kinds or durations, every other pair draws those at random.
+        """
+        best, (count, kinds, width) = choices.best(), choices.means.shape
+        durations = choices.durations.shape[1]
+        if not width and durations == 1:
+            order = np.array([rng.random(kinds) for rng in rngs])
+            order[np.arange(count), best.kind] = -1
+            kind = order.argsort(1)[:, :MOST_KINDS]
+            types = np.where(
+                kind == best.kind[:, None], CandidateType.POLICY, CandidateType.NEAR_MISS
+            )
+            return Actions(kind, 0 * kind, np.zeros((*kind.shape, 0), np.float32)), types.astype(
+                np.int8
+            )
+        pair = np.arange(k) // 2
+        kind, duration = best.kind[:, None].repeat(k, 1), best.duration[:, None].repeat(k, 1)
+        if kinds * durations > 1:
+            drawn = np.array([rng.integers((kinds, durations), size=(k, 2)) for rng in rngs])[
+                :, pair
+            ]
+            kind, duration = np.where(pair % 2, np.moveaxis(drawn, 2, 0), (kind, duration))
+        noise = np.array([rng.standard_normal((pair[-1] + 1, width), np.float32) for rng in rngs])
+        # They are clipped only when played, or the actor would be drawn away from the bounds.
+        offsets = noise[:, pair] * spread * np.resize(np.array([1, -1], np.float32), k)[:, None]
+        centre = choices.means[np.arange(count)[:, None], kind].clip(-1, 1)
+        types = np.full((count, k), CandidateType.NEAR_MISS, np.int8)
+        return Actions(kind, duration, centre + offsets), types
+
+    def follow(self, groups: Groups, rngs: Sequence[np.random.Generator]) -> NDArray[np.int64]:
+        """Online: the candidate that each of `N` lanes goes on with, given a group of each.
+
+        This takes the best, or the first where that would be to choose by luck.
+        """
+        return np.asarray(groups.score.argmax(1) * (not groups.stochastic))
+
     @abstractmethod
     def targets(self, groups: Groups) -> Targets:
         """A pure function: it may be asked about the same trunk again, on any rank."""
+
+
+def draw(chances: Floats, rngs: Sequence[np.random.Generator]) -> NDArray[np.int64]:
+    """An index for each row of `chances [N, K]`, drawn with that row's generator."""
+    uniform = np.array([rng.random() for rng in rngs])
+    return np.asarray((chances[:, :-1].cumsum(1) <= uniform[:, None]).sum(1))

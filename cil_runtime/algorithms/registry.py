@@ -12,6 +12,7 @@ from cil_runtime.plugins import Plugins
 
 _BUILT_IN = {
     "counterfactual": "cil_runtime.algorithms.counterfactual:Counterfactual",
+    "search": "cil_runtime.algorithms.search:Search",
     "cloning": "cil_runtime.algorithms.cloning:Cloning",
 }
 ALGORITHMS = Plugins(
@@ -53,7 +54,8 @@ def checked_targets(algorithm: Algorithm, groups: Groups) -> Targets:
         if not isinstance(targets, Targets):
             raise TypeError(f"it must return Targets, not {type(targets).__name__}")
         _require_array("weight", targets.weight, shape)
-        if (targets.weight < 0).any():
+        # Online, a group's weights are added up before they meet the loss.
+        if (targets.weight < 0).any() and not groups.stochastic:
             raise ValueError("weight is negative, so the actor's loss would have no minimum")
         if targets.kept is not None:
             _require_array("kept", targets.kept, shape)

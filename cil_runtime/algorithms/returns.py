@@ -5,17 +5,19 @@ import numpy as np
 from cil_runtime.algorithms.base import Floats, Groups
 
 
-def lambda_returns(groups: Groups, td_lambda: float) -> Floats:
+def lambda_returns(groups: Groups, td_lambda: float, expected: Floats | None = None) -> Floats:
     """The TD(lambda) return `[F]` along each trunk (Sutton, 1988).
 
     With 0 it is the score of the candidate that the trunk took. With 1 it is the trunk's own
-    discounted rewards, ended by the score at its last frame.
+    discounted rewards, ended by the score at its last frame. With `expected [F]`, the mean score
+    of what the trunk might have taken, the luck of its choices is taken out, as in Expected SARSA.
     """
     discount, taken = _discount(groups), (np.arange(len(groups.followed)), groups.followed)
-    returns, rewards = groups.score[taken].tolist(), groups.reward[taken].tolist()
+    scores, rewards = groups.score[taken].tolist(), groups.reward[taken].tolist()
+    returns = list(scores) if expected is None else expected.tolist()
     for frame in reversed(np.flatnonzero(~groups.is_last).tolist()):
         onwards = rewards[frame] + discount * returns[frame + 1]
-        returns[frame] += td_lambda * (onwards - returns[frame])
+        returns[frame] += td_lambda * (onwards - scores[frame])
     return np.array(returns)
 
 

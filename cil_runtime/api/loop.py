@@ -5,12 +5,12 @@ from typing import Annotated
 from pydantic import AwareDatetime, Field
 from pydantic.alias_generators import to_camel
 
-from cil_runtime.api.base import Struct
+from cil_runtime.api.base import Rule, Struct
 from cil_runtime.api.dataset import DatasetSpec
 from cil_runtime.api.location import Location, PolicyReference
 from cil_runtime.api.partial import Fields, PartOf
 from cil_runtime.api.results import Count, Evaluation, Rate, Score, Text
-from cil_runtime.api.settings import AlgorithmSettings
+from cil_runtime.api.settings import AlgorithmSettings, Seed
 from cil_runtime.api.status import Status
 from cil_runtime.api.training import TrainingSpec
 from cil_runtime.api.workload import PodSettings, WorkloadSettings
@@ -41,8 +41,12 @@ _TRAINING = PartOf(
 
 
 class StopSettings(Struct):
-    """Ends a loop early, as soon as one of these holds on the validation scenes."""
+    """Ends a loop as soon as one of these holds. Scores are those of the validation scenes."""
 
+    simulator_steps: int | None = Field(default=None, ge=1, le=2**53)
+    """The rounds have played this many steps, not counting validation and evaluation."""
+    seconds: float | None = Field(default=None, gt=0, le=1e9)
+    """The rounds have taken this long."""
     success_rate: Rate | None = None
     """A round has reached this success rate."""
     mean_return: float | None = Field(default=None, ge=-1e12, le=1e12)
@@ -54,14 +58,17 @@ class StopSettings(Struct):
 class LoopSpec(Struct):
     """What to learn, for how many rounds, and where to store them."""
 
-    rounds: Rounds
-    """How many rounds to play. Raise it later, and only the new ones are played."""
+    rounds: Rounds | None = None
+    """How many rounds to play. Raise it later, and only the new ones are played. Optional if
+    stopAt has a budget of simulatorSteps or seconds."""
+    seed: Seed | None = None
+    """Decides the scenes, the candidates and the initial weights. Unset, 0."""
     dataset: Annotated[Fields, _DATASET]
     """Fields of each round's CILDataset. The recipe fills in the rest."""
     training: Annotated[Fields, _TRAINING] = {}
     """Fields of each round's CILTrainingRun. Its datasets are read as well as the rounds' own."""
     algorithm: AlgorithmSettings | None = None
-    """The learning rule of every round. Unset, the one that training.objective names."""
+    """The learning rule of every round. Unset, search online, or the one of training.objective."""
     storage: Location
     """Where the rounds go."""
     init_from: PolicyReference | None = None
@@ -79,6 +86,18 @@ class LoopSpec(Struct):
     pod: Annotated[Fields, PartOf(PodSettings)] = {}
     """Settings for every pod. Those of dataset.pod and training.pod go over them."""
 
+    rules = (
+        Rule(
+            "give rounds, stopAt.simulatorSteps or stopAt.seconds",
+            cel="has(self.rounds) || (has(self.stopAt) && "
+            "(has(self.stopAt.simulatorSteps) || has(self.stopAt.seconds)))",
+            holds=lambda self: bool(
+                self.rounds
+                or (self.stop_at and (self.stop_at.simulator_steps or self.stop_at.seconds))
+            ),
+        ),
+    )
+
 
 class RoundResult(Struct):
     """One finished round."""
@@ -88,11 +107,14 @@ class RoundResult(Struct):
     validation: Score | None = None
     """Its policy's score on the validation scenes."""
     evaluation: Score | None = None
-    """Its policy's score on the evaluation scenes, which no choice depends on."""
+    """Its policy's score on the evaluation scenes, which no choice depends on. Online, only
+    the best round has one."""
     weights_digest: Text | None = None
     """A hash of its policy's weights."""
     simulator_steps: Count | None = None
-    """Simulator steps played for its dataset."""
+    """Simulator steps played in it, not counting validation and evaluation."""
+    seconds: float | None = None
+    """The time that it took."""
     can_fail: bool | None = None
     """Its dataset is a search in which an action ended an episode without success."""
     finished_at: AwareDatetime | None = None

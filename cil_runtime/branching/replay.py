@@ -38,9 +38,15 @@ def replay_groups(
     for shard, positions in _choose(dataset.manifest, count, rng):
         groups = [(s, frame) for s in dataset.read_shard(shard) for frame in range(s.frames)]
         for scene, frame in map(groups.__getitem__, positions):
+            online = identity.recipe.online
+            if online and np.any(scene.branches[frame].truncated):
+                # A stretch of a lane doesn't say how much time was left.
+                continue
             order = rng.sample(range(identity.recipe.k), identity.recipe.k)
             replayed, here = player.replay(scene, frame, order), shard.platform == platform
-            unlike = unlike_branches(scene.branches[frame], replayed, here, exactly=True)
+            unlike = unlike_branches(
+                scene.branches[frame], replayed, here and not online, exactly=True
+            )
             if not unlike:
                 yield None
                 continue

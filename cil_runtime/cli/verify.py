@@ -76,8 +76,10 @@ def _replay(
     with prints_to_stderr():
         replayed = _report(replay_groups(dataset, count, *places), "groups that don't replay")
     here = current_platform(with_policy=dataset.manifest.identity.has_policy)
-    exact = all(shard.platform == here for shard in dataset.manifest.shards)
-    how = "bit for bit" if exact else "but for rounding, since some were made on another platform"
+    exact = not dataset.manifest.identity.recipe.online and all(
+        shard.platform == here for shard in dataset.manifest.shards
+    )
+    how = "bit for bit" if exact else "in their first decisions, but for rounding"
     typer.echo(f"ok: {replayed:,} groups replay {how}")
 
 

@@ -22,7 +22,7 @@ _SHORT_NAMES = {CILDataset: "cilds", CILTrainingRun: "cilrun", CILLoop: "cill"}
 _RECIPES = {
     CILDataset: DatasetSettings.model_fields,
     CILTrainingRun: TrainingSettings.model_fields,
-    CILLoop: ["algorithm", "replay_rounds", "recipe_version"],
+    CILLoop: ["algorithm", "seed", "replay_rounds", "recipe_version"],
 }
 # The inputs decide the content just as the recipe does. How they are reached doesn't.
 _INPUTS = {

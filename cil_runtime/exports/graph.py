@@ -9,9 +9,10 @@ import torch
 from torch import Tensor, nn
 
 from cil_runtime.model import ActionBatch, ObservationBatch, Policy
-from cil_runtime.model.config import BLIND, MAX_DEVIATIONS, Moments
+from cil_runtime.model.config import BLIND, Moments
 from cil_runtime.simulators.native import NativeLayout
 from cil_runtime.spaces.arrays import used_coordinates
+from cil_runtime.spaces.flat import MAX_DEVIATIONS
 
 
 class PolicyGraph(nn.Module):

@@ -37,7 +37,7 @@ def _ending(success: bool | None, steps: int) -> str:
 
 
 class EpisodeLog(Document):
-    """Kept apart from `run.json`, which stays small and in the format that older releases read."""
+    """Kept apart from `run.json`, which stays small."""
 
     played_on: str
     """All that decides how the episodes' arithmetic was rounded."""

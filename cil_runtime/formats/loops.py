@@ -17,6 +17,11 @@ def stage_folder(number: int, stage: Literal["dataset", "run"]) -> str:
     return f"{round_folder(number)}/{stage}"
 
 
+def position_key(number: int) -> str:
+    """What an online loop is resumed from. Only its latest round has one."""
+    return f"{round_folder(number)}/position.npz"
+
+
 def round_folder(number: int) -> str:
     return f"rounds/{number:03d}"
 
@@ -30,6 +35,9 @@ class LoopIdentity(Stored):
     init_from: str | None = None
     replay_rounds: int | None = None
     algorithm: AlgorithmRecipe | None = added_in(3)
+    seed: int = added_in(3, 0)
+    online: bool = added_in(3, False)
+    """Its rounds are played by one standing learner, and not in stages."""
 
 
 class StoredRound(Stored):
@@ -38,6 +46,7 @@ class StoredRound(Stored):
     evaluation: StoredScore | None = None
     weights_digest: str | None = None
     simulator_steps: int | None = None
+    seconds: float | None = added_in(3)
     can_fail: bool | None = None
     finished_at: AwareDatetime | None = None
     pruned: bool | None = None

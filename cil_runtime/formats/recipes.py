@@ -60,6 +60,8 @@ class DatasetRecipe(Stored):
     cameras: list[CameraRecipe] | None = added_in(2)
     outcome_pictures: int | None = added_in(2)
     demonstrations: DemonstrationsRecipe | None = added_in(2)
+    online: bool = added_in(3, False)
+    """The scenes are stretches of an online loop's lanes, scored by its critic of that moment."""
 
 
 class AlgorithmRecipe(Stored):

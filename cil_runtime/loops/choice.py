@@ -3,16 +3,16 @@
 import math
 from collections.abc import Sequence
 
-from cil_runtime.api.loop import LoopSpec, RoundResult
+from cil_runtime.api.loop import MOST_ROUNDS, LoopSpec, RoundResult, StopSettings
 from cil_runtime.api.results import Score
 
 
 def best_of(history: Sequence[RoundResult]) -> RoundResult:
     """By success rate, then by mean return, and of equals the latest."""
-    return max(reversed(history), key=_merit)
+    return max(reversed(history), key=merit)
 
 
-def _merit(result: RoundResult) -> tuple[float, float]:
+def merit(result: RoundResult) -> tuple[float, float]:
     score = result.validation
     return (score.success_rate or 0.0, score.mean_return) if score else (-math.inf, -math.inf)
 
@@ -28,10 +28,22 @@ def why_finished(spec: LoopSpec, history: Sequence[RoundResult]) -> str | None:
             if _reaches(score.mean_return, stop.mean_return):
                 return f"Round {number} reached a mean return of {stop.mean_return:g}"
         # Of equals the first, since a tie is no gain.
-        peak = max(history, key=_merit).round
+        peak = max(history, key=merit).round
         if _reaches(len(history) - peak, stop.plateau_rounds):
             return f"No round since round {peak} has beaten it"
-    return f"Round {len(history)} was the last" if len(history) >= spec.rounds else None
+    if share_done(spec, history) >= 1:
+        return f"Round {len(history)} was the last"
+    return None
+
+
+def share_done(spec: LoopSpec, history: Sequence[RoundResult], under_way: float = 0) -> float:
+    """Of the budget that is nearest its end. `under_way` is the share of the next round."""
+    stop = spec.stop_at or StopSettings()
+    return max(
+        (len(history) + under_way) / (spec.rounds or MOST_ROUNDS),
+        sum(each.simulator_steps or 0 for each in history) / (stop.simulator_steps or math.inf),
+        sum(each.seconds or 0 for each in history) / (stop.seconds or math.inf),
+    )
 
 
 def _reaches(value: float | None, target: float | None) -> bool:

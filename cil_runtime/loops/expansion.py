@@ -8,7 +8,7 @@ from cil_runtime.api.loop import LoopStatus, RoundResult
 from cil_runtime.api.resources import CILLoop, Key, Resource
 from cil_runtime.api.results import Score
 from cil_runtime.api.status import Cause, DatasetStatus, Phase, Status, StatusReason, TrainingStatus
-from cil_runtime.loops.choice import best_of, why_finished
+from cil_runtime.loops.choice import best_of, share_done, why_finished
 from cil_runtime.loops.rounds import build_round, recipe_version, rounds_kept, stage_keys
 from cil_runtime.status.conditions import with_phase
 
@@ -55,13 +55,15 @@ def _with_round(
 ) -> LoopStatus:
     counters = dataset.counters if dataset and dataset.counters else {}
     steps = counters.get("writer_simulator_steps")
+    ended = run.conditions[0].last_transition_time if run.conditions else None
     result = RoundResult.model_validate(
         {
             **run.to_json(),
             "round": len(status.history or []) + 1,
             "simulatorSteps": None if steps is None else int(steps),
             "canFail": dataset.can_fail if isinstance(dataset, DatasetStatus) else None,
-            "finishedAt": run.conditions[0].last_transition_time if run.conditions else None,
+            "finishedAt": ended,
+            "seconds": sum(each.active_seconds or 0 for each in (dataset, run) if each) or None,
         },
         extra="ignore",
     )
@@ -103,13 +105,11 @@ def _under_way(
     training = run is not None or (dataset is not None and dataset.phase is Phase.SUCCEEDED)
     stage: Resource = stages.run if training else stages.dataset
     own = run if training else dataset
-    done = 2 * (number - 1) + training
-    progress = {
-        "progress": f"{50 * done // loop.spec.rounds}%",
-        "progress_ratio": min(done / (2 * loop.spec.rounds), 1.0),
-    }
+    done = min(share_done(loop.spec, status.history or [], training / 2), 1.0)
+    progress = {"progress": f"{int(100 * done + 1e-9)}%", "progress_ratio": done}
     status = _at_round(status, number).model_copy(update=progress)
-    phase, cause = _standing(loop, f"Round {number} of {loop.spec.rounds}: {stage.key}", own)
+    of = f" of {loop.spec.rounds}" if loop.spec.rounds else ""
+    phase, cause = _standing(loop, f"Round {number}{of}: {stage.key}", own)
     if phase is Phase.PENDING and done:
         phase = Phase.RUNNING
     return Expansion(status, phase, cause, None if loop.spec.suspend and not own else stage)

@@ -1,6 +1,7 @@
 """One round of a loop as an ordinary dataset and run."""
 
 import hashlib
+from collections.abc import Iterator
 from typing import Literal, NamedTuple, TypeVar
 
 from pydantic import ValidationError
@@ -10,6 +11,7 @@ from cil_runtime.api.location import Location
 from cil_runtime.api.loop import CHANGEABLE, MOST_ROUNDS, LoopStatus
 from cil_runtime.api.partial import Fields, merged
 from cil_runtime.api.resources import CILDataset, CILLoop, CILTrainingRun, Key
+from cil_runtime.api.training import TrainingWorkers
 from cil_runtime.formats.loops import LoopIdentity, stage_folder
 from cil_runtime.formats.recipes import AlgorithmRecipe
 from cil_runtime.loops import recipe
@@ -21,6 +23,12 @@ ROUND_LABEL = "cil.dev/round"
 _LONGEST_STEM = 249
 # With demonstrations, round 1 imports them. The dataset's other fields are for the later rounds.
 _OF_AN_IMPORT = CHANGEABLE | {"demonstrations", "simulator", "tasks", "cameras"}
+_ONLINE_FIELDS = (
+    *(f"dataset.{name}." for name in ("simulator", "tasks", "seed", "k", "discount")),
+    *(f"training.{name}." for name in ("seed", "learningRate", "selection", "evaluation")),
+    *(f"training.model.{name}." for name in ("name", "options.hidden", "options.layers")),
+    "training.validation.episodesPerTask.",
+)
 _KUEUE = "kueue.x-k8s.io/"
 
 StageT = TypeVar("StageT", CILDataset, CILTrainingRun)
@@ -54,7 +62,7 @@ def recipe_version(loop: CILLoop) -> int:
     return version
 
 
-def identity_of(loop: CILLoop) -> LoopIdentity:
+def identity_of(loop: CILLoop, *, online: bool = False) -> LoopIdentity:
     spec = loop.spec
     return LoopIdentity(
         recipe_version=recipe_version(loop),
@@ -62,8 +70,30 @@ def identity_of(loop: CILLoop) -> LoopIdentity:
         training={name: value for name, value in spec.training.items() if name not in CHANGEABLE},
         init_from=spec.init_from and (spec.init_from.uri or spec.init_from.training_run),
         replay_rounds=spec.replay_rounds,
+        seed=spec.seed or 0,
+        online=online,
         algorithm=AlgorithmRecipe.of(spec.algorithm) if spec.algorithm else None,
     )
+
+
+def goes_online(loop: CILLoop) -> bool:
+    """Whether one standing learner can play it: it sets nothing that only stages have."""
+    spec, identity = loop.spec, identity_of(loop)
+    given = set(_paths({"dataset": identity.dataset, "training": identity.training}))
+    workers = TrainingWorkers(**spec.training.get("workers", {}))
+    return (
+        all(path.startswith(_ONLINE_FIELDS) for path in given)
+        and spec.training.get("model", {"name": "mlp"}).get("name") == "mlp"
+        and not (spec.init_from or spec.replay_rounds or spec.recipe_version)
+        and workers.replicas * workers.ranks_per_pod == 1
+        and not workers.gpus_per_pod
+    )
+
+
+def _paths(fields: Fields) -> Iterator[str]:
+    for name, value in fields.items():
+        inner = _paths(value) if isinstance(value, dict) else [""]
+        yield from (f"{name}.{path}" for path in inner)
 
 
 def build_round(loop: CILLoop, number: int) -> Stages:
@@ -182,7 +212,7 @@ def _build(
         "annotations": annotations,
     }
     # No two rounds share a seed, even between loops whose seeds are close.
-    seed = (fields.get("seed", 0) * (MOST_ROUNDS + 1) + number - 1) % 2**31
+    seed = (fields.get("seed", loop.spec.seed or 0) * (MOST_ROUNDS + 1) + number - 1) % 2**31
     spec = fields | {"suspend": loop.spec.suspend}
     if "demonstrations" not in fields:
         spec["seed"] = seed

@@ -26,13 +26,13 @@ from cil_runtime.runs.record import RECORD_KEY, is_run, parse_record
 from cil_runtime.storage import Store, open_store
 
 
-@dataclass(frozen=True)
+@dataclass
 class Loop:
-    """A stored loop, finished or not, as it stood when it was opened."""
+    """A stored loop, finished or not. A change is refused if another writer has made one since."""
 
     store: Store
     record: LoopRecord
-    tag: str
+    tag: str | None
 
     @property
     def history(self) -> list[RoundResult]:
@@ -57,6 +57,26 @@ class Loop:
         }
         return status.model_copy(update=found)
 
+    def put(self, result: RoundResult, keep: list[int] | None = None) -> None:
+        """Add or amend a round. Earlier ones are deleted, but for the best and those in `keep`."""
+        history = self.history
+        earlier, later = history[: result.round - 1], history[result.round :]
+        self.write([*earlier, result, *later])
+        marked = with_pruned([*earlier, result], keep)
+        if doomed := [new.round for old, new in zip(earlier, marked, strict=False) if new != old]:
+            for number in doomed:
+                _delete(self.store, round_folder(number))
+            self.write([*marked, *later])
+
+    def write(self, history: Sequence[RoundResult]) -> None:
+        record = LoopRecord(
+            identity=self.record.identity,
+            best_round=best_of(history).round if history else None,
+            history=tuple(map(StoredRound.of, history)),
+        )
+        data = record.model_dump_json(indent=1, exclude_none=True).encode()
+        self.record, self.tag = record, self.store.write_if(LOOP_KEY, data, self.tag)
+
 
 def find_loop(store: Store) -> Loop | None:
     stored = store.read_tagged(LOOP_KEY)
@@ -73,7 +93,8 @@ def begin_loop(store: Store, identity: LoopIdentity) -> Loop:
                 f"spec.storage.uri: {store.uri} holds a dataset or a run; give the loop a place of "
                 "its own",
             )
-        return _write(store, identity, [], tag=None)
+        loop = Loop(store, LoopRecord(identity=identity), None)
+        loop.write([])
     if changes := differences(loop.record.identity, identity):
         raise CilError(
             Reason.FINGERPRINT_MISMATCH,
@@ -97,18 +118,17 @@ def record_round(note: RoundNote, run_at: Location, result: TrainingResult) -> N
             f"{store.url(LOOP_KEY)} lacks round {len(history) + 1}; restore it, or make the loop "
             "again, which finds its stored rounds",
         )
-    earlier, later = history[: note.round - 1], history[note.round :]
-    if len(history) >= note.round and history[len(earlier)].weights_digest == result.weights_digest:
+    if (
+        len(history) >= note.round
+        and history[note.round - 1].weights_digest == result.weights_digest
+    ):
         # A loop that is made again on a cluster passes through its rounds again, pruned or not.
-        own = history[len(earlier)].model_copy(update={"pruned": None})
+        own = history[note.round - 1].model_copy(update={"pruned": None})
     else:
-        own, later = _round_result(store, note.round, result), []
-    loop = _write(store, note.identity, [*earlier, own, *later], loop.tag)
-    marked = with_pruned([*earlier, own], note.keep)
-    if doomed := [new.round for old, new in zip(earlier, marked, strict=False) if new != old]:
-        for number in doomed:
-            _delete(location, store, round_folder(number))
-        _write(store, note.identity, [*marked, *later], loop.tag)
+        own = _round_result(store, note.round, result)
+        if len(history) > note.round:
+            loop.write(history[: note.round - 1])
+    loop.put(own, note.keep)
 
 
 def _round_result(store: Store, number: int, result: TrainingResult) -> RoundResult:
@@ -123,21 +143,9 @@ def _round_result(store: Store, number: int, result: TrainingResult) -> RoundRes
     return RoundResult.model_validate(result.to_json() | own, extra="ignore")
 
 
-def _write(
-    store: Store, identity: LoopIdentity, history: Sequence[RoundResult], tag: str | None
-) -> Loop:
-    record = LoopRecord(
-        identity=identity,
-        best_round=best_of(history).round if history else None,
-        history=tuple(map(StoredRound.of, history)),
-    )
-    data = record.model_dump_json(indent=1, exclude_none=True).encode()
-    return Loop(store, record, store.write_if(LOOP_KEY, data, tag))
-
-
-def _delete(location: Location, store: Store, folder: str) -> None:
+def _delete(store: Store, folder: str) -> None:
     for entry in list(store.list(folder)):
         store.delete(entry.key)
-    if location.path:
+    if path := Location(uri=store.uri).path:
         # What is left are empty folders and lock files.
-        shutil.rmtree(location.path / folder, ignore_errors=True)
+        shutil.rmtree(path / folder, ignore_errors=True)

@@ -33,6 +33,7 @@ DATASET_COUNTERS = (
     Family("writer_retries", "Shards started again after a lost worker, and S3 requests repeated."),
     Family("writer_upload_seconds", "Time that workers spent uploading shards."),
     Family("writer_simulator_steps", "Simulator steps played for the scenes written."),
+    Family("writer_diverged_branches", "Candidates of an online loop at which physics diverged."),
     Family("writer_pictures", "Pictures drawn and written."),
     Family("writer_picture_bytes", "Bytes of the files of pictures written."),
     Family("writer_draw_seconds", "Time that workers spent drawing and compressing pictures."),
@@ -122,4 +123,8 @@ COUNTERS = DATASET_COUNTERS + TRAINING_COUNTERS
 GAUGES = DATASET_GAUGES + TRAINING_GAUGES + LOOP_GAUGES
 COUNTER_KEYS = frozenset(key for family in COUNTERS for key in family.keys)
 GAUGE_KEYS = frozenset(key for family in GAUGES for key in family.keys)
-COUNTERS_BY_KIND = {"CILDataset": DATASET_COUNTERS, "CILTrainingRun": TRAINING_COUNTERS}
+COUNTERS_BY_KIND = {
+    "CILDataset": DATASET_COUNTERS,
+    "CILTrainingRun": TRAINING_COUNTERS,
+    "CILLoop": COUNTERS,
+}

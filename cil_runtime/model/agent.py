@@ -1,45 +1,61 @@
 """A policy in the terms of the environment that its simulator is made from."""
 
-from collections.abc import Mapping
-from dataclasses import replace
-from typing import Any, Protocol
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+import torch
+from numpy.random import Generator
+from numpy.typing import ArrayLike, NDArray
 
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.model.protocol import State
 from cil_runtime.simulators import contract
 from cil_runtime.simulators.native import Translator
-from cil_runtime.spaces import Action, Observation
+from cil_runtime.spaces import Actions, Observations, Views
 
 
 class _Policy(Protocol):
     def create_translator(self, task: str) -> Translator: ...
-    def initial_state(self) -> State: ...
-    def act(self, task: str, observation: Observation, state: State) -> tuple[Action, State]: ...
+    def initial_state(self, n: int = 1) -> State: ...
+    def act_batch(
+        self, task: str, seen: Observations, state: State, rngs: Sequence[Generator] | None = None
+    ) -> tuple[Actions, State]: ...
+    def value_batch(self, task: str, seen: Observations, state: State) -> NDArray[np.float32]: ...
+
+
+class Episodes(NamedTuple):
+    """Where each of `N` episodes stands: the policy's memory, and the action that it is holding."""
+
+    memory: State
+    actions: Actions | None
+    steps_left: NDArray[np.int64]
 
 
 class Agent:
-    """Plays one episode at a time. Call `act` at every step of the environment.
+    """Each method takes one observation, or a batch of them as a vector environment gives it.
 
-    It repeats each action for as many steps as the policy held it in training, and takes the most
-    likely action at each decision.
+    An action is repeated for as many steps as the policy held it in training, so ask at every step.
     """
 
     def __init__(self, policy: _Policy, task: str) -> None:
-        simulator = policy.create_translator(task)
-        if not (hasattr(simulator, "from_native") and hasattr(simulator, "to_native")):
+        translator: Any = policy.create_translator(task)
+        if not (hasattr(translator, "from_native") and hasattr(translator, "to_native")):
             raise CilError(
                 Reason.INVALID_SETTINGS,
                 f"the simulator of {task!r} has no from_native and to_native, so there is no "
                 "environment for an agent; call policy.act on the simulator's own observations",
             )
-        self._policy, self._task, self._translator = policy, task, simulator
-        self._schema, self._durations = simulator.schema, simulator.action_spec.durations
+        self._policy, self._task, self._translator = policy, task, translator
+        self._durations, self._rng = (
+            np.array(translator.action_spec.durations),
+            np.random.default_rng(),
+        )
         self.reset()
 
     def reset(self) -> None:
         """Forget the episode so far. Call it whenever the environment is reset."""
-        self._state = self._policy.initial_state()
-        self._steps_left = 0
+        self._episodes: Episodes | None = None
 
     def act(
         self,
@@ -47,23 +63,101 @@ class Agent:
         images: Mapping[str, Any] | None = None,
         instruction: str | None = None,
     ) -> Any:
-        """The environment's own action, for one of its own observations.
+        """The environment's own action: the most likely one.
 
         A policy that was trained with them also takes each camera's picture, and a sentence.
         """
-        if not self._steps_left:
-            seen = replace(self._translate(observation), images=images, instruction=instruction)
-            self._action, self._state = self._policy.act(self._task, seen, self._state)
-            self._steps_left = self._durations[self._action.duration]
-        self._steps_left -= 1
-        return self._translator.to_native(self._action)
+        seen, batched = self._translate(observation, images, instruction)
+        self._episodes = self._step(seen, self._episodes, None)
+        return self._native(self._episodes, batched)
 
-    def _translate(self, observation: Any) -> Observation:
+    def predict(
+        self,
+        observation: Any,
+        state: Episodes | None = None,
+        episode_start: ArrayLike | None = None,
+        deterministic: bool = True,
+    ) -> tuple[Any, Episodes]:
+        """As in Stable-Baselines3: the action, and the state to pass with the next observation."""
+        seen, batched = self._translate(observation)
+        if state and episode_start is not None:
+            begun = np.ravel(episode_start).astype(bool)
+            memory = _where(begun, self._policy.initial_state(len(begun)), state.memory)
+            state = Episodes(memory, state.actions, state.steps_left * ~begun)
+        state = self._step(seen, state, None if deterministic else [self._rng] * len(seen.features))
+        return self._native(state, batched), state
+
+    def value(self, observation: Any) -> Any:
+        """The discounted return that the critic expects, as if the episode began here."""
+        seen, batched = self._translate(observation)
+        memory = self._policy.initial_state(len(seen.features))
+        values = self._policy.value_batch(self._task, seen, memory)[:, 0]
+        return values if batched else float(values[0])
+
+    def _step(
+        self, seen: Observations, at: Episodes | None, rngs: Sequence[Generator] | None
+    ) -> Episodes:
+        count = len(seen.features)
+        at = at or Episodes(self._policy.initial_state(count), None, np.zeros(count, np.int64))
+        if len(at.steps_left) != count:
+            message = (
+                f"{len(at.steps_left)} episode(s) are under way, and this is a batch of {count}"
+            )
+            raise CilError(Reason.SCHEMA_MISMATCH, f"{message}; reset the agent first")
+        if not (due := at.steps_left == 0).any():
+            return at._replace(steps_left=at.steps_left - 1)
+        actions, memory = self._policy.act_batch(self._task, seen, at.memory, rngs)
+        if at.actions and not due.all():
+            actions[~due], memory = at.actions[~due], _where(due, memory, at.memory)
+        return Episodes(
+            memory, actions, np.where(due, self._durations[actions.duration], at.steps_left) - 1
+        )
+
+    def _native(self, at: Episodes, batched: bool) -> Any:
+        assert at.actions
+        natives = [self._translator.to_native(at.actions.one(n)) for n in range(len(at.steps_left))]
+        return _stacked(natives) if batched else natives[0]
+
+    def _translate(
+        self,
+        observation: Any,
+        images: Mapping[str, Any] | None = None,
+        instruction: str | None = None,
+    ) -> tuple[Views, bool]:
+        """Also whether it is a batch."""
+        translator, schema = self._translator, self._translator.schema
         try:
-            seen: Observation = self._translator.from_native(self._task, observation)
-            contract.require(contract.observation_faults(seen, self._schema))
+            batch = getattr(translator, "unbatched", _unbatched)(observation)
+            rows = [translator.from_native(self._task, each) for each in batch or [observation]]
+            for row in rows:
+                contract.require(contract.observation_faults(row, schema))
         except (ValueError, TypeError, LookupError) as error:
             raise CilError(
-                Reason.SCHEMA_MISMATCH, f"this isn't one observation of {self._task}: {error}"
+                Reason.SCHEMA_MISMATCH, f"this isn't an observation of {self._task}: {error}"
             ) from error
-        return seen
+        seen = Observations.of(rows, schema)
+        pictures = {k: np.asarray(v if batch else [v]) for k, v in (images or {}).items()}
+        said = np.full(len(rows), instruction, object)
+        return Views(seen.features, seen.bodies, seen.mask, pictures, said), bool(batch)
+
+
+def _unbatched(observation: Any) -> list[Any] | None:
+    """For a simulator whose observation is a row of numbers."""
+    is_batch = isinstance(observation, np.ndarray) and observation.ndim == 2
+    return list(observation) if is_batch else None
+
+
+def _stacked(natives: list[Any]) -> Any:
+    if isinstance(natives[0], Mapping):
+        return {key: _stacked([each[key] for each in natives]) for key in natives[0]}
+    if isinstance(natives[0], tuple):
+        return tuple(_stacked(list(part)) for part in zip(*natives, strict=True))
+    return np.stack(natives)
+
+
+def _where(rows: NDArray[np.bool_], chosen: State, others: State) -> State:
+    flags = torch.from_numpy(rows)
+    return {
+        name: torch.where(flags.view(-1, *[1] * (each.dim() - 1)), each, others[name])
+        for name, each in chosen.items()
+    }

@@ -9,9 +9,8 @@ from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.formats.recipes import CameraRecipe, ModelRecipe
 from cil_runtime.formats.versions import added_in
 from cil_runtime.spaces import ActionSpec, Observations, ObservationSchema
+from cil_runtime.spaces.flat import MAX_DEVIATIONS
 
-# A feature that barely moved in training can be hundreds of deviations out in a new scene.
-MAX_DEVIATIONS = 8.0
 BLIND = 1e30
 """The scale of a column that never varied. Nothing was learned about it, so it is read as 0."""
 

@@ -32,11 +32,13 @@ class MLPOptions(Struct):
     """The width of each layer."""
     layers: int = Field(default=2, ge=1, le=16)
     """Hidden layers of the actor, and of the critic."""
+    layer_norm: bool = False
+    """Normalise the first layer's output, which keeps learning stable as the data changes."""
     noise: float = Field(default=0, ge=0, le=1)
     """In training, noise of this many deviations is added to each of the actor's features."""
 
 
-class _Tower(nn.Module):
+class MLPTower(nn.Module):
     """Each slot for a body has its own weights, so the bodies should come in a fixed order."""
 
     def __init__(self, schema: ObservationSchema, tasks: int, shape: MLPOptions, out: int) -> None:
@@ -45,6 +47,7 @@ class _Tower(nn.Module):
         self.features = nn.Linear(len(schema.features), width)
         self.slots = nn.Linear(slots, width, bias=False) if slots else None
         self.task = nn.Parameter(torch.randn(tasks, width) * (0.5 if tasks > 1 else 0))
+        self.norm = nn.LayerNorm(width) if shape.layer_norm else nn.Identity()
         self.hidden = nn.ModuleList(nn.Linear(width, width) for _ in range(shape.layers - 1))
         self.output = nn.Linear(width, out)
         with torch.no_grad():
@@ -52,12 +55,19 @@ class _Tower(nn.Module):
             self.output.bias.zero_()
 
     def forward(self, seen: ObservationBatch) -> Tensor:
-        values = self.features(seen.features)
-        values = values + (
-            self.task.index_select(0, seen.task) if len(self.task) > 1 else self.task
-        )
-        if self.slots is not None:
-            values = values + self.slots(torch.cat([seen.bodies.flatten(1), seen.mask], 1))
+        slots = [seen.bodies.flatten(1), seen.mask] if self.slots else []
+        inputs = torch.cat([seen.features, *slots], 1) if slots else seen.features
+        return self.rest(self.first(inputs, seen.task))
+
+    def first(self, inputs: Tensor, task: Tensor) -> Tensor:
+        """From rows of the features, then the bodies, then whether each body is there."""
+        count = self.features.in_features
+        values: Tensor = self.features(inputs[:, :count] if self.slots else inputs)
+        values = values + (self.task.index_select(0, task) if len(self.task) > 1 else self.task)
+        return values + self.slots(inputs[:, count:]) if self.slots else values
+
+    def rest(self, values: Tensor) -> Tensor:
+        values = self.norm(values)
         for layer in self.hidden:
             values = layer(silu(values))
         output: Tensor = self.output(silu(values))
@@ -84,8 +94,8 @@ class MLP(nn.Module):
         self.register_buffer("used", used.float(), persistent=False)
         self._sizes = [len(action_spec.kinds), len(action_spec.durations), used.numel()]
         self._noise = shape.noise
-        self.actor = _Tower(schema, len(tasks), shape, sum(self._sizes))
-        self.critic = _Tower(schema, len(tasks), shape, 1)
+        self.actor = MLPTower(schema, len(tasks), shape, sum(self._sizes))
+        self.critic = MLPTower(schema, len(tasks), shape, 1)
 
     def initial_state(self, n: int) -> State:
         return {}
@@ -96,7 +106,7 @@ class MLP(nn.Module):
         if self._noise and self.training:
             noise = self._noise * torch.randn_like(seen.features)
             seen = replace(seen, features=seen.features + noise)
-        kinds, durations, means = self._heads(seen)
+        kinds, durations, means = self.split(self.actor(seen))
         if kinds.shape[1] > 1:
             missed = (means[row, wanted.kind] - wanted.coordinates) * self.used[wanted.kind]
             error = missed.square().sum(1) - kinds.log_softmax(1)[row, wanted.kind]
@@ -116,7 +126,7 @@ class MLP(nn.Module):
     def act(
         self, observations: ObservationBatch, state: State, rngs: Sequence[Generator] | None
     ) -> tuple[ActionBatch, State]:
-        kinds, durations, means = self._heads(observations)
+        kinds, durations, means = self.split(self.actor(observations))
         if rngs is not None:
             # With Gumbel noise added, the largest logit is a draw from their softmax.
             kinds = kinds + _drawn([rng.gumbel(size=kinds.shape[1]) for rng in rngs])
@@ -133,9 +143,10 @@ class MLP(nn.Module):
         values: Tensor = self.critic(observations)
         return values
 
-    def _heads(self, seen: ObservationBatch) -> tuple[Tensor, Tensor, Tensor]:
-        kinds, durations, means = self.actor(seen).split_with_sizes(self._sizes, 1)
-        return kinds, durations, means.unflatten(1, self.used.shape)
+    def split(self, outputs: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The actor's logits of the kinds and of the durations, and each kind's coordinates."""
+        kinds, durations, means = outputs.split_with_sizes(self._sizes, 1)
+        return kinds, durations, torch.unflatten(means, 1, self.used.shape)
 
 
 def _drawn(rows: list[Any]) -> Tensor:

@@ -5,9 +5,10 @@ from torch import Tensor
 
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.formats.fingerprints import differences
-from cil_runtime.model.config import BLIND, MAX_DEVIATIONS, ModelConfig, Moments, Normalisation
+from cil_runtime.model.config import BLIND, ModelConfig, Moments, Normalisation
 from cil_runtime.model.plugins import NetworkModule, build_network
 from cil_runtime.model.policy import Policy
+from cil_runtime.spaces.flat import MAX_DEVIATIONS
 
 
 def warm_start(config: ModelConfig, earlier: Policy) -> tuple[ModelConfig, NetworkModule]:

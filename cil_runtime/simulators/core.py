@@ -95,7 +95,7 @@ class Batch(ABC):
         """A snapshot doesn't say how much time is left, so these have a whole episode's."""
         rows = {}
         for seed in dict.fromkeys(seeds):
-            self._begin(task, seed)
+            self._return_to(task, seed)
             for row in np.flatnonzero(np.equal(seeds, seed)).tolist():
                 self.simulator.restore(snapshots[row])
                 rows[row] = self._present(task, seed)
@@ -118,6 +118,10 @@ class Batch(ABC):
 
     def _begin(self, task: str, seed: int) -> Any:
         return self.simulator.reset(task, seed)
+
+    def _return_to(self, task: str, seed: int) -> None:
+        """Make the plain simulator ready to restore a snapshot of this scene."""
+        self._begin(task, seed)
 
     def _present(self, task: str, seed: int) -> States:
         """One row. It is a copy, since the simulator may reuse its arrays."""

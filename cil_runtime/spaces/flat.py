@@ -6,6 +6,9 @@ from numpy.typing import NDArray
 from cil_runtime.spaces.arrays import Actions, Observations, used_coordinates
 from cil_runtime.spaces.schemas import ActionSpec, ObservationSchema
 
+# A feature that barely moved in training can be hundreds of deviations out in a new scene.
+MAX_DEVIATIONS = 8.0
+
 
 def observation_names(schema: ObservationSchema) -> list[str]:
     """The features, then each body's, then whether each body is there."""

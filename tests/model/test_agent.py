@@ -65,8 +65,35 @@ def test_it_repeats_the_policys_episodes_in_gymnasiums_own_environment(task, opt
         agent.act(observation)
     agent.reset()
     for wrong in (np.zeros(2), env.reset(seed=0), None):
-        with pytest.raises(CilError, match=f"isn't one observation of {task}"):
+        with pytest.raises(CilError, match=f"isn't an observation of {task}"):
             agent.act(wrong)
+
+
+def test_stable_baselines3_scores_it_on_a_vector_environment_as_act_does(tmp_path):
+    from stable_baselines3.common.env_util import make_vec_env
+    from stable_baselines3.common.evaluation import evaluate_policy
+
+    # It has memory and holds its actions, and these episodes end at different times.
+    agent = trained(tmp_path, "gymnasium", {"stepsPerDecision": 3}, "CartPole-v1").agent(
+        "CartPole-v1"
+    )
+    vector = make_vec_env("CartPole-v1", 3, seed=5)
+    returns, _ = evaluate_policy(agent, vector, 6, return_episode_rewards=True)
+
+    env, alone = gymnasium.make("CartPole-v1"), []
+    for seed in (5, None, 6, None, 7, None):
+        agent.reset()
+        (observation, _), over, total = env.reset(seed=seed), False, 0
+        while not over:
+            observation, reward, over, _, _ = env.step(agent.act(observation))
+            total += reward
+        alone.append(total)
+    assert sorted(returns) == sorted(alone)
+
+    batch = vector.reset()
+    assert agent.value(batch) == pytest.approx([agent.value(each) for each in batch], rel=1e-4)
+    with pytest.raises(CilError, match="reset the agent first"):
+        agent.act(batch)
 
 
 @pytest.mark.slow
@@ -89,8 +116,8 @@ def test_it_acts_in_meta_worlds_own_environment_as_in_the_simulator(tmp_path):
     agent.reset()
     with pytest.raises(CilError, match="its goal is hidden"):
         agent.act(np.append(observation[:36], [0, 0, 0]))
-    with pytest.raises(CilError, match=r"the shape \(2, 39\)"):
-        agent.act(np.stack([observation] * 2))
+    with pytest.raises(CilError, match=r"the shape \(2, 1, 39\)"):
+        agent.act(np.stack([observation] * 2)[:, None])
 
 
 def test_it_gives_an_mjcf_model_its_controls(tmp_path):

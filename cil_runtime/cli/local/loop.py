@@ -1,25 +1,31 @@
 """Takes a loop through its rounds on this machine, as the operator would."""
 
 import logging
+import time
 from collections.abc import Callable
 from datetime import UTC, datetime
+from functools import partial
 
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.api.location import Location
-from cil_runtime.api.loop import LoopStatus
+from cil_runtime.api.loop import LoopStatus, RoundResult
 from cil_runtime.api.resources import CILLoop, CILTrainingRun, Key, Resource
 from cil_runtime.api.status import Cause, Phase, Status, StatusReason
 from cil_runtime.cli.local.status import status_of
-from cil_runtime.formats.loops import stage_folder
-from cil_runtime.loops.choice import describe_round
+from cil_runtime.formats.loops import LoopIdentity, stage_folder
+from cil_runtime.loops.choice import best_of, describe_round
 from cil_runtime.loops.expansion import Expansion, expand
-from cil_runtime.loops.rounds import build_round, identity_of, outside_inputs
+from cil_runtime.loops.rounds import build_round, goes_online, identity_of, outside_inputs
 from cil_runtime.loops.stored import Loop, begin_loop, find_loop
 from cil_runtime.messages.report import Report
+from cil_runtime.reporting.reporter import Reporter
 from cil_runtime.runs.record import open_run
-from cil_runtime.storage import open_store
+from cil_runtime.storage import Store, open_store
 
 log = logging.getLogger(__name__)
+
+RunOnline = Callable[[Callable[[Reporter, str | None], None]], None]
+"""Makes attempts at some work, which is given a reporter and the address of a Ray cluster."""
 
 
 class LocalLoop:
@@ -31,10 +37,10 @@ class LocalLoop:
         self._failure: Cause | None = None
         self._begun = False
 
-    def run(self, run_stage: Callable[[Resource], Report]) -> None:
+    def run(self, run_stage: Callable[[Resource], Report], run_online: RunOnline) -> None:
         self._begun = True
         try:
-            self._play(run_stage)
+            self._play(run_stage, run_online)
         except CilError as error:
             self._failure = Cause(reason=error.reason, message=error.message)
             raise
@@ -52,14 +58,16 @@ class LocalLoop:
             expansion = Expansion(LoopStatus(), Phase.PENDING, cause)
         return expansion.status_at(generation=1, now=datetime.now(UTC))
 
-    def _play(self, run_stage: Callable[[Resource], Report]) -> None:
+    def _play(self, run_stage: Callable[[Resource], Report], run_online: RunOnline) -> None:
         # Without a Secret, storage falls to boto3's own credential chain.
         place = self._loop.spec.storage.model_copy(update={"credentials_secret": None})
         store = open_store(place)
+        online = goes_online(self._loop)
         if stored := find_loop(store):
+            online &= stored.record.identity.online
             pinned = LoopStatus(recipe_version=stored.record.identity.recipe_version)
             self._loop = self._loop.model_copy(update={"status": pinned})
-        identity = identity_of(self._loop)
+        identity = identity_of(self._loop, online=online)
         status = self._take_up(begin_loop(store, identity))
         if status.history and status.best_round:
             log.info("%s: %d round(s) are stored already", self._loop.key, len(status.history))
@@ -70,18 +78,37 @@ class LocalLoop:
                 # The first round's fingerprints cover them, so it is refused if one was replaced.
                 for first in build_round(self._loop, 1):
                     run_stage(first)
+        if online:
+            run_online(partial(self._play_online, store, identity))
+        began = time.monotonic()
         while stage := expand(self._loop, self._statuses).stage:
             report = run_stage(stage)
             if not isinstance(stage, CILTrainingRun):
                 self._statuses[stage.key] = status_of(stage, report)
                 continue
             self._statuses = {}
-            status = self._take_up(begin_loop(store, identity))
-            for result in (status.history or [])[-1:]:
-                log.info("%s: %s", self._loop.key, describe_round(result, status.best_round))
+            stored, ended = begin_loop(store, identity), time.monotonic()
+            stored.put(result := stored.history[-1].model_copy(update={"seconds": ended - began}))
+            status, began = self._take_up(stored), ended
+            log.info("%s: %s", self._loop.key, describe_round(result, status.best_round))
+
+    def _play_online(
+        self, store: Store, identity: LoopIdentity, reporter: Reporter, ray_address: str | None
+    ) -> None:
+        from cil_runtime.online.loop import play_loop
+
+        stored = begin_loop(store, identity)
+        try:
+            play_loop(self._loop, stored, reporter, ray_address=ray_address, on_round=self._show)
+        finally:
+            self._take_up(stored)
+
+    def _show(self, history: list[RoundResult]) -> None:
+        status = LoopStatus(history=list(history), best_round=best_of(history).round)
+        self._loop = self._loop.model_copy(update={"status": status})
 
     def _take_up(self, stored: Loop) -> LoopStatus:
-        if (finished := len(stored.record.history)) > self._loop.spec.rounds:
+        if (finished := len(stored.record.history)) > (self._loop.spec.rounds or finished):
             raise CilError(
                 Reason.INVALID_SETTINGS,
                 f"spec.rounds is {self._loop.spec.rounds}, but {stored.store.uri} already has "

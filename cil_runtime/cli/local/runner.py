@@ -7,8 +7,9 @@ import threading
 import time
 import traceback
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +27,7 @@ from cil_runtime.cli.manifests.ordering import Step
 from cil_runtime.cli.manifests.reading import WrittenResource
 from cil_runtime.executor.forkserver import start_fork_server
 from cil_runtime.loops.rounds import build_round
-from cil_runtime.messages.job import DatasetJob, Job, ReportTarget, build_job
+from cil_runtime.messages.job import Job, JobHeader, ReportTarget, TrainingJob, build_job
 from cil_runtime.messages.report import Failure, Report, read_report
 from cil_runtime.processes import describe_exit
 from cil_runtime.reporting.channels import FolderChannel
@@ -43,6 +44,9 @@ _LAUNCHER_VARIABLES = {
     *("RAY_NAMESPACE", "RAY_RUNTIME_ENV", "RAY_RUNTIME_ENV_HOOK"),
 }
 _LAUNCHER_PREFIXES = ("PET_", "TORCHELASTIC_")
+
+Work = Callable[[Callable[[str], None]], tuple[int, Sequence[str]]]
+"""An attempt. Given where to show lines, it returns its exit code and its last words."""
 
 
 class LocalRunner:
@@ -109,43 +113,71 @@ class LocalRunner:
                 "%s: ignoring %s, which only a cluster has", resource.key, " and ".join(ignored)
             )
         if isinstance(resource, CILLoop):
-            self._loops[step.manifest].run(lambda stage: self._run_resource(step, stage))
+            self._loops[step.manifest].run(
+                partial(self._run_resource, step),
+                partial(self._run_online, step.manifest, resource),
+            )
         else:
             self._run_resource(step, resource)
 
     def _run_resource(self, step: Step, resource: Resource) -> Report:
         """The step's own resource, or one of its loop's."""
-        manifest = step.manifest
+        manifest, owner = step.manifest, str(uuid.uuid4())
         stored_at = {other.resource.key: other.resource.spec.storage for other in step.after}
         start_fork_server(modules_for([stage for each in self._steps for stage in _stages(each)]))
-        with tempfile.TemporaryDirectory(prefix="cil-report-") as folder:
-            channel = FolderChannel(Path(folder))
-            report, owner = ReportTarget(folder=folder), str(uuid.uuid4())
-            for attempt in range(1, resource.spec.retries + 2):
-                job = build_job(resource, stored_at, attempt, report, owner=owner)
-                error = self._attempt(manifest, _without_secrets(job), channel)
-                if error is None:
-                    break
-                if not error.reason.retryable or attempt > resource.spec.retries:
-                    raise CilError(
-                        error.reason, f"{manifest.source}: {resource.key}: {error.message}"
-                    )
-                log.warning(
-                    "%s: attempt %d failed, retrying: %s", resource.key, attempt, error.message
-                )
-                time.sleep(min(2 ** (attempt - 1), 30))
+
+        def job(attempt: int, report: ReportTarget) -> tuple[JobHeader, Work]:
+            built = _without_secrets(build_job(resource, stored_at, attempt, report, owner=owner))
+            if isinstance(built, TrainingJob):
+                return built, partial(train, built)
+            from cil_runtime.generation.driver import generate
+
+            return built, self._here(built, partial(generate, built))
+
+        self._retry(manifest, resource.key, resource.spec.retries, job)
         return self._reports[manifest]
 
+    def _run_online(
+        self, manifest: WrittenResource, loop: CILLoop, work: Callable[[Reporter, str | None], None]
+    ) -> None:
+        def job(attempt: int, report: ReportTarget) -> tuple[JobHeader, Work]:
+            header = JobHeader(name=loop.metadata.name, attempt=attempt, report=report)
+            return header, self._here(header, work, loop.kind)
+
+        self._retry(manifest, loop.key, build_round(loop, 1).dataset.spec.retries, job)
+
+    def _retry(
+        self,
+        manifest: WrittenResource,
+        key: Key,
+        retries: int,
+        job: Callable[[int, ReportTarget], tuple[JobHeader, Work]],
+    ) -> None:
+        with tempfile.TemporaryDirectory(prefix="cil-report-") as folder:
+            channel = FolderChannel(Path(folder))
+            for attempt in range(1, retries + 2):
+                error = self._attempt(
+                    manifest, key, *job(attempt, ReportTarget(folder=folder)), channel
+                )
+                if error is None:
+                    return
+                if not error.reason.retryable or attempt > retries:
+                    raise CilError(error.reason, f"{manifest.source}: {key}: {error.message}")
+                log.warning("%s: attempt %d failed, retrying: %s", key, attempt, error.message)
+                time.sleep(min(2 ** (attempt - 1), 30))
+
     def _attempt(
-        self, manifest: WrittenResource, job: Job, channel: FolderChannel
+        self,
+        manifest: WrittenResource,
+        key: Key,
+        job: JobHeader,
+        work: Work,
+        channel: FolderChannel,
     ) -> Failure | None:
-        with Display(Key(job.kind, job.name)) as display:
+        with Display(key) as display:
             try:
                 with self._following(manifest, job, channel, display):
-                    if isinstance(job, DatasetJob):
-                        code, diagnostics = self._generate(job)
-                    else:
-                        code, diagnostics = train(job, display.line)
+                    code, diagnostics = work(display.line)
             except KeyboardInterrupt:
                 failure = Failure(reason=Reason.INTERRUPTED, message="stopped by a signal")
                 self._conclude(manifest, job, channel, failure)
@@ -158,18 +190,24 @@ class LocalRunner:
                     display.line(line)
             return error
 
-    def _generate(self, job: DatasetJob) -> tuple[int, Sequence[str]]:
-        """Like `train`, but in this process, since all simulation happens in the workers."""
-        from cil_runtime.generation.driver import generate
+    def _here(
+        self, job: JobHeader, work: Callable[[Reporter, str | None], Any], kind: str = "CILDataset"
+    ) -> Work:
+        """Like `train`, but in this process, since the simulators are in workers."""
 
-        error = run_reported(job, job.kind, lambda report: generate(job, report, self._ray_address))
-        if isinstance(error, KeyboardInterrupt):
-            raise error
-        return (1, "".join(traceback.format_exception(error)).splitlines()) if error else (0, [])
+        def attempt(show: Callable[[str], None]) -> tuple[int, Sequence[str]]:
+            error = run_reported(job, kind, lambda reporter: work(reporter, self._ray_address))
+            if isinstance(error, KeyboardInterrupt):
+                raise error
+            return (
+                (1, "".join(traceback.format_exception(error)).splitlines()) if error else (0, [])
+            )
+
+        return attempt
 
     @contextmanager
     def _following(
-        self, manifest: WrittenResource, job: Job, channel: FolderChannel, display: Display
+        self, manifest: WrittenResource, job: JobHeader, channel: FolderChannel, display: Display
     ) -> Iterator[None]:
         def follow() -> None:
             while not ended.wait(channel.period):
@@ -188,7 +226,7 @@ class LocalRunner:
     def _conclude(
         self,
         manifest: WrittenResource,
-        job: Job,
+        job: JobHeader,
         channel: FolderChannel,
         if_silent: Failure,
         *,

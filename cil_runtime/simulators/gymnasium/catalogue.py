@@ -9,7 +9,7 @@ from pydantic import Field
 
 from cil_runtime.api.base import Struct, matching
 from cil_runtime.api.errors import CilError, Reason, suggestion
-from cil_runtime.plugins import resolve_path
+from cil_runtime.plugins import PROVIDED, resolve_path
 from cil_runtime.simulators.randomization import Randomization
 
 # Listed so that checking a resource that names one imports no physics, and because their whole
@@ -44,6 +44,8 @@ class GymnasiumOptions(Struct):
 
     environment: str | None = None
     """Unset, the one that `spec.tasks` names."""
+    make: _Function | None = None
+    """A function that returns the environment, which then needn't be registered."""
     steps_per_decision: Annotated[int, Field(ge=1, le=1000)] | Literal["auto"] = 1
     """Environment steps for which each action is held. Their rewards are summed. `auto` holds it
     for about 0.035 s, if the environment says how long its step is."""
@@ -75,11 +77,13 @@ def require_registered(settings: GymnasiumOptions, name: str) -> None:
     """Import `settings.imports`, and refuse an id that Gymnasium then doesn't know."""
     for module in settings.imports:
         _resolve("imports", module)
-    if name in MUJOCO_V5:
+    if settings.make:
+        _resolve("make", settings.make)
+    if settings.make or name in MUJOCO_V5:
         return
     import gymnasium
 
-    if name not in gymnasium.registry:
+    if name not in gymnasium.registry and name not in PROVIDED:
         hint = suggestion(name, gymnasium.registry) or "."
         raise CilError(
             Reason.INVALID_SETTINGS,
@@ -99,7 +103,14 @@ def make(settings: GymnasiumOptions) -> Any:
         )
     require_registered(settings, settings.environment)
     try:
-        return gymnasium.make(settings.environment, disable_env_checker=True, **settings.arguments)
+        if settings.make:
+            env = _resolve("make", settings.make)(**settings.arguments)
+            if not isinstance(env, gymnasium.Env):
+                message = f"{settings.make} returned a {type(env).__name__}, not one gymnasium.Env"
+                raise CilError(Reason.INVALID_SETTINGS, message)
+            return env
+        spec = PROVIDED.get(settings.environment, settings.environment)
+        return gymnasium.make(spec, disable_env_checker=True, **settings.arguments)
     except (gymnasium.error.DependencyNotInstalled, ImportError) as error:
         raise CilError(Reason.MISSING_EXTRA, f"{settings.environment}: {error}") from error
     except (TypeError, ValueError, OSError) as error:

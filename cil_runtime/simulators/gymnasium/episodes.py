@@ -56,9 +56,13 @@ class Episodes(ABC):
     A snapshot is for storage. `save` and `load` are quicker and need no reset, within a process.
     """
 
+    stochastic = False
+    """Whether any step so far has drawn from a generator."""
+
     def __init__(self, settings: GymnasiumOptions, env: Any) -> None:
         self.env, self.unwrapped, self.seed = env, env.unwrapped, 0
-        self.max_steps: int = env.spec.max_episode_steps or _DEFAULT_MAX_STEPS
+        limits = [each._max_episode_steps for each in _layers(env) if isinstance(each, TimeLimit)]
+        self.max_steps: int = min(limits, default=_DEFAULT_MAX_STEPS)
         self.is_mujoco = is_mujoco(getattr(self.unwrapped, "model", None), "MjModel")
         if settings.randomize != Randomization() and not self.is_mujoco:
             raise CilError(
@@ -194,7 +198,11 @@ class ObjectEpisodes(Episodes):
         # passed over, unless an expert may read it, or another wrapper lies around it.
         self._untimed = None
         self._constant = set()
-        if type(env) is TimeLimit and not settings.expert:
+        if (
+            sum(isinstance(each, TimeLimit) for each in _layers(env)) == 1
+            and type(env) is TimeLimit
+            and not settings.expert
+        ):
             self._untimed = env.env.env if type(env.env) is OrderEnforcing else env.env
             self._constant = {id(self._progress), id(env), id(env.env)} - {id(self._untimed)}
         self._new = self._scene = self._baseline()
@@ -247,7 +255,10 @@ class ObjectEpisodes(Episodes):
         leaves.load(saved)
 
     def missed_state(self) -> bool:
-        return self._leaves is not None and self._leaves.widen()
+        assert self._leaves is not None
+        missed = self._leaves.widen()
+        self.stochastic |= self._leaves.drawn
+        return missed
 
     def _is_constant(self, value: Any) -> bool:
         return (
@@ -255,13 +266,16 @@ class ObjectEpisodes(Episodes):
         )
 
     def _baseline(self) -> Baseline:
-        layers = [self.env]
-        while layers[-1] is not self.unwrapped:
-            layers.append(layers[-1].env)
         # This wrapper reads the wall clock, and has no effect on an outcome.
         return Baseline(
-            (self._progress, *layers), lambda x: isinstance(x, EnvSpec | RecordEpisodeStatistics)
+            (self._progress, *_layers(self.env)),
+            lambda x: isinstance(x, EnvSpec | RecordEpisodeStatistics),
         )
+
+
+def _layers(env: Any) -> list[Any]:
+    """The wrappers, outermost first, and then the environment itself."""
+    return [env] if env is env.unwrapped else [env, *_layers(env.env)]
 
 
 def _divergence_counts(data: Any) -> memoryview:

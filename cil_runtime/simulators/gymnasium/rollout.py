@@ -1,6 +1,7 @@
 """Many rows of a Gymnasium MuJoCo environment, played by one call of `mujoco.rollout`."""
 
 import copy
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
@@ -62,6 +63,12 @@ class RolloutBatch(Batch):
     def snapshots(self, states: States) -> list[bytes]:
         # The body positions in these are those of the reset. No environment here reads them.
         return [row.tobytes() for row in states.data]
+
+    def restore(self, task: str, seeds: Sequence[int], snapshots: Sequence[bytes]) -> States:
+        rows, left = np.array(list(map(np.frombuffer, snapshots))), self.simulator.max_steps
+        return States(
+            np.full(len(rows), task, object), np.array(seeds), np.full(len(rows), left), rows, None
+        )
 
     def _capture(self) -> Floats:
         return np.frombuffer(self.simulator.snapshot())

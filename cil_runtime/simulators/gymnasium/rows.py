@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import lru_cache
 from itertools import groupby
 from typing import Any
 
@@ -14,6 +15,9 @@ from cil_runtime.simulators.gymnasium.episodes import Episodes, Held, own_numpy_
 from cil_runtime.simulators.gymnasium.translation import ActionTranslator, ObservationTranslator
 from cil_runtime.simulators.protocol import Simulator
 from cil_runtime.spaces import Actions, Observations
+
+# A reset takes as long as many steps, and remembering it up to a few hundred kilobytes.
+_SCENES_KEPT = 128
 
 
 class EnvironmentRows(Batch):
@@ -31,6 +35,7 @@ class EnvironmentRows(Batch):
         super().__init__(simulator)
         self._episodes, self._arrive = episodes, arrive
         self._observations, self._actions = observations, actions
+        self._start_of = lru_cache(_SCENES_KEPT)(self._start)
 
     def snapshots(self, states: States) -> list[bytes]:
         return [self.visit(states, row).snapshot() for row in range(len(states.seed))]
@@ -38,6 +43,13 @@ class EnvironmentRows(Batch):
     def visit(self, states: States, row: int) -> Simulator:
         self._episodes.load(int(states.seed[row]), states.data[row])
         return self.simulator
+
+    def _start(self, task: str, seed: int) -> Any:
+        self._begin(task, seed)
+        return self._capture()
+
+    def _return_to(self, task: str, seed: int) -> None:
+        self._episodes.load(seed, self._start_of(task, seed))
 
     def _capture(self) -> Any:
         # A snapshot that was restored may have changed anything.

@@ -13,6 +13,7 @@ from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.simulators.appearance import Appearance
 from cil_runtime.simulators.batch import LoopedBatch
 from cil_runtime.simulators.core import Batch
+from cil_runtime.simulators.goals import Goals
 from cil_runtime.simulators.gymnasium.catalogue import (
     MUJOCO_V5,
     AnyEnvironment,
@@ -48,7 +49,7 @@ class Gymnasium:
         settings = self._settings = parse_options(GymnasiumOptions, options)
         name = str(settings.environment)
         self._expert = load_expert(settings)
-        self._known = name in MUJOCO_V5 and self._expert is None
+        self._known = name in MUJOCO_V5 and not (self._expert or settings.make)
         way = episodes.MujocoEpisodes if self._known else episodes.ObjectEpisodes
         self._episodes: episodes.Episodes = way(settings)
         self._own_numpy_generator = episodes.own_numpy_generator
@@ -94,8 +95,10 @@ class Gymnasium:
             )
         if not tasks:
             return options
-        # Only the imports are read, since a subclass may take options of its own.
-        imports = parse_options(GymnasiumOptions, {"imports": options.get("imports", ())})
+        # Only these are read, since a subclass may take options of its own.
+        imports = parse_options(
+            GymnasiumOptions, {k: options[k] for k in options.keys() & {"imports", "make"}}
+        )
         require_registered(imports, tasks[0])
         return {**options, "environment": tasks[0]}
 
@@ -103,6 +106,11 @@ class Gymnasium:
     def canonical_options(options: Mapping[str, Any]) -> Mapping[str, Any]:
         # A dataset's task already names the environment.
         return without_defaults(GymnasiumOptions, {**options, "environment": None})
+
+    @staticmethod
+    def options_in_loops(options: Mapping[str, Any]) -> Mapping[str, Any]:
+        """An expert expects to act at every step."""
+        return options if "expert" in options else {"stepsPerDecision": "auto", **options}
 
     def reset(self, task: str, seed: int) -> Observation:
         with self._own_numpy_generator():
@@ -160,6 +168,21 @@ class Gymnasium:
         # Elsewhere, the first camera is often on the robot.
         own = self._env.model.ncam and type(self._env).__module__.startswith("gymnasium.")
         return self.render_camera(0 if own else -1, size)
+
+    @property
+    def stochastic(self) -> bool:
+        return self._episodes.stochastic
+
+    @property
+    def goals(self) -> Goals | None:
+        """Only where a decision is one step, since a reward can't be worked out for the others."""
+        columns, reward = (
+            self._observations.goal_columns,
+            getattr(self._env, "compute_reward", None),
+        )
+        if not (columns.size and reward and self._steps == 1):
+            return None
+        return Goals(columns[0], columns[1], columns[2], reward)
 
     @property
     def proprioception(self) -> Sequence[str]:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from gymnasium import spaces
+from gymnasium.vector.utils import batch_space, iterate
 from numpy.typing import NDArray
 
 from cil_runtime.api.errors import CilError, Reason
@@ -55,12 +56,20 @@ class ObservationTranslator:
         desired, achieved = columns.get("desired_goal", ()), columns.get("achieved_goal", ())
         self._goals = np.array([desired, achieved] if len(desired) == len(achieved) else [(), ()])
         names += [f"{name}.to_goal[{index}]" for index in range(self._goals.shape[1])]
+        self.goal_columns = np.vstack([self._goals, range(self.width, len(names))])
         self.schema = ObservationSchema(features=tuple(names))
 
     def flatten(self, native: Any) -> NDArray[Any]:
         if self._is_box:
             return np.asarray(native).ravel()
         return np.asarray(spaces.flatten(self._space, native))
+
+    def unbatched(self, native: Any) -> list[Any] | None:
+        """The observations in a vector environment's batch, or None if this is only one."""
+        space, value = next(_leaves(self._space, native))
+        if np.ndim(value) <= len(space.shape):
+            return None
+        return list(iterate(batch_space(self._space, len(value)), native))
 
     def observation(self, flat: NDArray[Any]) -> Observation:
         features = self.features_of(np, flat[None].astype(np.float64))[0]
@@ -154,6 +163,7 @@ class Translator:
             self.seconds_per_step = seconds_per_step(env.unwrapped)
             steps = steps_held(settings, self.seconds_per_step)
             self._done = ActionTranslator(tasks[0], env.action_space, steps)
+        self.unbatched = self._seen.unbatched
         self.schema, self.action_spec = self._seen.schema, self._done.spec
 
     def from_native(self, task: str, observation: Any) -> Observation:

@@ -44,6 +44,8 @@ class Leaves:
 
     def __init__(self, baseline: Baseline, constant: Callable[[Any], bool]) -> None:
         self.baseline = baseline
+        self.drawn = False
+        """Whether a step has drawn from a generator."""
         near = _nearest(baseline.root, lambda x: constant(x) or baseline.leaves_out(x))
         self.is_deep = len(near) == _ALWAYS_COPIED
         """Whether more than generators and constants are only watched."""
@@ -80,6 +82,7 @@ class Leaves:
         """Whether a watched object has changed. If so, play again what was played since."""
         changed = self._changed()
         for index in reversed(changed):
+            self.drawn |= isinstance(self._watched[index].target, GENERATORS)
             del self._readers[index]
             self._copy(self._watched.pop(index), self._expected.pop(index))
         return bool(changed)

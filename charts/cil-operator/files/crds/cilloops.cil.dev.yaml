@@ -68,9 +68,18 @@ spec:
                 maximum: 999
                 minimum: 1
                 description: How many rounds to play. Raise it later, and only the new ones are played.
+                  Optional if stopAt has a budget of simulatorSteps or seconds.
                 x-kubernetes-validations:
                 - rule: self >= oldSelf
                   message: can only be raised
+              seed:
+                type: integer
+                maximum: 2147483647
+                minimum: 0
+                description: Decides the scenes, the candidates and the initial weights. Unset, 0.
+                x-kubernetes-validations:
+                - rule: self == oldSelf
+                  message: 'can''t be changed: it decides what is stored. Make a new resource instead'
               dataset:
                 type: object
                 properties:
@@ -1287,8 +1296,7 @@ spec:
                     x-kubernetes-preserve-unknown-fields: true
                 required:
                 - name
-                description: The learning rule of every round. Unset, the one that training.objective
-                  names.
+                description: The learning rule of every round. Unset, search online, or the one of training.objective.
                 x-kubernetes-validations:
                 - rule: self == oldSelf
                   message: 'can''t be changed: it decides what is stored. Make a new resource instead'
@@ -1420,6 +1428,17 @@ spec:
               stopAt:
                 type: object
                 properties:
+                  simulatorSteps:
+                    type: integer
+                    maximum: 9007199254740992
+                    minimum: 1
+                    description: The rounds have played this many steps, not counting validation and evaluation.
+                  seconds:
+                    type: number
+                    maximum: 1000000000.0
+                    exclusiveMinimum: true
+                    description: The rounds have taken this long.
+                    minimum: 0
                   successRate:
                     type: number
                     maximum: 1
@@ -1554,13 +1573,16 @@ spec:
                 default: {}
                 description: Settings for every pod. Those of dataset.pod and training.pod go over them.
             required:
-            - rounds
             - dataset
             - storage
             description: What to learn, for how many rounds, and where to store them.
             x-kubernetes-validations:
+            - rule: has(self.rounds) || (has(self.stopAt) && (has(self.stopAt.simulatorSteps) || has(self.stopAt.seconds)))
+              message: give rounds, stopAt.simulatorSteps or stopAt.seconds
             - rule: has(self.algorithm) == has(oldSelf.algorithm)
               message: 'algorithm can''t be changed: it decides what is stored. Make a new resource instead'
+            - rule: has(self.seed) == has(oldSelf.seed)
+              message: 'seed can''t be changed: it decides what is stored. Make a new resource instead'
             - rule: has(self.replayRounds) == has(oldSelf.replayRounds)
               message: 'replayRounds can''t be changed: it decides what is stored. Make a new resource
                 instead'
@@ -1915,7 +1937,7 @@ spec:
                       - episodes
                       - meanReturn
                       description: Its policy's score on the evaluation scenes, which no choice depends
-                        on.
+                        on. Online, only the best round has one.
                     weightsDigest:
                       type: string
                       maxLength: 2048
@@ -1924,7 +1946,10 @@ spec:
                       type: integer
                       maximum: 9007199254740992
                       minimum: 0
-                      description: Simulator steps played for its dataset.
+                      description: Simulator steps played in it, not counting validation and evaluation.
+                    seconds:
+                      type: number
+                      description: The time that it took.
                     canFail:
                       type: boolean
                       description: Its dataset is a search in which an action ended an episode without

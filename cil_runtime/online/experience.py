@@ -1,0 +1,117 @@
+"""What lanes have played, and how it is scored."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cil_runtime.algorithms.base import Flags, Floats, Groups
+from cil_runtime.datasets.scene import CandidateType
+from cil_runtime.online.networks import Rows, Scaling
+from cil_runtime.spaces import Actions, Observations
+from cil_runtime.spaces.arrays import Columns
+from cil_runtime.spaces.flat import flatten_observations
+
+
+@dataclass(frozen=True)
+class Starts(Columns):
+    """States in a form that can be sent to any worker, and stored."""
+
+    task: NDArray[np.int64]
+    seed: NDArray[np.int64]
+    left: NDArray[np.int64]
+    snapshot: NDArray[np.object_]
+    seen: Observations
+
+
+def inputs_of(seen: Observations, bodies: Scaling) -> Rows:
+    """Features as they are, since their scaling changes. Then the bodies, scaled once for all."""
+    if not seen.bodies.size:
+        return seen.features
+    scaled = np.where(seen.mask[..., None], bodies.apply(seen.bodies), 0)
+    return flatten_observations(replace(seen, bodies=scaled))
+
+
+@dataclass(frozen=True)
+class Frames(Columns):
+    """Frames `[...]`, and their groups `[..., K]`. Observations are flat rows of inputs."""
+
+    task: NDArray[np.int64]
+    inputs: Rows
+    left: NDArray[np.int64]
+    action: Actions
+    candidate_type: NDArray[np.int8]
+    reward: Floats
+    outcome: Rows
+    left_after: NDArray[np.int64]
+    success: Flags
+    ended: Flags
+    diverged: Flags
+    followed: NDArray[np.int64]
+    is_last: Flags
+    """The lane's next frame doesn't follow from this one."""
+
+
+class Scoring(NamedTuple):
+    """All that a score depends on, but for the critic."""
+
+    discount: float
+    steps_per_decision: int
+    lowest_reward: float
+    highest_reward: float
+    mean_reward: float
+    scale: float
+    """The deviation of returns."""
+    stochastic: bool
+    trust: float
+    """The share of each choice that the expert decides, if there is one."""
+
+    def nearness(self, left: NDArray[np.int64]) -> Floats:
+        """From 0, long before the time limit, to 1 at it: the share of a return that is cut off."""
+        return np.asarray(self.discount ** (np.maximum(left, 0) / self.steps_per_decision))
+
+    def baseline(self, left: NDArray[np.int64]) -> Floats:
+        """The return of the mean reward until the time limit. The critic learns only the rest,
+        which keeps a long horizon learnable: see Reward Centering (Naik et al., 2024).
+        """
+        return self.mean_reward * (1 - self.nearness(left)) / (1 - self.discount)
+
+    def groups(self, frames: Frames, values: NDArray[Any]) -> Groups:
+        """Of frames `[F]`, given the critic's `values [F, K]` at their outcomes.
+
+        Success is worth more than the highest reward for ever, so it outranks any way of going on.
+        Divergence is worth less than any sane candidate or, with none, than the lowest for ever.
+        """
+        low, high = min(self.lowest_reward, 0), max(self.highest_reward, 0)
+        margin = 0.1 * (high - low) or 1.0
+        after = np.where(frames.ended, 0, values + self.baseline(frames.left_after))
+        after = np.where(frames.success, (high + margin) / (1 - self.discount), after)
+        after = np.where(frames.diverged, (low - margin) / (1 - self.discount), after)
+        score = frames.reward + self.discount * after
+        if frames.diverged.any():
+            # Just below the sane candidates, so that it doesn't drown their differences.
+            sane = np.ma.array(score, mask=frames.diverged)
+            below = sane.min(1) - sane.ptp(1) - 0.01 * self.scale
+            score = np.where(
+                frames.diverged, np.ma.filled(below[:, None] + 0 * score, score), score
+            )
+        is_expert = frames.candidate_type == CandidateType.EXPERT
+        has_expert = bool(is_expert[0].any())
+        return Groups(
+            action=frames.action,
+            candidate_type=frames.candidate_type,
+            is_oracle=is_expert
+            if has_expert
+            else score.argmax(1)[:, None] == np.arange(score.shape[1]),
+            reward=frames.reward,
+            score=score,
+            ended=frames.ended,
+            followed=frames.followed,
+            is_last=frames.is_last,
+            discount=self.discount,
+            has_expert=has_expert,
+            score_scale=self.scale,
+            stochastic=self.stochastic,
+            trust=self.trust,
+        )

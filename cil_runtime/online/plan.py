@@ -1,0 +1,79 @@
+"""What a loop's spec asks of the online learner, before anything has been measured."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from cil_runtime.algorithms import Algorithm, create_algorithm
+from cil_runtime.api.dataset import DatasetSpec
+from cil_runtime.api.partial import merged
+from cil_runtime.api.resources import CILLoop
+from cil_runtime.api.tracking import TrackingSettings
+from cil_runtime.formats.recipes import (
+    AlgorithmRecipe,
+    DatasetRecipe,
+    SimulatorRecipe,
+    TrainingRecipe,
+)
+from cil_runtime.loops.rounds import identity_of
+from cil_runtime.simulators.registry import canonical_options, load_simulator, resolve_tasks
+
+# Each worker holds a simulator, and beyond this many the learner can't keep up with a quick one.
+_MOST_WORKERS = 8
+
+
+@dataclass(frozen=True)
+class Plan:
+    """`dataset` and `training` are what each round is stored with."""
+
+    dataset: DatasetRecipe
+    training: TrainingRecipe
+    given: Mapping[str, Any]
+    """The user's own fields of both, which nothing that is measured overrides."""
+    workers: int
+    timeout: float
+    keep_rounds: int | None
+    tracking: TrackingSettings | None
+
+    @property
+    def success_ends(self) -> bool:
+        return not self.training.evaluation.success_at_end
+
+    def algorithm(self) -> Algorithm:
+        rule = self.training.algorithm
+        assert rule
+        return create_algorithm(rule.name, rule.options, selection=self.training.selection)
+
+    def with_training(self, defaults: dict[str, Any]) -> "Plan":
+        """With `defaults` in the fields of `training` that the user didn't set."""
+        fields = merged(self.training.to_json(), defaults, self.given["training"])
+        return replace(self, training=TrainingRecipe.model_validate(fields, extra="ignore"))
+
+
+def plan_for(loop: CILLoop) -> Plan:
+    spec, dataset, training = loop.spec, loop.spec.dataset, loop.spec.training
+    name, options = dataset["simulator"]["name"], dataset["simulator"].get("options", {})
+    tasks = sorted(resolve_tasks(name, options, dataset["tasks"]))
+    options = getattr(load_simulator(name), "options_in_loops", dict)(options)
+    recipe = DatasetRecipe(
+        simulator=SimulatorRecipe(name=name, options=canonical_options(name, options)),
+        tasks=tasks,
+        seed=dataset.get("seed", spec.seed or 0),
+        continuation=0,
+        online=True,
+    )
+    rule = AlgorithmRecipe.of(spec.algorithm) if spec.algorithm else AlgorithmRecipe(name="search")
+    cores = min(os.cpu_count() or 1, _MOST_WORKERS)
+    plan = Plan(
+        dataset=recipe,
+        training=TrainingRecipe(algorithm=rule, seed=spec.seed or 0),
+        given={"dataset": dataset, "training": identity_of(loop).training},
+        workers=dataset.get("workers", {}).get("replicas", cores),
+        timeout=dataset.get(
+            "sceneTimeoutSeconds", DatasetSpec.model_fields["scene_timeout_seconds"].default
+        ),
+        keep_rounds=spec.keep_rounds,
+        tracking=TrackingSettings(**training["tracking"]) if "tracking" in training else None,
+    )
+    return plan.with_training({"selection": {"enabled": "selection" in training}})

@@ -1,0 +1,64 @@
+"""What the loop's settings follow from, measured in a little random play. No clock is read."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from cil_runtime.branching.candidates import Proposer
+from cil_runtime.simulators.core import Batch
+from cil_runtime.simulators.seeds import scene_seed
+from cil_runtime.spaces import ActionSpec, Observations, ObservationSchema
+
+_SCENES = 8
+_DECISIONS = 32
+
+
+class Traits(NamedTuple):
+    schema: ObservationSchema
+    action_spec: ActionSpec
+    version: str
+    max_steps: int
+    has_expert: bool
+    has_success: bool
+    shaped: bool
+    """Most decisions earn a reward of their own, as where it measures progress."""
+    has_goals: bool
+    """Rewards can be worked out for other goals."""
+    stochastic: bool
+    """Steps draw from a generator."""
+    seen: Observations
+    steps: int
+    """Played to find this out."""
+
+
+def measure(batch: Batch, tasks: Sequence[str], seed: int) -> Traits:
+    simulator, proposer, rng = batch.simulator, Proposer(batch, 1), np.random.default_rng(seed)
+    count, seen, steps = max(_SCENES // len(tasks), 2), [], 0
+    rewards: list[float] = []
+    for task in tasks:
+        seeds = [scene_seed("train", seed, task, -1 - number) for number in range(count)]
+        states, first = batch.reset(task, seeds)
+        has_expert = states.expert is not None
+        seen.append(first)
+        for _ in range(_DECISIONS):
+            actions = proposer.random([rng] * len(states.seed), 1)[:, 0]
+            states, outcomes = batch.step(states, actions)
+            seen.append(outcomes.observation[~outcomes.diverged])
+            rewards += outcomes.reward.tolist()
+            steps += int(outcomes.steps.sum())
+            if not len((states := states[~outcomes.ended]).seed):
+                break
+    return Traits(
+        simulator.schema,
+        simulator.action_spec,
+        simulator.version,
+        simulator.max_steps,
+        has_expert,
+        simulator.success_reward is not None,
+        len(set(rewards)) > len(rewards) / 2,
+        getattr(simulator, "goals", None) is not None,
+        bool(getattr(simulator, "stochastic", False)),
+        Observations.join(seen),
+        steps,
+    )

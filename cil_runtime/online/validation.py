@@ -1,0 +1,28 @@
+"""Plays a round's policy on the validation scenes, spread over the workers."""
+
+import numpy as np
+
+from cil_runtime.evaluation.scenes import Episodes
+from cil_runtime.executor import Executor
+from cil_runtime.online.lanes import Lanes
+from cil_runtime.online.networks import Scaling, Tower
+from cil_runtime.online.plan import Plan
+
+
+def validate(
+    executor: Executor[Lanes], plan: Plan, actor: Tower, bodies: Scaling, *, has_success: bool
+) -> Episodes:
+    tasks, rules = plan.dataset.tasks, plan.training.evaluation
+    indices = np.arange(max(plan.training.validation.episodes_per_task, 1))
+    parts = [part for part in np.array_split(indices, -(-plan.workers // len(tasks))) if len(part)]
+    calls = [
+        executor.submit(Lanes.validate, task, part.tolist(), actor, bodies, rules)
+        for task in range(len(tasks))
+        for part in parts
+    ]
+    columns = np.concatenate([call.result() for call in calls], axis=1)
+    returns, steps, success, steps_to_success = columns.reshape(4, len(tasks), -1)
+    unknown = np.full_like(returns, np.nan)
+    # An environment may mention success only when it happens.
+    success = success if has_success or success.any() else unknown
+    return Episodes(tuple(tasks), returns, steps, success, steps_to_success, unknown, unknown)

@@ -1,0 +1,75 @@
+"""With nothing set but a budget, a loop learns what is best in the plain environment."""
+
+import logging
+from pathlib import Path
+
+import pytest
+import yaml
+
+from cil_runtime import learn
+from cil_runtime.datasets import open_dataset
+from cil_runtime.runs.record import open_run
+from tests.harness.apiserver import REPOSITORY
+from tests.harness.command import cil_json
+from tests.online import puzzles
+from tests.online.puzzles import maker, play
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.mark.parametrize("kind", [puzzles.Homing, puzzles.Glitching])
+def test_a_dense_reward_is_learned_even_through_spikes_in_the_sensor(kind):
+    result = learn(maker(kind), steps=16_000)
+    assert play(result.agent, maker(kind))[1] >= 0.95
+
+
+def test_a_sparse_reward_is_learned_and_the_reported_rate_is_true():
+    result = learn(maker(puzzles.Treasure), steps=60_000)
+    assert play(result.agent, maker(puzzles.Treasure))[1] >= 0.98
+    assert result.evaluation.episodes == 100
+    assert result.evaluation.success_rate >= 0.98
+
+
+def test_hindsight_finds_a_goal_that_random_play_never_meets():
+    result = learn(maker(puzzles.Needle), steps=50_000)
+    assert play(result.agent, maker(puzzles.Needle), 50)[1] >= 0.8
+
+
+def test_luck_is_not_taken_for_skill():
+    agent = learn(maker(puzzles.Lottery), steps=10_000).agent
+    assert [agent.act([side]) for side in (-1.0, 1.0)] == [1, 0]
+
+
+@pytest.mark.parametrize(("days", "best"), [(4, 8), (1, 1)])
+def test_nothing_is_counted_on_past_the_time_limit(days, best):
+    make = maker(puzzles.Orchard, days=days)
+    result = learn(make, steps=4000)
+    assert play(result.agent, make, 1)[0] == result.evaluation.mean_return == best
+
+
+@pytest.mark.parametrize("signal", [{}, {"always": False}, {"key": "solved"}])
+def test_success_outranks_lingering_however_it_is_signalled(signal):
+    make = maker(puzzles.Doorstep, **signal)
+    result = learn(make, steps=16_000)
+    assert play(result.agent, make, 20)[1] == result.evaluation.success_rate == 1
+
+
+def test_breaking_the_physics_is_no_way_to_save_costs(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(REPOSITORY))
+    dataset = {"simulator": {"name": "tests.online.puzzles:Brittle"}, "tasks": ["default"]}
+    spec = {"stopAt": {"simulatorSteps": 32_000}, "dataset": dataset, "storage": {"uri": "out"}}
+    head = {"apiVersion": "cil.dev/v1alpha1", "kind": "CILLoop", "metadata": {"name": "brittle"}}
+    [loop] = cil_json("run", "-", stdin=yaml.safe_dump(head | {"spec": spec}), cwd=tmp_path)
+
+    scenes = list(open_dataset(tmp_path / "out/rounds/001/dataset").scenes())
+    assert any(scene.branches.diverged.any() for scene in scenes)
+    episodes = open_run(Path(loop["status"]["policyUri"]).parent).episode_log().episodes
+    assert {each.steps for each in episodes} == {20}
+    # Standing still costs about 13.
+    assert loop["status"]["evaluation"]["meanReturn"] > -6
+
+
+def test_a_loop_says_when_it_has_seen_no_reward(caplog):
+    with caplog.at_level(logging.WARNING):
+        learn(maker(puzzles.Barren), steps=1000)
+    assert "no reward has been seen" in caplog.text
