@@ -1,6 +1,5 @@
 """A loop's stored record: begun by `cil run` or the first run, and added to by each round's run."""
 
-import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -16,11 +15,11 @@ from cil_runtime.formats.loops import (
     LoopIdentity,
     LoopRecord,
     StoredRound,
-    round_folder,
     stage_folder,
 )
 from cil_runtime.loops.choice import best_of
 from cil_runtime.loops.expansion import with_pruned
+from cil_runtime.loops.pruning import delete_round
 from cil_runtime.messages.rounds import RoundNote
 from cil_runtime.runs.record import RECORD_KEY, is_run, parse_record
 from cil_runtime.storage import Store, open_store
@@ -65,7 +64,7 @@ class Loop:
         marked = with_pruned([*earlier, result], keep)
         if doomed := [new.round for old, new in zip(earlier, marked, strict=False) if new != old]:
             for number in doomed:
-                _delete(self.store, round_folder(number))
+                delete_round(self.store, number)
             self.write([*marked, *later])
 
     def write(self, history: Sequence[RoundResult]) -> None:
@@ -141,11 +140,3 @@ def _round_result(store: Store, number: int, result: TrainingResult) -> RoundRes
         "finishedAt": datetime.now(UTC),
     }
     return RoundResult.model_validate(result.to_json() | own, extra="ignore")
-
-
-def _delete(store: Store, folder: str) -> None:
-    for entry in list(store.list(folder)):
-        store.delete(entry.key)
-    if path := Location(uri=store.uri).path:
-        # What is left are empty folders and lock files.
-        shutil.rmtree(path / folder, ignore_errors=True)

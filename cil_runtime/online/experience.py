@@ -91,11 +91,10 @@ class Scoring(NamedTuple):
         score = frames.reward + self.discount * after
         if frames.diverged.any():
             # Just below the sane candidates, so that it doesn't drown their differences.
-            sane = np.ma.array(score, mask=frames.diverged)
-            below = sane.min(1) - sane.ptp(1) - 0.01 * self.scale
-            score = np.where(
-                frames.diverged, np.ma.filled(below[:, None] + 0 * score, score), score
-            )
+            rows = frames.diverged.any(1) & ~frames.diverged.all(1)
+            sane = np.where(frames.diverged, np.nan, score)[rows]
+            below = 2 * np.nanmin(sane, 1) - np.nanmax(sane, 1) - 0.01 * self.scale
+            score[rows] = np.where(np.isnan(sane), below[:, None], sane)
         is_expert = frames.candidate_type == CandidateType.EXPERT
         has_expert = bool(is_expert[0].any())
         return Groups(
