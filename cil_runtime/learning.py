@@ -12,9 +12,11 @@ import yaml
 from pydantic import ValidationError
 
 from cil_runtime.api.errors import CilError, Reason, describe
+from cil_runtime.api.location import Location
 from cil_runtime.api.loop import RoundResult
 from cil_runtime.api.resources import CILLoop
 from cil_runtime.api.results import Evaluation
+from cil_runtime.formats.loops import stage_folder
 from cil_runtime.loops.rounds import identity_of
 from cil_runtime.loops.stored import begin_loop
 from cil_runtime.online.loop import play_loop
@@ -71,6 +73,8 @@ def learn(
     with tempfile.TemporaryDirectory(prefix="cil-") as scratch:
         loop = _loop(name, spec, uri or scratch)
         stored = begin_loop(open_store(loop.spec.storage), identity_of(loop, online=True))
+        if best := stored.record.best_round:
+            _confirm(loop.spec.storage.child(stage_folder(best, "run")))
         play_loop(loop, stored, Reporter(), on_round=lambda history: on_round(_rows(history)[-1]))
         from cil_runtime.model import load_policy
 
@@ -83,6 +87,16 @@ def learn(
         {"apiVersion": loop.api_version, "kind": loop.kind} | again, sort_keys=False
     )
     return Learned(policy.agent(task), policy, evaluation, history, manifest)
+
+
+def _confirm(run: Location) -> None:
+    """A stored loop knows its environment only by name, and that may now stand for another."""
+    from cil_runtime.online.learner import one_thread
+    from cil_runtime.runs.record import open_run
+    from cil_runtime.training.finished import confirm_result
+
+    with one_thread():
+        confirm_result(open_run(run))
 
 
 def _named(environment: str | Callable[[], Any]) -> tuple[str, dict[str, Any]]:

@@ -44,13 +44,13 @@ def _variant(
         manifest, spec = step.manifest, step.manifest.resource.spec
         own = {name: each for name, each in changes.items() if _has_field(manifest.resource, each)}
         names = [*(name for other in step.after for name in labels[other]), *own]
-        labels[manifest] = names = list(dict.fromkeys(names))
         fields = merged(
             _relocated(spec.model_dump(mode="json", exclude_unset=True), moved), *own.values()
         )
         if seed is not None and manifest in (learners or manifests):
-            fields["seed"] = fields.get("seed", 0) + seed
-            names = [*names, f"seed={fields['seed']}"]
+            _raise_seeds(fields, seed)
+            names.append(f"seed={fields['seed']}")
+        labels[manifest] = names = list(dict.fromkeys(names))
         # A setting that names the place has chosen it.
         names = [name for name in names if not name.startswith("spec.storage.")]
         suffix = "".join(
@@ -59,6 +59,14 @@ def _variant(
         uri = moved[spec.storage.canonical()] = fields["storage"]["uri"].rstrip("/") + suffix
         varied[manifest] = _with(manifest, merged(fields, {"storage": {"uri": uri}}))
     return [varied[each] for each in manifests if each in varied]
+
+
+def _raise_seeds(fields: Fields, by: int) -> None:
+    """A loop's `dataset` and `training` may have seeds of their own, which go over its `seed`."""
+    fields["seed"] = fields.get("seed", 0) + by
+    for part in ("dataset", "training"):
+        if "seed" in fields.get(part, {}):
+            fields[part] = fields[part] | {"seed": fields[part]["seed"] + by}
 
 
 def _change(setting: str) -> Fields:

@@ -12,7 +12,7 @@ from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.model.protocol import State
 from cil_runtime.simulators import contract
 from cil_runtime.simulators.native import Translator
-from cil_runtime.spaces import Actions, Observations, Views
+from cil_runtime.spaces import Actions, Observation, Observations, Views
 
 
 class _Policy(Protocol):
@@ -127,10 +127,8 @@ class Agent:
         """Also whether it is a batch."""
         translator, schema = self._translator, self._translator.schema
         try:
-            batch = getattr(translator, "unbatched", _unbatched)(observation)
-            rows = [translator.from_native(self._task, each) for each in batch or [observation]]
-            for row in rows:
-                contract.require(contract.observation_faults(row, schema))
+            batch = getattr(translator, "unbatched", self._unbatched)(observation)
+            rows = [self._one(each) for each in batch or [observation]]
         except (ValueError, TypeError, LookupError) as error:
             raise CilError(
                 Reason.SCHEMA_MISMATCH, f"this isn't an observation of {self._task}: {error}"
@@ -140,11 +138,20 @@ class Agent:
         said = np.full(len(rows), instruction, object)
         return Views(seen.features, seen.bodies, seen.mask, pictures, said), bool(batch)
 
+    def _one(self, observation: Any) -> Observation:
+        seen: Observation = self._translator.from_native(self._task, observation)
+        contract.require(contract.observation_faults(seen, self._translator.schema))
+        return seen
 
-def _unbatched(observation: Any) -> list[Any] | None:
-    """For a simulator whose observation is a row of numbers."""
-    is_batch = isinstance(observation, np.ndarray) and observation.ndim == 2
-    return list(observation) if is_batch else None
+    def _unbatched(self, observation: Any) -> list[Any] | None:
+        """With no space to go by, an array is a batch if it isn't one observation."""
+        if not isinstance(observation, np.ndarray) or observation.ndim < 2:
+            return None
+        try:
+            self._one(observation)
+        except (ValueError, TypeError, LookupError):
+            return list(observation)
+        return None
 
 
 def _stacked(natives: list[Any]) -> Any:

@@ -18,13 +18,14 @@ def with_states(
     It starts small, so that the first far states are a large share of it.
     """
     both = Starts.join([archive, found])
-    # Whichever workers found them, they come in one order.
-    both = both[np.lexsort((both.seen.features.sum(1), both.seed, -both.left))]
+    both = both[np.argsort(-both.left, kind="stable")]
     points = torch.tensor(scaling.apply(inputs_of(both.seen, bodies)))
     distances = torch.cdist(points, points).numpy()
     rivals = np.tri(len(points), k=-1, dtype=bool) & (both.task[:, None] == both.task)
     loneliness = distances.min(1, where=rivals, initial=np.inf)
-    return both[np.argsort(-loneliness, kind="stable")[: min(64 + 8 * iteration, _MOST_STATES)]]
+    # Each task's first state has no rival, and stays.
+    room = min(64 + 8 * iteration, _MOST_STATES) + np.isinf(loneliness).sum()
+    return both[np.argsort(-loneliness, kind="stable")[:room]]
 
 
 def pick(archive: Starts, tasks: np.ndarray, rng: Generator, *, bias: float = 1) -> Starts:

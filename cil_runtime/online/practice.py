@@ -6,6 +6,7 @@ overlap, and no result depends on which is quicker, or on the number of workers.
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import chain, zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -126,7 +127,9 @@ class Practice:
         earned = np.take_along_axis(frames.reward, frames.followed[..., None], 2).mean()
         at.mean_reward += max(1 / at.iteration, 0.05) * float(earned - at.mean_reward)
         kept = [report.recorded for report in reports if report.recorded]
-        found = [at.lanes, *(each for own, _ in searches for each in own)]
+        # By hold and then by scout, however the scouts were shared out.
+        holds = zip_longest(*(own for own, _ in searches))
+        found = [at.lanes, *filter(None, chain.from_iterable(holds))]
         return Iteration(frames, Recorded.join(kept) if kept else None, found, steps)
 
     def _shares(self, starts: Starts) -> list[Slots]:

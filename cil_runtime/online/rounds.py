@@ -90,7 +90,7 @@ def _store_dataset(
         action_spec=traits.action_spec,
     )
     store = loop.store.child(stage_folder(done.result.round, "dataset"))
-    has_success = bool(done.result.validation and done.result.validation.success_rate is not None)
+    has_success = traits.has_success or any(each.outcomes.success.any() for each in done.recorded)
     manifest = store_dataset(store, identity, done.recorded, has_success)
     written = (
         manifest.scene_count,

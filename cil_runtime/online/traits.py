@@ -7,6 +7,7 @@ import numpy as np
 
 from cil_runtime.branching.candidates import Proposer
 from cil_runtime.simulators.core import Batch
+from cil_runtime.simulators.goals import Goals
 from cil_runtime.simulators.seeds import scene_seed
 from cil_runtime.spaces import ActionSpec, Observations, ObservationSchema
 
@@ -35,6 +36,7 @@ class Traits(NamedTuple):
 def measure(batch: Batch, tasks: Sequence[str], seed: int) -> Traits:
     simulator, proposer, rng = batch.simulator, Proposer(batch, 1), np.random.default_rng(seed)
     count, seen, steps = max(_SCENES // len(tasks), 2), [], 0
+    reached: list[Observations] = []
     rewards: list[float] = []
     for task in tasks:
         seeds = [scene_seed("train", seed, task, -1 - number) for number in range(count)]
@@ -44,8 +46,8 @@ def measure(batch: Batch, tasks: Sequence[str], seed: int) -> Traits:
         for _ in range(_DECISIONS):
             actions = proposer.random([rng] * len(states.seed), 1)[:, 0]
             states, outcomes = batch.step(states, actions)
-            seen.append(outcomes.observation[~outcomes.diverged])
-            rewards += outcomes.reward.tolist()
+            reached.append(outcomes.observation[~outcomes.diverged])
+            rewards += outcomes.reward[~outcomes.diverged].tolist()
             steps += int(outcomes.steps.sum())
             if not len((states := states[~outcomes.ended]).seed):
                 break
@@ -57,8 +59,16 @@ def measure(batch: Batch, tasks: Sequence[str], seed: int) -> Traits:
         has_expert,
         simulator.success_reward is not None,
         len(set(rewards)) > len(rewards) / 2,
-        getattr(simulator, "goals", None) is not None,
+        _goals_agree(getattr(simulator, "goals", None), Observations.join(reached), rewards),
         bool(getattr(simulator, "stochastic", False)),
-        Observations.join(seen),
+        Observations.join([*seen, *reached]),
         steps,
     )
+
+
+def _goals_agree(goals: Goals | None, reached: Observations, rewards: list[float]) -> bool:
+    """Not if `compute_reward` needs the step's info, or a wrapper changes the reward."""
+    try:
+        return goals is not None and np.allclose(goals.reward(reached.features), rewards, atol=1e-4)
+    except (ValueError, TypeError, LookupError):
+        return False

@@ -30,4 +30,8 @@ class Goals(NamedTuple):
     def reward(self, features: Rows) -> NDArray[np.float64]:
         rows = features.reshape(-1, features.shape[-1])
         rewards = self.compute_reward(self.achieved(rows), rows[:, self.desired_at], {})
+        if np.ndim(rewards) == 0:
+            # It takes only one pair at a time.
+            pairs = zip(self.achieved(rows), rows[:, self.desired_at], strict=True)
+            rewards = [self.compute_reward(*pair, {}) for pair in pairs]
         return np.asarray(rewards, float).reshape(features.shape[:-1])

@@ -6,7 +6,9 @@ import yaml
 from cil_runtime.api.errors import CilError
 from cil_runtime.cli.manifests.reading import read_manifests
 from cil_runtime.cli.variants import variants
+from tests.harness.apiserver import REPOSITORY
 from tests.harness.command import cil_json
+from tests.harness.loops import loop
 
 
 @pytest.fixture
@@ -40,6 +42,18 @@ def test_a_setting_moves_only_what_it_changes_and_what_reads_that(job):
     [[dataset, run]] = specs(job, ["spec.k=4"])
     assert (dataset.k, dataset.storage.uri) == (4, "data-k=4")
     assert (run.datasets[0].uri, run.storage.uri) == ("data-k=4", "run-k=4")
+
+
+def test_a_dataset_that_reads_a_seeded_run_moves_with_it():
+    first, second = specs(str(REPOSITORY / "examples/biased-expert.yaml"), [], seeds=2)
+    shared = {spec.storage.uri for spec in first} & {spec.storage.uri for spec in second}
+    assert shared == {first[0].storage.uri}
+
+
+def test_a_loops_own_seeds_are_raised_too(tmp_path):
+    (tmp_path / "loop.yaml").write_text(yaml.safe_dump(loop(dataset={"seed": 7})))
+    repeats = specs(str(tmp_path / "loop.yaml"), [], seeds=2)
+    assert [(spec.seed, spec.dataset["seed"]) for [spec] in repeats] == [(0, 7), (1, 8)]
 
 
 @pytest.mark.parametrize(

@@ -116,7 +116,7 @@ def test_it_acts_in_meta_worlds_own_environment_as_in_the_simulator(tmp_path):
     agent.reset()
     with pytest.raises(CilError, match="its goal is hidden"):
         agent.act(np.append(observation[:36], [0, 0, 0]))
-    with pytest.raises(CilError, match=r"the shape \(2, 1, 39\)"):
+    with pytest.raises(CilError, match=r"the shape \(1, 39\)"):
         agent.act(np.stack([observation] * 2)[:, None])
 
 

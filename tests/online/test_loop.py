@@ -106,6 +106,29 @@ def test_the_manifest_of_a_timed_call_repeats_it(tmp_path):
 
 
 @pytest.mark.slow
+def test_a_stored_score_is_not_given_out_for_another_environment(tmp_path):
+    learn(puzzles.maker(puzzles.Orchard, days=4), steps=100, uri=tmp_path)
+    with pytest.raises(CilError, match="no longer matches"):
+        learn(puzzles.maker(puzzles.Orchard, days=3), steps=100, uri=tmp_path)
+
+
+@pytest.mark.slow
+def test_states_that_look_alike_are_archived_in_one_order(tmp_path):
+    grid = {"simulator": {"name": "gymnasium"}, "tasks": ["CliffWalking-v1"]}
+    short = {"evaluation": {"episodesPerTask": 1, "maxSteps": 5}}
+    found = [
+        run(
+            tmp_path,
+            manifest(
+                n, grid, training=short, stopAt={"simulatorSteps": 8000}, storage={"uri": f"on-{n}"}
+            ),
+        )
+        for n in (1, 3)
+    ]
+    assert digests(found[0]) == digests(found[1])
+
+
+@pytest.mark.slow
 def test_a_script_needs_no_guard_and_its_environment_no_registration(tmp_path):
     (tmp_path / "script.py").write_text(
         "import gymnasium\n"
