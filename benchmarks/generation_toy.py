@@ -52,7 +52,8 @@ def play_group(task: str, index: int, frame: int, state: bytes, shared: dict) ->
     proposer, rng = Proposer(batch, RECIPE.candidates.spread), np.random.default_rng([seed, frame])
     others = proposer.near_misses(states.expert, [rng], RECIPE.k - 1)[0]
     actions = Actions.join([states.expert, others])
-    played = roll_out(batch, rows, states[rows * 0], actions, Horizon(RECIPE.continuation))
+    horizon = Horizon(RECIPE.continuation)
+    played = roll_out(batch, rows, states[rows * 0], actions, actions, horizon)
     scores = ranked(played.total[None], played.success[None], played.diverged[None])[0].tolist()
     group = {
         "task": task,

@@ -120,8 +120,11 @@ class Owner:
     def spec_digest(self) -> str:
         """Covers the settings that a running attempt can't take up."""
         live = {"suspend", "retries", "deadlines"}
-        spec = self.resource.spec
-        return digest_of(spec.model_dump(mode="json", exclude=live, exclude_defaults=True))
+        spec = self.resource.spec.model_dump(mode="json", exclude=live, exclude_defaults=True)
+        # The digests that earlier releases stored with their attempts leave this size out.
+        if spec["storage"].get("scenesPerShard") == 10:
+            del spec["storage"]["scenesPerShard"]
+        return digest_of(spec)
 
     @property
     def name(self) -> str:

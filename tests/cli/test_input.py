@@ -266,4 +266,5 @@ def test_policy_candidates_without_a_policy_are_refused(refusal):
 )
 def test_a_dataset_too_large_for_one_manifest_is_refused(refusal, tasks, words):
     text = DATASET.replace("toy", "metaworld").replace("[push-to-goal]", tasks)
+    text = text.replace("uri: data/push", "uri: data/push, scenesPerShard: 10")
     assert words in refusal(text.replace("scenesPerTask: 3", "scenesPerTask: 1000000"))

@@ -59,7 +59,11 @@ def test_a_stored_recipe_opens_outside_the_crds_bounds():
 def test_every_setting_is_stored_and_a_specs_default_is_what_absence_means():
     least = {"simulator": {"name": "toy"}, "tasks": ["a"]}
     assert DatasetRecipe(**least).to_json() == DatasetSettings(**least).to_json()
-    assert set(DatasetRecipe.model_fields) == {*DatasetSettings.model_fields, "demonstrations"}
+    assert set(DatasetRecipe.model_fields) - set(DatasetSettings.model_fields) == {
+        "demonstrations",
+        "online",
+    }
+    assert set(DatasetSettings.model_fields) <= set(DatasetRecipe.model_fields)
     assert TrainingRecipe.of(TrainingSettings()) == TrainingRecipe()
     assert set(TrainingRecipe.model_fields) == set(TrainingSettings.model_fields)
     assert set(StoredResult.model_fields) == set(TrainingResult.model_fields) - {

@@ -42,7 +42,7 @@ def test_a_scene_does_not_depend_on_those_played_beside_it(driven):
 
 
 def test_a_digest_does_not_depend_on_shards_or_growth_and_groups_replay(hopper, tmp_path):
-    settings = {"policy": hopper, "discount": 0.9, **HOPPER}
+    settings = HOPPER | {"policy": hopper, "discount": 0.9, "max_frames_per_scene": 60}
     whole = make_dataset(tmp_path / "whole", scenes_per_task=13, scenes_per_shard=None, **settings)
     make_dataset(tmp_path / "grown", scenes_per_task=4, scenes_per_shard=3, **settings)
     grown = make_dataset(tmp_path / "grown", scenes_per_task=13, scenes_per_shard=3, **settings)

@@ -108,7 +108,8 @@ def test_a_branch_adds_up_its_continuation(simulator, start, action, driver, tot
     batch = open_batch(simulator())
     states = batch.restore("walk", [0], [struct.pack("d", start)])
     horizon = Horizon(2, driver=driver)
-    branch = roll_out(batch, np.arange(1), states, Actions.of([move(action)]), horizon)[0]
+    tried = Actions.of([move(action)])
+    branch = roll_out(batch, np.arange(1), states, tried, tried, horizon)[0]
     assert (branch.total, branch.steps) == (total, steps)
     assert branch.first.observation.features[0] == start + action
 
@@ -118,7 +119,7 @@ def test_nothing_is_earned_or_bootstrapped_past_the_time_limit(left, total):
     batch, forward = open_batch(Untaught()), Actions.of([move(1)])
     states = replace(batch.reset("walk", [0])[0], left=np.array([left]))
     driver = mock.Mock(act=lambda *_: forward, values=lambda *_: 100)
-    branch = roll_out(batch, np.arange(1), states, forward, Horizon(1, 0.5, driver))[0]
+    branch = roll_out(batch, np.arange(1), states, forward, forward, Horizon(1, 0.5, driver))[0]
     assert (branch.total, branch.first.truncated) == (total, left == 1)
     assert not branch.first.terminated
 

@@ -61,6 +61,8 @@ class Episodes(ABC):
 
     def __init__(self, settings: GymnasiumOptions, env: Any) -> None:
         self.env, self.unwrapped, self.seed = env, env.unwrapped, 0
+        # Asking leaves a copy in each wrapper, and stored snapshots number the objects with it.
+        _ = env.spec
         limits = [each._max_episode_steps for each in _layers(env) if isinstance(each, TimeLimit)]
         self.max_steps: int = min(limits, default=_DEFAULT_MAX_STEPS)
         self.is_mujoco = is_mujoco(getattr(self.unwrapped, "model", None), "MjModel")
