@@ -3,8 +3,12 @@
 from cil_runtime.api.errors import CilError, Reason
 
 MODULES = {
-    "learn": ("torch", "safetensors", "boto3", "gymnasium", "PIL", "pyarrow", "tensorboard"),
-    "mujoco": ("mujoco", "imageio"),
+    "learn": (
+        *("torch", "safetensors", "boto3", "gymnasium"),
+        *("imageio", "PIL", "pyarrow", "tensorboard"),
+    ),
+    "mujoco": ("mujoco",),
+    "robosuite": ("robosuite",),
     "metaworld": ("metaworld",),
     "ray": ("ray",),
     "video": ("av",),
