@@ -43,6 +43,8 @@ class NativeLayout:
     """Of one action, if the environment doesn't take it flat."""
     whole_numbers: bool = False
     """Whether actions are integers."""
+    categories: Mapping[str, Sequence[range | None]] | None = None
+    """For each number of each part as the environment gives it, its values if it is one-hot."""
 
     @classmethod
     def continuous(

@@ -40,6 +40,8 @@ class Simulator(Protocol):
     - A policy's inputs: `proprioception` and `instructions(task)`.
     - An environment's own terms: `from_native(task, observation)`, `to_native(action)`,
       `native_layout()` and `seconds_per_step`.
+    - Another library's policy: `reset_native(task, seed)`, `step_native(action)`,
+      `observation_to_native(observation, previous)` and `action_from_native(action)`.
     """
 
     version: str

@@ -140,6 +140,26 @@ class Gymnasium:
     def to_native(self, action: Action) -> Any:
         return self._actions.to_native(action)
 
+    def observation_to_native(self, observation: Observation, previous: Any) -> Any:
+        return self._observations.unflatten(observation.features)
+
+    def action_from_native(self, action: Any) -> Action:
+        return self._actions.from_native(action)
+
+    def reset_native(self, task: str, seed: int) -> Any:
+        with self._own_numpy_generator():
+            return self._as_native(self._episodes.reset(seed))
+
+    def step_native(self, action: Any) -> Outcome:
+        with self._own_numpy_generator():
+            held = self._episodes.hold(action, 1)
+            return Outcome(self._as_native(held), *held[2:])
+
+    def _as_native(self, held: "Held") -> Any:
+        if not (self._noisy or self._expert):
+            return held.observation
+        return self._observations.unflatten(self._arrive(held))
+
     def native_layout(self) -> NativeLayout:
         return self._actions.layout(self._observations)
 

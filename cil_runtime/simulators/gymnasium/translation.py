@@ -46,11 +46,12 @@ class ObservationTranslator:
         self._space, self._is_box = space, isinstance(space, spaces.Box)
         # The names carry the environment's, since Walker2d and HalfCheetah have equal shapes.
         names: list[str] = []
-        columns = {}
+        columns, self.categories = {}, {}
         for key, part in space.items() if isinstance(space, spaces.Dict) else [(None, space)]:
             prefix, size = name if key is None else f"{name}.{key}", spaces.flatdim(part)
             columns[key] = range(len(names), len(names) + size)
             names += [f"{prefix}[{index}]" for index in range(size)]
+            self.categories[key or "observation"] = list(_categories(part))
         self.parts = {key or "observation": len(part) for key, part in columns.items()}
         self.width = len(names)
         desired, achieved = columns.get("desired_goal", ()), columns.get("achieved_goal", ())
@@ -63,6 +64,9 @@ class ObservationTranslator:
         if self._is_box:
             return np.asarray(native).ravel()
         return np.asarray(spaces.flatten(self._space, native))
+
+    def unflatten(self, flat: NDArray[Any]) -> Any:
+        return spaces.unflatten(self._space, flat[: self.width].copy())
 
     def unbatched(self, native: Any) -> list[Any] | None:
         """The observations in a vector environment's batch, or None if this is only one."""
@@ -150,7 +154,9 @@ class ActionTranslator:
         middle[:, continuous], middle[:, ~continuous] = self.middle, self._choices
         reach = np.eye(len(continuous))[continuous] * self.half_range[:, None]
         shape, whole = self._space.shape, not continuous.any()
-        return NativeLayout(seen.parts, middle, reach, seen.features_of, shape, whole)
+        return NativeLayout(
+            seen.parts, middle, reach, seen.features_of, shape, whole, seen.categories
+        )
 
 
 class Translator:
@@ -202,6 +208,12 @@ def _ranges(space: Any) -> list[range]:
         bounds = zip(space.low.ravel().tolist(), space.high.ravel().tolist(), strict=True)
         return [range(low, high + 1) for low, high in bounds]
     return [range(0)]
+
+
+def _categories(space: Any) -> Iterator[range | None]:
+    for leaf, _ in _leaves(space, None):
+        one_hot = isinstance(leaf, spaces.Discrete | spaces.MultiDiscrete)
+        yield from _ranges(leaf) if one_hot else [None] * spaces.flatdim(leaf)
 
 
 def _assemble(space: Any, choices: Iterator[Any], controls: Iterator[Any]) -> Any:

@@ -69,6 +69,19 @@ def observation_of(readings: NDArray[np.float64]) -> Observation:
     return Observation(features, _NO_BODIES)
 
 
+def readings_of(observation: Observation) -> NDArray[np.float64]:
+    """The inverse of `observation_of`, to float32's precision."""
+    readings, features = np.zeros(READINGS), observation.features.astype(np.float64)
+    readings[:18], readings[GOAL] = features[:18] / _UNITS, features[18:21] / _DECIMETRES
+    return readings
+
+
+def after(previous: Any, readings: NDArray[np.float64]) -> NDArray[np.float64]:
+    """As `env.step` gives them: with the previous step's, or after a reset, with their own."""
+    earlier = readings if previous is None else previous
+    return np.concatenate([readings[:18], earlier[:18], readings[GOAL]])
+
+
 def features_of(library: Any, readings: Any) -> Any:
     """Like `observation_of` for rows `[N, 39]`, in operations that `torch` has too."""
 

@@ -17,8 +17,10 @@ from cil_runtime.simulators.metaworld.features import (
     OBJECT,
     READINGS,
     SCHEMA,
+    after,
     features_of,
     observation_of,
+    readings_of,
     with_noise,
 )
 from cil_runtime.simulators.metaworld.tasks import MT10, MT50
@@ -140,6 +142,21 @@ class MetaWorld(Translator):
         reward, success = result or (0.0, False)
         return Outcome(self._observe(), reward, success, not result, steps, diverged=not result)
 
+    def observation_to_native(self, observation: Observation, previous: Any) -> Any:
+        return after(previous, readings_of(observation))
+
+    def reset_native(self, task: str, seed: int) -> Any:
+        self.reset(task, seed)
+        return after(None, self._readings())
+
+    def step_native(self, action: Any) -> Outcome:
+        previous, result = self._readings(), self.physics.hold(np.clip(action, -1, 1), 1)
+        reward, success = result or (0.0, False)
+        native: Any = after(previous, self._readings())
+        # A decision's reward is read once, so a step has a share of it.
+        share = reward / self.action_spec.durations[0]
+        return Outcome(native, share, success, not result, diverged=not result)
+
     def snapshot(self) -> bytes:
         return self.physics.snapshot()
 
@@ -175,8 +192,11 @@ class MetaWorld(Translator):
         return render_mujoco(self.physics.model, self.physics.data, size, camera, appearance)
 
     def _observe(self) -> Observation:
+        return observation_of(self._readings())
+
+    def _readings(self) -> NDArray[np.float64]:
         readings = self.physics.readings
         if self._randomize.adds_noise:
             noise = self._randomize.noise(self._seed, self.physics.data.time, READINGS)
             readings = with_noise(readings, noise)
-        return observation_of(readings)
+        return readings
