@@ -49,6 +49,10 @@ RUN if command -v apt-get; then \
       apt-get update && apt-get install --yes --no-install-recommends libosmesa6 libegl1 \
       && rm -rf /var/lib/apt/lists/*; \
     fi
+# More for pip to install, such as a simulator: PACKAGES='Box2D minigrid'.
+ARG PACKAGES=
+RUN --mount=type=secret,id=pip,target=/etc/pip.conf \
+    [ -z "$PACKAGES" ] || pip install --constraint /opt/constraints.txt $PACKAGES
 COPY --from=package /install /opt/venv
 ENV HOME=/tmp USER=cil
 # GKE mounts the driver in these folders. NVIDIA's runtime leaves out EGL unless asked for graphics.

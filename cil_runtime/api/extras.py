@@ -5,7 +5,7 @@ from cil_runtime.api.errors import CilError, Reason
 MODULES = {
     "learn": (
         *("torch", "safetensors", "boto3", "gymnasium"),
-        *("imageio", "PIL", "pyarrow", "tensorboard"),
+        *("imageio", "PIL", "pyarrow", "tensorboard", "threadpoolctl"),
     ),
     "mujoco": ("mujoco",),
     "robosuite": ("robosuite",),

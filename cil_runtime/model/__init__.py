@@ -6,7 +6,10 @@ from cil_runtime.model.plugins import build_network
 from cil_runtime.model.policy import Policy, PolicyManifest
 from cil_runtime.model.protocol import Encoder, Network, State
 from cil_runtime.model.store import load_policy, save_policy
+from cil_runtime.model.triton import keep_llvms_apart
 from cil_runtime.model.warm_start import warm_start
+
+keep_llvms_apart()
 
 __all__ = [
     "ActionBatch",
