@@ -32,6 +32,7 @@ EndpointUrl = Annotated[
     Field(max_length=1024),
     *matching(r"^https?://[^/@ ]+(/[^ ]*)?$", "an http:// or https:// URL with no credentials"),
 ]
+POLICY_NAME = r"^[A-Za-z_]\w*(\.\w+)*:[A-Za-z_]\w*(\.\w+)*$"
 
 
 def secret_env_prefix(secret: str) -> str:
@@ -132,6 +133,24 @@ class PolicyReference(_Reference):
             "give exactly one of trainingRun and uri",
             cel="has(self.trainingRun) != has(self.uri)",
             holds=lambda self: (self.training_run is None) != (self.uri is None),
+        ),
+        _ACCESS_NEEDS_URI,
+    )
+
+
+class InitialPolicy(PolicyReference):
+    """Any policy. Loading one that isn't cil's own runs its code."""
+
+    uri: Uri | None = None
+    """A cil run, loop or policy, a Stable-Baselines3 .zip, a .onnx file or a LeRobot checkpoint."""
+    name: Annotated[str, Field(max_length=256), *matching(POLICY_NAME, "module:name")] | None = None
+    """A function act(observation), or a class with that method and perhaps reset()."""
+
+    rules = (
+        Rule(
+            "give exactly one of trainingRun, uri and name",
+            cel="[has(self.trainingRun), has(self.uri), has(self.name)].exists_one(each, each)",
+            holds=lambda self: [self.training_run, self.uri, self.name].count(None) == 2,
         ),
         _ACCESS_NEEDS_URI,
     )

@@ -7,9 +7,9 @@ from pydantic.alias_generators import to_camel
 
 from cil_runtime.api.base import Rule, Struct
 from cil_runtime.api.dataset import DatasetSpec
-from cil_runtime.api.location import Location, PolicyReference
+from cil_runtime.api.location import InitialPolicy, Location
 from cil_runtime.api.partial import Fields, PartOf
-from cil_runtime.api.results import Count, Evaluation, Rate, Score, Text
+from cil_runtime.api.results import Baseline, Count, Evaluation, Rate, Score, Text
 from cil_runtime.api.settings import AlgorithmSettings, Seed
 from cil_runtime.api.status import Status
 from cil_runtime.api.training import TrainingSpec
@@ -71,8 +71,8 @@ class LoopSpec(Struct):
     """The learning rule of every round. Unset, search online, or the one of training.objective."""
     storage: Location
     """Where the rounds go."""
-    init_from: PolicyReference | None = None
-    """An earlier policy that drives the first round, and whose weights that round starts from."""
+    init_from: InitialPolicy | None = None
+    """The policy to improve: an earlier one of cil's, or any other."""
     replay_rounds: int | None = Field(default=None, ge=1, le=32)
     """How many of the latest rounds' datasets each run reads. Unset, the recipe decides."""
     recipe_version: int | None = Field(default=None, ge=1, le=1000)
@@ -142,6 +142,8 @@ class LoopResult(Struct):
     """That policy's score on the validation scenes."""
     evaluation: Evaluation | None = None
     """That policy's score on the evaluation scenes."""
+    baseline: Baseline | None = None
+    """What initFrom's policy, or else the expert, scores on the same scenes."""
     history: list[RoundResult] | None = Field(default=None, max_length=MOST_ROUNDS)
     """The finished rounds, in order."""
 

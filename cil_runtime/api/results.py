@@ -1,6 +1,6 @@
 """What a workload has achieved so far: the part of status that comes from its report."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -58,6 +58,23 @@ class Evaluation(Score):
 
     tasks: dict[Annotated[str, Field(max_length=128)], Score] = Field(default={}, max_length=256)
     """The same figures for each task."""
+
+
+class Baseline(Score):
+    """What there was to beat, on the evaluation scenes. A difference is our policy's less its."""
+
+    source: Literal["initFrom", "expert"]
+    """Whose score this is."""
+    success_difference: float | None = None
+    """In successRate."""
+    success_difference_interval: list[float] | None = Field(None, min_length=2, max_length=2)
+    """Its 95% interval, paired by scene."""
+    return_difference: float
+    """In meanReturn."""
+    return_difference_interval: list[float] | None = Field(None, min_length=2, max_length=2)
+    """Its 95% interval, paired by scene."""
+    beaten: bool
+    """The interval is above zero: that of the success rate, or else that of the return."""
 
 
 class TrainingResult(Struct):

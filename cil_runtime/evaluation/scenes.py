@@ -3,19 +3,15 @@
 import logging
 import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
 from cil_runtime.api.errors import CilError, Reason
-from cil_runtime.api.results import Evaluation, Score
 from cil_runtime.branching.driver import Driver, Slots, lanes_for
-from cil_runtime.evaluation.intervals import wilson_interval
+from cil_runtime.evaluation.episodes import Episodes as Episodes
 from cil_runtime.evaluation.together import Played, expert_acts, play_together
-from cil_runtime.formats.episodes import EpisodeResult
 from cil_runtime.formats.provenance import PinnedDataset
 from cil_runtime.formats.recipes import EvaluationRecipe
 from cil_runtime.model import Policy
@@ -53,69 +49,6 @@ def start_simulators(
     return simulators
 
 
-@dataclass(frozen=True)
-class Episodes:
-    """Outcomes `[tasks, episodes]`. NaN stands for a signal or an expert that doesn't exist."""
-
-    tasks: tuple[str, ...]
-    returns: NDArray[np.float64]
-    steps: NDArray[np.float64]
-    success: NDArray[np.float64]
-    steps_to_success: NDArray[np.float64]
-    expert_success: NDArray[np.float64]
-    expert_steps: NDArray[np.float64]
-
-    def results(self, split: Split, seed: int) -> list[EpisodeResult]:
-        """One for each episode, given the split and the seed that its scenes came from."""
-        results = []
-        for at in np.ndindex(self.returns.shape):
-            task, success = self.tasks[at[0]], _flag(self.success[at])
-            expert = _flag(self.expert_success[at])
-            fields = {
-                "task": task,
-                "index": at[1],
-                "seed": scene_seed(split, seed, task, at[1]),
-                "steps": self.steps[at],
-                "return": self.returns[at],
-                "success": success,
-                "stepsToSuccess": self.steps_to_success[at] if success else None,
-                "expertSteps": None if expert is None else self.expert_steps[at],
-                "expertSuccess": expert,
-            }
-            results.append(EpisodeResult.model_validate(fields))
-        return results
-
-    def summary(self) -> Evaluation:
-        by_task = {task: self._score(slice(n, n + 1)) for n, task in enumerate(self.tasks)}
-        return Evaluation(**dict(self._score(slice(None))), tasks=by_task)
-
-    def standard_error(self) -> float:
-        """Of the success rate, or where there is none, of the mean return."""
-        values = _known(self.success) if _known(self.success).size else self.returns
-        return float(values.std() / math.sqrt(max(values.size - 1, 1)))
-
-    def _score(self, tasks: slice) -> Score:
-        success, expert = _known(self.success[tasks]), _known(self.expert_success[tasks])
-        steps = self.steps_to_success[tasks][self.success[tasks] == 1]
-        return Score(
-            episodes=self.returns[tasks].size,
-            mean_return=self.returns[tasks].mean(),
-            success_rate=success.mean() if success.size else None,
-            success_interval=wilson_interval(int(success.sum()), success.size),
-            mean_steps_to_success=steps.mean() if steps.size else None,
-            expert_success_rate=expert.mean() if expert.size else None,
-            expert_success_interval=wilson_interval(int(expert.sum()), expert.size),
-        )
-
-
-def _flag(value: Any) -> bool | None:
-    return None if math.isnan(value) else bool(value)
-
-
-def _known(values: NDArray[np.float64]) -> NDArray[np.float64]:
-    return values[~np.isnan(values)]
-
-
 def play_episodes(
     policy: Policy,
     simulators: dict[str, Simulator],
@@ -145,12 +78,7 @@ def play_episodes(
 
     ranks.share_out(len(parts), play)
     episodes = Episodes(tasks, *np.moveaxis(ranks.sum(table).numpy(), -1, 0))
-    for number, task in enumerate(tasks):
-        # An environment may mention success only when it happens.
-        signals = episodes.success[number], episodes.expert_success[number]
-        if simulators[task].success_reward is None and not np.any(np.equal(signals, 1)):
-            episodes.success[number] = episodes.expert_success[number] = math.nan
-    return episodes
+    return episodes.without_silent_tasks(simulators)
 
 
 def episodes_together(batch: Batch, policy: Policy) -> int:

@@ -1381,7 +1381,8 @@ spec:
                     minLength: 1
                     maxLength: 1024
                     pattern: ^(s3://[A-Za-z0-9][-A-Za-z0-9._]*(/.*)?|file:///.*|[^:]+|[^:]*/[^:]*:.*)$
-                    description: Where it is stored, if no resource stands for it.
+                    description: A cil run, loop or policy, a Stable-Baselines3 .zip, a .onnx file or
+                      a LeRobot checkpoint.
                     x-kubernetes-validations:
                     - rule: self == oldSelf
                       message: 'can''t be changed: it decides what is stored. Make a new resource instead'
@@ -1394,15 +1395,25 @@ spec:
                     x-kubernetes-validations:
                     - rule: self == oldSelf
                       message: 'can''t be changed: it decides what is stored. Make a new resource instead'
-                description: An earlier policy that drives the first round, and whose weights that round
-                  starts from.
+                  name:
+                    type: string
+                    maxLength: 256
+                    pattern: ^[A-Za-z_]\w*(\.\w+)*:[A-Za-z_]\w*(\.\w+)*$
+                    description: A function act(observation), or a class with that method and perhaps
+                      reset().
+                    x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: 'can''t be changed: it decides what is stored. Make a new resource instead'
+                description: 'The policy to improve: an earlier one of cil''s, or any other.'
                 x-kubernetes-validations:
-                - rule: has(self.trainingRun) != has(self.uri)
-                  message: give exactly one of trainingRun and uri
+                - rule: '[has(self.trainingRun), has(self.uri), has(self.name)].exists_one(each, each)'
+                  message: give exactly one of trainingRun, uri and name
                 - rule: has(self.uri) || !(has(self.endpointUrl) || has(self.region) || has(self.credentialsSecret)
                     || has(self.caFile))
                   message: endpointUrl, region, credentialsSecret and caFile need uri; a named resource
                     has its own
+                - rule: has(self.name) == has(oldSelf.name)
+                  message: 'name can''t be changed: it decides what is stored. Make a new resource instead'
                 - rule: has(self.trainingRun) == has(oldSelf.trainingRun)
                   message: 'trainingRun can''t be changed: it decides what is stored. Make a new resource
                     instead'
@@ -1831,6 +1842,87 @@ spec:
                 - episodes
                 - meanReturn
                 description: That policy's score on the evaluation scenes.
+              baseline:
+                type: object
+                properties:
+                  episodes:
+                    type: integer
+                    maximum: 9007199254740992
+                    minimum: 0
+                    description: Episodes played.
+                  meanReturn:
+                    type: number
+                    description: The mean summed reward. A success earns its reward for the rest of the
+                      episode.
+                  successRate:
+                    type: number
+                    maximum: 1
+                    minimum: 0
+                    description: The share of episodes that succeeded. Absent if the simulator has no
+                      success signal.
+                  successInterval:
+                    type: array
+                    items:
+                      type: number
+                      maximum: 1
+                      minimum: 0
+                    minItems: 2
+                    maxItems: 2
+                    description: The 95% Wilson interval of successRate.
+                  meanStepsToSuccess:
+                    type: number
+                    description: Simulator steps, over the episodes that succeeded.
+                  expertSuccessRate:
+                    type: number
+                    maximum: 1
+                    minimum: 0
+                    description: The expert's rate on the same scenes. Absent if there is no expert.
+                  expertSuccessInterval:
+                    type: array
+                    items:
+                      type: number
+                      maximum: 1
+                      minimum: 0
+                    minItems: 2
+                    maxItems: 2
+                    description: The 95% Wilson interval of expertSuccessRate.
+                  source:
+                    enum:
+                    - initFrom
+                    - expert
+                    type: string
+                    description: Whose score this is.
+                  successDifference:
+                    type: number
+                    description: In successRate.
+                  successDifferenceInterval:
+                    type: array
+                    items:
+                      type: number
+                    minItems: 2
+                    maxItems: 2
+                    description: Its 95% interval, paired by scene.
+                  returnDifference:
+                    type: number
+                    description: In meanReturn.
+                  returnDifferenceInterval:
+                    type: array
+                    items:
+                      type: number
+                    minItems: 2
+                    maxItems: 2
+                    description: Its 95% interval, paired by scene.
+                  beaten:
+                    type: boolean
+                    description: 'The interval is above zero: that of the success rate, or else that of
+                      the return.'
+                required:
+                - episodes
+                - meanReturn
+                - source
+                - returnDifference
+                - beaten
+                description: What initFrom's policy, or else the expert, scores on the same scenes.
               history:
                 type: array
                 items:

@@ -1,0 +1,140 @@
+"""A simulator as a policy from elsewhere knows it: in its own terms, and one step at a time."""
+
+from copy import deepcopy
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cil_runtime.outside.memory import Constant
+from cil_runtime.simulators import contract
+from cil_runtime.simulators.native import layout_of
+from cil_runtime.simulators.protocol import Outcome
+from cil_runtime.spaces import Action, Observation
+
+
+class Moment(NamedTuple):
+    """A point in an episode, which any process can return to after resetting its scene."""
+
+    snapshot: bytes
+    native: Any
+    observation: Observation | None
+    steps: int
+
+
+class Environment(Constant):
+    """Its terms are the first of these that the simulator offers.
+
+    1. `reset_native` and `step_native`: nothing is rounded, and a step is the environment's own.
+    2. `native_layout`: observations and actions are arrays, and a step is a decision.
+    3. Nothing: they are `Observation` and `Action`, and a step is a decision.
+    """
+
+    def __init__(self, simulator: Any, task: str) -> None:
+        self.simulator, self.spec = simulator, simulator.action_spec
+        self.task, self.seed, self.steps = task, 0, 0
+        self.native: Any = None
+        self._observation: Observation | None = None
+        self.is_stepwise = _steps_natively(type(simulator))
+        self.layout = layout_of(simulator) if len(self.spec.durations) == 1 else None
+        if self.layout and len(self.spec.kinds) == 1:
+            self._inverse = np.linalg.pinv(self.layout.reach)
+
+    @property
+    def observation(self) -> Observation:
+        """The present observation in cil's terms."""
+        return self._observation or self.simulator.from_native(self.task, self.native)
+
+    def steps_of(self, action: Action) -> int:
+        """How many calls of `step` a decision takes."""
+        return int(self.spec.durations[action.duration]) if self.is_stepwise else 1
+
+    def reset(self, seed: int) -> None:
+        self.seed, self.steps = seed, 0
+        if self.is_stepwise:
+            self.native, self._observation = self.simulator.reset_native(self.task, seed), None
+        else:
+            self.show(self.simulator.reset(self.task, seed), None)
+
+    def step(self, action: Any) -> Outcome:
+        if self.is_stepwise:
+            # An environment may write into its action.
+            given = action.copy() if isinstance(action, np.ndarray) else deepcopy(action)
+            outcome: Outcome = self.simulator.step_native(given)
+            self.native, self._observation = outcome.observation, None
+        else:
+            outcome = self.simulator.step(self.from_native(action))
+            self.show(outcome.observation, self.native)
+        self.steps += outcome.steps
+        return outcome
+
+    def show(self, observation: Observation, previous: Any) -> None:
+        """Make this the present observation, without moving the simulator."""
+        self._observation = observation
+        if hasattr(self.simulator, "observation_to_native"):
+            self.native = self.simulator.observation_to_native(observation, previous)
+        elif self.layout:
+            ends = np.cumsum(list(self.layout.parts.values()))
+            parts = np.split(observation.features.copy(), ends)
+            self.native = dict(zip(self.layout.parts, parts, strict=False))
+            if list(self.native) == ["observation"]:
+                self.native = parts[0]
+        else:
+            self.native = observation
+
+    def save(self) -> Moment:
+        seen = deepcopy((self.native, self._observation))
+        return Moment(self.simulator.snapshot(), *seen, self.steps)
+
+    def load(self, moment: Moment) -> None:
+        self.simulator.restore(moment.snapshot)
+        self.native, self._observation = deepcopy((moment.native, moment.observation))
+        self.steps = moment.steps
+
+    def to_native(self, action: Action) -> Any:
+        return self.simulator.to_native(action) if self.layout or self.is_stepwise else action
+
+    def from_native(self, action: Any) -> Action:
+        """Values beyond their bounds are clipped. Raises `ValueError` for what isn't an action."""
+        if hasattr(self.simulator, "action_from_native"):
+            action = self.simulator.action_from_native(action)
+        elif not isinstance(action, Action):
+            if len(self.spec.kinds) > 1:
+                raise ValueError("this simulator has several kinds of action, so give an Action")
+            values = np.asarray(action, np.float64).ravel()
+            due = self.layout.middle.shape[1] if self.layout else self.spec.max_coordinates
+            if len(values) != due:
+                raise ValueError(f"it has {len(values)} numbers, and the simulator takes {due}")
+            if self.layout:
+                values = (values - self.layout.middle[0]) @ self._inverse
+            action = Action(0, 0, values.clip(-1, 1).astype(np.float32))
+        contract.require(contract.action_faults(action, self.spec))
+        assert isinstance(action, Action)
+        return action
+
+    def clipped(self, action: Any) -> Any:
+        """An array of continuous values, within its bounds."""
+        if not self.layout or len(self.spec.kinds) > 1:
+            return action
+        middle, reach = self.layout.middle[0], np.abs(self.layout.reach).sum(0)
+        bounded = action.ravel().clip(middle - reach, middle + reach)
+        return bounded.astype(action.dtype).reshape(action.shape)
+
+
+def flattened(native: Any) -> Any:
+    """An observation's numbers in a row."""
+    if isinstance(native, Observation):
+        return native.features
+    if isinstance(native, dict | tuple):
+        parts = native.values() if isinstance(native, dict) else native
+        return np.concatenate([flattened(part) for part in parts])
+    return np.ravel(native)
+
+
+def _steps_natively(kind: type) -> bool:
+    """Not if a subclass has changed `reset` or `step`, which the native ones would pass over."""
+    for each in kind.__mro__:
+        if "step_native" in vars(each):
+            return True
+        if vars(each).keys() & {"reset", "step"}:
+            break
+    return False

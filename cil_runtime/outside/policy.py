@@ -1,0 +1,195 @@
+"""Any policy in one simulator: step by step in the environment's terms, or for a batch's lanes."""
+
+import pickle
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from copy import deepcopy
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cil_runtime.api.errors import CilError, Reason
+from cil_runtime.api.extras import missing_extra
+from cil_runtime.outside.environment import Environment
+from cil_runtime.outside.loading import POLICIES, Source, load_actor
+from cil_runtime.outside.memory import Snapshots, global_generators
+from cil_runtime.simulators.core import Batch, States
+from cil_runtime.simulators.protocol import Simulator
+from cil_runtime.spaces import Actions, Observations
+
+# Long enough for most action queues to be caught half full.
+_TRIAL_STEPS = 6
+
+
+class Memory(NamedTuple):
+    """A policy partway through an episode. It can be used many times, and in any process."""
+
+    actor: bytes
+    generators: dict[str, Any]
+    held: Any
+    steps_held: int
+    previous: Any
+    """The last observation, which some environments repeat in the next."""
+
+
+class OutsidePolicy:
+    """Loading plays a few steps of `task`, and refuses a policy that doesn't fit it.
+
+    Every episode starts from the policy as it was loaded, with the global generators of `random`,
+    NumPy and torch seeded by the scene. Another of the simulator's tasks needs no new object.
+    """
+
+    def __init__(self, source: Source, simulator: Simulator, task: str) -> None:
+        self.name = source if isinstance(source, str) else source.uri
+        self.environment = environment = Environment(simulator, task)
+        environment.reset(0)
+        self._generators = global_generators()
+        with self.own_generators(), self._refusing(f"can't be loaded for {task}"):
+            self._actor = load_actor(source, environment)
+            self._snapshots = Snapshots(self._actor)
+            self._fresh = self._snapshots.save(self._actor)
+        # Loading may have imported torch.
+        self._generators = global_generators()
+        with self.own_generators(), self._refusing(f"doesn't fit {task}"):
+            self._try_out()
+
+    @property
+    def sees(self) -> bool:
+        return self._actor.sees
+
+    def begin(self) -> None:
+        """Start an episode in the environment's present scene."""
+        self._actor = self._snapshots.load(self._fresh)
+        self._held, self._steps_held = None, 0
+        for generator in self._generators.values():
+            generator.seed(self.environment.seed % 2**32)
+        with POLICIES.blaming("in reset"):
+            self._actor.reset()
+
+    def act(self) -> Any:
+        """The environment's own action, for its present observation. Ask at every step."""
+        if not self._steps_held:
+            with POLICIES.blaming(f"at step {self.environment.steps}"):
+                action = self._actor.act(self.environment)
+            self._held = action.detach().cpu().numpy() if hasattr(action, "detach") else action
+            self._steps_held = self._actor.hold
+        self._steps_held -= 1
+        return self._held
+
+    def sample(self, seed: Sequence[int] | None) -> None:
+        """Make its draws from here on those of `seed`. With None, it samples only if it must."""
+        actor, rng = self._actor, np.random.default_rng(seed)
+        actor.rng = None if seed is None else rng
+        if seed is not None:
+            for generator in self._generators.values():
+                generator.seed(int(rng.integers(2**32)))
+            for value in getattr(getattr(actor, "instance", None), "__dict__", {}).values():
+                if isinstance(value, np.random.Generator):
+                    bits = value.bit_generator
+                    bits.state = type(bits)(int(rng.integers(2**63))).state
+
+    def save(self) -> Memory:
+        with POLICIES.blaming("while its memory was being copied"):
+            actor = self._snapshots.save(self._actor)
+        generators = {name: each.get() for name, each in self._generators.items()}
+        return Memory(actor, generators, *deepcopy((self._held, self._steps_held)), None)
+
+    def load(self, memory: Memory) -> None:
+        self._actor = self._snapshots.load(memory.actor)
+        self._held, self._steps_held = memory.held, memory.steps_held
+        for name, state in memory.generators.items():
+            self._generators[name].set(state)
+
+    def act_lanes(
+        self, batch: Batch, states: States, seen: Observations, memories: Sequence[Memory | None]
+    ) -> tuple[Actions, list[Memory]]:
+        """One decision in each row, and its memory afterwards. None begins an episode.
+
+        `batch` is of this policy's simulator. No row's action depends on another row.
+        """
+        environment, actions, after = self.environment, [], []
+        with self.own_generators():
+            for row, memory in enumerate(memories):
+                environment.task, environment.seed = states.task[row], int(states.seed[row])
+                if self.sees:
+                    batch.visit(states, row)
+                environment.show(seen.one(row), memory and memory.previous)
+                previous = deepcopy(environment.native)
+                if memory:
+                    self.load(memory._replace(steps_held=0))
+                else:
+                    self.begin()
+                actions.append(self.checked(self.act()))
+                after.append(self.save()._replace(previous=previous))
+        return Actions.of(actions), after
+
+    def checked(self, action: Any) -> Any:
+        """One of its actions as an `Action`."""
+        try:
+            return self.environment.from_native(action)
+        except (ValueError, TypeError, LookupError) as error:
+            message = f"{self.name} gave an action that {self.environment.task} can't take: {error}"
+            raise CilError(Reason.SCHEMA_MISMATCH, message) from error
+
+    def require_snapshots(self) -> None:
+        """Refuse a policy that doesn't repeat itself from a snapshot, before branching from one."""
+        with self.own_generators():
+            self.environment.reset(0)
+            self.begin()
+            played = []
+            for _ in range(_TRIAL_STEPS):
+                played.append((self.environment.save(), self.save(), result := self._step()))
+                if not result[1]:
+                    break
+            # Backwards, so that memory which the snapshots miss is out of step.
+            for moment, memory, (action, _) in reversed(played):
+                self.environment.load(moment)
+                self.load(memory)
+                if self._step()[0] != action:
+                    raise CilError(
+                        Reason.INVALID_SETTINGS,
+                        f"{self.name} acts otherwise when it is put back in the same state. Keep "
+                        "its memory and its generator in the attributes of a class with "
+                        "act(observation), not in global variables",
+                    )
+
+    @contextmanager
+    def own_generators(self) -> Iterator[None]:
+        """Afterwards the global generators are as the caller had them."""
+        before = [(each, each.get()) for each in self._generators.values()]
+        try:
+            yield
+        finally:
+            for generator, state in before:
+                generator.set(state)
+
+    def _step(self) -> tuple[bytes, bool]:
+        """The action in a form that can be compared, and whether the episode goes on."""
+        checked = self.checked(action := self.act())
+        outcome = self.environment.step(action)
+        return pickle.dumps((checked.kind, checked.coordinates.tolist())), not outcome.ended
+
+    def _try_out(self) -> None:
+        """Generators that it doesn't draw from are left out of its memory, being large."""
+        self.begin()
+        before = self.save().generators
+        for _ in range(_TRIAL_STEPS):
+            if not self._step()[1]:
+                break
+        after = self.save().generators
+        drawn = [n for n in before if pickle.dumps(before[n]) != pickle.dumps(after[n])]
+        self._generators = {name: self._generators[name] for name in drawn}
+        self.can_sample = self._actor.can_sample or bool(drawn)
+        self.steps_per_action = self._actor.hold
+
+    @contextmanager
+    def _refusing(self, problem: str) -> Iterator[None]:
+        try:
+            with POLICIES.blaming("to load"):
+                yield
+        except CilError as error:
+            cause = error.__cause__
+            if isinstance(cause, ModuleNotFoundError) and (known := missing_extra(cause.name)):
+                raise known from cause
+            message = error.message.removeprefix("the policy failed to load:\nValueError: ")
+            raise CilError(error.reason, f"{self.name} {problem}: {message}") from cause
