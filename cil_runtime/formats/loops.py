@@ -58,6 +58,8 @@ class LoopRecord(Document):
     identity: LoopIdentity
     best_round: int | None = None
     history: tuple[StoredRound, ...] = ()
+    writer: str | None = added_in(3)
+    """The process that changed it last. Another must change it before storing any round."""
 
     @classmethod
     def parse(cls, data: bytes, url: str) -> "LoopRecord":

@@ -9,11 +9,11 @@ from cil_runtime.storage import Store
 
 _WRITTEN = re.compile(
     r"""position\.npz
-    | dataset/ (manifest\.json | \.manifest\.json\.lock | manifests/\d+\.json
+    | dataset/ (manifest\.json | manifests/\d+\.json
                 | (shards|pictures)/[\w-]+-\d{6,}-[0-9a-f]{16}\.parquet)
-    | run/ ((run|episodes)\.json | \.run\.json\.lock | policy/(policy\.json|weights\.safetensors)
+    | run/ ((run|episodes)\.json | policy/(policy\.json|weights\.safetensors)
             | checkpoints/step-\d+-[0-9a-f]+\.safetensors | tensorboard/events\.out\.tfevents[.\d]+)
-    | .*/\.[0-9a-f]{32}\.partial
+    | (.*/)? \.([0-9a-f]{32}\.partial | (cil|manifest\.json|run\.json)\.lock)
     """,
     re.VERBOSE,
 )

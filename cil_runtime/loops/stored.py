@@ -1,7 +1,8 @@
 """A loop's stored record: begun by `cil run` or the first run, and added to by each round's run."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import os
+import socket
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 
 from cil_runtime.api.errors import CilError, Reason
@@ -22,16 +23,23 @@ from cil_runtime.loops.expansion import with_pruned
 from cil_runtime.loops.pruning import delete_round
 from cil_runtime.messages.rounds import RoundNote
 from cil_runtime.runs.record import RECORD_KEY, is_run, parse_record
-from cil_runtime.storage import Store, open_store
+from cil_runtime.storage import Conflict, Store, open_store
+from cil_runtime.storage.fenced import Fenced
 
 
-@dataclass
 class Loop:
-    """A stored loop, finished or not. A change is refused if another writer has made one since."""
+    """A stored loop, finished or not. A change is refused if another writer has made one since.
 
-    store: Store
-    record: LoopRecord
-    tag: str | None
+    That includes any change to a round's files through `store`.
+    """
+
+    def __init__(self, store: Store, record: LoopRecord, tag: str | None) -> None:
+        self._store, self.record, self._tag = store, record, tag
+        self.store: Store = Fenced(store, self._hold)
+        now = datetime.now(UTC).isoformat()
+        self._writer = f"process {os.getpid()} on {socket.gethostname()}, since {now}"
+        self.on_write: Callable[[], object] = lambda: None
+        """Is called after each change of the record."""
 
     @property
     def history(self) -> list[RoundResult]:
@@ -56,6 +64,30 @@ class Loop:
         }
         return status.model_copy(update=found)
 
+    def add_run(
+        self, note: RoundNote, result: TrainingResult, seconds: float | None = None
+    ) -> None:
+        """Add the round that a run has finished. Doing it again changes nothing."""
+        history, number = self.history, note.round
+        if len(history) < number - 1:
+            raise CilError(
+                Reason.DAMAGED_DATA,
+                f"{self.store.url(LOOP_KEY)} lacks round {len(history) + 1}; restore it, or make "
+                "the loop again, which finds its stored rounds",
+            )
+        if len(history) >= number and history[number - 1].weights_digest == result.weights_digest:
+            # A loop that is made again on a cluster passes through its rounds again, pruned or not.
+            own = history[number - 1].model_copy(update={"pruned": None})
+        elif len(history) > number:
+            raise CilError(
+                Reason.FINGERPRINT_MISMATCH,
+                f"{self.store.uri} has {len(history)} rounds that follow from another round "
+                f"{number} than this one, and stays as {self.record.writer or 'it was'} left it",
+            )
+        else:
+            own = _round_result(self.store, number, result, seconds)
+        self.put(own, note.keep)
+
     def put(self, result: RoundResult, keep: list[int] | None = None) -> None:
         """Add or amend a round. Earlier ones are deleted, but for the best and those in `keep`."""
         history = self.history
@@ -64,7 +96,7 @@ class Loop:
         marked = with_pruned([*earlier, result], keep)
         if doomed := [new.round for old, new in zip(earlier, marked, strict=False) if new != old]:
             for number in doomed:
-                delete_round(self.store, number)
+                delete_round(self._store, number)
             self.write([*marked, *later])
 
     def write(self, history: Sequence[RoundResult]) -> None:
@@ -72,9 +104,40 @@ class Loop:
             identity=self.record.identity,
             best_round=best_of(history).round if history else None,
             history=tuple(map(StoredRound.of, history)),
+            writer=self._writer,
         )
         data = record.model_dump_json(indent=1, exclude_none=True).encode()
-        self.record, self.tag = record, self.store.write_if(LOOP_KEY, data, self.tag)
+        try:
+            self.record, self._tag = record, self._store.write_if(LOOP_KEY, data, self._tag)
+        except Conflict:
+            self.require_current()
+            raise
+        self.on_write()
+
+    def require_current(self) -> None:
+        """Raise if another writer has changed the record since this one read or wrote it."""
+        found = find_loop(self._store)
+        if found is None or found._tag == self._tag:
+            return
+        if found.record.writer == self._writer:
+            # A write that seemed to fail had gone through.
+            self.record, self._tag = found.record, found._tag
+            return
+        # What this writer has added to a round that was pruned meanwhile would stay for ever.
+        for late in found.history[len(self.record.history) :][:1]:
+            if late.pruned:
+                delete_round(self._store, late.round)
+        raise Conflict(
+            Reason.CONCURRENT_WRITER,
+            f"another writer has taken over the loop at {self.store.uri}: "
+            f"{found.record.writer or 'an earlier release'}. It has stored "
+            f"{len(found.record.history)} round(s)",
+        )
+
+    def _hold(self) -> None:
+        self.require_current()
+        if self.record.writer != self._writer:
+            self.write(self.history)
 
 
 def find_loop(store: Store) -> Loop | None:
@@ -105,36 +168,18 @@ def begin_loop(store: Store, identity: LoopIdentity) -> Loop:
 
 def record_round(note: RoundNote, run_at: Location, result: TrainingResult) -> None:
     """Add a finished run to its loop's record, and prune. Doing it again changes nothing."""
-    location = note.loop_at(run_at)
-    if location is None:
-        return
-    store = open_store(location)
-    loop = begin_loop(store, note.identity)
-    history = loop.history
-    if len(history) < note.round - 1:
-        raise CilError(
-            Reason.DAMAGED_DATA,
-            f"{store.url(LOOP_KEY)} lacks round {len(history) + 1}; restore it, or make the loop "
-            "again, which finds its stored rounds",
-        )
-    if (
-        len(history) >= note.round
-        and history[note.round - 1].weights_digest == result.weights_digest
-    ):
-        # A loop that is made again on a cluster passes through its rounds again, pruned or not.
-        own = history[note.round - 1].model_copy(update={"pruned": None})
-    else:
-        own = _round_result(store, note.round, result)
-        if len(history) > note.round:
-            loop.write(history[: note.round - 1])
-    loop.put(own, note.keep)
+    if location := note.loop_at(run_at):
+        begin_loop(open_store(location), note.identity).add_run(note, result)
 
 
-def _round_result(store: Store, number: int, result: TrainingResult) -> RoundResult:
+def _round_result(
+    store: Store, number: int, result: TrainingResult, seconds: float | None
+) -> RoundResult:
     key = f"{stage_folder(number, 'dataset')}/{CURRENT_KEY}"
     manifest = DatasetManifest.parse(store.read(key), store.url(key))
     own = {
         "round": number,
+        "seconds": seconds,
         "simulatorSteps": manifest.simulator_steps,
         "canFail": any(shard.can_fail for shard in manifest.shards) or None,
         "finishedAt": datetime.now(UTC),

@@ -81,6 +81,8 @@ class RunWriter:
     def finish(
         self, record: RunRecord, result: StoredResult, played: EpisodeLog | None, owner: str | None
     ) -> RunRecord:
+        # Another writer may have finished during the evaluation, and its files must stay.
+        record = self._switch(record)
         if played:
             self._store.write(EPISODES_KEY, played.model_dump_json(exclude_none=True).encode())
         if evaluation := result.evaluation:

@@ -7,8 +7,8 @@ import os
 import shutil
 import time
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -49,16 +49,12 @@ class FolderStore(Store):
         return None
 
     def write(self, key: str, data: bytes) -> None:
-        path = self._path(key)
-        with _classified("write", path):
-            self._prepare(path.parent)
-            _replace(path, io.BytesIO(data))
+        with self._replacing(key, io.BytesIO(data)) as replace:
+            replace()
 
     def write_file(self, key: str, source: Path) -> None:
-        path = self._path(key)
-        with _classified("write", path), source.open("rb") as file:
-            self._prepare(path.parent)
-            _replace(path, file)
+        with source.open("rb") as file, self._replacing(key, file) as replace:
+            replace()
 
     @contextmanager
     def local_copy(self, key: str) -> Iterator[Path | None]:
@@ -67,14 +63,14 @@ class FolderStore(Store):
             yield path if path.exists() else None
 
     def write_if(self, key: str, data: bytes, tag: str | None) -> str:
-        path = self._path(key)
-        with _classified("write", path):
-            self._prepare(path.parent)
-            # The kernel releases this lock when its holder dies. NFS wants the file writable.
-            with path.with_name(f".{path.name}.lock").open("ab") as lock:
-                fcntl.flock(lock, fcntl.LOCK_EX)
-                if self._compare(key, data, tag) is None:
-                    _replace(path, io.BytesIO(data))
+        # The kernel releases this lock when its holder dies. NFS wants the file writable.
+        with (
+            self._replacing(key, io.BytesIO(data)) as replace,
+            self._path(key).with_name(".cil.lock").open("ab") as lock,
+        ):
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if self._compare(key, data, tag) is None:
+                replace()
         return checksum(data)
 
     def list(self, folder: str = "") -> Iterator[Entry]:
@@ -90,11 +86,26 @@ class FolderStore(Store):
     def _path(self, key: str) -> Path:
         return Path(self.url(key))
 
-    def _prepare(self, folder: Path) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
-        if folder not in self._swept:
-            self._swept.add(folder)
-            _remove_abandoned_writes(folder)
+    @contextmanager
+    def _replacing(self, key: str, source: BinaryIO) -> Iterator[Callable[[], object]]:
+        """Puts the bytes on the disk, and gives the call that puts them at `key`."""
+        path = self._path(key)
+        partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+        with _classified("write", path), ExitStack() as stack:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            if path.parent not in self._swept:
+                self._swept.add(path.parent)
+                _remove_abandoned_writes(path.parent)
+            file = stack.enter_context(partial.open("xb"))
+            stack.callback(partial.unlink, missing_ok=True)
+            fcntl.flock(file, fcntl.LOCK_EX)
+            shutil.copyfileobj(source, file)
+            file.flush()
+            os.fsync(file.fileno())
+            yield lambda: partial.replace(path)
+            # Or a power cut could keep a later file, such as a manifest, and lose this one.
+            stack.callback(os.close, folder := os.open(path.parent, os.O_RDONLY))
+            os.fsync(folder)
 
     def _walk(self, top: Path) -> Iterator[Entry]:
         with suppress(FileNotFoundError):
@@ -116,25 +127,6 @@ def _remove_abandoned_writes(folder: Path) -> None:
             if facts.st_size or facts.st_mtime < time.time() - 60:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 partial.unlink()
-
-
-def _replace(path: Path, source: BinaryIO) -> None:
-    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
-    try:
-        with partial.open("xb") as file:
-            fcntl.flock(file, fcntl.LOCK_EX)
-            shutil.copyfileobj(source, file)
-            file.flush()
-            os.fsync(file.fileno())
-            partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
-    # Without this a power cut could keep a later file, such as a manifest, and lose this one.
-    folder = os.open(path.parent, os.O_RDONLY)
-    try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)
 
 
 @contextmanager

@@ -47,7 +47,9 @@ class S3Store(Store):
         return self._connection.retries
 
     def child(self, folder: str) -> Store:
-        return S3Store(self._connection, self._bucket, self._prefix + folder.strip("/"))
+        child = S3Store(self._connection, self._bucket, self._prefix + folder.strip("/"))
+        child._conditions = self._conditions
+        return child
 
     def check_access(self) -> None:
         self._connection.request(

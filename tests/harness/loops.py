@@ -27,7 +27,10 @@ def loop(name="walk", dataset=None, training=None, **spec):
 
 
 class Trapped(Toy):
-    """Toy, but for the scene that the file `trap` names. There it says so, and waits or dies."""
+    """Toy, but for the scene that the file `trap` names. There it renames that to `sprung`.
+
+    Then it will `die`, `wait` for ever, or `stall` until that file is gone.
+    """
 
     def reset(self, task, seed):
         trap = Path("trap")
@@ -37,5 +40,6 @@ class Trapped(Toy):
                 trap.rename("sprung")
                 if ending == "die":
                     os.kill(os.getpid(), signal.SIGKILL)
-                time.sleep(600)
+                while ending == "wait" or Path("sprung").exists():
+                    time.sleep(0.1)
         return super().reset(task, seed)

@@ -161,6 +161,8 @@ class LocalRunner:
                 )
                 if error is None:
                     return
+                if manifest in self._loops:
+                    self._loops[manifest].require_current()
                 if not error.reason.retryable or attempt > retries:
                     raise CilError(error.reason, f"{manifest.source}: {key}: {error.message}")
                 log.warning("%s: attempt %d failed, retrying: %s", key, attempt, error.message)
