@@ -34,6 +34,8 @@ class ActionRange(Struct):
 class Demonstrations(Location):
     """A LeRobot folder or a robomimic HDF5 file. What is unset is worked out, or asked for."""
 
+    subset: Key | None = None
+    """The episodes of an HDF5 file: a name in its mask/, or all. Unset, train if it has that."""
     observation_keys: list[Key] | None = Field(default=None, min_length=1, max_length=64)
     """The keys whose values, joined in this order, are an observation."""
     action_key: Key | None = None

@@ -107,6 +107,8 @@ class DatasetManifest(Document):
     """Where the driving policy was then. Only a note: `identity` says which policy it was."""
     teacher_uri: str | None = added_in(2)
     """Where the teacher was then."""
+    fps: float | None = added_in(3)
+    """Of demonstrations, the decisions in a second, if the recording says."""
     shards: tuple[Shard, ...]
     """Sorted by task, then by first scene."""
 

@@ -1,5 +1,6 @@
 """Turns recorded actions, in their own units, into cil's."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from cil_runtime.spaces.flat import action_names, unflatten_actions
 
 # How far beyond its range an action may lie by rounding alone.
 _LIMIT = 1.001
+_MOST_CHOICES = 256
 
 Bounds = tuple[NDArray[np.float64], NDArray[np.float64]]
 
@@ -84,14 +86,22 @@ def given_bounds(given: ActionRange, width: int) -> Bounds:
 
 
 def measured_bounds(recording: Recording, key: str) -> Bounds:
-    """What each column spans. One that never changes gets a range around its value."""
+    """What each column spans."""
     width = recording.contents.widths[key]
     low, high = np.full(width, np.inf), np.full(width, -np.inf)
     for episode in recording.episodes([key], []):
         rows = episode.columns[key]
         low, high = np.minimum(low, rows.min(0)), np.maximum(high, rows.max(0))
-    still = low == high
-    return low - still, high + still
+    return low, high
+
+
+def recorded_choices(recording: Recording, key: str, bounds: Bounds) -> list[tuple[int, ...]]:
+    """The different actions, if they are integers of so small a range that each is a choice."""
+    if math.prod((bounds[1] - bounds[0] + 1).tolist()) > _MOST_CHOICES:
+        return []
+    episodes = recording.episodes([key], [])
+    choices = {tuple(map(int, row)) for each in episodes for row in each.columns[key]}
+    return sorted(choices) if len(choices) > 1 else []
 
 
 def _brief(row: NDArray[Any]) -> str:

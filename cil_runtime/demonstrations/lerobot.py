@@ -17,7 +17,7 @@ from PIL import Image
 from pydantic import BaseModel, PositiveFloat, PositiveInt, ValidationError
 
 from cil_runtime.api.errors import CilError, Reason, describe
-from cil_runtime.demonstrations.recording import Contents, Episode, Place, as_rows
+from cil_runtime.demonstrations.recording import Contents, Episode, Place, as_rows, is_raster
 from cil_runtime.demonstrations.video import frames_at
 from cil_runtime.storage import Store
 
@@ -75,19 +75,21 @@ class LeRobot:
         features = self._info.features
         numeric = {k: f for k, f in features.items() if re.match("bool|u?int|float", f.dtype)}
         self._cameras = {_short(key): key for key, each in features.items() if each.is_camera}
+        seen = [k for k in features if re.match("observation|state", k)]
+        states = [k for k in seen if k in numeric and not is_raster(k, features[k].shape)]
         self.contents = Contents(
             first=self._place(self._data_key(row := next(self._listed())), row),
             episodes=self._info.total_episodes,
             widths={key: math.prod(each.shape) for key, each in numeric.items()},
-            observations={
-                key: _short(key) for key in numeric if re.match("observation|state", key)
-            },
+            observations={key: _short(key) for key in states},
             cameras=list(self._cameras),
             action_key="actions" if "actions" in numeric and "action" not in numeric else "action",
             reward_key="next.reward",
             success_key="next.success",
             names={key: each.column_names for key, each in numeric.items() if each.column_names},
             frames_per_second=self._info.fps,
+            whole_numbers={key for key, each in numeric.items() if "float" not in each.dtype},
+            left_out=[key for key in seen if key not in states and not features[key].is_camera],
         )
 
     def episodes(self, keys: Sequence[str], cameras: Sequence[str]) -> Iterator[Episode]:

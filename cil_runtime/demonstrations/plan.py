@@ -9,7 +9,12 @@ from cil_runtime.api.dataset import DatasetSpec
 from cil_runtime.api.demonstrations import Demonstrations
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.datasets.manifest import DatasetIdentity
-from cil_runtime.demonstrations.actions import ActionReader, given_bounds, measured_bounds
+from cil_runtime.demonstrations.actions import (
+    ActionReader,
+    given_bounds,
+    measured_bounds,
+    recorded_choices,
+)
 from cil_runtime.demonstrations.observations import (
     ObservationReader,
     keys_without_simulator,
@@ -82,7 +87,7 @@ def plan_import(spec: DatasetSpec, settings: Demonstrations, recording: Recordin
         )
         simulator = _recorded(recording, settings, keys, action_key)
         world = recorded.Translator(simulator.options)
-    observations = observation_reader(contents, keys, world.schema, layout_of(world))
+    observations = observation_reader(recording, keys, world.schema, layout_of(world))
     actions = ActionReader(contents, settings, action_key, world)
     frames = settings.frames_per_decision or _frames_per_decision(contents, world)
     log.info("observations are %s, and actions %s", " + ".join(observations.keys), action_key)
@@ -126,16 +131,21 @@ def _recorded(
     def names(key: str) -> tuple[str, ...]:
         return tuple(contents.names.get(key) or map(str, range(contents.widths[key])))
 
+    whole = action_key in contents.whole_numbers and not settings.action_range
     if settings.action_range:
-        bounds = given_bounds(settings.action_range, contents.widths[action_key])
+        low, high = given_bounds(settings.action_range, contents.widths[action_key])
     else:
-        bounds = measured_bounds(recording, action_key)
+        low, high = measured_bounds(recording, action_key)
+    # A column that never changes gets a range around its value.
+    bounds = low - (low == high), high + (low == high)
     options = recorded.RecordedOptions(
         observation=tuple(recorded.Part(key=key, names=names(key)) for key in keys),
         action=tuple(
             recorded.Control(name=name, low=low, high=high)
             for name, low, high in zip(names(action_key), *bounds, strict=True)
         ),
+        whole_numbers=whole,
+        choices=tuple(recorded_choices(recording, action_key, (low, high)) if whole else ()),
     )
     return SimulatorRecipe(name=RECORDED, options=options.to_json())
 

@@ -1,6 +1,6 @@
 """The interface that the LeRobot and robomimic readers share."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -51,6 +51,10 @@ class Contents:
     names: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """The column names, for the keys that have them."""
     frames_per_second: float | None = None
+    whole_numbers: Collection[str] = ()
+    """The keys that are stored as integers."""
+    left_out: Sequence[str] = ()
+    """Observations that are neither a camera nor a state, such as depth maps."""
 
 
 class Recording(Protocol):
@@ -58,6 +62,12 @@ class Recording(Protocol):
 
     def episodes(self, keys: Sequence[str], cameras: Sequence[str]) -> Iterator[Episode]:
         """One at a time, in the files' order."""
+
+
+def is_raster(key: str, shape: Sequence[int]) -> bool:
+    """Whether one frame of this shape is pixels, which would make thousands of poor features."""
+    sides = [side for side in shape if side > 4]
+    return len(sides) > 1 and (min(sides) >= 32 or "depth" in key.lower())
 
 
 def as_rows(values: Any, key: str, shape: tuple[int, int], place: Place) -> NDArray[np.float64]:

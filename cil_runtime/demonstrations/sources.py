@@ -14,7 +14,7 @@ _HDF5 = (".hdf5", ".h5", ".hdf")
 
 
 @contextmanager
-def open_recording(location: Location) -> Iterator[Recording]:
+def open_recording(location: Location, subset: str | None = None) -> Iterator[Recording]:
     uri = location.uri.rstrip("/")
     if uri.lower().endswith(_HDF5) or (location.path and location.path.is_file()):
         if location.path:
@@ -25,6 +25,9 @@ def open_recording(location: Location) -> Iterator[Recording]:
     else:
         store = open_store(location)
         if info := store.read_tagged(INFO_KEY):
+            if subset:
+                message = "spec.demonstrations.subset: is for HDF5 files, and this is LeRobot's"
+                raise CilError(Reason.INVALID_SETTINGS, message)
             yield LeRobot(store, info.data)
             return
         name = _only_hdf5_file(store)
@@ -32,7 +35,7 @@ def open_recording(location: Location) -> Iterator[Recording]:
         if path is None:
             message = f"spec.demonstrations.uri: {store.url(name)} does not exist"
             raise CilError(Reason.NOT_FOUND, message)
-        with open_robomimic(path, store.url(name)) as recording:
+        with open_robomimic(path, store.url(name), subset) as recording:
             yield recording
 
 

@@ -1,5 +1,6 @@
 """The frames of a video at given times."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -13,7 +14,7 @@ def frames_at(path: Path, times: Sequence[float], slack: float, place: Place) ->
     """For each of the rising `times`, the frame within `slack` seconds of it."""
     done = 0
     try:
-        for frame in _frames_from(path, times[0]):
+        for frame in _frames_from(path, times[0], slack):
             while done < len(times) and frame.time >= times[done] - slack:
                 if frame.time > times[done] + slack:
                     raise place.fault(f"the video is truncated, or lacks frame {done}")
@@ -29,7 +30,18 @@ def frames_at(path: Path, times: Sequence[float], slack: float, place: Place) ->
     raise place.fault(f"the video is truncated: it ends after {done} of {len(times)} frames")
 
 
-def _frames_from(path: Path, start: float) -> Iterator[av.VideoFrame]:
+def _frames_from(path: Path, start: float, slack: float) -> Iterator[av.VideoFrame]:
+    """In an open GOP a seek may land too late, as the frames before a key frame need the last."""
+    back = 0.0
+    while True:
+        frames = _decoded(path, max(start - back, 0))
+        first = next(frames, None)
+        if back >= start or (first and first.time <= start + slack):
+            return itertools.chain([first] if first else [], frames)
+        back = 2 * back or 1.0
+
+
+def _decoded(path: Path, start: float) -> Iterator[av.VideoFrame]:
     # The format is forced, or FFmpeg would open the URLs in a playlist that is named as a video.
     with av.open(path, format="mp4") as video:
         stream = video.streams.video[0]

@@ -75,7 +75,7 @@ class PolicyGraph(nn.Module):
         action = torch.where(left > 0, held, action)
         if layout.action_shape is not None:
             action = action.reshape(action.shape[0], *layout.action_shape)
-        return action.long() if layout.whole_numbers else action, state
+        return action.round().long() if layout.whole_numbers else action, state
 
     def _observations(self, inputs: Mapping[str, Tensor]) -> ObservationBatch:
         normalisation, n = self._config.normalisation, inputs["state"].shape[0]

@@ -59,11 +59,12 @@ class _EpisodeMaker:
         self._layout = layout_of(simulator)
         self._wordings = {task: instructions_of(simulator, task) or [task] for task in recipe.tasks}
         seconds = getattr(simulator, "seconds_per_step", None)
+        rate = dataset.manifest.fps
         if seconds and len(self._spec.durations) == 1:
-            self.fps = max(round(1 / (seconds * self._spec.durations[0])), 1)
-        else:
+            rate = rate or 1 / (seconds * self._spec.durations[0])
+        self.fps = max(round(rate or _UNKNOWN_FPS), 1)
+        if not rate:
             log.info("a decision has no known length in seconds, so fps is set to %d", _UNKNOWN_FPS)
-            self.fps = _UNKNOWN_FPS
 
         schema = identity.observation_schema
         declared = getattr(simulator, "proprioception", ())

@@ -18,6 +18,7 @@ from cil_runtime.exports.statistics import Statistics
 _DATA_PATH = "data/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"
 _FILES_PER_CHUNK = 1000
 _FILE_MEGABYTES = 100
+_ROWS_PER_GROUP = 1000
 _PICTURE = pa.struct([("bytes", pa.binary()), ("path", pa.string())])
 # Decoding every picture would take longer than all else.
 _PICTURES_MEASURED_EVERY = 8
@@ -44,12 +45,13 @@ class FolderWriter(ExitStack):
         self._features: dict[str, dict[str, Any]] = {}
         self._statistics: dict[str, Statistics] = {}
         self._sentences: dict[str, int] = {}
-        self._episodes: list[dict[str, Any]] = []
+        self._rows: list[dict[str, Any]] = []
+        self._tables: list[Any] = []
         self._file: Any = None
-        self._frames, self._file_number, self._file_bytes = 0, -1, 0
+        self._episodes, self._frames, self._file_number, self._file_bytes = 0, 0, -1, 0
 
     def add(self, episode: Episode) -> None:
-        length, number = len(episode.columns["action"]), len(self._episodes)
+        length, number = len(episode.columns["action"]), self._episodes
         task = self._sentences.setdefault(episode.sentence, len(self._sentences))
         steps = np.arange(length)
         columns = {
@@ -60,45 +62,59 @@ class FolderWriter(ExitStack):
             "index": self._frames + steps,
             "task_index": np.full(length, task),
         }
+        shown = {
+            key: np.stack([decode_picture(file) for file in files[::_PICTURES_MEASURED_EVERY]])
+            for key, files in episode.pictures.items()
+        }
+        statistics = {
+            f"stats/{key}/{name}": value
+            for key, values in (columns | shown).items()
+            for name, value in self._measure(key, values, key in shown).result(length).items()
+        }
         table = pa.table(
-            {key: self._numbers(key, values) for key, values in columns.items()}
-            | {key: self._pictures(key, files) for key, files in episode.pictures.items()}
-        )
-        chunk, file = divmod(self._write(table), _FILES_PER_CHUNK)
-        self._episodes.append(
-            {
-                "episode_index": number,
-                "tasks": [episode.sentence],
-                "length": length,
-                "data/chunk_index": chunk,
-                "data/file_index": file,
-                "dataset_from_index": self._frames,
-                "dataset_to_index": self._frames + length,
-                "meta/episodes/chunk_index": 0,
-                "meta/episodes/file_index": 0,
+            {key: _numbers(values) for key, values in columns.items()}
+            | {
+                key: pa.array([{"bytes": file} for file in files], _PICTURE)
+                for key, files in episode.pictures.items()
             }
         )
-        self._frames += length
+        chunk, file = divmod(self._write(table), _FILES_PER_CHUNK)
+        row = {
+            "episode_index": number,
+            "tasks": [episode.sentence],
+            "length": length,
+            "data/chunk_index": chunk,
+            "data/file_index": file,
+            "dataset_from_index": self._frames,
+            "dataset_to_index": self._frames + length,
+            "meta/episodes/chunk_index": 0,
+            "meta/episodes/file_index": 0,
+        }
+        self._rows.append(row | statistics)
+        if len(self._rows) == _ROWS_PER_GROUP:
+            self._pack_rows()
+        self._episodes, self._frames = number + 1, self._frames + length
 
-    def _numbers(self, key: str, values: NDArray[Any]) -> Any:
-        width = values[0].size
+    def _measure(self, key: str, values: NDArray[Any], pictures: bool) -> Statistics:
+        """The episode's statistics, from which LeRobot works out those of an edited dataset."""
+        feature: dict[str, Any]
+        if pictures:
+            axes = ["height", "width", "channels"]
+            feature = {"dtype": "image", "shape": values.shape[1:], "names": axes}
+            shape, values = [3, 1, 1], values / 255
+        else:
+            shape = [values[0].size]
+            feature = {"dtype": values.dtype.name, "shape": shape, "names": self._names.get(key)}
         if key not in self._features:
-            names = self._names.get(key)
-            self._features[key] = {"dtype": values.dtype.name, "shape": [width], "names": names}
-            self._statistics[key] = Statistics(width)
-        self._statistics[key].add(values)
-        flat = pa.array(values.ravel())
-        # LeRobot stores a width of 1 as a scalar.
-        return flat if width == 1 else pa.FixedSizeListArray.from_arrays(flat, width)
+            self._features[key], self._statistics[key] = feature, Statistics(*shape)
+        for each in (self._statistics[key], own := Statistics(*shape)):
+            each.add(values)
+        return own
 
-    def _pictures(self, key: str, files: Sequence[bytes]) -> Any:
-        measured = np.stack([decode_picture(file) for file in files[::_PICTURES_MEASURED_EVERY]])
-        if key not in self._features:
-            shape, axes = measured.shape[1:], ["height", "width", "channels"]
-            self._features[key] = {"dtype": "image", "shape": shape, "names": axes}
-            self._statistics[key] = Statistics(3, 1, 1)
-        self._statistics[key].add(measured / 255)
-        return pa.array([{"bytes": file} for file in files], _PICTURE)
+    def _pack_rows(self) -> None:
+        """As Python's objects, the episodes' statistics take four times the memory."""
+        self._tables += [pa.Table.from_pylist(self._rows)] if self._rows else []
+        self._rows = []
 
     def _write(self, table: Any) -> int:
         """Add the rows to the current file or to the next, and return its number."""
@@ -117,12 +133,12 @@ class FolderWriter(ExitStack):
             "codebase_version": "v3.0",
             "robot_type": None,
             "fps": self._fps,
-            "total_episodes": len(self._episodes),
+            "total_episodes": self._episodes,
             "total_frames": self._frames,
             "total_tasks": len(self._sentences),
             "chunks_size": _FILES_PER_CHUNK,
             "data_files_size_in_mb": _FILE_MEGABYTES,
-            "splits": {"train": f"0:{len(self._episodes)}"},
+            "splits": {"train": f"0:{self._episodes}"},
             "data_path": _DATA_PATH,
             "video_path": None,
             "features": self._features,
@@ -130,7 +146,8 @@ class FolderWriter(ExitStack):
         statistics = {key: each.result(self._frames) for key, each in self._statistics.items()}
         self._path("meta/info.json").write_text(json.dumps(info, indent=2))
         self._path("meta/stats.json").write_text(json.dumps(statistics, indent=2))
-        episodes = pa.Table.from_pylist(self._episodes)
+        self._pack_rows()
+        episodes = pa.concat_tables(self._tables)
         pq.write_table(episodes, self._path("meta/episodes/chunk-000/file-000.parquet"))
         pq.write_table(_task_table(self._sentences), self._path("meta/tasks.parquet"))
 
@@ -138,6 +155,12 @@ class FolderWriter(ExitStack):
         path = self._folder / key
         path.parent.mkdir(parents=True, exist_ok=True)
         return path
+
+
+def _numbers(values: NDArray[Any]) -> Any:
+    flat, width = pa.array(values.ravel()), values[0].size
+    # LeRobot stores a width of 1 as a scalar.
+    return flat if width == 1 else pa.FixedSizeListArray.from_arrays(flat, width)
 
 
 def _task_table(sentences: Mapping[str, int]) -> Any:

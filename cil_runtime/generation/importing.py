@@ -52,7 +52,7 @@ def import_demonstrations(
     found = read_current(store)
     stored = found and parse_current(store, found.data)
     with tempfile.TemporaryDirectory(prefix="cil-") as folder:
-        with open_recording(settings.plain()) as recording:
+        with open_recording(settings.plain(), settings.subset) as recording:
             plan = plan_import(spec, settings, recording)
             if stored and (changed := differences(stored.identity, plan.identity)):
                 raise _another_dataset(store, "; ".join(changed))
@@ -61,7 +61,10 @@ def import_demonstrations(
             groups = _grouped(counted, spec.storage.scenes_per_shard or _EPISODES_PER_SHARD, stored)
             shards = [_spool(group, Path(folder)) for group in groups]
         shards, to_write = _merge_with_stored(store, stored, shards)
-        manifest = _manifest(plan.identity, shards, stored)
+        rate = recording.contents.frames_per_second
+        manifest = _manifest(
+            plan.identity, shards, stored, rate and rate / plan.frames_per_decision
+        )
         # Shards without a manifest would look like a damaged dataset.
         tag = found.tag if found else store.write_if(CURRENT_KEY, _begun(manifest), None)
         for done, shard in enumerate(to_write, 1):
@@ -125,9 +128,8 @@ def _merge_with_stored(
                 store,
                 f"episodes that became {store.url(shard.key)} have since changed or gone",
             )
-        if intact:
-            if again.pictures != shard.pictures:
-                log.warning("%s keeps its pictures, though they now read differently", shard.key)
+        # No digest covers pictures, and those of the recording as it reads now are the right ones.
+        if intact and again.pictures == shard.pictures:
             kept.append(shard)
             del new[shard.task, shard.first_scene]
     shards = sorted([*kept, *new.values()], key=lambda shard: (shard.task, shard.first_scene))
@@ -135,13 +137,16 @@ def _merge_with_stored(
 
 
 def _manifest(
-    identity: DatasetIdentity, shards: list[Shard], stored: DatasetManifest | None
+    identity: DatasetIdentity,
+    shards: list[Shard],
+    stored: DatasetManifest | None,
+    rate: float | None,
 ) -> DatasetManifest:
     counts = Counter({shard.task: shard.indices.stop for shard in shards})
     if absent := [task for task in identity.recipe.tasks if not counts[task]]:
         message = f"spec.tasks: the demonstrations have no episode of {absent[0]}"
         raise CilError(Reason.INVALID_SETTINGS, message)
-    if stored and stored.complete and stored.shards == tuple(shards):
+    if stored and stored.complete and (stored.shards, stored.fps) == (tuple(shards), rate):
         return stored
     digest = combine_digests(shard.content_digest for shard in shards)
     grown = stored is not None and stored.complete and stored.content_digest != digest
@@ -153,6 +158,7 @@ def _manifest(
         content_digest=digest,
         identity=identity,
         cil_version=stored.cil_version if stored else __version__,
+        fps=rate,
         shards=tuple(shards),
     )
 

@@ -1,12 +1,16 @@
 """Observations and actions for demonstrations with no simulator, such as a real robot's."""
 
+import functools
+import operator
+import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from cil_runtime.api.base import Struct
+from cil_runtime.formats.versions import added_in
 from cil_runtime.simulators.native import NativeLayout
 from cil_runtime.simulators.options import parse_options
 from cil_runtime.spaces import Action, ActionKind, ActionSpec, Observation, ObservationSchema
@@ -28,6 +32,9 @@ class RecordedOptions(Struct):
 
     observation: tuple[Part, ...]
     action: tuple[Control, ...]
+    whole_numbers: bool = added_in(3, False)
+    choices: tuple[tuple[int, ...], ...] = added_in(3, ())
+    """If there are any, an action is one of these."""
 
 
 class Translator:
@@ -36,22 +43,42 @@ class Translator:
     def __init__(self, options: Mapping[str, Any], tasks: Sequence[str] = ()) -> None:
         recorded = parse_options(RecordedOptions, options)
         parts = {part.key: len(part.names) for part in recorded.observation}
-        low, high = np.array([(each.low, each.high) for each in recorded.action]).T
-        self._layout = NativeLayout.continuous(parts, low, high)
         names = [f"{part.key}[{name}]" for part in recorded.observation for name in part.names]
         self.schema = ObservationSchema(features=tuple(names))
-        # With the range in the name, datasets that scale their actions differently can't be mixed.
-        controls = tuple(f"{each.name} [{each.low}, {each.high}]" for each in recorded.action)
-        self.action_spec = ActionSpec(kinds=(ActionKind(name="control", coordinates=controls),))
+        if recorded.choices:
+            middle = np.array(recorded.choices, float)
+            layout = NativeLayout(parts, middle, np.zeros((0, middle.shape[1])))
+            kinds = [ActionKind(name="_".join(map(str, ("action", *c)))) for c in recorded.choices]
+        else:
+            low, high = np.array([(each.low, each.high) for each in recorded.action]).T
+            layout = NativeLayout.continuous(parts, low, high)
+            # With the range in the name, datasets that scale actions differently can't be mixed.
+            controls = tuple(f"{each.name} [{each.low}, {each.high}]" for each in recorded.action)
+            kinds = [ActionKind(name="control", coordinates=controls)]
+        shape = () if recorded.whole_numbers and len(recorded.action) == 1 else None
+        self._layout = replace(layout, action_shape=shape, whole_numbers=recorded.whole_numbers)
+        self.action_spec = ActionSpec(kinds=tuple(kinds))
 
     def from_native(self, task: str, observation: Any) -> Observation:
         if isinstance(observation, Mapping):
-            observation = np.concatenate([np.ravel(observation[key]) for key in self._layout.parts])
+            observation = np.concatenate([_part(observation, key) for key in self._layout.parts])
+        elif np.shape(observation)[-1:] != (self._layout.width,):
+            observation = np.ravel(observation)
         return Observation(np.asarray(observation, np.float32), np.zeros((0, 0), np.float32))
 
-    def to_native(self, action: Action) -> NDArray[np.float32]:
+    def to_native(self, action: Action) -> Any:
         layout = self._layout
-        return np.asarray(layout.middle[0] + action.coordinates @ layout.reach, np.float32)
+        row = layout.middle[action.kind] + action.coordinates @ layout.reach
+        row = row.round().astype(np.int64) if layout.whole_numbers else row.astype(np.float32)
+        return row.item() if layout.action_shape == () else row
 
     def native_layout(self) -> NativeLayout:
         return self._layout
+
+
+def _part(observation: Any, key: str) -> Any:
+    """`obs/arm/q` may also be given as the environment has it: `arm/q`, or `q` within `arm`."""
+    short = re.sub(r"^(obs/|observation\.)", "", key)
+    if key in observation or short in observation:
+        return np.ravel(observation[key if key in observation else short])
+    return np.ravel(functools.reduce(operator.getitem, short.split("/"), observation))

@@ -97,7 +97,7 @@ def test_it_grows_is_repaired_and_refuses_changed_episodes(tmp_path):
 
 
 @pytest.mark.slow
-def test_a_dictionarys_parts_are_found_by_name_and_a_wrong_order_is_noticed(tmp_path, caplog):
+def test_a_dictionarys_parts_are_found_by_name_and_a_wrong_order_is_noticed(tmp_path):
     simulator = create_simulator(*FETCH["simulator"].values(), FETCH["tasks"])
     env = gymnasium.make("FetchPush-v4")
     seen = [env.reset(seed=0)[0], *(env.step(np.ones(4))[0] for _ in range(3))]
@@ -112,10 +112,12 @@ def test_a_dictionarys_parts_are_found_by_name_and_a_wrong_order_is_noticed(tmp_
 
     assert np.array_equal(features("parts", parts), wanted)
     flat = np.hstack([parts[key] for key in sorted(parts)])
-    assert "is taken to hold" not in caplog.text
-    assert np.array_equal(features("flat", {"obs": flat}), wanted)
-    assert "obs is taken to hold achieved_goal (3), desired_goal (3), observation" in caplog.text
-    with pytest.raises(CilError, match="demo_0: obs/state isn't in the order achieved_goal"):
+    # Only one order has a goal that stays put, once the object is seen to move.
+    with pytest.raises(CilError, match=r"as achieved_goal \+ desired_goal \+ observation or achi"):
+        features("still", {"obs": np.tile(flat[:1], (4, 1))})
+    moving = flat + np.arange(4)[:, None] * (np.arange(flat.shape[1]) < 3)
+    assert np.array_equal(features("flat", {"obs": moving})[:, : flat.shape[1]], np.float32(moving))
+    with pytest.raises(CilError, match=r"demo_0: obs/state could hold the observation as "):
         features("turned", {"obs/state": np.roll(flat, -6, 1)})
 
 

@@ -2,6 +2,7 @@
 
 import json
 
+import h5py
 import numpy as np
 import pytest
 from pydantic import ValidationError
@@ -117,7 +118,12 @@ def test_a_recording_of_something_else(tmp_path):
     )
     assert "name one of those in it: demos" in refusal(tmp_path, tmp_path)
     assert "a.h5 does not exist" in refusal(tmp_path, tmp_path / "a.h5")
-    assert "isn't a whole HDF5 file" in refusal(tmp_path, source / "meta/info.json")
+    assert "info.json is not HDF5" in refusal(tmp_path, source / "meta/info.json")
+    np.savez(tmp_path / "a.npz", obs=[1])
+    assert "a.npz is a zip archive, as NumPy's .npz is" in refusal(tmp_path, tmp_path / "a.npz")
+    whole = write_robomimic(tmp_path / "b.h5", as_robomimic(EPISODES))
+    whole.write_bytes(whole.read_bytes()[:-100])
+    assert "b.h5 isn't a whole HDF5 file" in refusal(tmp_path, whole)
 
 
 def test_only_demonstrations_need_no_simulator_and_they_take_no_policy():
@@ -126,3 +132,41 @@ def test_only_demonstrations_need_no_simulator_and_they_take_no_policy():
         DatasetSpec(**storage, tasks=["a"], scenes_per_task=1)
     with pytest.raises(ValidationError, match="take no policy"):
         DatasetSpec(**storage, demonstrations={"uri": "a"}, policy={"uri": "b"})
+
+
+@pytest.mark.parametrize(
+    ("key", "item", "problem"),
+    [
+        ("demo_0/obs/up", h5py.SoftLink("/data/demo_0"), "demo_0: obs/up is a link back to"),
+        ("demo_0/obs/me", h5py.SoftLink("/data/demo_0/obs/me"), "obs/me, which leads nowhere"),
+        ("demo_0/obs/lost", h5py.SoftLink("/no"), "demo_0: /data/demo_0/obs/lost is a link to /no"),
+        ("demo_2/actions", h5py.ExternalLink("b.h5", "/a"), "actions is a link to /a in b.h5"),
+        ("demo_1", h5py.SoftLink("/no"), "demo_1: /data/demo_1 is a link to /no"),
+        ("demo_1", [1, 2], "demo_1: it isn't a group"),
+        ("demo_1/actions", 1.0, "demo_1: actions isn't an array"),
+        ("demo_1@num_samples", "many", "demo_1: its num_samples is 'many'"),
+        ("demo_2@ep_meta", '{"lang": ["a", "b"]}', "demo_2: the lang of its ep_meta is ['a', 'b']"),
+    ],
+)
+def test_odd_hdf5(key, item, problem, tmp_path):
+    source = write_robomimic(tmp_path / "a.h5", as_robomimic(EPISODES))
+    with h5py.File(source, "a") as file:
+        key, _, attribute = f"data/{key}".partition("@")
+        if attribute:
+            file[key].attrs[attribute] = item
+        else:
+            file.pop(key, None)
+            file[key] = item
+    message = refusal(tmp_path, source)
+    assert f"{source}, episode demo_" in message
+    assert problem in message
+
+
+def test_keys_that_fit_in_several_orders_are_listed(tmp_path):
+    state, actions = EPISODES[0]["state"], EPISODES[0]["action"]
+    episode = {"obs/speed": state[:, 2:], "obs/angle": state[:, :2], "actions": actions}
+    source = write_robomimic(tmp_path / "a.h5", [episode])
+    assert "obs/angle + obs/speed and obs/speed + obs/angle could each" in refusal(tmp_path, source)
+    order = {"observationKeys": ["obs/angle", "obs/speed"]}
+    [scene] = imported(tmp_path / "data", source, order, **PENDULUM).scenes()
+    assert np.array_equal(scene.observation.features, state)

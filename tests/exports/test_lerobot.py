@@ -81,6 +81,17 @@ def test_lerobot_loads_the_export_and_trains_on_it(met):
     assert json.loads(state.read_text())["step"] == 2
 
 
+@pytest.mark.peers
+@pytest.mark.parametrize("edited", ["fewer", "split/b", "merged"])
+def test_lerobots_tools_edit_the_export_and_get_its_statistics_right(edited, met):
+    statistics = json.loads((met / edited / "meta/stats.json").read_text())
+    actions = pq.read_table(met / edited / "data")["action"].to_pylist()
+    for name in ("mean", "std", "min"):
+        wanted = getattr(np, name)(actions, 0)
+        np.testing.assert_allclose(statistics["action"][name], wanted, atol=1e-6)
+    assert np.shape(statistics["observation.images.default"]["mean"]) == (3, 1, 1)
+
+
 @pytest.mark.parametrize(
     "spec", [TOY, TOY | {"cameras": CAMERAS}, PENDULUM, PENDULUM | {"tasks": ["CartPole-v1"]}]
 )

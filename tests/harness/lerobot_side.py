@@ -1,7 +1,7 @@
 """LeRobot's part in the tests, run by `peer-python` in one process since importing it is slow.
 
 In the folder given, it writes `episodes.npz` as `images/` and `videos/`, notes in `loaded.json`
-what its loader finds in `export/`, and trains on that with `lerobot-train`.
+what its loader finds in `export/`, edits that, and trains on it with `lerobot-train`.
 """
 
 import json
@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+from lerobot.datasets import dataset_tools
 from lerobot.datasets.lerobot_dataset import LeRobotDataset
 from lerobot.scripts import lerobot_train
 
@@ -46,6 +47,14 @@ def load(folder):
     (folder / "loaded.json").write_text(json.dumps(found))
 
 
+def edit(folder):
+    dataset = LeRobotDataset("local/export", root=folder / "export")
+    fewer = dataset_tools.delete_episodes(dataset, [0], folder / "fewer", "local/fewer")
+    halves = dataset_tools.split_dataset(dataset, {"a": [0], "b": [1, 2]}, folder / "split")
+    merged = dataset_tools.merge_datasets([halves["a"], fewer], "local/merged", folder / "merged")
+    assert len(merged) == len(dataset)
+
+
 def train(folder):
     small = "dim_model=32 dim_feedforward=32 n_encoder_layers=1 n_vae_encoder_layers=1 chunk_size=4"
     local = "device=cpu push_to_hub=false pretrained_backbone_weights=null n_action_steps=4"
@@ -63,4 +72,5 @@ if __name__ == "__main__":
     write(where, "image")
     write(where, "video")
     load(where)
+    edit(where)
     train(where)

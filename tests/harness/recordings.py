@@ -94,7 +94,7 @@ def write_lerobot_v2(folder: Path, episodes, sentences=("swing up",), *, video=T
         columns["timestamp"] = np.float32(frames / FPS)
         pq.write_table(pa.table(columns), folder / info["data_path"].format(**place))
         if video:
-            _film(folder / info["video_path"].format(**place, video_key=CAMERA), episode["pixels"])
+            film(folder / info["video_path"].format(**place, video_key=CAMERA), episode["pixels"])
         tasks = [sentences[number % len(sentences)]]
         lines.append(json.dumps({"episode_index": number, "tasks": tasks, "length": len(frames)}))
     (folder / "meta/info.json").write_text(json.dumps(info))
@@ -102,10 +102,10 @@ def write_lerobot_v2(folder: Path, episodes, sentences=("swing up",), *, video=T
     return folder
 
 
-def _film(path, pixels):
+def film(path, pixels, codec="libx264", **options):
     with av.open(path, "w", options={"movflags": "faststart"}) as file:
         stream = file.add_stream(
-            "libx264", FPS, {"crf": "5"}, width=64, height=48, pix_fmt="yuv420p"
+            codec, FPS, {"crf": "5"} | options, width=64, height=48, pix_fmt="yuv420p"
         )
         for picture in pixels:
             file.mux(stream.encode(av.VideoFrame.from_ndarray(picture, "rgb24")))

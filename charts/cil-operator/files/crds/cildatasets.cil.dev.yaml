@@ -439,6 +439,15 @@ spec:
                     x-kubernetes-validations:
                     - rule: self == oldSelf
                       message: 'can''t be changed: it decides what is stored. Make a new resource instead'
+                  subset:
+                    type: string
+                    minLength: 1
+                    maxLength: 253
+                    description: 'The episodes of an HDF5 file: a name in its mask/, or all. Unset, train
+                      if it has that.'
+                    x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: 'can''t be changed: it decides what is stored. Make a new resource instead'
                   observationKeys:
                     type: array
                     items:
@@ -533,6 +542,8 @@ spec:
                 - rule: has(self.observationKeys) == has(oldSelf.observationKeys)
                   message: 'observationKeys can''t be changed: it decides what is stored. Make a new resource
                     instead'
+                - rule: has(self.subset) == has(oldSelf.subset)
+                  message: 'subset can''t be changed: it decides what is stored. Make a new resource instead'
                 - rule: has(self.tasks) == has(oldSelf.tasks)
                   message: 'tasks can''t be changed: it decides what is stored. Make a new resource instead'
               policy:

@@ -431,6 +431,12 @@ spec:
                         maxLength: 1024
                         description: s3://bucket/prefix, file:///path or a path.
                         pattern: ^(s3://[A-Za-z0-9][-A-Za-z0-9._]*(/.*)?|file:///.*|[^:]+|[^:]*/[^:]*:.*)$
+                      subset:
+                        type: string
+                        minLength: 1
+                        maxLength: 253
+                        description: 'The episodes of an HDF5 file: a name in its mask/, or all. Unset,
+                          train if it has that.'
                       observationKeys:
                         type: array
                         items:
