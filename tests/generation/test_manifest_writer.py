@@ -4,6 +4,7 @@ import errno
 import itertools
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -14,7 +15,6 @@ from cil_runtime.generation.driver import generate, worker_settings
 from cil_runtime.generation.plan import Unit
 from cil_runtime.generation.worker import Worker
 from cil_runtime.reporting.reporter import Reporter
-from cil_runtime.storage import folder
 from tests.harness.datasets import Generator, dataset_job, files_in, flip_a_byte, make_dataset
 
 TINY = {"k": 2, "max_frames_per_scene": 2, "continuation": 0}
@@ -139,7 +139,7 @@ class Crash(BaseException):
 
 
 def test_a_crash_at_any_write_loses_and_repeats_nothing(tmp_path, monkeypatch):
-    replace = folder._replace
+    replace = Path.replace
 
     def grow_twice(where):
         for scenes in (2, 5):
@@ -158,7 +158,7 @@ def test_a_crash_at_any_write_loses_and_repeats_nothing(tmp_path, monkeypatch):
 
         where = tmp_path / str(fatal)
         with monkeypatch.context() as patched:
-            patched.setattr(folder, "_replace", crashing)
+            patched.setattr(Path, "replace", crashing)
             try:
                 grow_twice(where)
                 break
@@ -229,7 +229,7 @@ def test_an_upload_is_tried_five_times(data, monkeypatch):
         tries.append(path)
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr(folder, "_replace", full_disk)
+    monkeypatch.setattr(Path, "replace", full_disk)
     with pytest.raises(CilError, match="No space left"):
         running.write(running.missing()[0])
     assert len(tries) == 5
