@@ -4,6 +4,7 @@ import atexit
 import copy
 import os
 import sys
+from collections.abc import Sequence
 from contextlib import nullcontext
 from functools import cache
 from typing import Any
@@ -41,10 +42,15 @@ class _Painter:
         atexit.register(self._release)
         self._model: Any = None
         self._contexts: dict[int, Any] = {}
-        self._option = mujoco.MjvOption()
 
     def paint(
-        self, model: Any, data: Any, size: int, camera: str | int, appearance: Appearance | None
+        self,
+        model: Any,
+        data: Any,
+        size: int,
+        camera: str | int,
+        appearance: Appearance | None,
+        hidden: Sequence[int],
     ) -> NDArray[np.uint8]:
         self._gl.make_current()
         if model is not self._model:
@@ -54,10 +60,11 @@ class _Painter:
         if camera != -1:
             view.type = mujoco.mjtCamera.mjCAMERA_FIXED
             view.fixedcamid = model.camera(camera).id
-        everything = mujoco.mjtCatBit.mjCAT_ALL
+        everything, option = mujoco.mjtCatBit.mjCAT_ALL, mujoco.MjvOption()
+        option.geomgroup[list(hidden)] = 0
         with appearance.applied_to(model) if appearance else nullcontext():
             placed = self._placed(model, data)
-            mujoco.mjv_updateScene(model, placed, self._option, None, view, everything, self._scene)
+            mujoco.mjv_updateScene(model, placed, option, None, view, everything, self._scene)
         if appearance:
             appearance.move_camera(self._scene, view.fixedcamid if camera != -1 else -1)
         context, frame = self._context_for(size), mujoco.MjrRect(0, 0, size, size)

@@ -18,6 +18,7 @@ _BUILT_IN = {
     "toy": "cil_runtime.simulators.toy:Toy",
     "metaworld": "cil_runtime.simulators.metaworld:MetaWorld",
     "gymnasium": "cil_runtime.simulators.gymnasium:Gymnasium",
+    "robosuite": "cil_runtime.simulators.robosuite:Robosuite",
 }
 SIMULATORS = Plugins(
     "simulator", "spec.simulator.name", "cil.simulators", _BUILT_IN, Reason.INVALID_SETTINGS
@@ -94,7 +95,8 @@ def naming_missing_modules(name: str) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        fix = "run: pip install 'cil[runtime]'" if name in _BUILT_IN else "install it here"
+        extra = "robosuite" if name == "robosuite" else "runtime"
+        fix = f"run: pip install 'cil[{extra}]'" if name in _BUILT_IN else "install it here"
         raise CilError(
             Reason.MISSING_EXTRA,
             f"the simulator {name} needs the Python module {error.name!r}; {fix}",
