@@ -114,7 +114,8 @@ def test_only_what_the_user_set_goes_over_the_recipe(fixed_recipe):
 def test_an_earlier_policy_starts_the_first_round():
     resource = parsed(initFrom={"trainingRun": "earlier"})
     dataset, run = build_round(resource, 1)
-    assert dataset.spec.policy == run.spec.init_from == resource.spec.init_from
+    assert dataset.spec.policy == run.spec.init_from
+    assert run.spec.init_from.to_json() == resource.spec.init_from.to_json()
     assert "model" not in run.spec.model_fields_set
     assert outside_inputs(resource) == {"spec.initFrom": Key("CILTrainingRun", "earlier")}
 
