@@ -78,6 +78,8 @@ class Pretrained(Struct):
     """A text model's `tokenizer.json`, compressed with zlib, in base64."""
     pixel_mean: tuple[float, ...] | None = None
     pixel_deviation: tuple[float, ...] | None = None
+    part: str | None = added_in(3)
+    """The half that is used, of a model such as CLIP or T5. Unset, the whole."""
 
 
 class Inputs(Struct):

@@ -17,7 +17,7 @@ class _OwnSymbolsFirst:
     def find_spec(self, name: str, path: Sequence[str] | None, target: object = None) -> None:
         if name == "triton._C.libtriton" and hasattr(ctypes.CDLL(None), "LLVMContextCreate"):
             spec = PathFinder.find_spec(name, path)
-            ctypes.CDLL(spec and spec.origin, os.RTLD_DEEPBIND)
+            ctypes.CDLL(spec.origin if spec else None, os.RTLD_DEEPBIND)
 
 
 def keep_llvms_apart() -> None:

@@ -10,12 +10,25 @@ import torch
 
 from cil_runtime.api.errors import CilError
 from cil_runtime.model import load_policy
+from cil_runtime.model.senses.pretrained import describe_image_model
+from cil_runtime.model.senses.vision import Backbone
 from cil_runtime.simulators import create_simulator
 from cil_runtime.simulators.metaworld.tasks import MT50
 from cil_runtime.simulators.metaworld.wordings import wordings_of
 from tests.harness.training import train_here, training_job
 
 TINY = {"channels": [4, 4], "width": 8}
+LAYERS = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
+VISION = LAYERS | {"patch_size": 8, "image_size": 64}
+SHAPES = {
+    "resnet": {"embedding_size": 8, "hidden_sizes": [8, 8], "depths": [1, 1]},
+    "vit": VISION,
+    "vit_mae": VISION,
+    "clip": {"vision_config": VISION, "text_config": LAYERS},
+    "siglip": {"vision_config": VISION, "text_config": LAYERS},
+    "t5": {"d_model": 8, "d_ff": 8, "num_layers": 1, "num_heads": 1},
+    "gpt2": {"n_embd": 8, "n_layer": 1, "n_head": 1},
+}
 
 
 def job_for(where, data, instruction=False, **options):
@@ -65,27 +78,53 @@ def test_a_policy_reads_its_sentence_and_not_its_task_with_no_network(
     )
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("kind", ["resnet", "vit"])
-def test_a_backbone_from_a_folder_outlives_it(tmp_path, pictured, kind):
+def saved_model(kind, folder):
+    """A tiny model of the library's own class, with a tokenizer that adds no tokens, as GPT-2's."""
+    from tokenizers import Tokenizer, models, pre_tokenizers
     from transformers import AutoConfig, AutoModel
 
-    shapes = {
-        "resnet": {"embedding_size": 8, "hidden_sizes": [8, 8], "depths": [1, 1]},
-        "vit": {
-            "hidden_size": 8,
-            "num_hidden_layers": 1,
-            "num_attention_heads": 1,
-            "patch_size": 8,
-        },
-    }
-    model, folder = (
-        AutoModel.from_config(AutoConfig.for_model(kind, **shapes[kind])),
-        tmp_path / "m",
-    )
+    model = AutoModel.from_config(AutoConfig.for_model(kind, **SHAPES[kind]))
     model.save_pretrained(folder)
     (folder / "preprocessor_config.json").write_text('{"image_mean": [0.5], "image_std": [0.2]}')
-    frozen = kind == "resnet"
+    tokenizer = Tokenizer(models.WordLevel({"?": 0, "red": 1, "blue": 2}, "?"))
+    tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
+    tokenizer.save(str(folder / "tokenizer.json"))
+    if kind != "siglip":
+        settings = '{"tokenizer_class": "PreTrainedTokenizerFast"}'
+        (folder / "tokenizer_config.json").write_text(settings)
+    return model
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("kind", "part"),
+    [("clip", "text_model"), ("siglip", "text_model"), ("t5", "encoder"), ("gpt2", "")],
+)
+def test_the_text_half_reads_sentences_of_any_length(tmp_path, pictured, kind, part):
+    first = saved_model(kind, tmp_path / "m").get_submodule(part).state_dict()
+    train_here(job_for(tmp_path / "run", pictured, instruction=True, text=str(tmp_path / "m")))
+    policy = load_policy(str(tmp_path / "run"))
+    text = policy.network.encoder.text
+    torch.testing.assert_close(text.model.state_dict(), first, rtol=0, atol=0)
+    assert act(policy, "fetch-red", "red") != act(policy, "fetch-red", "blue")
+    assert text(["", "red " * 200]).isfinite().all()
+
+
+@pytest.mark.slow
+def test_a_masked_autoencoder_sees_every_patch_in_its_place(tmp_path):
+    saved_model("vit_mae", tmp_path)
+    backbone = Backbone(describe_image_model(str(tmp_path)), frozen=True)
+    pictures = torch.rand(1, 32, 32, 3).expand(2, -1, -1, -1)
+    assert backbone.shape_for(32) == (8, 1 + 16)
+    torch.testing.assert_close(*backbone(pictures))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["resnet", "vit", "vit_mae", "clip", "siglip"])
+def test_a_backbone_from_a_folder_outlives_it(tmp_path, pictured, kind):
+    folder, frozen = tmp_path / "m", kind != "vit"
+    model = saved_model(kind, folder)
+    model = getattr(model, "vision_model", model)
     train_here(job_for(tmp_path / "run", pictured, backbone=str(folder), frozen=frozen))
     shutil.rmtree(folder)
     policy = load_policy(str(tmp_path / "run"))

@@ -38,10 +38,11 @@ class CameraEncoder(nn.Module):
         self.norm = nn.LayerNorm(width)
 
     def load_pretrained(self) -> None:
-        if self.backbone:
-            copy_weights(self.backbone.model, self._options.backbone or "", "backbone")
-        if self.text:
-            copy_weights(self.text.model, self._options.text, "text")
+        options = self._options
+        if self.backbone and (described := self._inputs.backbone):
+            copy_weights(self.backbone.model, described, options.backbone or "", "backbone")
+        if self.text and (described := self._inputs.text):
+            copy_weights(self.text.model, described, options.text, "text")
             self.text.fit(each for own in (self._inputs.wordings or {}).values() for each in own)
 
     def forward(self, seen: ObservationBatch) -> Tensor:

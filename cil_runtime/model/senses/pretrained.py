@@ -17,26 +17,45 @@ from cil_runtime.model.config import Pretrained
 
 def describe_text_model(name: str) -> Pretrained:
     with _reading(name, "text") as (library, place):
-        config = _config(library, place)
-        tokenizer = library.AutoTokenizer.from_pretrained(place, trust_remote_code=False)
-        packed = zlib.compress(tokenizer.backend_tokenizer.to_str().encode())
-        return Pretrained(config=config, tokenizer=base64.b64encode(packed).decode())
+        config = library.AutoConfig.from_pretrained(place, trust_remote_code=False)
+        try:
+            tokenizer = library.AutoTokenizer.from_pretrained(place, trust_remote_code=False)
+            described = tokenizer.backend_tokenizer
+        # SigLIP's class is SentencePiece's, but its folder has a tokenizer.json too.
+        except (AttributeError, ImportError, ValueError):
+            described = library.PreTrainedTokenizerFast.from_pretrained(place).backend_tokenizer
+        packed = base64.b64encode(zlib.compress(described.to_str().encode())).decode()
+        part = _part(config, "text")
+        return Pretrained(config=config.to_json_string(), tokenizer=packed, part=part)
 
 
 def describe_image_model(name: str) -> Pretrained:
     with _reading(name, "backbone") as (library, place):
-        config = _config(library, place)
+        config = library.AutoConfig.from_pretrained(place, trust_remote_code=False)
+        # A masked autoencoder hides most patches, even outside training.
+        if hasattr(config, "mask_ratio"):
+            config.mask_ratio = 0.0
         processor, _ = library.ImageProcessingMixin.get_image_processor_dict(place)
-        mean, deviation = processor["image_mean"], processor["image_std"]
-        return Pretrained(config=config, pixel_mean=mean, pixel_deviation=deviation)
+        return Pretrained(
+            config=config.to_json_string(),
+            pixel_mean=processor["image_mean"],
+            pixel_deviation=processor["image_std"],
+            part=_part(config, "vision"),
+        )
 
 
-def build_model(described: Pretrained) -> nn.Module:
+def _part(config: Any, sense: str) -> str | None:
+    if hasattr(config, f"{sense}_config"):
+        return f"{sense}_model"
+    return "encoder" if getattr(config, "is_encoder_decoder", False) else None
+
+
+def build_model(described: Pretrained) -> Any:
     """With random weights, from the library's own code for that type of model."""
     library = _transformers()
     config = library.AutoConfig.for_model(**json.loads(described.config))
-    model: nn.Module = library.AutoModel.from_config(config, trust_remote_code=False)
-    return model.float()
+    model = library.AutoModel.from_config(config, trust_remote_code=False)
+    return model.get_submodule(described.part or "").float()
 
 
 def build_tokenizer(described: Pretrained, most_tokens: int) -> Any:
@@ -50,15 +69,10 @@ def build_tokenizer(described: Pretrained, most_tokens: int) -> Any:
     return tokenizer
 
 
-def copy_weights(model: nn.Module, name: str, option: str) -> None:
+def copy_weights(model: nn.Module, described: Pretrained, name: str, option: str) -> None:
     with _reading(name, option) as (library, place):
         source = library.AutoModel.from_pretrained(place, trust_remote_code=False)
-        model.load_state_dict(source.state_dict())
-
-
-def _config(library: Any, place: str) -> str:
-    config = library.AutoConfig.from_pretrained(place, trust_remote_code=False)
-    return str(config.to_json_string())
+        model.load_state_dict(source.get_submodule(described.part or "").state_dict())
 
 
 @contextmanager

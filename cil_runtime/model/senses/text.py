@@ -1,7 +1,6 @@
 """Turns sentences into vectors, with a frozen pretrained model and a learned projection."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -24,9 +23,10 @@ class TextEncoder(nn.Module):
 
     def __init__(self, described: Pretrained, width: int) -> None:
         super().__init__()
-        model: Any = build_model(described)
+        model = build_model(described)
         self.model = model.requires_grad_(False)
-        self._tokenizer = build_tokenizer(described, _MOST_TOKENS)
+        longest = getattr(model.config, "max_position_embeddings", _MOST_TOKENS)
+        self._tokenizer = build_tokenizer(described, min(longest, _MOST_TOKENS))
         size = model.config.hidden_size
         self.register_buffer("centre", torch.zeros(size))
         self.register_buffer("spread", torch.ones(()))
@@ -52,7 +52,8 @@ class TextEncoder(nn.Module):
             if len(self._read) == _MOST_REMEMBERED:
                 self._read.clear()
             device = self.centre.device
-            tokens = torch.tensor([self._tokenizer.encode(sentence).ids], device=device)
+            # GPT-2 has no tokens for an empty text.
+            tokens = torch.tensor([self._tokenizer.encode(sentence).ids or [0]], device=device)
             with torch.no_grad(), torch.autocast(device.type, enabled=False):
                 states = self.model.eval()(input_ids=tokens).last_hidden_state
             self._read[sentence] = states[0].mean(0).cpu()

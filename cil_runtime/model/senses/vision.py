@@ -142,7 +142,12 @@ class Backbone(nn.Module):
     def forward(self, pixels: Tensor) -> Tensor:
         """`[N, channels, places, 1]`"""
         values = ((pixels - self.mean) / self.deviation).permute(0, 3, 1, 2)
-        states: Tensor = self.model(pixel_values=values, **self._arguments).last_hidden_state
+        arguments: dict[str, Any] = dict(self._arguments)
+        if getattr(self.model.config, "mask_ratio", None) == 0:
+            # A masked autoencoder puts the patches in the order of this, or else in a random one.
+            patches = (values.shape[-1] // self.model.config.patch_size) ** 2
+            arguments["noise"] = torch.arange(patches, device=values.device).expand(len(values), -1)
+        states: Tensor = self.model(pixel_values=values, **arguments).last_hidden_state
         return (states.flatten(2) if states.dim() == 4 else states.transpose(1, 2))[..., None]
 
     def shape_for(self, size: int) -> tuple[int, int]:
