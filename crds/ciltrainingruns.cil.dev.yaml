@@ -310,19 +310,19 @@ spec:
                         x-kubernetes-preserve-unknown-fields: true
                     required:
                     - name
-                    description: In front of the default network, or of mlp. With spec.inputs, camera
-                      if unset.
+                    description: In front of gru or mlp. With spec.inputs, camera if unset.
                   name:
                     type: string
                     minLength: 1
                     maxLength: 253
-                    description: 'A whole network: mlp, an entry point of the group cil.networks, or an
-                      import path.'
+                    description: mlp, gru, an entry point of the group cil.networks, or an import path.
+                      Unset, mlp; but gru if the data needs memory or has a set of bodies, or if a field
+                      above shapes it.
                   options:
                     type: object
                     description: The named network's own settings.
                     x-kubernetes-preserve-unknown-fields: true
-                description: The default network's shape, or another network.
+                description: The network, or the shape of gru.
                 x-kubernetes-validations:
                 - rule: self.quantiles == 0 || self.quantiles % 2 == 1
                   message: quantiles must be odd, or 0

@@ -19,6 +19,7 @@ metadata: {name: first-round}
 spec:
   datasets: [{name: expert-driven}]
   epochs: 60
+  model: {name: gru}
   sampler: {lanes: 16}
   evaluation: {episodesPerTask: 50, maxSteps: 120}
   storage: {uri: cil-data/biased-expert/first-round}
@@ -45,6 +46,7 @@ metadata: {name: second-round}
 spec:
   datasets: [{name: expert-driven}, {name: policy-driven}]
   epochs: 40
+  model: {name: gru}
   sampler: {lanes: 16}
   evaluation: {episodesPerTask: 50, maxSteps: 120}
   storage: {uri: cil-data/biased-expert/second-round}

@@ -23,7 +23,8 @@ items:
     spec:
       <<: &run
         epochs: 30
-        # The best of benchmarks.learning_search, for both objectives.
+        model: {name: gru}
+        # The best of six pairs, for both objectives, on scenes that are not reported.
         learningRate: 0.01
         weightDecay: 0.3
         sampler: {lanes: 16, window: 4}

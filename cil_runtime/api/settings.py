@@ -151,7 +151,7 @@ class EncoderSettings(Struct):
 
 
 class ModelSettings(Struct):
-    """The default network's shape, or another network."""
+    """The network, or the shape of gru."""
 
     hidden: int = Field(default=96, ge=4, le=8192)
     """The width of the encoders and the GRU."""
@@ -164,9 +164,10 @@ class ModelSettings(Struct):
     conditioned_critic: bool = False
     """Shift the critic by the trunk's noise, through a learned slope."""
     encoder: EncoderSettings | None = None
-    """In front of the default network, or of mlp. With spec.inputs, camera if unset."""
+    """In front of gru or mlp. With spec.inputs, camera if unset."""
     name: str | None = Field(default=None, min_length=1, max_length=253)
-    """A whole network: mlp, an entry point of the group cil.networks, or an import path."""
+    """mlp, gru, an entry point of the group cil.networks, or an import path. Unset, mlp; but
+    gru if the data needs memory or has a set of bodies, or if a field above shapes it."""
     options: dict[str, Any] | None = None
     """The named network's own settings."""
 
@@ -258,7 +259,7 @@ class TrainingSettings(Struct):
     selection: SelectionSettings = SelectionSettings()
     """Which rows of each group reach the loss."""
     model: ModelSettings = ModelSettings()
-    """The default network's shape, or another network."""
+    """The network, or the shape of gru."""
     validation: ValidationSettings = ValidationSettings()
     """How a checkpoint is chosen."""
     evaluation: EvaluationSettings = EvaluationSettings()

@@ -34,9 +34,10 @@ class Corpus:
         identity = datasets[0].manifest.identity
         self.schema, self.action_spec = identity.observation_schema, identity.action_spec
         recipes = [dataset.manifest.identity.recipe for dataset in datasets]
-        discounts = {recipe.discount for recipe in recipes if not recipe.demonstrations}
-        self.discount = discounts.pop() if len(discounts) == 1 else None
-        """The one that all the datasets' scores have, if there is one."""
+        played = [recipe for recipe in recipes if not recipe.demonstrations]
+        self.recorded = not played
+        self.discount = next((each.discount for each in reversed(played) if each.discount), None)
+        """That of the last dataset with one. The critic learns only from those that share it."""
         schema = self.schema
         numbers = len(schema.features) + schema.max_bodies * len(schema.body_features)
         numbers += self.action_spec.max_coordinates

@@ -34,6 +34,11 @@ def algorithm_of(recipe: TrainingRecipe) -> Algorithm:
     )
 
 
+def teaches_critic(scene: Scene, discount: float | None) -> bool:
+    """A demonstration's scores say nothing of what is to come, and another discount's mislead."""
+    return not scene.recorded and discount in (None, scene.discount)
+
+
 def groups_of(scene: Scene, score_scale: float | Floats = 1.0) -> Groups:
     branches, tried, trunk = scene.branches, scene.action, scene.trunk_action[:, None]
     taken = (tried.kind == trunk.kind) & (tried.duration == trunk.duration)

@@ -16,7 +16,7 @@ from cil_runtime.algorithms.base import Flags, Floats
 from cil_runtime.algorithms.registry import checked_targets
 from cil_runtime.algorithms.selection import COUNTERS, count_selection
 from cil_runtime.datasets.scene import Scene
-from cil_runtime.feed.groups import algorithm_of, groups_of
+from cil_runtime.feed.groups import algorithm_of, groups_of, teaches_critic
 from cil_runtime.formats.recipes import TrainingRecipe
 from cil_runtime.model.config import Inputs, Normalisation
 from cil_runtime.sampling import balance_units
@@ -103,18 +103,20 @@ class Lessons:
         tasks: Sequence[str],
         inputs: Inputs | None = None,
         lookahead: int = 0,
+        discount: float | None = None,
     ) -> None:
         self._recipe, self._algorithm = recipe, algorithm_of(recipe)
         self._normalisation, self._tasks = normalisation, tasks
-        self._inputs, self._lookahead = inputs or Inputs(), lookahead
+        self._inputs, self._lookahead, self._discount = inputs or Inputs(), lookahead, discount
 
     def __call__(self, scene: Scene) -> Lesson:
         groups = groups_of(scene, self._normalisation.score_unit(scene.branches.score[:, :1]))
         targets = checked_targets(self._algorithm, groups)
         kept_TK = np.ones_like(groups.is_oracle) if targets.kept is None else targets.kept != 0
         actor_T, critic_T, branch_T = self._streams(groups, targets).T
-        # A demonstration's scores say nothing of what is to come.
-        critic_T = critic_T & (targets.returns is not None and not scene.recorded)
+        critic_T = critic_T & (
+            targets.returns is not None and teaches_critic(scene, self._discount)
+        )
         weight_TK = targets.weight * (kept_TK & actor_T[:, None])
 
         files = self._files(scene)

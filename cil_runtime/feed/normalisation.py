@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from cil_runtime.algorithms.registry import checked_targets
 from cil_runtime.datasets.scene import Scene
-from cil_runtime.feed.groups import algorithm_of, groups_of
+from cil_runtime.feed.groups import algorithm_of, groups_of, teaches_critic
 from cil_runtime.formats.recipes import TrainingRecipe
 from cil_runtime.model.config import BLIND, Moments, Normalisation, signed_log
 
@@ -44,7 +44,7 @@ class _RunningMoments:
 
 
 def fit_normalisation(
-    scenes: Iterable[Scene], recipe: TrainingRecipe | None = None
+    scenes: Iterable[Scene], recipe: TrainingRecipe | None = None, discount: float | None = None
 ) -> Normalisation:
     """One pass over trunk and branch states, in constant memory."""
     recipe = recipe or TrainingRecipe()
@@ -54,7 +54,7 @@ def fit_normalisation(
         for seen in (scene.observation, scene.branches.next_observation):
             features.add(seen.features.reshape(-1, seen.features.shape[-1]))
             bodies.add(seen.bodies[seen.mask])
-        if not scene.recorded:
+        if teaches_critic(scene, discount):
             returns = checked_targets(algorithm, groups_of(scene)).returns
             targets = (scene.branches.score if returns is None else returns).reshape(-1, 1)
             score.add(signed_log(targets) if log_score else targets)

@@ -41,7 +41,9 @@ class Feed:
     ) -> None:
         self._corpus, self._config, self._recipe, self._lanes = corpus, config, recipe, lanes
         lookahead = getattr(network, "lookahead", 0)
-        self._teach = Lessons(recipe, config.normalisation, config.tasks, config.inputs, lookahead)
+        self._teach = Lessons(
+            recipe, config.normalisation, config.tasks, config.inputs, lookahead, config.discount
+        )
         self._cache = SceneCache(corpus, cache_bytes, self._teach)
         # Without memory, each scene's frames are shuffled, so that a batch is more varied.
         self._shuffled = getattr(network, "shuffled", False) or not network.initial_state(1)

@@ -1,22 +1,25 @@
-"""A loop's learning defaults: the fields of each round's specs that the user didn't set.
+"""The defaults of a loop in stages: the fields of each round's specs that the user didn't set.
 
 Fields are spelt as in a manifest, and the user's are merged over them. Seeds, storage, the driving
 policy and the initial weights come from `rounds`.
-
-A loop keeps the version that it began with. So once a version is released, what it gives must
-never change: raise `NEWEST_VERSION`, and branch on `round.version`.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+from cil_runtime.api.loop import RoundResult
 from cil_runtime.api.partial import Fields
 
 NEWEST_VERSION = 1
 
-# The operator loads no simulator, so it can't ask one what a suite holds.
-_SUITE_SIZES = {"MT10": 10, "MT50": 50}
 _SPREAD = 0.4
 _EXPLORING_ROUNDS = 9
+# The most that a dataset allows. A scene also ends where its episode does.
+_WHOLE_EPISODE = 2000
+# The steps of all the trunks of a round that refines demonstrations.
+_REFINED_STEPS = 4000
+# The two spellings of the one simulator that has the option stepsPerDecision.
+_GYMNASIUM = ("gymnasium", "cil_runtime.simulators.gymnasium:Gymnasium")
 
 
 @dataclass(frozen=True)
@@ -38,20 +41,41 @@ class Round:
     """What the user set in spec.dataset, of the fields that are fixed."""
     training: Fields
     """The same of spec.training."""
+    earlier: Sequence[RoundResult] = ()
+
+    @property
+    def tasks(self) -> int:
+        """One name may stand for a suite, whose size shows in the episodes of round 1."""
+        if self.earlier and (score := self.earlier[0].evaluation):
+            return max(score.episodes // self.episodes_per_task, 1)
+        return len(self.dataset["tasks"])
+
+    @property
+    def episodes_per_task(self) -> int:
+        # Ten scenes can't tell a good clone from a better round.
+        usual = max(100 // len(self.dataset["tasks"]), 10) if self.cloned else 10
+        return int(self.training.get("evaluation", {}).get("episodesPerTask", usual))
+
+    @property
+    def cloned(self) -> bool:
+        """The first policy is a clone of demonstrations."""
+        return "demonstrations" in self.dataset
+
+    @property
+    def refines(self) -> bool:
+        """A clone already succeeds at times, and nothing but success may show the way."""
+        return self.cloned and not self.open_ended
 
 
 def dataset_defaults(round: Round) -> Fields:
     defaults: Fields = {
-        "scenesPerTask": 10 * max(4 // _task_count(round), 1),
-        "maxFramesPerScene": 200,
+        "scenesPerTask": 10 * max(4 // round.tasks, 1),
+        "maxFramesPerScene": _WHOLE_EPISODE if round.cloned else 200,
         "discount": 0.98,
         "continuation": 2,
         "trunkNoise": 0.1,
         "candidates": {"random": 0, "spread": _SPREAD},
     }
-    if _has_guiding_rewards(round):
-        # A longer horizon adds little to such rewards, and its critic's errors outweigh them.
-        defaults |= {"discount": 0.7, "continuation": 1, "maxFramesPerScene": 60}
     if round.open_ended:
         defaults["candidates"]["spread"] = max(_SPREAD * 0.97 ** (round.number - 2), 0.15)
         # A trunk that follows the best action finds a gait quickly, but stays ahead of the policy.
@@ -61,13 +85,22 @@ def dataset_defaults(round: Round) -> Fields:
     if round.can_fail:
         # The critic also learns from every outcome, so it needs fewer frames.
         defaults |= {"scenesPerTask": min(defaults["scenesPerTask"], 20), "continuation": 1}
-    if _refines_demonstrations(round):
+    if round.refines:
         # The reward may be sparse, and a search that leans on a young critic follows its errors.
         # So the trunk stays with the policy, and a branch plays on to see if it succeeds.
         defaults |= {"trunk": "policy", "k": 5, "continuation": 15, "discount": 0.85}
-        defaults |= {"maxFramesPerScene": 30, "candidates": {"random": 0, "spread": _SPREAD / 2}}
-        # Only the scenes that it fails have much to teach.
-        defaults["scenesPerTask"] *= 2
+        defaults["candidates"]["spread"] = _SPREAD / 2
+        # Only the scenes that it fails have much to teach, so it plays more, unless they are long.
+        steps = max(
+            (
+                each.validation.mean_steps_to_success or 0
+                for each in round.earlier
+                if each.validation
+            ),
+            default=0,
+        )
+        fitting = int(_REFINED_STEPS / max(steps * round.tasks, 1))
+        defaults["scenesPerTask"] = min(2 * defaults["scenesPerTask"], max(fitting, 10))
     if _may_hold_actions(round):
         defaults["simulator"] = {"options": {"stepsPerDecision": "auto"}}
     return defaults
@@ -75,54 +108,31 @@ def dataset_defaults(round: Round) -> Fields:
 
 def training_defaults(round: Round) -> Fields:
     """`datasets` lists rounds by their number. One that is listed twice weighs double."""
-    tasks = _task_count(round)
+    # An expert's labels stay right. A search's targets age with the policy that made them, but
+    # slowly where long branches lean little on its critic.
+    replayed = 5 if round.refines else 1 if round.search else 3
     defaults: Fields = {
-        # An expert's labels stay right. A search's targets age with the policy that made them.
-        "datasets": latest_rounds(round.number, 1 if round.search else 3),
+        "datasets": latest_rounds(round.number, replayed),
         "sampler": {"lanes": 16, "window": 16},
         "selection": {"enabled": False},
         "checkpoints": {"everySteps": 2000},
         "validation": {"fraction": 0, "checks": 1},
-        "evaluation": {"episodesPerTask": 10},
+        "evaluation": {"episodesPerTask": round.episodes_per_task},
     }
-    if _has_guiding_rewards(round) or _refines_demonstrations(round):
-        # Targets that lean so little on the critic age slowly.
-        defaults["datasets"] = latest_rounds(round.number, 5)
-    if _has_guiding_rewards(round):
-        defaults["logCritic"] = True
-    if "demonstrations" in round.dataset:
-        # Ten scenes can't tell a good clone from a better round.
-        scenes = {"episodesPerTask": max(100 // tasks, 10)}
-        defaults |= {"evaluation": scenes, "validation": defaults["validation"] | scenes}
+    if round.cloned:
+        defaults["validation"]["episodesPerTask"] = max(100 // len(round.dataset["tasks"]), 10)
     if round.can_fail:
         defaults["criticAtOutcomes"] = True
     if "epochs" not in round.training:
-        defaults["steps"] = (2000 if _refines_demonstrations(round) else 500) + 300 * tasks
-    if {"model", "inputs"} & round.training.keys():
-        return defaults
-    options: Fields = {"hidden": 128 if tasks == 1 else 256}
-    if _refines_demonstrations(round):
+        defaults["steps"] = (2000 if round.refines else 500) + 300 * round.tasks
+    if round.refines and not {"model", "inputs"} & round.training.keys():
         # Otherwise it fits a few demonstrations by whatever features tell them apart.
-        defaults["weightDecay"], options["noise"] = 0.3, 0.05
-    # A run that starts from a policy takes that policy's network.
-    if not round.has_policy:
-        defaults["model"] = {"name": "mlp", "options": options}
+        defaults["weightDecay"] = 0.3
+        # A run that starts from a policy takes that policy's network.
+        if not round.has_policy:
+            hidden = 128 if round.tasks == 1 else 256
+            defaults["model"] = {"name": "mlp", "options": {"hidden": hidden, "noise": 0.05}}
     return defaults
-
-
-def _task_count(round: Round) -> int:
-    return sum(_SUITE_SIZES.get(task, 1) for task in round.dataset["tasks"])
-
-
-def _has_guiding_rewards(round: Round) -> bool:
-    """Meta-World's rewards are shaped to rise all the way to success."""
-    return bool(round.dataset["simulator"]["name"] == "metaworld")
-
-
-def _refines_demonstrations(round: Round) -> bool:
-    """Its first policy already succeeds at times, and nothing but success may show the way."""
-    unguided = not (round.open_ended or _has_guiding_rewards(round))
-    return "demonstrations" in round.dataset and unguided
 
 
 def _may_hold_actions(round: Round) -> bool:
@@ -133,7 +143,7 @@ def _may_hold_actions(round: Round) -> bool:
         or {"demonstrations", "teacher"} & round.dataset.keys()
         or "datasets" in round.training
     )
-    return simulator["name"] == "gymnasium" and not taught
+    return simulator["name"] in _GYMNASIUM and not taught
 
 
 def latest_rounds(number: int, count: int) -> list[int]:

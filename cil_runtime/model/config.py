@@ -110,6 +110,8 @@ class ModelConfig(Struct):
     """That of the returns that the critic learned. Unset, it learned no whole returns."""
     inputs: Inputs | None = added_in(2)
     """Unset, the network reads the whole state and the task."""
+    added_critic: bool = added_in(3, False)
+    """The network has no `values`, so cil's own critic stands beside it."""
 
     @property
     def cameras(self) -> tuple[CameraRecipe, ...]:

@@ -114,14 +114,7 @@ class MLP(nn.Module):
             error = (means.flatten(1).index_select(0, row) - wanted.coordinates).square().sum(1)
         if durations.shape[1] > 1:
             error = error - durations.log_softmax(1)[row, wanted.duration]
-        terms = batch.imitation(error)
-
-        row, score, weight = batch.scores
-        values = self.critic(batch.observations[batch.critic_rows]).flatten().index_select(0, row)
-        terms["critic"] = SumAndCount(
-            (weight * (values - score).square()).sum(), batch.counts.critic
-        )
-        return terms, state
+        return batch.imitation(error) | {"critic": critic_loss(self.critic, batch)}, state
 
     def act(
         self, observations: ObservationBatch, state: State, rngs: Sequence[Generator] | None
@@ -147,6 +140,12 @@ class MLP(nn.Module):
         """The actor's logits of the kinds and of the durations, and each kind's coordinates."""
         kinds, durations, means = outputs.split_with_sizes(self._sizes, 1)
         return kinds, durations, torch.unflatten(means, 1, self.used.shape)
+
+
+def critic_loss(critic: MLPTower, batch: Batch) -> SumAndCount:
+    row, score, weight = batch.scores
+    values = critic(batch.observations[batch.critic_rows]).flatten().index_select(0, row)
+    return SumAndCount((weight * (values - score).square()).sum(), batch.counts.critic)
 
 
 def _drawn(rows: list[Any]) -> Tensor:

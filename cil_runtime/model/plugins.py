@@ -10,6 +10,7 @@ from torch import nn
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.formats.camera_encoder import camera_options
 from cil_runtime.formats.recipes import EncoderRecipe
+from cil_runtime.model.added_critic import WithCritic
 from cil_runtime.model.config import ModelConfig
 from cil_runtime.model.protocol import NetworkModule as NetworkModule
 from cil_runtime.model.senses.encoder import CameraEncoder
@@ -33,6 +34,11 @@ blaming_network = NETWORKS.blaming
 
 def build_network(config: ModelConfig) -> NetworkModule:
     """A network with fresh weights, drawn from torch's generator."""
+    actor = _build_actor(config)
+    return cast(NetworkModule, WithCritic(actor, config)) if config.added_critic else actor
+
+
+def _build_actor(config: ModelConfig) -> NetworkModule:
     settings, inputs = config.settings, config.inputs
     with blaming_network("while it was being built"):
         if inputs is None:

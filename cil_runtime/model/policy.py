@@ -108,7 +108,7 @@ class Policy:
     @property
     def critic_sees(self) -> bool:
         """Whether `value` needs what `act` does. A built-in critic reads only the state."""
-        return not self.config.settings.is_built_in
+        return not (self.config.settings.is_built_in or self.config.added_critic)
 
     def check(
         self, schema: ObservationSchema, action_spec: ActionSpec, tasks: Iterable[str] = ()

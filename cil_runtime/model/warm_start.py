@@ -33,6 +33,8 @@ def warm_start(config: ModelConfig, earlier: Policy) -> tuple[ModelConfig, Netwo
     weights, normalisation = _renormalised(earlier, config.normalisation)
     config = config.model_copy(update={"normalisation": normalisation})
     network = build_network(config)
+    if config.added_critic and not before.added_critic:
+        weights = network.state_dict() | {f"actor.{name}": each for name, each in weights.items()}
     if before.tasks != config.tasks and not hasattr(network, "task_weights"):
         raise CilError(
             Reason.INVALID_SETTINGS,

@@ -3,6 +3,7 @@
 import functools
 import itertools
 import logging
+import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -21,13 +22,15 @@ from cil_runtime.formats.provenance import PinnedDataset
 from cil_runtime.formats.recipes import ModelRecipe, TrainingRecipe
 from cil_runtime.formats.results import StoredResult
 from cil_runtime.messages.job import TrainingJob
-from cil_runtime.model import ModelConfig, build_network, load_policy, warm_start
+from cil_runtime.model import ModelConfig, Policy, build_network, load_policy, warm_start
+from cil_runtime.model.plugins import load_network
 from cil_runtime.model.senses.network import Perceiving
 from cil_runtime.reporting.reporter import Reporter
 from cil_runtime.runs.checkpoint import Checkpoint, Header
 from cil_runtime.runs.record import RunIdentity, RunRecord
 from cil_runtime.runs.writer import RunWriter
 from cil_runtime.storage import Store
+from cil_runtime.training.default_network import memoryless, needs_memory
 from cil_runtime.training.inputs import resolve_inputs
 from cil_runtime.training.learner import seed_generators
 from cil_runtime.training.probe import probe_network
@@ -36,6 +39,7 @@ log = logging.getLogger(__name__)
 
 # Enough for two scenes of each task at the limit of 256 tasks.
 _NORMALISATION_SCENES = 512
+_MEMORY_FRAMES = 20_000
 
 
 def create_run(job: TrainingJob, store: Store, writer: RunWriter, reporter: Reporter) -> RunRecord:
@@ -53,21 +57,31 @@ def create_run(job: TrainingJob, store: Store, writer: RunWriter, reporter: Repo
     corpus, pins = Corpus(datasets, spec.validation.fraction), tuple(map(_pin, datasets))
     pictured = Corpus(datasets, 0, spec.inputs.cameras)
     inputs = resolve_inputs(spec, pictured.cameras, pins, earlier)
+    discount = corpus.discount if corpus.discount and _trains_critic(spec, datasets) else None
+    sample = _sample(corpus, reporter, _NORMALISATION_SCENES)
     config = ModelConfig(
         settings=spec.model,
         observation_schema=corpus.schema,
         action_spec=corpus.action_spec,
         tasks=corpus.tasks,
-        normalisation=fit_normalisation(_sample(corpus, reporter), spec),
-        discount=corpus.discount if corpus.discount and _trains_critic(spec, datasets) else None,
+        normalisation=fit_normalisation(sample, spec, discount),
+        discount=discount,
         inputs=inputs,
+        added_critic=_lacks_critic(spec.model, discount, earlier),
     )
+    if not earlier and (plain := memoryless(spec, corpus)):
+        seed_generators("memory", spec.seed)
+        sample = _sample(corpus, reporter, math.ceil(_MEMORY_FRAMES / corpus.frames.mean()))
+        # What a recording's pictures show is missing from its features, and would look forgotten.
+        if (corpus.recorded and pictured.cameras) or not needs_memory(sample, config):
+            spec = spec.model_copy(update={"model": plain})
+            config = config.model_copy(update={"settings": plain})
     seed_generators("weights", spec.seed)
     config, network = warm_start(config, earlier) if earlier else (config, build_network(config))
     if isinstance(network, Perceiving) and not earlier:
         network.load_pretrained()
     weights = network.state_dict()
-    if spec.model.name or spec.model.encoder:
+    if not spec.model.is_built_in or spec.model.encoder:
         probe_network(config, weights, spec, pictured.first_scene())
     record = RunRecord(
         cil_version=__version__,
@@ -87,10 +101,16 @@ def require_same_run(job: TrainingJob, store: Store, record: RunRecord) -> None:
     # as trained on the grown dataset, unless this is only a retry of the attempt that finished it.
     retried = job.owner is not None and job.owner == record.finished_by
     pins = record.datasets if not record.finished or retried else ()
-    recipe = recipe_of(job.spec)
+    recipe, datasets, model = (
+        recipe_of(job.spec),
+        open_pinned(job.datasets, pins),
+        record.recipe.model,
+    )
+    if record.init_from or model == memoryless(recipe, Corpus(datasets, 0)):
+        recipe = _with_model_of(recipe, model)
     wanted = RunIdentity(
-        **dict(_with_model_of(recipe, record.recipe.model) if record.init_from else recipe),
-        datasets=tuple(each.manifest.content_digest for each in open_pinned(job.datasets, pins)),
+        **dict(recipe),
+        datasets=tuple(each.manifest.content_digest for each in datasets),
         init_from=_initial_digest(job, record),
     )
     if changes := differences(record.identity, wanted):
@@ -114,7 +134,8 @@ def require_same_run(job: TrainingJob, store: Store, record: RunRecord) -> None:
 
 def _with_model_of(recipe: TrainingRecipe, earlier: ModelRecipe) -> TrainingRecipe:
     """An API server fills in defaults, so the default model is the one that wasn't given."""
-    return recipe.model_copy(update={"model": earlier}) if recipe.model == ModelRecipe() else recipe
+    unnamed = recipe.model in (ModelRecipe(), ModelRecipe(encoder=earlier.encoder))
+    return recipe.model_copy(update={"model": earlier}) if unnamed else recipe
 
 
 def _initial_digest(job: TrainingJob, record: RunRecord) -> str | None:
@@ -141,9 +162,9 @@ def open_pinned(locations: Sequence[Location], pins: Sequence[PinnedDataset]) ->
     return datasets
 
 
-def _sample(corpus: Corpus, reporter: Reporter) -> Iterator[Scene]:
+def _sample(corpus: Corpus, reporter: Reporter, most: int) -> Iterator[Scene]:
     training = np.flatnonzero(~corpus.held_back)
-    count = min(len(training), _NORMALISATION_SCENES)
+    count = min(len(training), most)
     numbers = training[np.arange(count) * len(training) // count].tolist()
     # They come in stored order, so the cache need only span the shards that are being fetched.
     cache = SceneCache(corpus, 32 << 20, lambda scene: scene)
@@ -157,6 +178,12 @@ def _trains_critic(recipe: TrainingRecipe, datasets: Sequence[Dataset]) -> bool:
     algorithm = algorithm_of(recipe)
     scenes = (scene for each in datasets for scene in itertools.islice(each.scenes(), 1))
     return any(checked_targets(algorithm, groups_of(each)).returns is not None for each in scenes)
+
+
+def _lacks_critic(model: ModelRecipe, discount: float | None, earlier: Policy | None) -> bool:
+    if earlier and earlier.config.added_critic:
+        return True
+    return bool(discount and model.name and not hasattr(load_network(model.name), "values"))
 
 
 def _pin(dataset: Dataset) -> PinnedDataset:

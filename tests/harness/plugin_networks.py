@@ -76,3 +76,24 @@ class Plain(nn.Module):
 class NoWidth(nn.Module):
     def __init__(self, schema, options):
         super().__init__()
+
+
+class Reflex(nn.Module):
+    """Chooses among kinds of action, and has no critic."""
+
+    def __init__(self, schema, action_spec, tasks, options):
+        super().__init__()
+        self.layer = nn.Linear(len(schema.features), len(action_spec.kinds))
+        self.coordinates = action_spec.max_coordinates
+
+    def initial_state(self, n):
+        return {}
+
+    def losses(self, batch, state):
+        logits = self.layer(batch.observations.features)[batch.targets.row]
+        error = nn.functional.cross_entropy(logits, batch.targets.action.kind, reduction="none")
+        return batch.imitation(error), state
+
+    def act(self, observations, state, rngs):
+        kind = self.layer(observations.features).argmax(1)
+        return ActionBatch(kind, 0 * kind, torch.zeros(len(kind), self.coordinates)), state

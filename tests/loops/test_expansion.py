@@ -252,12 +252,19 @@ def test_a_loop_for_return_alone_goes_on_to_refine_its_policy(success, refines):
 
 
 @pytest.mark.parametrize(
-    ("simulator", "expected"), [("metaworld", (0.7, True, 5)), ("gymnasium", (0.98, None, 3))]
+    ("name", "same"),
+    [
+        ("metaworld", "my_lab:Arm"),
+        ("gymnasium", "cil_runtime.simulators.gymnasium:Gymnasium"),
+    ],
 )
-def test_rewards_that_guide_get_a_short_horizon(simulator, expected):
-    resource = parsed(rounds=6, dataset={"simulator": {"name": simulator}, "tasks": ["any"]})
-    dataset, run = build_round(resource, 6)
-    assert (dataset.spec.discount, run.spec.log_critic, len(run.spec.datasets)) == expected
+def test_a_simulators_name_chooses_no_setting(name, same):
+    def settings(name):
+        resource = parsed(rounds=6, dataset={"simulator": {"name": name}, "tasks": ["any"]})
+        dataset, run = (each.spec.to_json() for each in build_round(resource, 6))
+        return dataset | {"simulator": dataset["simulator"]["options"]}, run
+
+    assert settings(name) == settings(same)
 
 
 @pytest.mark.parametrize("can_fail", [None, True])

@@ -1,6 +1,5 @@
 """The robosuite simulator, against robosuite's own steps."""
 
-
 import numpy as np
 import pytest
 import yaml
