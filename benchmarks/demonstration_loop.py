@@ -92,6 +92,7 @@ def clone(path: Path, seed: int, decay: float, noise: float):
 def loop(folder: Path, path: Path, seed: int, rounds: int) -> dict:
     simulator = {"name": "gymnasium", "options": {"imports": ["gymnasium_robotics"]}}
     dataset = {"simulator": simulator, "tasks": [TASK], "demonstrations": {"uri": str(path)}}
+    dataset["maxFramesPerScene"] = 30
     spec = {"rounds": rounds, "dataset": dataset | {"seed": seed}, "training": {"seed": seed}}
     resource = {"apiVersion": "cil.dev/v1alpha1", "kind": "CILLoop", "metadata": {"name": "fetch"}}
     resource["spec"] = spec | {"storage": {"uri": str(folder / f"loop-{seed}")}}

@@ -153,11 +153,14 @@ def measure(scenes: int) -> dict[str, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--scenes", type=int, default=600, help="for each of three tasks")
+    parser.add_argument("--scenes", type=int, default=150, help="for each of three tasks")
     parser.add_argument("--rounds", type=int, default=3, help="a shared machine's speed drifts")
     arguments = parser.parse_args()
     os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
-    rounds = [measure(arguments.scenes) for _ in range(arguments.rounds)]
+    rounds = []
+    for number in range(1, arguments.rounds + 1):
+        rounds.append(measure(arguments.scenes))
+        print(f"round {number}:", {n: round(rate) for n, rate in rounds[-1].items()}, flush=True)
     for name in rounds[0]:
         ratios = sorted(rates[name] / rates[BASELINE] for rates in rounds)
         print(

@@ -20,7 +20,6 @@ from cil_runtime.api.training import TrainingSpec
 from cil_runtime.messages.job import ReportTarget, TrainingJob
 from cil_runtime.messages.report import Report
 from tests.harness.datasets import make_dataset
-from tests.harness.first_release import FirstRelease
 from tests.harness.s3 import minio
 
 # A delay makes toy's scenes about 30 frames long, like Meta-World's.
@@ -53,18 +52,13 @@ class Bench:
         make_dataset(location, simulator=simulator, tasks=["long"], **sizes)
         return location
 
-    def pushes(self) -> Location:
-        location, push = self._s3.location("bench/push"), {"tasks": ["push-v3"], "continuation": 0}
-        make_dataset(location, simulator={"name": "metaworld"}, scenes_per_task=20, **push)
-        return location
-
     def new_folder(self) -> Path:
         folder = self._folder / f"run-{next(self._runs)}"
         folder.mkdir()
         return folder
 
     def start(
-        self, folder: Path, datasets: list[Location], ranks: int = 1, env=None, **spec
+        self, folder: Path, datasets: list[Location], ranks: int = 1, **spec
     ) -> subprocess.Popen:
         quiet = {"validation": {"checks": 1, "fraction": 0}, "evaluation": {"episodes_per_task": 0}}
         references = [{"uri": dataset.uri} for dataset in datasets]
@@ -79,7 +73,7 @@ class Bench:
         threads = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo"}
         return subprocess.Popen(
             [sys.executable, *launcher, "-m", "cil_runtime.training"],
-            env=os.environ | job.to_env() | threads | (env or {}),
+            env=os.environ | job.to_env() | threads,
             stderr=subprocess.DEVNULL,
         )
 
@@ -104,13 +98,6 @@ class Bench:
         print(
             f"{title}: {slow:.1f} ms a step against {fast:.1f} ms, {slow / fast:.2f}x", flush=True
         )
-
-
-def release(bench: Bench) -> None:
-    first = FirstRelease(bench.new_folder())
-    for name, dataset, epochs in (("toy", bench.dataset(100), 5), ("push-v3", bench.pushes(), 50)):
-        run = {"datasets": [dataset], "epochs": epochs}
-        bench.compare(f"The first release against this one, {name}", run | {"env": first.env}, run)
 
 
 def checkpoints(bench: Bench) -> None:
@@ -146,7 +133,6 @@ def _committed_steps(folder: Path) -> float:
 
 
 def selection(bench: Bench) -> None:
-    """At the default lanes, and at those of benchmarks/learning/wide.yaml."""
     dataset = bench.dataset(100, k=16)
     for lanes in (8, 16):
         run = {"datasets": [dataset], "epochs": lanes // 4, "sampler": {"lanes": lanes}}
@@ -182,9 +168,7 @@ def memory(bench: Bench) -> None:
 
 
 def main() -> None:
-    parts = {
-        part.__name__: part for part in (release, checkpoints, selection, waiting, ranks, memory)
-    }
+    parts = {part.__name__: part for part in (checkpoints, selection, waiting, ranks, memory)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--part", action="append", choices=parts)
     parser.add_argument("--repeats", type=int, default=3, help="of each pair that is compared")

@@ -9,12 +9,14 @@ spec:
   dataset:
     simulator: {name: metaworld, options: {expert: false}}
     tasks: [MT10]
+    scenesPerTask: 10
     maxFramesPerScene: 40
     k: 7
     continuation: 1
     discount: 0.7
     candidates: {spread: 0.6}
   training:
+    model: {name: mlp, options: {hidden: 256}}
     steps: 1000
     logCritic: true
     weightDecay: 0.3

@@ -9,11 +9,13 @@ spec:
   dataset:
     simulator: {name: metaworld}
     tasks: [MT50]
+    scenesPerTask: 10
     maxFramesPerScene: 60
     k: 5
     continuation: 1
     discount: 0.7
   training:
+    model: {name: mlp, options: {hidden: 256}}
     steps: 5000
     logCritic: true
     weightDecay: 0.1

@@ -76,6 +76,7 @@ def create_run(job: TrainingJob, store: Store, writer: RunWriter, reporter: Repo
         if (corpus.recorded and pictured.cameras) or not needs_memory(sample, config):
             spec = spec.model_copy(update={"model": plain})
             config = config.model_copy(update={"settings": plain})
+        log.info("the network is %s", spec.model.name or "gru, since the task needs memory")
     seed_generators("weights", spec.seed)
     config, network = warm_start(config, earlier) if earlier else (config, build_network(config))
     if isinstance(network, Perceiving) and not earlier:

@@ -1,10 +1,10 @@
-"""Small versions of benchmarks.simulator_learning, in this process."""
+"""Single runs learn, against controls such as random actions."""
 
 from threading import Event
 
 import pytest
 
-from benchmarks.simulator_learning.controls import measure
+from tests.harness.controls import measure
 from cil_runtime.api.location import Location
 from cil_runtime.api.training import TrainingSpec
 from cil_runtime.messages.job import ReportTarget, TrainingJob
