@@ -70,7 +70,7 @@ class Shard(Struct):
     checksum: Digest
     """Of the file's bytes."""
     md5: str
-    """Of the same bytes. An S3 listing shows it, which spares a resume the download."""
+    """Of the same bytes, as an S3 listing shows it."""
     content_digest: Digest
     """Of its scenes' values, however they are encoded."""
     simulator_steps: NonNegativeInt

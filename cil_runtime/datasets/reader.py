@@ -9,6 +9,7 @@ import pyarrow as pa
 from cil_runtime.api.errors import CilError, Reason, suggestion
 from cil_runtime.api.location import Location
 from cil_runtime.datasets.decoding import decode_records, decode_scenes
+from cil_runtime.datasets.digests import combine_digests
 from cil_runtime.datasets.encoding import SCHEMA
 from cil_runtime.datasets.manifest import (
     CURRENT_KEY,
@@ -20,6 +21,7 @@ from cil_runtime.datasets.manifest import (
 )
 from cil_runtime.datasets.pictures import decode_pictures
 from cil_runtime.datasets.scene import Scene
+from cil_runtime.formats.loops import LOOP_KEY, LoopRecord, stage_folder
 from cil_runtime.storage import Store, Tagged, open_store
 
 
@@ -29,6 +31,11 @@ class Dataset:
 
     store: Store
     manifest: DatasetManifest
+
+    @property
+    def parts(self) -> Sequence["Dataset"]:
+        """The datasets that it consists of, each made with one recipe."""
+        return [self]
 
     def scenes(self, *, states: bool = True, pictures: bool = False) -> Iterator[Scene]:
         """Every scene, by task and then index, holding one shard in memory at a time."""
@@ -80,9 +87,37 @@ class Dataset:
                 other = later.files[pictures]
                 if later.content_digest == shard.content_digest and other.key != file.key:
                     return self.store.read_checked(other.key, other.checksum)
-            # A run trusts S3's listing, which goes on vouching for a file that decays in place.
-            message = f"{error}; to rebuild it, delete what is left of it and run the dataset again"
+            message = f"{error}; to rebuild it, run the dataset again"
             raise CilError(Reason.DAMAGED_DATA, message) from error
+
+
+@dataclass(frozen=True)
+class LoopScenes(Dataset):
+    """The scenes of the rounds that a loop has kept. The identity is the latest round's."""
+
+    rounds: Sequence[Dataset]
+
+    @property
+    def parts(self) -> Sequence[Dataset]:
+        return self.rounds
+
+    def read_shard(self, shard: Shard, **options: bool) -> list[Scene]:
+        return self._round_of(shard).read_shard(shard, **options)
+
+    def fetch_shard(self, shard: Shard, *, pictures: bool = False) -> bytes:
+        return self._round_of(shard).fetch_shard(shard, pictures=pictures)
+
+    def _round_of(self, shard: Shard) -> Dataset:
+        return next(each for each in self.rounds if shard in each.manifest.shards)
+
+
+def _loop_scenes(store: Store, loop: LoopRecord) -> LoopScenes:
+    kept = [stage_folder(each.round, "dataset") for each in loop.history if not each.pruned]
+    if not (rounds := [_open(store.child(folder), None, unfinished=False) for folder in kept]):
+        raise CilError(Reason.NOT_FOUND, f"the loop at {store.uri} has finished no round yet")
+    shards = tuple(shard for each in rounds for shard in each.manifest.shards)
+    whole = {"shards": shards, "content_digest": combine_digests(s.content_digest for s in shards)}
+    return LoopScenes(store, rounds[-1].manifest.model_copy(update=whole), rounds)
 
 
 def read_current(store: Store) -> Tagged | None:
@@ -126,11 +161,17 @@ def is_dataset(store: Store) -> bool:
 def open_dataset(
     location: Location | str | Path, version: int | None = None, *, unfinished: bool = False
 ) -> Dataset:
-    """Open `version`, or else the latest complete one.
+    """Open `version`, or else the latest complete one. Of a loop, open its rounds' scenes.
 
     With `unfinished`, the latest version is opened even while it is being generated.
     """
     store = open_store(location)
+    if loop := store.read_tagged(LOOP_KEY):
+        return _loop_scenes(store, LoopRecord.parse(loop.data, store.url(LOOP_KEY)))
+    return _open(store, version, unfinished=unfinished)
+
+
+def _open(store: Store, version: int | None, *, unfinished: bool) -> Dataset:
     current = _current_manifest(store)
     if version is None:
         version = current.version if current.complete or unfinished else current.version - 1

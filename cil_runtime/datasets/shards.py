@@ -102,15 +102,9 @@ def list_files(store: Store, shards: Sequence[Shard]) -> dict[str, Entry]:
 
 
 def check_shards(store: Store, shards: Sequence[Shard]) -> Iterator[tuple[Shard, bool]]:
-    """Each shard, and whether it is intact. Only files that a listing can't vouch for are read."""
-    listed = list_files(store, shards)
+    """Each shard, and whether it is intact. S3 keeps the ETag of a file that decays, so read it."""
 
     def is_intact(file: Shard | PictureFile) -> bool:
-        entry = listed.get(file.key)
-        if entry is None or entry.size != file.size:
-            return False
-        if entry.etag == file.md5:
-            return True
         found = store.read_tagged(file.key)
         return found is not None and checksum(found.data) == file.checksum
 

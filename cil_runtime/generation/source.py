@@ -20,6 +20,8 @@ _PICTURE_FIELDS = ("cameras", "outcome_pictures")
 def filled_from(spec: DatasetSpec, source: Dataset) -> DatasetSpec:
     """The spec, with the source's value in each field that is at its default."""
     manifest, stored = source.manifest, source.manifest.identity.recipe
+    if (latest := source.parts[-1]) is not source:
+        raise _refusal(f"{source.store.uri} is a loop; name one round, such as {latest.store.uri}")
     if stored.demonstrations:
         raise _refusal(f"{source.store.uri} holds demonstrations, which have no snapshots to draw")
     if (spec.scenes_per_task or 0) > manifest.scenes_per_task:

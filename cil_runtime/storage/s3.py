@@ -148,8 +148,7 @@ class S3Store(Store):
                 # Consoles mark a folder with an empty object whose key ends in a slash.
                 name = item["Key"].rpartition("/")[2]
                 if name and not name.startswith(SCRATCH_PREFIX):
-                    key = item["Key"].removeprefix(self._prefix)
-                    yield Entry(key, item["Size"], item.get("ETag", "").strip('"'))
+                    yield Entry(item["Key"].removeprefix(self._prefix), item["Size"])
             if not page["IsTruncated"]:
                 return
             arguments["ContinuationToken"] = page["NextContinuationToken"]

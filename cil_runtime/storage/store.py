@@ -30,11 +30,10 @@ class Tagged(NamedTuple):
 
 
 class Entry(NamedTuple):
-    """A file in a listing. `etag` is S3's: as a rule, the MD5 of a file written in one part."""
+    """A file in a listing."""
 
     key: str
     size: int
-    etag: str | None = None
 
 
 def checksum(data: bytes) -> str:

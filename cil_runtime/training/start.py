@@ -152,12 +152,14 @@ def _initial_digest(job: TrainingJob, record: RunRecord) -> str | None:
 def open_pinned(locations: Sequence[Location], pins: Sequence[PinnedDataset]) -> list[Dataset]:
     """The version of each dataset that has the pinned content, or failing that, its latest."""
     # A dataset that is listed several times, for weight, needs only one manifest and S3 client.
-    datasets = list(map(functools.cache(open_dataset), locations))
+    opened = functools.cache(open_dataset)
+    places = [place for place in locations for _ in opened(place).parts]
+    datasets = [part for place in locations for part in opened(place).parts]
     for number, pin in enumerate(pins[: len(datasets)]):
         # The latest comes first, since a copy or a repair has the content under another number.
         latest = datasets[number].manifest
         if latest.content_digest != pin.content_digest and latest.version > pin.version:
-            pinned = open_dataset(locations[number], pin.version)
+            pinned = open_dataset(places[number], pin.version)
             if pinned.manifest.content_digest == pin.content_digest:
                 datasets[number] = pinned
     return datasets

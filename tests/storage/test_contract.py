@@ -113,8 +113,7 @@ def test_a_large_file_goes_up_in_parts(store, monkeypatch):
     data = random.Random(0).randbytes(11 * 2**20)
     store.write("large", data)
     assert store.read_checked("large", checksum(data)) == data
-    (entry,) = store.list()
-    assert entry.etag is None or entry.etag.endswith("-3")
+    assert store.uri[:3] != "s3:" or store.read_tagged("large").tag.endswith('-3"')
 
 
 def test_a_checked_read_names_the_damaged_file(store):

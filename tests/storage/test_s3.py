@@ -14,7 +14,7 @@ from cil_runtime.datasets import open_dataset
 from cil_runtime.datasets.shards import check_shards
 from cil_runtime.storage import Conflict, open_store, s3_connection
 from tests.harness import s3
-from tests.harness.datasets import make_dataset
+from tests.harness.datasets import dataset_job, generate_here, make_dataset
 from tests.harness.s3_proxy import (
     cut_after,
     cut_before,
@@ -140,19 +140,24 @@ def test_an_endpoint_that_botocore_cannot_use_is_named(location, proxy, monkeypa
     assert (error.reason, "endpointUrl" in error.message) == (Reason.INVALID_SETTINGS, True)
 
 
-def test_the_advice_for_a_shard_that_decays_under_its_etag_works(location, store, proxy):
+def test_a_shard_that_decays_under_its_etag_is_found_and_repaired(location, proxy):
     dataset = make_dataset(location)
     shard = dataset.manifest.shards[0]
+    rewritten = []
 
     def decayed(request):
         status, headers, body = request.upstream()
-        request.answer(status, headers, body[::-1] if shard.key in request.path else body)
+        if shard.key in request.path and request.command == "PUT":
+            rewritten.append(request)
+        damaged = shard.key in request.path and not rewritten
+        request.answer(status, headers, body[::-1] if damaged else body)
 
     proxy.otherwise = decayed
-    assert list(check_shards(store, [shard])) == [(shard, True)]
-    assert "delete what is left of it" in failure(lambda: dataset.fetch_shard(shard)).message
-    store.delete(shard.key)
-    assert list(check_shards(store, [shard])) == [(shard, False)]
+    assert "run the dataset again" in failure(lambda: dataset.fetch_shard(shard)).message
+    generate_here(dataset_job(location))
+    assert open_dataset(location).manifest == dataset.manifest
+    assert len(rewritten) == 1
+    assert dataset.fetch_shard(shard)
 
 
 def test_a_store_that_refuses_checksums_works(store, proxy, monkeypatch):
@@ -205,11 +210,11 @@ def test_a_failed_read_never_passes_for_an_empty_prefix(location, proxy, impatie
     assert open_dataset(location).manifest == before
 
 
-def test_a_resume_downloads_no_sound_shard(location, store, proxy):
+def test_a_resume_downloads_each_shard_once(location, store, proxy):
     shards = make_dataset(location).manifest.shards
     proxy.seen.clear()
     assert all(intact for _, intact in check_shards(store, shards))
-    assert len(proxy.seen) == 1
+    assert len(proxy.seen) == len(shards)
 
 
 def test_a_wrong_bucket_or_credential_fails_at_once(location, proxy, monkeypatch):
