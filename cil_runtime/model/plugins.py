@@ -1,7 +1,9 @@
 """Builds a network or an encoder from its name."""
 
 import inspect
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, cast
 
 import torch
@@ -9,14 +11,14 @@ from torch import nn
 
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.formats.camera_encoder import camera_options
-from cil_runtime.formats.recipes import EncoderRecipe
+from cil_runtime.formats.recipes import EncoderRecipe, ModelRecipe
 from cil_runtime.model.added_critic import WithCritic
-from cil_runtime.model.config import ModelConfig
+from cil_runtime.model.config import ModelConfig, Moments, Normalisation
 from cil_runtime.model.protocol import NetworkModule as NetworkModule
 from cil_runtime.model.senses.encoder import CameraEncoder
 from cil_runtime.model.senses.network import Masked, Perceiving
 from cil_runtime.plugins import Plugins
-from cil_runtime.spaces import ObservationSchema
+from cil_runtime.spaces import ActionKind, ActionSpec, ObservationSchema
 
 _NETWORKS = {
     "gru": "cil_runtime.model.gru:ActorCritic",
@@ -100,3 +102,38 @@ def _load_module(plugins: Plugins, name: str) -> Any:
     if not (isinstance(found, type) and issubclass(found, nn.Module)):
         raise plugins.refusal(f"{name!r} is not a torch.nn.Module class")
     return found
+
+
+def check_options(settings: ModelRecipe) -> None:
+    """Build the network and the encoder without weights, for made-up spaces.
+
+    Those may not suit them, so only a failure that names the options counts.
+    """
+    schema = ObservationSchema(features=("x",), body_features=("x",), max_bodies=1)
+    actions = ActionSpec(kinds=(ActionKind(name="move", coordinates=("x",)),))
+    unit = Moments(mean=(0,), scale=(1,))
+    config = ModelConfig(
+        settings=settings,
+        observation_schema=schema,
+        action_spec=actions,
+        tasks=("task",),
+        normalisation=Normalisation(features=unit, bodies=unit, score=unit),
+    )
+    if settings.options:
+        with _refusing("spec.model.options", settings.options), torch.device("meta"):
+            _build_named(config)
+    if (encoder := settings.encoder) and encoder.options and encoder.name not in _ENCODERS:
+        with _refusing("spec.model.encoder.options", encoder.options), torch.device("meta"):
+            build_encoder(encoder, schema)
+
+
+@contextmanager
+def _refusing(field: str, options: Mapping[str, Any]) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, CilError) and ".options." in error.message:
+            raise
+        unknown = re.search("unknown|unexpected|unrecogni|extra_forbidden", str(error), re.I)
+        if unknown and any(re.search(rf"\b{re.escape(name)}\b", str(error)) for name in options):
+            raise CilError(Reason.INVALID_SETTINGS, f"{field}: {error}") from error

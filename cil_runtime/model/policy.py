@@ -17,6 +17,7 @@ from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.formats.documents import Document
 from cil_runtime.formats.provenance import Provenance
 from cil_runtime.formats.recipes import CameraRecipe
+from cil_runtime.formats.versions import added_in
 from cil_runtime.model import weights_file
 from cil_runtime.model.agent import Agent
 from cil_runtime.model.batch import ObservationBatch
@@ -39,7 +40,10 @@ from cil_runtime.spaces import (
 from cil_runtime.spaces.arrays import used_coordinates
 from cil_runtime.storage import file_checksum
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+
+Probe = tuple[tuple[float, ...], ...]
+"""A network's actions on a few fixed inputs. Those that rounding could change are left empty."""
 
 
 class PolicyManifest(Document):
@@ -51,6 +55,7 @@ class PolicyManifest(Document):
     weights_checksum: str
     weights_digest: str
     provenance: Provenance
+    probe: Probe | None = added_in(3)
 
     @classmethod
     def describing(cls, config: ModelConfig, weights_checksum: str, provenance: Provenance) -> Self:

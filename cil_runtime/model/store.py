@@ -2,9 +2,11 @@
 
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.api.location import Location
+from cil_runtime.formats.camera_encoder import camera_options
 from cil_runtime.formats.documents import parse_document
 from cil_runtime.model import weights_file
 from cil_runtime.model.policy import FORMAT_VERSION, Policy, PolicyManifest
+from cil_runtime.model.probe import largest_change, take_probe
 from cil_runtime.storage import Store, open_store
 from cil_runtime.storage.best_round import resolve_run
 
@@ -18,7 +20,10 @@ def save_policy(policy: Policy, run_store: Store) -> None:
     store = run_store.child(FOLDER)
     with weights_file.written(policy.network.state_dict()) as path:
         store.write_file(_WEIGHTS, path)
-    store.write(_MANIFEST, policy.manifest.model_dump_json(indent=1, exclude_none=True).encode())
+    # cil's own networks change only with a release, whose tests play the stored samples.
+    probe = None if camera_options(policy.config.settings) else take_probe(policy)
+    manifest = policy.manifest.model_copy(update={"probe": probe})
+    store.write(_MANIFEST, manifest.model_dump_json(indent=1, exclude_none=True).encode())
 
 
 def load_policy(location: Location | str) -> Policy:
@@ -33,6 +38,13 @@ def read_policy(root: Store) -> Policy:
         policy = Policy(manifest.config, weights_file.read_tensors(path), manifest.provenance)
     # The stored digest stays the policy's identity, whichever safetensors release wrote it.
     policy.manifest = manifest
+    if manifest.probe and (change := largest_change(policy, manifest.probe)):
+        raise CilError(
+            Reason.NOT_REPRODUCIBLE,
+            f"the network's code has changed since {store.uri} was trained: given the same inputs, "
+            f"its actions differ by up to {change:.2g}. Undo the change, or train again. If it is "
+            f"meant, remove `probe` from {_MANIFEST}; the stored scores then no longer hold",
+        )
     return policy
 
 
@@ -50,7 +62,8 @@ def _find(root: Store) -> tuple[PolicyManifest, Store]:
             found = parse_document(PolicyManifest, stored.data, url, newest=FORMAT_VERSION)
             # The normalisation and the order of tasks decide the actions as much as the weights.
             due = PolicyManifest.describing(found.config, found.weights_checksum, found.provenance)
-            if found != due.model_copy(update={"format_version": found.format_version}):
+            notes = {"format_version": found.format_version, "probe": found.probe}
+            if found != due.model_copy(update=notes):
                 raise CilError(Reason.DAMAGED_DATA, f"{url} is damaged: its digests do not match")
             return found, store
     raise CilError(

@@ -129,7 +129,7 @@ def check_resource(resource: AnyResource) -> None:
     elif isinstance(resource, CILDataset):
         _check_simulator(resource.spec)
     else:
-        _check_model(resource.spec.model)
+        _check_model(resource.spec.model, bool(resource.spec.model.options))
 
 
 def _check_simulator(spec: DatasetSpec) -> None:
@@ -140,21 +140,22 @@ def _check_simulator(spec: DatasetSpec) -> None:
         check_size(spec, max(len(tasks), 1))
 
 
-def _check_model(model: ModelSettings) -> None:
-    """Import a plug-in network or encoder. Built-in ones are skipped, since torch loads slowly."""
-    if camera_options(ModelRecipe.of(model)) is None:
-        from cil_runtime.model.plugins import load_encoder, load_network
+def _check_model(model: ModelSettings, has_options: bool) -> None:
+    """A built-in network is skipped unless the user gave it options, since torch loads slowly."""
+    if camera_options(recipe := ModelRecipe.of(model)) is None or has_options:
+        from cil_runtime.model.plugins import check_options, load_encoder, load_network
 
         load_network(model.name or "gru")
         if model.encoder:
             load_encoder(model.encoder.name)
+        check_options(recipe)
 
 
 def _check_rounds(loop: CILLoop) -> None:
     """Build rounds 1 and 2, since round 1 may have no driving policy and later ones all do."""
     first = build_round(loop, 1)
     build_round(loop, 2)
-    _check_model(first.run.spec.model)
+    _check_model(first.run.spec.model, "options" in loop.spec.training.get("model", {}))
     try:
         _check_simulator(first.dataset.spec)
     except CilError as error:
