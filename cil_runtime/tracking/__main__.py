@@ -38,7 +38,8 @@ def follow(name: str, file: IO[bytes]) -> None:
         except Exception as error:
             if not failing:
                 log.warning("can't log to %s, and training goes on: %s", name, str(error)[:500])
-            failing = True
+            # The tracker's run may have been deleted, and the next client then begins another.
+            client, failing = None, True
 
 
 if __name__ == "__main__":

@@ -1,11 +1,14 @@
 """One run in each tracker, which every attempt finds again by its key."""
 
+import itertools
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from cil_runtime.runs.curves import Point
 from cil_runtime.tracking.live import TrackedRun
+
+_WANDB_SECONDS = 15
 
 
 class Mlflow:
@@ -47,19 +50,28 @@ class Wandb:
         settings = run.settings.wandb
         assert settings is not None
         server: dict[str, Any] = {"base_url": settings.uri.rstrip("/")} if settings.uri else {}
-        self._run = wandb.init(
-            project=settings.project,
-            entity=settings.entity,
-            id=run.key,
-            name=run.name,
-            notes=run.uri,
-            config=run.parameters,
-            resume="allow",
-            # What W&B would capture is this small process, and not the training.
-            settings=wandb.Settings(
-                **server, console="off", disable_git=True, x_disable_meta=True, x_disable_stats=True
-            ),
-        )
+        # What W&B would capture is this small process, and not the training.
+        quiet = {"console": "off", "disable_git": True, "x_disable_meta": True}
+        for number in itertools.count(1):
+            try:
+                self._run = wandb.init(
+                    project=settings.project,
+                    entity=settings.entity,
+                    id=run.key if number == 1 else f"{run.key}-{number}",
+                    name=run.name,
+                    notes=run.uri,
+                    config=run.parameters,
+                    resume="allow",
+                    # W&B repeats a refused request until this timeout, and only then says why.
+                    settings=wandb.Settings(
+                        **server | quiet, x_disable_stats=True, init_timeout=_WANDB_SECONDS
+                    ),
+                )
+                break
+            except Exception as error:
+                # The id of a deleted run is refused for ever.
+                if not re.search("previously created and deleted|ID .* is in use", str(error)):
+                    raise
         # W&B's own step may only rise, and a resumed run goes back to its checkpoint.
         self._run.define_metric("*", step_metric="step")
 

@@ -10,6 +10,7 @@ import urllib.request
 from contextlib import suppress
 from threading import Event
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 from pydantic import ValidationError
@@ -21,7 +22,7 @@ from cil_runtime.reporting.reporter import Reporter
 from cil_runtime.runs.curves import Point, read_curves
 from cil_runtime.storage import open_store
 from cil_runtime.tracking import live
-from cil_runtime.tracking.clients import Mlflow
+from cil_runtime.tracking.clients import Mlflow, Wandb
 from cil_runtime.training.trainer import train
 from tests.harness.datasets import make_dataset
 from tests.harness.s3 import free_ports
@@ -126,7 +127,7 @@ def test_mlflow_gets_the_curves_live_after_an_outage_and_across_attempts(job_wit
 
 
 @pytest.mark.slow
-def test_mlflow_takes_a_loss_of_any_name(tmp_path, monkeypatch):
+def test_mlflow_takes_a_loss_of_any_name_and_outlives_a_deleted_run(tmp_path, monkeypatch):
     monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
     monkeypatch.setenv("MLFLOW_ALLOW_FILE_STORE", "true")
     from mlflow import MlflowClient
@@ -142,6 +143,36 @@ def test_mlflow_takes_a_loss_of_any_name(tmp_path, monkeypatch):
     client = MlflowClient(uri)
     [logged] = client.search_runs([client.get_experiment_by_name("e").experiment_id])
     assert logged.data.metrics == {names[name]: value for name, value in values.items()}
+
+    client.delete_run(logged.info.run_id)
+    Mlflow(run).send([Point(step=2, values={"loss": 1.0})])
+    [successor] = client.search_runs([logged.info.experiment_id])
+    assert successor.data.metrics == {"loss": 1.0}
+
+
+@pytest.mark.slow
+def test_a_deleted_wandb_run_goes_on_under_another_id(monkeypatch):
+    """The refusals are those that wandb 0.32 makes of a server's 409 and 410."""
+    import wandb
+
+    refusals = {
+        "k": "HTTP 409: run k was previously created and deleted; try a new run id",
+        "k-2": "run ID k-2 is in use",
+        "k-3": "Timed out",
+    }
+    init = Mock(side_effect=lambda id, **_: refuse(id) if id in refusals else Mock())
+
+    def refuse(id):
+        raise wandb.errors.CommError(refusals[id])
+
+    monkeypatch.setattr(wandb, "init", init)
+    settings = TrackingSettings(wandb={"project": "ours"})
+    run = live.TrackedRun(settings=settings, key="k", name="n", uri="u", parameters={})
+    with pytest.raises(wandb.errors.CommError, match="Timed out"):
+        Wandb(run)
+    del refusals["k-3"]
+    Wandb(run)
+    assert [call.kwargs["id"] for call in init.call_args_list] == ["k", "k-2", "k-3"] * 2
 
 
 @pytest.mark.slow
