@@ -1,7 +1,6 @@
 """One rank of a training attempt: `torchrun -m cil_runtime.training`, with the job in CIL_JOB."""
 
 import ctypes
-import logging
 import os
 import signal
 import sys
@@ -11,8 +10,6 @@ from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.api.results import TrainingResult
 from cil_runtime.messages.job import TrainingJob
 from cil_runtime.reporting.reporter import Reporter, run_workload
-
-log = logging.getLogger(__name__)
 
 # From glibc's malloc.h.
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
@@ -46,16 +43,10 @@ def _keep_freed_memory() -> None:
 
 def _use_cuda(job: TrainingJob) -> bool:
     """Only if the spec asks: a pod can often see GPUs that weren't given to it."""
-    if not job.spec.workers.gpus_per_pod:
-        return False
-    reason = _why_no_gpu()
-    if reason is None:
-        return True
-    problem = f"spec.workers.resources asks for GPUs, but {reason}"
-    if job.on_cluster:
+    if job.spec.workers.gpus_per_pod and (reason := _why_no_gpu()):
+        problem = f"spec.workers.resources asks for GPUs, but {reason}"
         raise CilError(Reason.INVALID_SETTINGS, problem)
-    log.warning("%s; training on the CPU", problem)
-    return False
+    return bool(job.spec.workers.gpus_per_pod)
 
 
 def _why_no_gpu() -> str | None:
@@ -68,7 +59,7 @@ def _why_no_gpu() -> str | None:
     # A build without CUDA raises an AssertionError.
     except (AssertionError, RuntimeError) as error:
         if torch.version.cuda is None:
-            remedy = "use a runtime image built for CUDA"
+            remedy = "use a torch or a runtime image built for CUDA, or ask for no GPU"
         else:
             remedy = (
                 f"it is built for CUDA {torch.version.cuda}, so check that the GPU and its driver "

@@ -9,7 +9,7 @@ from cil_runtime.messages.job import ReportTarget, build_job
 from cil_runtime.reporting.reporter import Reporter
 from cil_runtime.training.__main__ import run_rank
 from tests.harness.control_plane import training_run
-from tests.harness.training import train_on_ranks, training_job
+from tests.harness.training import training_job
 
 
 @pytest.mark.parametrize(
@@ -37,9 +37,8 @@ def test_a_pod_fails_with_torchs_own_reason(monkeypatch, problem):
 
 @pytest.mark.slow
 @pytest.mark.skipif(torch.cuda.is_available(), reason="this machine has a GPU")
-def test_without_the_gpu_that_it_asks_for_a_pod_fails_and_a_local_run_goes_on(uneven, tmp_path):
+def test_without_the_gpu_that_it_asks_for_a_local_run_fails_too(uneven, tmp_path):
     job = training_job(tmp_path, uneven, workers={"resources": {"limits": {"nvidia.com/gpu": 1}}})
-    in_a_pod = job.model_copy(update={"report": ReportTarget(config_map="report")})
-    with pytest.raises(CilError, match="use a runtime image built for CUDA"):
-        run_rank(in_a_pod, Reporter())
-    assert train_on_ranks(job, 1).finished
+    with pytest.raises(CilError, match=r"asks for GPUs, but torch .* can't use one"):
+        run_rank(job, Reporter())
+    assert not list(tmp_path.iterdir())
