@@ -1844,6 +1844,11 @@ spec:
                       - episodes
                       - meanReturn
                       description: Closed-loop performance on held-out scenes.
+                  stale:
+                    type: string
+                    maxLength: 2048
+                    description: Why these stored figures may no longer hold. cil evaluate measures them
+                      as things are now.
                 required:
                 - episodes
                 - meanReturn

@@ -58,6 +58,8 @@ class Evaluation(Score):
 
     tasks: dict[Annotated[str, Field(max_length=128)], Score] = Field(default={}, max_length=256)
     """The same figures for each task."""
+    stale: Text | None = None
+    """Why these stored figures may no longer hold. cil evaluate measures them as things are now."""
 
 
 class Baseline(Score):

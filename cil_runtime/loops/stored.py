@@ -38,6 +38,8 @@ class Loop:
         self.store: Store = Fenced(store, self._hold)
         now = datetime.now(UTC).isoformat()
         self._writer = f"process {os.getpid()} on {socket.gethostname()}, since {now}"
+        self.stale: dict[int, str | None] = {}
+        """For each round that was checked, why its stored evaluation no longer holds."""
         self.on_write: Callable[[], object] = lambda: None
         """Is called after each change of the record."""
 
@@ -59,7 +61,8 @@ class Loop:
             "policy_uri": run.url("policy"),
             "weights_digest": best.weights_digest,
             "validation": best.validation,
-            "evaluation": evaluation and Evaluation.model_validate(evaluation.to_json()),
+            "evaluation": evaluation
+            and Evaluation(**evaluation.to_json(), stale=self.stale.get(best.round)),
             "history": history,
         }
         return status.model_copy(update=found)

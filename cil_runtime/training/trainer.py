@@ -10,7 +10,7 @@ from threading import Event
 
 from cil_runtime.api.base import digest_of
 from cil_runtime.api.errors import CilError, Reason
-from cil_runtime.api.results import Score, TrainingResult
+from cil_runtime.api.results import Evaluation, Score, TrainingResult
 from cil_runtime.evaluation.scenes import play_episodes, start_simulators
 from cil_runtime.evaluation.unchanged import playing_platform
 from cil_runtime.feed.corpus import Corpus
@@ -18,6 +18,7 @@ from cil_runtime.feed.prefetch import prefetched
 from cil_runtime.feed.windows import Feed
 from cil_runtime.formats.episodes import EpisodeLog
 from cil_runtime.formats.results import StoredResult
+from cil_runtime.loops.finished import confirm_result
 from cil_runtime.messages.job import TrainingJob
 from cil_runtime.model import ModelConfig, Policy, save_policy
 from cil_runtime.model.store import FOLDER as POLICY_FOLDER
@@ -31,7 +32,6 @@ from cil_runtime.simulators.protocol import Simulator
 from cil_runtime.simulators.registry import RECORDED
 from cil_runtime.storage import Store, open_store
 from cil_runtime.tracking.live import TrackedRun, require_trackers, tracking
-from cil_runtime.training.finished import confirm_result
 from cil_runtime.training.learner import Learner
 from cil_runtime.training.meter import Meter
 from cil_runtime.training.start import create_run, open_pinned, require_same_run
@@ -49,15 +49,17 @@ def train(job: TrainingJob, reporter: Reporter, ranks: Ranks, stop: Event) -> Tr
     require_trackers(job.spec.tracking)
     store = open_store(job.spec.storage)
     writer = RunWriter(store, job.spec.checkpoints.keep)
+    stale = None
 
     def open_or_create() -> RunRecord:
+        nonlocal stale
         record = writer.read()
         if record is None:
             return create_run(job, store, writer, reporter)
         require_same_run(job, store, record)
         if not record.finished:
             return writer.recover(record)
-        confirm_result(Run(store, record), partial(reporter.progress, "checking"))
+        stale = confirm_result(Run(store, record), partial(reporter.progress, "checking"))
         return record
 
     record = _lead(ranks, open_or_create)
@@ -76,7 +78,8 @@ def train(job: TrainingJob, reporter: Reporter, ranks: Ranks, stop: Event) -> Tr
         reporter.gauge({name: rate for name, rate in rates.items() if rate is not None})
     # The run may have been moved since it finished.
     return TrainingResult(
-        **record.result.model_dump(),
+        **record.result.model_dump(exclude={"evaluation"}),
+        evaluation=evaluation and Evaluation(**evaluation.model_dump(), stale=stale),
         validation=_validation_score(record),
         policy_uri=store.url(POLICY_FOLDER),
     )

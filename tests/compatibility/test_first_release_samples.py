@@ -1,6 +1,6 @@
 """What the first release stored, in `fixtures/first-release`. Never regenerate those files.
 
-Floats repeat bit for bit only on the kind of CPU that made them. Elsewhere, values must be close.
+Every assertion runs on every kind of CPU, so floats that are computed again need only be close.
 """
 
 import json

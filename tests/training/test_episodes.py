@@ -153,18 +153,25 @@ def test_a_result_that_the_simulator_no_longer_gives_is_refused(copy, monkeypatc
 
 
 @pytest.mark.parametrize("unsure", ["other machine", "no episodes"])
-def test_where_rounding_could_explain_a_change_it_is_a_warning(copy, monkeypatch, caplog, unsure):
+def test_where_rounding_could_explain_a_change_the_score_is_stale(copy, monkeypatch, unsure):
     if unsure == "no episodes":
         (copy / "run/episodes.json").unlink()
     else:
         monkeypatch.setattr("cil_runtime.evaluation.unchanged.playing_platform", lambda: "ARM")
+    assert train_here(job_in(copy)).training.evaluation.stale is None
     judge(monkeypatch, lambda clock: True)
-    assert train_here(job_in(copy)).finished
-    assert "the simulator no longer matches the result" in caplog.text
+    assert "now has a success rate of 1" in train_here(job_in(copy)).training.evaluation.stale
 
 
-def test_a_simulator_that_never_repeats_itself_has_not_changed(copy, monkeypatch, caplog):
+def test_another_version_of_the_simulator_plays_every_episode_again(copy, monkeypatch):
+    reset, last = Toy.reset, scene_seed("test", 7, TASK, 3)
+    monkeypatch.setattr(Toy, "reset", lambda toy, task, s: reset(toy, task, s + (s == last)))
+    monkeypatch.setattr(Toy, "version", "next")
+    with pytest.raises(CilError, match="test scene 3 of push"):
+        train_here(job_in(copy))
+
+
+def test_a_simulator_that_never_repeats_itself_cannot_confirm_a_score(copy, monkeypatch):
     noise = random.Random(0).random
     monkeypatch.setattr(Toy, "step", lambda toy, action: replace(step(toy, action), reward=noise()))
-    assert train_here(job_in(copy)).finished
-    assert "doesn't repeat itself" in caplog.text
+    assert "doesn't repeat itself" in train_here(job_in(copy)).training.evaluation.stale

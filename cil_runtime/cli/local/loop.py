@@ -7,12 +7,10 @@ from datetime import UTC, datetime
 from functools import partial
 
 from cil_runtime.api.errors import CilError, Reason
-from cil_runtime.api.location import Location
 from cil_runtime.api.loop import LoopStatus, RoundResult
 from cil_runtime.api.resources import CILLoop, CILTrainingRun, Key, Resource
 from cil_runtime.api.status import Cause, Phase, Status, StatusReason
 from cil_runtime.cli.local.status import status_of
-from cil_runtime.formats.loops import stage_folder
 from cil_runtime.loops.choice import best_of, describe_round
 from cil_runtime.loops.expansion import Expansion, expand
 from cil_runtime.loops.rounds import build_round, goes_online, identity_of, outside_inputs
@@ -20,7 +18,6 @@ from cil_runtime.loops.stored import Loop, begin_loop, find_loop
 from cil_runtime.messages.report import Report
 from cil_runtime.messages.rounds import round_note
 from cil_runtime.reporting.reporter import Reporter
-from cil_runtime.runs.record import open_run
 from cil_runtime.storage import open_store
 
 log = logging.getLogger(__name__)
@@ -79,9 +76,12 @@ class LocalLoop:
         status = self._take_up(stored)
         if status.history and status.best_round:
             log.info("%s: %d round(s) are stored already", self._loop.key, len(status.history))
-            # The best round's policy is the result, and the latest one's drives the next round.
-            for number in sorted({status.best_round, len(status.history)}):
-                _confirm_round(place.child(stage_folder(number, "run")))
+            from cil_runtime.loops.finished import confirm_rounds
+            from cil_runtime.ranks import limit_threads
+
+            limit_threads()
+            confirm_rounds(stored)
+            self._take_up(stored)
             if outside_inputs(self._loop) and not status.history[0].pruned:
                 # The first round's fingerprints cover them, so it is refused if one was replaced.
                 for first in build_round(self._loop, 1):
@@ -130,12 +130,3 @@ def _unannotated(stage: Resource) -> Resource:
     """Without its note a run doesn't write the loop's record, which has one writer here."""
     metadata = stage.metadata.model_copy(update={"annotations": None})
     return stage.model_copy(update={"metadata": metadata})
-
-
-def _confirm_round(run_at: Location) -> None:
-    """Check that a stored round still has its policy, and that its evaluation still replays."""
-    from cil_runtime.ranks import limit_threads
-    from cil_runtime.training.finished import confirm_result
-
-    limit_threads()
-    confirm_result(open_run(run_at))

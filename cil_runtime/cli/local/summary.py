@@ -25,6 +25,8 @@ def summarise(resource: AnyResource) -> str:
         lines = [work, f"policy in {status.policy_uri}"]
         if evaluation := status.evaluation:
             lines.append(_score(evaluation))
+            if evaluation.stale:
+                lines.append(f"that score is stale: {evaluation.stale}")
             if len(evaluation.tasks) > 1:
                 lines += [f"  {task}: {_score(score)}" for task, score in evaluation.tasks.items()]
     return f"{resource.key}: " + "\n  ".join(lines) + "\n"
