@@ -26,7 +26,7 @@ def confirm_result(run: Run, progress: Progress = lambda done, total: None) -> s
 
 def confirm_rounds(loop: Loop) -> None:
     """The best round's policy is a loop's result, and the latest one's drives the next round."""
-    for number in sorted({loop.record.best_round or 0, len(loop.history)} - {0}):
+    for number in sorted({loop.record.best_round or 0, len(loop.history)} - {0, *loop.stale}):
         run = loop.store.child(stage_folder(number, "run"))
         loop.stale[number] = confirm_result(Run(run, parse_record(run, run.read(RECORD_KEY))))
 
