@@ -4,13 +4,13 @@ from threading import Event
 
 import pytest
 
-from tests.harness.controls import measure
 from cil_runtime.api.location import Location
 from cil_runtime.api.training import TrainingSpec
 from cil_runtime.messages.job import ReportTarget, TrainingJob
 from cil_runtime.ranks import Ranks
 from cil_runtime.reporting.reporter import Reporter
 from cil_runtime.training.trainer import train
+from tests.harness.controls import measure
 from tests.harness.datasets import make_dataset
 
 pytestmark = pytest.mark.slow
