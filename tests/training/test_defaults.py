@@ -12,6 +12,7 @@ from cil_runtime.runs.record import open_run
 from tests.harness.datasets import make_dataset
 from tests.harness.recordings import imported, write_robomimic
 from tests.harness.training import train_here, training_job
+from tests.harness.training_simulators import InUnits
 
 pytestmark = pytest.mark.slow
 
@@ -51,6 +52,15 @@ class Delay(gymnasium.Env):
     def step(self, action):
         self.x = min(self.x + int(action), 4)
         return np.float32([self.x]), (self.x == 4) - 0.05 * int(action), False, False, {}
+
+
+class Pictured(InUnits):
+    """The picture shows where the goal is from here."""
+
+    def render(self, size):
+        place = (np.mgrid[:size, :size] / size * 6 - 3) - self.gap[:, None, None]
+        spot = 255 * np.exp(-np.square(place).sum(0) / 0.2)
+        return np.repeat(spot[:, :, None], 3, 2).astype(np.uint8)
 
 
 gymnasium.register("DefaultsCorridor-v0", Corridor, max_episode_steps=9)
@@ -101,6 +111,18 @@ def test_a_task_that_needs_memory_gets_it(tmp_path):
     )
     result = train_here(default_job(tmp_path / "run", data, episodes=20, objective="cloning"))
     assert result.training.evaluation.mean_return == 1
+
+
+def test_a_camera_run_uses_its_pictures(tmp_path):
+    simulator = {"name": f"{__name__}:Pictured", "options": {"near": 0.25}}
+    scenes = {"tasks": ["go"], "scenes_per_task": 40, "scenes_per_shard": 20}
+    make_dataset(
+        tmp_path / "data", simulator=simulator, **scenes, cameras=[{"name": "default", "size": 16}]
+    )
+    inputs = {"cameras": ["default"], "features": "none"}
+    job = default_job(tmp_path / "run", tmp_path / "data", episodes=20, inputs=inputs)
+    assert train_here(job).training.evaluation.success_rate >= 0.9
+    assert open_run(job.spec.storage).record.recipe.model.name == "mlp"
 
 
 @pytest.mark.parametrize(
