@@ -73,7 +73,10 @@ TIERS = {
     ),
     "helm": Tier("the chart", ("helm",)),
     "prometheus": Tier("Prometheus's own checks", ("promtool", "helm")),
-    "peers": Tier("the real LeRobot, and an MLflow server", ("peer-python",)),
+    "peers": Tier(
+        "the real LeRobot, an MLflow server, and the newest simulators",
+        ("peer-python", "newest-robosuite-python", "newest-mujoco-python"),
+    ),
     "render": Tier("MuJoCo's pictures", library="OSMesa"),
     "cluster": Tier("real pods", POD_PROGRAMS, needs_node=True, on_request=True),
     "chaos": Tier("the slowest faults", POD_PROGRAMS, needs_node=True, on_request=True),

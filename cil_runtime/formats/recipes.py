@@ -62,6 +62,8 @@ class DatasetRecipe(Stored):
     demonstrations: DemonstrationsRecipe | None = added_in(2)
     online: bool = added_in(3, False)
     """The scenes are stretches of an online loop's lanes, scored by its critic of that moment."""
+    starts: str | None = added_in(3)
+    """The digest of the demonstrations at whose frames the scenes start."""
 
 
 class AlgorithmRecipe(Stored):
