@@ -4,9 +4,13 @@ import pkgutil
 from typing import Any
 
 __version__ = "0.3.0"
-__all__ = ["learn", "load_policy"]
+__all__ = ["diagnose", "learn", "load_policy"]
 
-_HOMES = {"learn": "cil_runtime.learning", "load_policy": "cil_runtime.model"}
+_HOMES = {
+    "diagnose": "cil_runtime.diagnosis",
+    "learn": "cil_runtime.learning",
+    "load_policy": "cil_runtime.model",
+}
 
 
 def __getattr__(name: str) -> Any:

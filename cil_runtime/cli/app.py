@@ -12,6 +12,7 @@ from cil_runtime.api.errors import CilError, Reason, describe
 from cil_runtime.api.extras import missing_extra
 from cil_runtime.cli.check_simulator import check_simulator
 from cil_runtime.cli.compare import compare
+from cil_runtime.cli.diagnose import diagnose
 from cil_runtime.cli.doctor import doctor
 from cil_runtime.cli.evaluate import evaluate
 from cil_runtime.cli.export import export
@@ -32,6 +33,7 @@ COMMANDS = (
     inspect,
     verify,
     evaluate,
+    diagnose,
     compare,
     export,
     check_simulator,

@@ -62,15 +62,14 @@ def evaluate(
     from cil_runtime.evaluation.baseline import evaluate_outside
     from cil_runtime.evaluation.scenes import play_episodes
     from cil_runtime.evaluation.simulators import simulators_for
-    from cil_runtime.model import load_policy
-    from cil_runtime.outside import is_outside, source_of
+    from cil_runtime.outside import own_policy, source_of
     from cil_runtime.ranks import Ranks
 
     # One observation at a time is too little work to share, and this is how a run evaluates.
     torch.set_num_threads(1)
     source = source_of(policy_name, endpoint_url=endpoint_url, region=region)
     with prints_to_stderr():
-        policy = None if is_outside(source) else load_policy(source)
+        policy = own_policy(source)
     if instruction:
         if not (policy and policy.config.inputs and policy.config.inputs.wordings):
             message = "--instruction: the policy was trained without spec.inputs.instruction"

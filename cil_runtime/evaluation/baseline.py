@@ -32,6 +32,10 @@ class Tally:
     diverged: bool = False
     over: bool = False
 
+    def has_failed(self, has_success: bool) -> bool:
+        """It ended without success or, where there is no such signal, it terminated."""
+        return not self.success and bool(has_success or self.terminated or self.diverged)
+
 
 class Saved(NamedTuple):
     moment: Moment
@@ -51,11 +55,11 @@ class Episode:
         self.environment.reset(seed)
         policy.begin()
 
-    def step(self, instead: Any = None) -> Any:
-        """Returns the policy's action. It is asked even if another is played `instead`."""
+    def step(self, change: Callable[[Any], Any] | None = None) -> Any:
+        """Returns the action played: the policy's, or what `change` makes of it."""
         environment, tally, action = self.environment, self.tally, self.policy.act()
         try:
-            outcome = environment.step(action if instead is None else instead)
+            outcome = environment.step(played := change(action) if change else action)
             if not math.isfinite(outcome.reward):
                 raise ValueError(f"its reward is {outcome.reward}")
         except CilError:
@@ -76,7 +80,7 @@ class Episode:
         tally.terminated, tally.diverged = outcome.terminated, outcome.diverged
         ended = outcome.ended or environment.steps >= self.limit
         tally.over = ended or (tally.success and self._success_ends)
-        return action
+        return played
 
     def finish(self) -> None:
         while not self.tally.over:

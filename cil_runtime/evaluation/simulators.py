@@ -1,11 +1,13 @@
-"""Chooses the simulator that a command plays a policy in."""
+"""Chooses the simulator to play a policy in."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.formats.provenance import PinnedDataset
 from cil_runtime.formats.recipes import SimulatorRecipe
+from cil_runtime.plugins import PROVIDED
 from cil_runtime.simulators.protocol import Simulator
 from cil_runtime.simulators.registry import create_simulator, load_simulator, resolve_tasks
 
@@ -56,3 +58,41 @@ def require_tasks(tasks: Sequence[str]) -> Sequence[str]:
         message = "--task: name the task, such as Hopper-v5, since this policy doesn't record it"
         raise CilError(Reason.INVALID_SETTINGS, message)
     return tasks
+
+
+def name_environment(environment: str | Callable[[], Any]) -> tuple[str, dict[str, Any]]:
+    """The task and the simulator's options. Workers are sent what they couldn't import."""
+    import gymnasium
+
+    if isinstance(environment, str):
+        if (spec := gymnasium.registry.get(environment)) is None:
+            return environment, {}
+        PROVIDED[environment] = spec
+        # Where a task is registered is unknown, so the manifest names the package of its class.
+        package = _module_of(spec.entry_point).partition(".")[0]
+        return environment, {} if package == "gymnasium" else {"imports": [package]}
+    if not callable(environment):
+        raise CilError(
+            Reason.INVALID_SETTINGS,
+            f"cil needs an id or a function that makes the environment, not a "
+            f"{type(environment).__name__}: each worker makes its own",
+        )
+    task = re.sub(r"\W", "", getattr(environment, "__name__", "environment"))
+    path, registered = f"{_module_of(environment)}:{task}", dict(gymnasium.registry)
+
+    def make() -> Any:
+        """The function may name an id that only the caller has registered."""
+        for name, spec in registered.items():
+            gymnasium.registry.setdefault(name, spec)
+        return environment()
+
+    PROVIDED[path] = make
+    return task, {"make": path}
+
+
+def _module_of(maker: Any) -> str:
+    return str(
+        maker.partition(":")[0]
+        if isinstance(maker, str)
+        else getattr(maker, "__module__", "__main__")
+    )

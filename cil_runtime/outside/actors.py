@@ -32,6 +32,10 @@ class Actor:
         """The environment's own action, for its present observation."""
         raise NotImplementedError
 
+    def generators(self) -> list[np.random.Generator]:
+        """Those that the policy holds itself."""
+        return []
+
 
 class Function(Actor):
     def __init__(self, act: Callable[[Any], Any]) -> None:
@@ -51,6 +55,10 @@ class Instance(Actor):
 
     def act(self, environment: Environment) -> Any:
         return self.instance.act(environment.native)
+
+    def generators(self) -> list[np.random.Generator]:
+        held = getattr(self.instance, "__dict__", {}).values()
+        return [each for each in held if isinstance(each, np.random.Generator)]
 
 
 @dataclass(frozen=True)

@@ -36,8 +36,12 @@ class Environment(Constant):
         self._observation: Observation | None = None
         self.is_stepwise = _steps_natively(type(simulator))
         self.layout = layout_of(simulator) if len(self.spec.durations) == 1 else None
+        self.bounds: tuple[Any, Any] | None = None
+        """Of a flat action, if there is only one kind."""
         if self.layout and len(self.spec.kinds) == 1:
             self._inverse = np.linalg.pinv(self.layout.reach)
+            middle, reach = self.layout.middle[0], np.abs(self.layout.reach).sum(0)
+            self.bounds = middle - reach, middle + reach
 
     @property
     def observation(self) -> Observation:
@@ -113,10 +117,9 @@ class Environment(Constant):
 
     def clipped(self, action: Any) -> Any:
         """An array of continuous values, within its bounds."""
-        if not self.layout or len(self.spec.kinds) > 1:
+        if self.bounds is None:
             return action
-        middle, reach = self.layout.middle[0], np.abs(self.layout.reach).sum(0)
-        bounded = action.ravel().clip(middle - reach, middle + reach)
+        bounded = np.minimum(np.maximum(action.ravel(), self.bounds[0]), self.bounds[1])
         return bounded.astype(action.dtype).reshape(action.shape)
 
 

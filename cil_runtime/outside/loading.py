@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.api.location import POLICY_NAME, Location
@@ -15,6 +15,9 @@ from cil_runtime.outside.onnx_file import Onnx
 from cil_runtime.outside.stable_baselines import StableBaselines, Trained
 from cil_runtime.plugins import PROVIDED, Plugins
 from cil_runtime.storage import Store, open_store
+
+if TYPE_CHECKING:
+    from cil_runtime.model import Policy
 
 Source = str | Location
 """`module:name`, or where a policy is stored."""
@@ -47,6 +50,17 @@ def is_outside(source: Source) -> bool:
     if isinstance(source, str):
         return True
     return source.uri.endswith((".zip", ".onnx")) or bool(_checkpoint(source))
+
+
+def own_policy(source: Source) -> "Policy | None":
+    """The policy, if it is one of cil's own, stored or live."""
+    if isinstance(source, str):
+        return PROVIDED[source] if hasattr(PROVIDED.get(source), "act_batch") else None
+    if is_outside(source):
+        return None
+    from cil_runtime.model import load_policy
+
+    return load_policy(source)
 
 
 def load_actor(source: Source, environment: Environment) -> actors.Actor:

@@ -83,10 +83,8 @@ class OutsidePolicy:
         if seed is not None:
             for generator in self._generators.values():
                 generator.seed(int(rng.integers(2**32)))
-            for value in getattr(getattr(actor, "instance", None), "__dict__", {}).values():
-                if isinstance(value, np.random.Generator):
-                    bits = value.bit_generator
-                    bits.state = type(bits)(int(rng.integers(2**63))).state
+            for own in actor.generators():
+                own.bit_generator.state = type(own.bit_generator)(int(rng.integers(2**63))).state
 
     def save(self) -> Memory:
         with POLICIES.blaming("while its memory was being copied"):
@@ -179,7 +177,7 @@ class OutsidePolicy:
         after = self.save().generators
         drawn = [n for n in before if pickle.dumps(before[n]) != pickle.dumps(after[n])]
         self._generators = {name: self._generators[name] for name in drawn}
-        self.can_sample = self._actor.can_sample or bool(drawn)
+        self.can_sample = self._actor.can_sample or bool(drawn or self._actor.generators())
         self.steps_per_action = self._actor.hold
 
     @contextmanager

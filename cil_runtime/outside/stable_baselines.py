@@ -128,7 +128,7 @@ class StableBaselines(Actor):
 def _require_fit(policy: Any, environment: Environment) -> None:
     from gymnasium import spaces
 
-    seen, done, layout = policy.observation_space, policy.action_space, environment.layout
+    seen, done = policy.observation_space, policy.action_space
     if isinstance(seen, spaces.Dict):
         due: Any = {key: part.shape for key, part in seen.items()}
     else:
@@ -142,12 +142,9 @@ def _require_fit(policy: Any, environment: Environment) -> None:
         raise ValueError(f"it observes the shape {due}, and the environment gives {found}")
     if isinstance(done, spaces.Discrete):
         fits = done.n == len(environment.spec.kinds) and not environment.spec.max_coordinates
-    elif isinstance(done, spaces.Box) and layout:
-        bounds = np.ravel(done.low), np.ravel(done.high)
-        middle, reach = layout.middle[0], np.abs(layout.reach).sum(0)
-        fits = len(bounds[0]) == len(middle) and np.allclose(
-            bounds, [middle - reach, middle + reach]
-        )
+    elif isinstance(done, spaces.Box):
+        own, bounds = np.array([done.low.ravel(), done.high.ravel()]), environment.bounds
+        fits = bounds is not None and own.shape == np.shape(bounds) and np.allclose(own, bounds)
     else:
         return
     if not fits:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from cil_runtime.api.loop import RoundResult
+from cil_runtime.api.results import Baseline
 
 Facts = dict[str, Any]
 Rows = Iterable[tuple[Any, Facts]]
@@ -41,8 +42,8 @@ def number(value: float | None) -> str:
     return f"{value:,.0f}" if isinstance(value, int) or abs(value) >= 1000 else f"{value:#.4g}"
 
 
-def percent(share: float | None) -> str:
-    return "n/a" if share is None else f"{share:.1%}".replace(".0%", "%")
+def percent(value: float | None) -> str:
+    return "n/a" if value is None else f"{value:.1%}".replace(".0%", "%")
 
 
 def score_rows(evaluation: Facts) -> Rows:
@@ -59,3 +60,66 @@ def round_rows(history: Sequence[RoundResult]) -> Rows:
             row[f"{scenes}SuccessRate"] = score and score.success_rate
             row[f"{scenes}Return"] = score and score.mean_return
         yield each.round, row | {"simulatorStepsSoFar": steps, "pruned": each.pruned or None}
+
+
+def baseline_sentence(baseline: Baseline) -> str:
+    """Its score, our difference from it, and whether that beats it."""
+    if baseline.success_rate is None:
+        show, own, gain = number, baseline.mean_return, baseline.return_difference
+        interval = baseline.return_difference_interval
+    else:
+        show, own, gain = percent, baseline.success_rate, baseline.success_difference or 0.0
+        interval = baseline.success_difference_interval
+    name = "the expert" if baseline.source == "expert" else "the policy that it started from"
+    spread = f" (95%: {show(interval[0])} to {show(interval[1])})" if interval else ""
+    verdict = "it is beaten" if baseline.beaten else "nothing beat it"
+    sign = "+" * (gain > 0)
+    return f"{name} scores {show(own)}, a difference of {sign}{show(gain)}{spread}: {verdict}"
+
+
+def failure_rows(diagnosis: Facts) -> Rows:
+    for row in diagnosis["episodes"]:
+        if row["failed"]:
+            rescue = row["rescue"] and len(row["rescue"])
+            figures = {"group": row["group"], "lostAt": row["lostAt"], "failedAt": row["steps"]}
+            returns = {key: row[key] for key in ("return", "rescuedReturn")}
+            yield row["seed"], figures | {"rescueSteps": rescue} | returns
+
+
+def describe_traits(traits: Sequence[Facts]) -> str:
+    if not traits:
+        return "Nothing is unusual in the last observation."
+    parts = [
+        f"{each['feature']} is {each['value']:.3g} (usually {each['usual']:.2g})" for each in traits
+    ]
+    return f"At the end, {', '.join(parts)}."
+
+
+def diagnosis_notice(diagnosis: Facts) -> str | None:
+    """Without a success signal, an environment that ends at its goal seems to fail there."""
+    rescued = [row for row in diagnosis["episodes"] if row["rescue"]]
+    if (
+        diagnosis["successRate"] is None
+        and sum(r["return"] - r["rescuedReturn"] for r in rescued) > 0
+    ):
+        return (
+            "These rescues earn less than the failures. If this environment terminates at its "
+            'goal, wrap it so that info["is_success"] says so.'
+        )
+    return None
+
+
+def diagnosis_sentences(diagnosis: Facts) -> list[str]:
+    lines = [
+        f"Group {group['group']}, {len(group['seeds'])} failed. {describe_traits(group['traits'])}"
+        for group in diagnosis["groups"]
+    ]
+    failed = f"{diagnosis['failed']} of {len(diagnosis['episodes'])} episodes failed"
+    lines.append(failed + (f"; {diagnosis['rescued']} rescued." if diagnosis["failed"] else "."))
+    if headroom := diagnosis["headroom"]:
+        key = "meanReturn" if diagnosis["successRate"] is None else "successRate"
+        lines.append(
+            f"Headroom: the best of {headroom['samples']} of its own samples would take it from "
+            f"{cell(diagnosis, key)} to {cell(headroom, key)}."
+        )
+    return [*lines, *filter(None, [diagnosis_notice(diagnosis)])]
