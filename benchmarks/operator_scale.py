@@ -15,6 +15,7 @@ from pathlib import Path
 from cil_runtime.messages.report import Report
 from tests.harness.apiserver import api_server, eventually, upstream_crds
 from tests.harness.control_plane import (
+    EVERYWHERE,
     RESULTS,
     Operator,
     Workload,
@@ -127,7 +128,7 @@ def main():
     count = parser.parse_args().resources
     with tempfile.TemporaryDirectory() as directory, api_server(directory) as api:
         api.install_crds(upstream_crds())
-        install_chart(api)
+        install_chart(api, EVERYWHERE)
         with Operator(api, lingerSeconds=0) as operator:
             measure(Bench(api, operator), count)
 

@@ -931,6 +931,9 @@ spec:
                 type: integer
                 description: Internal. Time counted against the total deadline, before the attempt under
                   way.
+              startingSeconds:
+                type: integer
+                description: Internal. Time counted against the start-up deadline, before the latest admission.
               retryToken:
                 type: string
                 description: Internal. The last value of the cil.dev/retry annotation that was acted on.

@@ -13,7 +13,7 @@ from cil_runtime.api.status import Attempt, Condition, Phase, Status
 from cil_runtime.messages.metrics import COUNTER_KEYS, GAUGE_KEYS
 
 # The page describes these once, above the tables.
-_OF_EVERY_RESOURCE = ("namespace", "name")
+_OF_EVERY_RESOURCE = ("kind", "namespace", "name")
 
 
 def with_metric_tables(page: str) -> str:
@@ -43,7 +43,7 @@ def _every_metric() -> list[Metric]:
         gauges=dict.fromkeys(GAUGE_KEYS, 0),
     )
     fleet = Fleet()
-    fleet.put(Address("", Key("CILDataset", "")), Entry(status, [], seconds_left=0))
+    fleet[Address("", Key("CILDataset", ""))] = Entry(status, [], seconds_left=0)
     return [m for m in Metrics(fleet).registry.collect() if m.name.startswith("cil_")]
 
 
@@ -51,7 +51,7 @@ def _row(metric: Metric) -> str:
     name = metric.name + ("_total" if metric.type == "counter" else "")
     labels = []
     for label in metric.samples[0].labels:
-        if label in ("kind", "phase", "reason"):
+        if label in ("phase", "reason") or (label == "kind" and "operator" in name):
             labels.append(f"`{label}`")
         elif label not in (*_OF_EVERY_RESOURCE, "le"):
             values = ", ".join(sample.labels[label] for sample in metric.samples)

@@ -25,7 +25,7 @@ runtime:
   # The kind of job for a run that names none: PyTorchJob (the Kubeflow training operator, v1) or
   # TrainJob (Kubeflow Trainer, v2).
   backend: PyTorchJob
-  # The Ray head plans and commits, and simulates nothing. A dataset's spec.head comes first.
+  # A dataset's Ray head, which plans and commits, and simulates nothing. spec.head comes first.
   headResources:
     requests: {cpu: 250m, memory: 1Gi}
   # The pod that submits the Ray job and follows its log.
@@ -41,7 +41,8 @@ runtime:
     seccompProfile:
       type: RuntimeDefault
 
-# The namespaces to serve, which must exist. Empty means all of them.
+# The namespaces to serve, which must exist. The operator can run jobs in these and in no others.
+# ["*"] is all of them, kube-system included.
 watchNamespaces: []
 
 # The wait after a first failed attempt. It doubles with each further one, up to 5 minutes.
@@ -61,7 +62,7 @@ crds:
 
 networkPolicy:
   # Closes the operator and each resource's pods to other pods. Egress is left open.
-  enabled: false
+  enabled: true
   # NetworkPolicy peers that may reach a Ray dashboard. KubeRay's operator must be one.
   kuberayFrom:
     - namespaceSelector: {}

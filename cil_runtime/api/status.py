@@ -1,4 +1,4 @@
-"""The status of both kinds."""
+"""The status of every kind."""
 
 from enum import StrEnum
 from typing import Literal
@@ -30,6 +30,7 @@ class StatusReason(StrEnum):
     TRAINING_OPERATOR_NOT_INSTALLED = "TrainingOperatorNotInstalled"
     TRAINER_NOT_INSTALLED = "TrainerNotInstalled"
     MISSING_SERVICE_ACCOUNT = "MissingServiceAccount"
+    NOT_SERVED = "NotServed"
     STALE_CRDS = "StaleCRDs"
     NAME_CONFLICT = "NameConflict"
     CREATION_REFUSED = "CreationRefused"
@@ -125,7 +126,7 @@ class Condition(Struct):
 
 
 class Status(Struct):
-    """The fields that both kinds report."""
+    """The fields that every kind reports."""
 
     phase: Phase | None = None
     """Pending, Running, Suspended, Succeeded or Failed."""
@@ -143,6 +144,8 @@ class Status(Struct):
     """When the back-off after a failure ends."""
     active_seconds: int | None = None
     """Internal. Time counted against the total deadline, before the attempt under way."""
+    starting_seconds: int | None = None
+    """Internal. Time counted against the start-up deadline, before the latest admission."""
     retry_token: str | None = None
     """Internal. The last value of the cil.dev/retry annotation that was acted on."""
     latest_attempt: Attempt | None = None

@@ -40,15 +40,10 @@ _OWN_COLUMNS = {
     CILLoop: [
         ("Round", "integer", ".status.round"),
         ("Best", "integer", ".status.bestRound"),
-        ("Return", "number", ".status.evaluation.meanReturn"),
-        _SUCCESS,
+        ("Return", "number", ".status.validation.meanReturn"),
+        ("Success", "number", ".status.validation.successRate"),
     ],
 }
-# A loop has no attempts of its own.
-_ATTEMPT_FIELDS = (
-    *("attempts", "failures", "retriesUsed", "nextAttemptAt", "activeSeconds", "retryToken"),
-    *("latestAttempt", "errors", "outcome", "timeLeft", "counters"),
-)
 _READY = '.status.conditions[?(@.type=="Ready")]'
 _FROZEN_MESSAGE = "can't be changed: it decides what is stored. Make a new resource instead"
 
@@ -104,7 +99,7 @@ def resource_schema(kind: type[AnyResource]) -> Schema:
         _freeze_demonstrations(spec)
         _forbid(spec["properties"]["scenesPerTask"], "self >= oldSelf", "can only be raised")
     if kind is CILLoop:
-        _adapt_to_loop(spec, fields["status"])
+        _adapt_to_loop(spec)
     fields["status"]["properties"]["conditions"].update(
         {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]}
     )
@@ -117,14 +112,12 @@ def _freeze_demonstrations(spec: Schema) -> None:
         _freeze(spec["properties"]["demonstrations"], to_camel(field))
 
 
-def _adapt_to_loop(spec: Schema, status: Schema) -> None:
+def _adapt_to_loop(spec: Schema) -> None:
     _forbid(spec["properties"]["rounds"], "self >= oldSelf", "can only be raised")
     for part in (spec["properties"]["dataset"], spec["properties"]["training"]):
         for field in part["properties"]:
             if field not in CHANGEABLE:
                 _freeze(part, field)
-    for field in _ATTEMPT_FIELDS:
-        del status["properties"][field]
 
 
 def _freeze(parent: Schema, name: str) -> None:

@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+import math
 import threading
 import time
 from collections import Counter, deque
@@ -34,6 +35,7 @@ class Call(Future[R]):
         self.request = request
         self.first_step = self.step = step
         self.losses: Counter[type[Lost]] = Counter()
+        self.lost_at = -math.inf
 
 
 class _Hung(Lost):
@@ -149,7 +151,7 @@ class Executor(Generic[T]):
                     step = Step("while starting", self._timeout)
                     self._count(loss, self._failed_starts, step, len(self._threads))
                 else:
-                    while self._serve(worker, self._next_call()):
+                    while self._serve(worker):
                         pass
         except Exception as error:
             self._fail(error)
@@ -181,13 +183,17 @@ class Executor(Generic[T]):
             self._busy += 1
             return self._queue.popleft()
 
-    def _serve(self, worker: Link, call: Call[Any]) -> bool:
-        """Returns whether the worker can take another call."""
+    def _serve(self, worker: Link) -> bool:
+        """Serve one call. Returns whether the worker can take another."""
+        idle_since, call = time.monotonic(), self._next_call()
         try:
             try:
                 result = self._run(worker, call)
             except Lost as loss:
-                self._count(loss, call.losses, call.step)
+                # A lost pod takes its idle workers with it, and the call may try them all in turn.
+                suspect = isinstance(loss, _Hung) or idle_since > call.lost_at
+                self._count(loss, call.losses if suspect else Counter(), call.step)
+                call.lost_at = time.monotonic() if suspect else call.lost_at
                 with self._changed:
                     self._queue.appendleft(call)
                 return False

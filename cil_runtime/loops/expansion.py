@@ -25,7 +25,7 @@ class Expansion(NamedTuple):
 
     def status_at(self, generation: int, now: datetime) -> LoopStatus:
         status = with_phase(self.status, self.phase, self.cause, generation, now)
-        return status.model_copy(update={"attempts": None})
+        return status.model_copy(update={"attempts": None, "latest_attempt": None})
 
 
 def expand(loop: CILLoop, statuses: Mapping[Key, Status]) -> Expansion:
@@ -95,7 +95,7 @@ def with_pruned(history: list[RoundResult], keep: list[int] | None) -> list[Roun
 def _finished(status: LoopStatus, why: str) -> Expansion:
     message = f"{why}. The best policy, of round {status.best_round}, is at {status.policy_uri}"
     cause = Cause(reason=StatusReason.SUCCEEDED.value, message=message)
-    return Expansion(_at_round(status, len(status.history or [])), Phase.SUCCEEDED, cause)
+    return Expansion(at_round(status, len(status.history or [])), Phase.SUCCEEDED, cause)
 
 
 def _under_way(
@@ -105,9 +105,8 @@ def _under_way(
     training = run is not None or (dataset is not None and dataset.phase is Phase.SUCCEEDED)
     stage: Resource = stages.run if training else stages.dataset
     own = run if training else dataset
-    done = min(share_done(loop.spec, status.history or [], training / 2), 1.0)
-    progress = {"progress": f"{int(100 * done + 1e-9)}%", "progress_ratio": done}
-    status = _at_round(status, number).model_copy(update=progress)
+    done = share_done(loop.spec, status.history or [], training / 2)
+    status = at_round(status, number, done)
     of = f" of {loop.spec.rounds}" if loop.spec.rounds else ""
     phase, cause = _standing(loop, f"Round {number}{of}: {stage.key}", own)
     if phase is Phase.PENDING and done:
@@ -127,14 +126,23 @@ def _standing(loop: CILLoop, title: str, stage: Status | None) -> tuple[Phase, C
     return stage.phase, Cause(reason=ready.reason, message=f"{title}: {ready.message}")
 
 
-def _at_round(status: LoopStatus, number: int) -> LoopStatus:
+def at_round(status: LoopStatus, number: int, done: float | None = None) -> LoopStatus:
+    """With the gauges of its finished rounds, and `done` as its progress."""
     history = status.history or []
-    gauges: dict[str, float] = {"loop_finished_rounds": len(history)}
+    gauges = (status.gauges or {}) | {
+        "loop_finished_rounds": len(history),
+        "loop_simulator_steps": sum(each.simulator_steps or 0 for each in history),
+    }
     if history:
         best = best_of(history)
         gauges["loop_best_round"] = best.round
         gauges |= _readings("latest", history[-1].validation) | _readings("best", best.validation)
-    return status.model_copy(update={"round": number, "gauges": gauges})
+    gauges |= _readings("baseline", status.baseline)
+    changes: dict[str, object] = {"round": number, "gauges": gauges}
+    if done is not None:
+        done = min(done, 1.0)
+        changes |= {"progress": f"{int(100 * done + 1e-9)}%", "progress_ratio": done}
+    return status.model_copy(update=changes)
 
 
 def _readings(which: str, score: Score | None) -> dict[str, float]:

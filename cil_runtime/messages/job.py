@@ -5,7 +5,7 @@ import json
 import os
 import zlib
 from collections.abc import Mapping
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 from pydantic import ValidationError
 
@@ -14,7 +14,8 @@ from cil_runtime.api.base import Struct
 from cil_runtime.api.dataset import DatasetSpec
 from cil_runtime.api.errors import CilError, Reason, describe
 from cil_runtime.api.location import Location
-from cil_runtime.api.resources import CILDataset, Key, Resource
+from cil_runtime.api.loop import LoopSpec
+from cil_runtime.api.resources import CILDataset, CILLoop, Key, Resource
 from cil_runtime.api.training import TrainingSpec
 from cil_runtime.api.workload import PodSettings
 from cil_runtime.messages.rounds import RoundNote, round_note
@@ -48,6 +49,8 @@ class JobHeader(Struct):
     """The same for all attempts of one resource, and for no other: its UID on a cluster."""
     attempt: int = 1
     report: ReportTarget = ReportTarget()
+    hidden: list[str] | None = None
+    """The variables and the mount paths by which Secrets reach its pods."""
 
     @property
     def on_cluster(self) -> bool:
@@ -118,6 +121,27 @@ class TrainingJob(JobHeader):
     @property
     def locations(self) -> list[Location]:
         return [self.spec.storage, *self.datasets, *filter(None, [self.init_from])]
+
+
+class LoopJob(JobHeader):
+    """One attempt at an online loop."""
+
+    kind = "CILLoop"
+
+    spec: LoopSpec
+
+    @classmethod
+    def of(cls, loop: CILLoop, header: JobHeader) -> Self:
+        def without_pod(fields: dict[str, Any]) -> dict[str, Any]:
+            return {name: value for name, value in fields.items() if name != "pod"}
+
+        parts = {part: without_pod(getattr(loop.spec, part)) for part in ("dataset", "training")}
+        return cls(**dict(header), spec=loop.spec.model_copy(update=parts | {"pod": {}}))
+
+    @property
+    def locations(self) -> list[Location]:
+        policy = self.spec.init_from.location if self.spec.init_from else None
+        return [self.spec.storage, *filter(None, [policy])]
 
 
 Job = DatasetJob | TrainingJob

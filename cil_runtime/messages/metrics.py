@@ -96,21 +96,22 @@ TRAINING_GAUGES = (
     Family("training_success_ratio", "The policy's success rate on held-out scenes."),
     Family("training_expert_success_ratio", "The expert's success rate on the same scenes."),
 )
-# A loop has no report. These are worked out from its rounds.
+# These are worked out from a loop's finished rounds.
 LOOP_GAUGES = (
     Family("loop_finished_rounds", "Rounds finished."),
+    Family("loop_simulator_steps", "Simulator steps played in those rounds."),
     Family("loop_best_round", "The round that scored highest on validation scenes."),
     Family(
         "loop_mean_return",
-        "A round's mean return on validation scenes.",
+        "A round's mean return on validation scenes, or the baseline's on evaluation scenes.",
         "round",
-        ("latest", "best"),
+        ("latest", "best", "baseline"),
     ),
     Family(
         "loop_success_ratio",
-        "A round's success rate on validation scenes.",
+        "A round's success rate on validation scenes, or the baseline's on evaluation scenes.",
         "round",
-        ("latest", "best"),
+        ("latest", "best", "baseline"),
     ),
 )
 # No report carries this one: it is worked out at each scrape, so it grows while a run is silent.

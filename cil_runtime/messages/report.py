@@ -7,6 +7,7 @@ from pydantic import AwareDatetime, Field, ValidationError, field_validator
 
 from cil_runtime.api.base import Struct
 from cil_runtime.api.errors import Reason
+from cil_runtime.api.loop import LoopResult
 from cil_runtime.api.results import Count, DatasetResult, Text, TrainingResult
 from cil_runtime.messages.metrics import COUNTER_KEYS, GAUGE_KEYS
 
@@ -14,8 +15,8 @@ REPORT_KEY = "report"
 """Written by the driver, or by rank 0."""
 PEER_KEY = "peer"
 """Written by another rank, and only when it fails."""
-# An evaluation of 256 tasks with the longest names comes to about 110 KB.
-MAX_REPORT_CHARACTERS = 128 * 1024
+# An evaluation of 256 tasks with the longest names comes to 110 KB, and 999 rounds to 400 KB.
+MAX_REPORT_CHARACTERS = 640 * 1024
 
 
 class Failure(Struct):
@@ -42,6 +43,7 @@ class Report(Struct):
     gauges: dict[str, float] = {}
     dataset: DatasetResult | None = None
     training: TrainingResult | None = None
+    loop: LoopResult | None = None
     finished: bool = False
     """The result is complete and stored."""
     error: Failure | None = None

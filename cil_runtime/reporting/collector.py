@@ -20,23 +20,27 @@ class Readings(NamedTuple):
     name: str
     counters: Mapping[str, float]
     gauges: Mapping[str, float]
+    kind: str = ""
+    """Tells apart resources of one name. To Prometheus, an empty label is none."""
 
 
 class WorkloadCollector(Collector):
-    """Exports whatever `source` returns, labelled by `namespace` and `name`."""
+    """Exports whatever `source` returns, labelled by `kind`, `namespace` and `name`."""
 
     def __init__(self, source: Callable[[], Iterable[Readings]]) -> None:
         self._source = source
 
     def collect(self) -> Iterator[Metric]:
-        resources = [(each.namespace, each.name, _values(each)) for each in self._source()]
+        resources = [
+            ([each.kind, each.namespace, each.name], _values(each)) for each in self._source()
+        ]
         for family in (*COUNTERS, *GAUGES, CHECKPOINT_AGE):
             kind = CounterMetricFamily if family in COUNTERS else GaugeMetricFamily
-            labels = ["namespace", "name", *filter(None, [family.label])]
+            labels = ["kind", "namespace", "name", *filter(None, [family.label])]
             metric = kind(f"cil_{family.name}", family.help, labels=labels)
-            for namespace, name, values in resources:
+            for resource, values in resources:
                 for key in filter(values.__contains__, family.keys):
-                    metric.add_metric([namespace, name, *key.split(".")[1:]], values[key])
+                    metric.add_metric([*resource, *key.split(".")[1:]], values[key])
             yield metric
 
 

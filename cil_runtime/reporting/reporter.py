@@ -12,17 +12,21 @@ from http.client import HTTPException
 from typing import Any, TypeVar
 
 from cil_runtime.api.errors import CilError, Reason
+from cil_runtime.api.loop import LoopResult
 from cil_runtime.api.results import DatasetResult, TrainingResult
 from cil_runtime.messages.job import JOB_VARIABLE, JobHeader, TrainingJob
 from cil_runtime.messages.metrics import COUNTER_KEYS, COUNTERS_BY_KIND, GAUGE_KEYS
 from cil_runtime.messages.report import PEER_KEY, REPORT_KEY, Failure, Report, parse_report
 from cil_runtime.processes import CleanExit
 from cil_runtime.reporting.channels import Channel, open_channel
+from cil_runtime.reporting.credentials import Credentials
 from cil_runtime.reporting.logs import configure_logging
+from cil_runtime.reporting.relay import relay_output
 
 log = logging.getLogger(__name__)
 JobT = TypeVar("JobT", bound=JobHeader)
-Result = DatasetResult | TrainingResult
+Result = DatasetResult | TrainingResult | LoopResult
+_RESULT_FIELDS = {DatasetResult: "dataset", TrainingResult: "training", LoopResult: "loop"}
 
 # Long enough for an API server to restart. A result that is never delivered costs an attempt.
 _DELIVERY_SECONDS = 60
@@ -76,7 +80,7 @@ class Reporter:
     def result(self, result: Result) -> None:
         """Show what has been achieved so far."""
         with self._lock:
-            self._fields["dataset" if isinstance(result, DatasetResult) else "training"] = result
+            self._fields[_RESULT_FIELDS[type(result)]] = result
 
     def report(self, *, finished: bool = False, error: Failure | None = None) -> Report:
         with self._lock:
@@ -158,6 +162,8 @@ def run_workload(job_type: type[JobT], work: Callable[[JobT, Reporter], Result |
     header = JobHeader.model_validate_json(os.environ[JOB_VARIABLE], extra="ignore")
     is_rank = job_type.kind == TrainingJob.kind and "LOCAL_RANK" in os.environ
     rank = int(os.environ.get("RANK", 0)) if is_rank else 0
+    if header.on_cluster:
+        relay_output(Credentials(header.hidden or ()), rank if is_rank else None)
     clean_exit = CleanExit()
     configure_logging(
         as_json=True,
@@ -172,7 +178,7 @@ def run_workload(job_type: type[JobT], work: Callable[[JobT, Reporter], Result |
     )
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     if error:
-        failure = _classify(error)
+        failure = _classify(error, header)
         traced = failure.reason in (Reason.UNEXPECTED_ERROR, Reason.SIMULATOR_FAILED)
         log.error("%s: %s", failure.reason, failure.message, exc_info=error if traced else None)
     code = 1 if error else 0
@@ -198,16 +204,18 @@ def run_reported(
     # Nothing may cut the last word short.
     on_sigterm = signal.signal(signal.SIGTERM, signal.SIG_IGN)
     if publisher:
-        publisher.close(_classify(raised) if raised else None)
+        publisher.close(_classify(raised, header) if raised else None)
     signal.signal(signal.SIGTERM, on_sigterm)
     return raised
 
 
-def _classify(error: BaseException) -> Failure:
+def _classify(error: BaseException, header: JobHeader) -> Failure:
     if isinstance(error, CilError):
         reason, message = error.reason, error.message
     elif isinstance(error, KeyboardInterrupt):
         reason, message = Reason.INTERRUPTED, "stopped by a signal"
     else:
         reason, message = Reason.UNEXPECTED_ERROR, f"{type(error).__name__}: {error}"
+    if header.on_cluster:
+        message = Credentials(header.hidden or ()).hide(message)
     return Failure(reason=reason, message=message[:2000])

@@ -11,6 +11,7 @@ _NEEDS_A_PERSON = {
     StatusReason.DEPENDENCY_FAILED,
     StatusReason.DEPENDENCY_CYCLE,
     StatusReason.NAME_CONFLICT,
+    StatusReason.NOT_SERVED,
     StatusReason.STALE_CRDS,
 }
 

@@ -9,18 +9,22 @@ from cil_runtime.status.conditions import StatusT
 
 # The stages around these, such as validating, count work of their own from zero.
 _MAIN_STAGES = ("generating", "importing", "training")
-_GAUGES_BY_KIND = {"CILDataset": DATASET_GAUGES, "CILTrainingRun": TRAINING_GAUGES}
+_GAUGES_BY_KIND = {
+    "CILDataset": DATASET_GAUGES,
+    "CILTrainingRun": TRAINING_GAUGES,
+    "CILLoop": TRAINING_GAUGES,
+}
 
 
 def with_report(status: StatusT, kind: str, report: Report) -> StatusT:
     """Take up a report's progress, metrics and results.
 
-    Only those of `kind`: a dataset and a run may share a name, and with it their series' labels.
+    Only those of `kind`, since a report may say anything.
     """
     counters = dict(status.counters or {})
     for name, value in _only(COUNTERS_BY_KIND[kind], report.counters).items():
         counters[name] = max(value, counters.get(name, 0))
-    result = report.dataset if kind == "CILDataset" else report.training
+    result = {"CILDataset": report.dataset, "CILLoop": report.loop}.get(kind, report.training)
     left = seconds_left(report)
     changes = {
         "counters": counters or None,
@@ -39,11 +43,13 @@ def success_in(kind: str, report: Report | None) -> Cause | None:
     """Success is a finished report that names what was stored, and nothing less."""
     if report is None or not report.finished:
         return None
-    dataset, run = report.dataset, report.training
+    dataset, run, loop = report.dataset, report.training, report.loop
     if kind == "CILDataset" and dataset and dataset.scenes and dataset.content_digest:
         message = f"Stored {dataset.scenes} scenes in {dataset.shards} shards."
     elif kind == "CILTrainingRun" and run and run.policy_uri and run.weights_digest:
         message = f"The policy is at {run.policy_uri}"
+    elif kind == "CILLoop" and loop and loop.policy_uri and loop.weights_digest:
+        message = f"The best policy, of round {loop.best_round}, is at {loop.policy_uri}"
     else:
         return None
     return Cause(reason=StatusReason.SUCCEEDED.value, message=message)

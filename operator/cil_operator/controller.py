@@ -6,21 +6,26 @@ import time
 from collections import Counter
 from http import HTTPStatus
 
+from pydantic import ValidationError
+
 from cil_operator.decisions.facts import because
-from cil_operator.fleet import Fleet
+from cil_operator.fleet import Entry, Fleet
 from cil_operator.kube import ApiError, Kube
 from cil_operator.loops import LoopReconciler
 from cil_operator.metrics import Metrics
-from cil_operator.owner import CRD, RESOURCE_KINDS, Address
-from cil_operator.reconcile import Reconciler
-from cil_operator.recorder import Recorder
+from cil_operator.owner import CRD, RESOURCE_KINDS, Address, Manifest, Owner
+from cil_operator.reconcile import Reconciler, read_status
+from cil_operator.recorder import Recorder, whole_seconds_now
 from cil_operator.settings import Settings
+from cil_operator.standing import is_standing
+from cil_operator.unserved import Unserved
 from cil_operator.workqueue import WorkQueue
-from cil_runtime.api.resources import ALL_KINDS, KINDS
-from cil_runtime.api.status import Cause, StatusReason
+from cil_runtime.api.errors import CilError, Reason, describe
+from cil_runtime.api.resources import ALL_KINDS, KINDS, CILLoop
+from cil_runtime.api.status import Cause, Phase, StatusReason
 from cil_runtime.crds.definitions import crd_name
 from cil_runtime.crds.staleness import staleness
-from cil_runtime.status.conditions import reason_of
+from cil_runtime.status.conditions import reason_of, with_phase
 
 log = logging.getLogger(__name__)
 
@@ -36,12 +41,17 @@ class Controller:
         self.queue = WorkQueue()
         self.metrics = Metrics(self.fleet)
         self.metrics.queue_depth.set_function(self.queue.depth)
-        recorder = Recorder(self.kube, self.metrics)
+        self._recorder = recorder = Recorder(self.kube, self.metrics)
         self._reconciler = Reconciler(self.kube, settings, self.fleet, recorder)
         self._loops = LoopReconciler(self.kube, self.fleet, recorder)
+        self._unserved = Unserved(self.kube, settings, self.fleet, recorder)
         self._stale_crds: dict[str, str | None] = {}
         self._errors_in_a_row: Counter[Address] = Counter()
-        jobs = [self._keep_checking_crds, *[self._work] * settings.concurrency]
+        jobs = [
+            self._keep_checking_crds,
+            self._unserved.keep_marking,
+            *[self._work] * settings.concurrency,
+        ]
         self._threads = [threading.Thread(target=job, daemon=True) for job in jobs]
 
     def start(self) -> None:
@@ -79,9 +89,28 @@ class Controller:
             self.fleet.pop(address, None)
             return None
         # Datasets and runs don't need the loops' CRD.
-        if key.kind in KINDS:
-            return self._reconciler.reconcile(address, body, self._staleness(*KINDS))
-        return self._loops.reconcile(address, body, self._staleness(key.kind))
+        stale = self._staleness(*KINDS) if key.kind in KINDS else self._staleness(key.kind)
+        try:
+            resource = ALL_KINDS[key.kind].model_validate(body, extra="ignore")
+            if isinstance(resource, CILLoop) and not is_standing(resource):
+                return self._loops.reconcile(address, body, resource, stale)
+            owner = Owner(resource, body["metadata"]["uid"], body["metadata"]["generation"])
+            return self._reconciler.reconcile(address, body, owner, stale)
+        except ValidationError as error:
+            self._refuse(address, body, describe(error.errors()[0]))
+        except CilError as error:
+            self._refuse(address, body, error.message)
+        return None
+
+    def _refuse(self, address: Address, body: Manifest, problem: str) -> None:
+        """The CRD let through what makes no job, or what this release can't read."""
+        old, cause = read_status(body), because(Reason.INVALID_SETTINGS, problem)
+        now = whole_seconds_now()
+        failed = with_phase(old, Phase.FAILED, cause, body["metadata"]["generation"], now)
+        self._recorder.write_status(body, old, failed)
+        if failed != old:
+            self._recorder.announce(body, cause, now)
+        self.fleet[address] = Entry(failed, [])
 
     def _try_reconcile(self, address: Address) -> float | None:
         """An error delays this resource, and no other."""

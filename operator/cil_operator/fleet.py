@@ -21,9 +21,6 @@ class Entry(NamedTuple):
 class Fleet(dict[Address, Entry]):
     """Shared between threads, so whoever loops over it loops over a copy."""
 
-    def put(self, address: Address, entry: Entry) -> None:
-        self[address] = entry
-
     def count_running(self) -> int:
         return sum(entry.status.phase is Phase.RUNNING for entry in list(self.values()))
 

@@ -33,17 +33,18 @@ def watch(controller: Controller, settings: Settings) -> None:
     """Feed the controller's queue until SIGTERM."""
     address = settings.listen_address
     host = f"[{address}]" if ":" in address else address
+    listed = [] if settings.serves_all else settings.namespaces
     kopf.run(
-        registry=_build_registry(controller),
+        registry=_build_registry(controller, settings),
         settings=_build_settings(),
         standalone=True,
-        clusterwide=not settings.namespaces,
-        namespaces=settings.namespaces,
+        clusterwide=not listed,
+        namespaces=listed,
         liveness_endpoint=f"http://{host}:{settings.health_port}/healthz",
     )
 
 
-def _build_registry(controller: Controller) -> kopf.OperatorRegistry:
+def _build_registry(controller: Controller, settings: Settings) -> kopf.OperatorRegistry:
     registry = kopf.OperatorRegistry()
 
     async def on_resource(event: kopf.RawEvent, **_: Any) -> None:
@@ -82,7 +83,7 @@ def _build_registry(controller: Controller) -> kopf.OperatorRegistry:
         return True
 
     for kinds, handler in ((RESOURCE_KINDS.values(), on_resource), (_OWNED_KINDS, on_owned)):
-        for kind in kinds:
+        for kind in kinds if settings.namespaces else ():
             kopf.on.event(kind.api_version, kind.plural, registry=registry)(handler)
     kopf.on.probe(registry=registry)(threads)
     kopf.on.login(registry=registry)(kopf.login_via_client)

@@ -44,7 +44,7 @@ class Kube:
             self._call("GET", _path(kind, namespace, name), unless=[HTTPStatus.NOT_FOUND]) or None
         )
 
-    def select(self, kind: ApiKind, namespace: str, **selectors: str) -> list[Manifest]:
+    def select(self, kind: ApiKind, namespace: str | None, **selectors: str) -> list[Manifest]:
         return list(self._call("GET", f"{_path(kind, namespace)}?{urlencode(selectors)}")["items"])
 
     def create(self, kind: ApiKind, body: Manifest) -> Manifest:

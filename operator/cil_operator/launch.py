@@ -27,7 +27,7 @@ from cil_runtime.api.base import digest_of
 from cil_runtime.api.dataset import DatasetSpec
 from cil_runtime.api.errors import Reason
 from cil_runtime.api.status import Cause, StatusReason
-from cil_runtime.messages.job import Job
+from cil_runtime.messages.job import Job, LoopJob
 
 _INVALID = (HTTPStatus.BAD_REQUEST, HTTPStatus.UNPROCESSABLE_ENTITY)
 # A webhook or a ValidatingAdmissionPolicy chooses its own status code, so only the words tell.
@@ -40,9 +40,9 @@ class _NotOurs(Exception):
     """Someone else's object has the name."""
 
 
-def launch(kube: Kube, owner: Owner, job: Job, settings: Settings) -> Child | Cause:
+def launch(kube: Kube, owner: Owner, job: Job | LoopJob, settings: Settings) -> Child | Cause:
     """The new child, or why there is none."""
-    spec, namespace = owner.resource.spec, owner.namespace
+    spec, namespace = owner.spec, owner.namespace
     chosen = "RayJob" if isinstance(spec, DatasetSpec) else spec.backend or settings.backend
     backend = BACKENDS[chosen]
     try:

@@ -1,26 +1,21 @@
-"""Reconciles a CILLoop, which owns its rounds' datasets and runs and has no attempts of its own.
+"""Reconciles a loop in stages, which has no attempts of its own: it owns datasets and runs.
 
 Each pass reads only the round under way. Status holds the finished ones, so their resources may go.
 """
 
-from datetime import UTC, datetime
-
-from pydantic import ValidationError
-
 from cil_operator.decisions.facts import because
-from cil_operator.decisions.summary import ROUND_FINISHED, ROUTINE
+from cil_operator.decisions.summary import ROUTINE, finished_rounds
 from cil_operator.fleet import Entry, Fleet
 from cil_operator.kube import ApiError, Kube
 from cil_operator.launch import refusal
 from cil_operator.manifests.stage import DIGEST_ANNOTATION, build_stage, updated_stage
 from cil_operator.owner import RESOURCE_KINDS, RETRY_ANNOTATION, Address, Manifest, is_owned_by
 from cil_operator.reconcile import read_status
-from cil_operator.recorder import Recorder
-from cil_runtime.api.errors import CilError, Reason, describe
+from cil_operator.recorder import Recorder, whole_seconds_now
+from cil_runtime.api.errors import Reason
 from cil_runtime.api.loop import LoopStatus
 from cil_runtime.api.resources import CILLoop, Key, Resource
 from cil_runtime.api.status import Cause, Phase, Status, StatusReason
-from cil_runtime.loops.choice import describe_round
 from cil_runtime.loops.expansion import Expansion, expand
 from cil_runtime.loops.rounds import stage_keys
 from cil_runtime.status.conditions import reason_of
@@ -39,27 +34,17 @@ class LoopReconciler:
         self._fleet = fleet
         self._recorder = recorder
 
-    def reconcile(self, address: Address, body: Manifest, stale: Cause | None) -> float | None:
+    def reconcile(
+        self, address: Address, body: Manifest, loop: CILLoop, stale: Cause | None
+    ) -> float | None:
         """Returns the seconds until the next pass, or None if only an edit calls for one.
 
         While `stale` says what the CRD lacks, no stage is made or changed.
         """
-        old = LoopStatus.model_validate(body.get("status", {}), extra="ignore")
-        try:
-            loop = CILLoop.model_validate({**body, "status": old}, extra="ignore")
-            return self._advance(address, body, loop, old, stale)
-        except (ValidationError, CilError) as error:
-            message = error.message if isinstance(error, CilError) else describe(error.errors()[0])
-            failed = Expansion(old, Phase.FAILED, because(Reason.INVALID_SETTINGS, message))
-            self._fleet.put(address, Entry(self._record(body, old, failed), []))
-            return None
-
-    def _advance(
-        self, address: Address, body: Manifest, loop: CILLoop, old: LoopStatus, stale: Cause | None
-    ) -> float | None:
+        old = loop.status or LoopStatus()
         keys = list(stage_keys(loop, len(old.history or []) + 1))
         # Entered before the stages are read, so that no change of theirs goes unnoticed.
-        self._fleet.put(address, Entry(old, keys))
+        self._fleet[address] = Entry(old, keys)
         found = {key: stage for key in keys if (stage := self._get(address.namespace, key))}
         own = {key: stage for key, stage in found.items() if _owns(body, stage)}
         expansion = expand(loop, {key: _status_of(stage) for key, stage in own.items()})
@@ -79,7 +64,7 @@ class LoopReconciler:
             elif outcome and existing:
                 # The status that was read is of the stage before this change.
                 return 0
-        self._fleet.put(address, Entry(self._record(body, old, expansion), keys))
+        self._fleet[address] = Entry(self._record(body, old, expansion), keys)
         if moved_on:
             return 0
         return _REFRESH_SECONDS if expansion.phase in (Phase.PENDING, Phase.RUNNING) else None
@@ -111,12 +96,10 @@ class LoopReconciler:
                     self._kube.delete(kind, namespace, key.name, uid, dependents_first=False)
 
     def _record(self, body: Manifest, old: LoopStatus, expansion: Expansion) -> LoopStatus:
-        # Status stores whole seconds.
-        now, cause = datetime.now(UTC).replace(microsecond=0), expansion.cause
+        now, cause = whole_seconds_now(), expansion.cause
         new = expansion.status_at(body["metadata"]["generation"], now)
         self._recorder.write_status(body, old, new)
-        for result in (new.history or [])[len(old.history or []) :]:
-            finished = Cause(reason=ROUND_FINISHED, message=describe_round(result, new.best_round))
+        for finished in finished_rounds(old, new):
             self._recorder.announce(body, finished, now)
         if cause.reason != reason_of(old) and cause.reason not in _UNANNOUNCED:
             self._recorder.announce(body, cause, now)

@@ -68,7 +68,9 @@ class Metrics(Collector):
 
     def _readings(self) -> Iterator[Readings]:
         for (namespace, key), (status, *_) in self._fleet.copy().items():
-            yield Readings(namespace, key.name, status.counters or {}, status.gauges or {})
+            yield Readings(
+                namespace, key.name, status.counters or {}, status.gauges or {}, key.kind
+            )
 
     def _by_kind(self, family: type[_Family], name: str, description: str) -> _Family:
         metric = family(f"cil_operator_{name}", description, ["kind"], registry=self.registry)

@@ -3,11 +3,17 @@
 import hashlib
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import cached_property
 from typing import Any, NamedTuple
 
+from cil_operator.standing import job_spec, worker_pod
 from cil_runtime.api.base import digest_of
-from cil_runtime.api.resources import ALL_KINDS, API_VERSION, CILDataset, Key, Resource
+from cil_runtime.api.dataset import DatasetSpec
+from cil_runtime.api.location import Location
+from cil_runtime.api.resources import ALL_KINDS, API_VERSION, AnyResource, CILDataset, CILLoop, Key
 from cil_runtime.api.status import Attempt
+from cil_runtime.api.training import TrainingSpec
+from cil_runtime.api.workload import PodSettings
 
 Manifest = dict[str, Any]
 
@@ -18,7 +24,11 @@ ATTEMPT_LABEL = "cil.dev/attempt"
 ROLE_LABEL = "cil.dev/role"
 _KUEUE = "kueue.x-k8s.io/"
 _QUEUE_LABEL = f"{_KUEUE}queue-name"
-_NAME_LABELS = {"CILDataset": "cil.dev/dataset", "CILTrainingRun": "cil.dev/training-run"}
+_NAME_LABELS = {
+    "CILDataset": "cil.dev/dataset",
+    "CILTrainingRun": "cil.dev/training-run",
+    "CILLoop": "cil.dev/loop",
+}
 # A RayJob's name has at most 47 characters: these, "-", 8 of a hash, "-" and 7 of an attempt.
 _STEM_LENGTH = 30
 
@@ -62,6 +72,7 @@ POD = ApiKind("v1", "Pod", "pods")
 EVENT = ApiKind("v1", "Event", "events")
 SERVICE_ACCOUNT = ApiKind("v1", "ServiceAccount", "serviceaccounts")
 ROLE = ApiKind("rbac.authorization.k8s.io/v1", "Role", "roles")
+CLUSTER_ROLE = ApiKind("rbac.authorization.k8s.io/v1", "ClusterRole", "clusterroles")
 ROLE_BINDING = ApiKind("rbac.authorization.k8s.io/v1", "RoleBinding", "rolebindings")
 NETWORK_POLICY = ApiKind("networking.k8s.io/v1", "NetworkPolicy", "networkpolicies")
 CRD = ApiKind("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions")
@@ -81,9 +92,29 @@ class Address(NamedTuple):
 class Owner:
     """A resource, with what the API server knows of it."""
 
-    resource: Resource
+    resource: AnyResource
     uid: str
     generation: int
+
+    @cached_property
+    def spec(self) -> DatasetSpec | TrainingSpec:
+        """How its attempts are run. An online loop's are run as a dataset's are."""
+        return job_spec(self.resource) if isinstance(self.resource, CILLoop) else self.resource.spec
+
+    @property
+    def worker_pod(self) -> PodSettings:
+        return worker_pod(self.resource) if isinstance(self.resource, CILLoop) else self.spec.pod
+
+    @property
+    def inputs(self) -> dict[str, Key | Location]:
+        if not isinstance(self.resource, CILLoop):
+            return self.resource.inputs
+        policy = self.resource.spec.init_from
+        return {"spec.initFrom": policy.location} if policy and policy.location else {}
+
+    @property
+    def dependencies(self) -> list[Key]:
+        return [source for source in self.inputs.values() if isinstance(source, Key)]
 
     @property
     def namespace(self) -> str:
@@ -91,7 +122,7 @@ class Owner:
 
     @property
     def child_kinds(self) -> list[str]:
-        return ["RayJob"] if isinstance(self.resource, CILDataset) else ["PyTorchJob", "TrainJob"]
+        return ["RayJob"] if isinstance(self.spec, DatasetSpec) else ["PyTorchJob", "TrainJob"]
 
     def child_kind(self, attempt: Attempt) -> str:
         """A record that names no back end is from a release that had one for each resource."""
@@ -105,7 +136,7 @@ class Owner:
     def kueue_labels(self) -> dict[str, str]:
         labels = self.resource.metadata.labels or {}
         passed = {name: value for name, value in labels.items() if name.startswith(_KUEUE)}
-        queue = self.resource.spec.pod.queue_name
+        queue = self.spec.pod.queue_name
         return passed | ({_QUEUE_LABEL: queue} if queue else {})
 
     @property
@@ -121,6 +152,8 @@ class Owner:
         """Covers the settings that a running attempt can't take up."""
         live = {"suspend", "retries", "deadlines"}
         spec = self.resource.spec.model_dump(mode="json", exclude=live, exclude_defaults=True)
+        for part in {"dataset", "training"} & spec.keys():
+            spec |= {f"{part}.{k}": v for k, v in spec.pop(part).items() if k not in live}
         # The digests that earlier releases stored with their attempts leave this size out.
         if spec["storage"].get("scenesPerShard") == 10:
             del spec["storage"]["scenesPerShard"]

@@ -5,33 +5,34 @@ names it, and is found again by its name. It is deleted only after status says w
 """
 
 from dataclasses import dataclass
-from datetime import UTC, datetime
-
-from pydantic import ValidationError
 
 from cil_operator.decisions.dependencies import dependency_blocker, find_cycle, storage_of
-from cil_operator.decisions.facts import Child, Facts, because
+from cil_operator.decisions.facts import Child, Facts
 from cil_operator.decisions.lifecycle import Resolution, decide
 from cil_operator.fleet import Entry, Fleet
 from cil_operator.kube import Kube
 from cil_operator.launch import launch, release
 from cil_operator.observe import observe
 from cil_operator.owner import CONFIG_MAP, RESOURCE_KINDS, Address, Manifest, Owner
-from cil_operator.recorder import Recorder
+from cil_operator.recorder import Recorder, whole_seconds_now
 from cil_operator.settings import Settings
-from cil_runtime.api.errors import Reason, describe
-from cil_runtime.api.resources import KINDS, dependencies
-from cil_runtime.api.status import Cause, DatasetStatus, Phase, Status, TrainingStatus
-from cil_runtime.messages.job import ReportTarget, build_job
+from cil_runtime.api.loop import LoopStatus
+from cil_runtime.api.resources import CILLoop
+from cil_runtime.api.status import Cause, DatasetStatus, Status, TrainingStatus
+from cil_runtime.messages.job import JobHeader, LoopJob, ReportTarget, build_job
 from cil_runtime.messages.report import PEER_KEY
-from cil_runtime.status.conditions import with_phase
 from cil_runtime.status.progress import seconds_left
+
+_STATUSES: dict[str, type[Status]] = {
+    "CILDataset": DatasetStatus,
+    "CILTrainingRun": TrainingStatus,
+    "CILLoop": LoopStatus,
+}
 
 
 def read_status(body: Manifest) -> Status:
     """During an upgrade the CRDs may have fields that this release doesn't know."""
-    model = DatasetStatus if body["kind"] == "CILDataset" else TrainingStatus
-    return model.model_validate(body.get("status", {}), extra="ignore")
+    return _STATUSES[body["kind"]].model_validate(body.get("status", {}), extra="ignore")
 
 
 @dataclass(frozen=True)
@@ -43,28 +44,19 @@ class Reconciler:
     fleet: Fleet
     recorder: Recorder
 
-    def reconcile(self, address: Address, body: Manifest, stale: Cause | None) -> float | None:
-        """Returns the seconds until the next reconcile, or None if only an edit calls for one.
+    def reconcile(
+        self, address: Address, body: Manifest, owner: Owner, stale: Cause | None
+    ) -> float:
+        """Returns the seconds until the next reconcile.
 
         While `stale` says what the CRDs lack, no attempt is started.
         """
-        # Status stores whole seconds.
-        now = datetime.now(UTC).replace(microsecond=0)
-        old, generation = read_status(body), body["metadata"]["generation"]
-        try:
-            resource = KINDS[body["kind"]].model_validate({**body, "status": None}, extra="ignore")
-        except ValidationError as error:
-            # The CRD let through what this release can't read. Any child is left alone.
-            cause = because(Reason.INVALID_SETTINGS, describe(error.errors()[0]))
-            failed = with_phase(old, Phase.FAILED, cause, generation, now)
-            self.recorder.write_status(body, old, failed)
-            self.fleet[address] = Entry(failed, [])
-            return None
+        old, keys = read_status(body), owner.dependencies
         # Entered before its dependencies are read, so that no change of theirs goes unnoticed.
-        entry, keys = self.fleet.get(address), dependencies(resource)
+        entry = self.fleet.get(address)
         self.fleet[address] = Entry(old, keys, entry.seconds_left if entry else None)
 
-        seen = Facts(Owner(resource, body["metadata"]["uid"], generation), old, now, self.settings)
+        seen = Facts(owner, old, whole_seconds_now(), self.settings)
         stored = observe(self.kube, seen)
         resolution = decide(seen)
         if resolution.start:
@@ -82,14 +74,20 @@ class Reconciler:
         resource, namespace = owner.resource, owner.namespace
         found = {
             key: body
-            for key in dependencies(resource)
+            for key in owner.dependencies
             if (body := self.kube.get(RESOURCE_KINDS[key.kind], namespace, key.name))
         }
         cycle = find_cycle(resource.key, lambda key: self.fleet.waits_for(Address(namespace, key)))
         pinned = isinstance(status, TrainingStatus) and status.step is not None
-        if blocker := dependency_blocker(resource, found, cycle, pinned=pinned):
+        if blocker := dependency_blocker(owner, found, cycle, pinned=pinned):
             return blocker
         attempt, report = (status.attempts or 0) + 1, ReportTarget(config_map=owner.name)
+        if isinstance(resource, CILLoop):
+            name = resource.metadata.name
+            header = JobHeader(
+                name=name, namespace=namespace, owner=owner.uid, attempt=attempt, report=report
+            )
+            return launch(self.kube, owner, LoopJob.of(resource, header), self.settings)
         job = build_job(resource, storage_of(found), attempt, report, owner=owner.uid)
         return launch(self.kube, owner, job, self.settings)
 

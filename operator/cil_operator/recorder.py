@@ -1,7 +1,7 @@
 """What the operator says about a resource: its status, its Events and the log."""
 
 import logging
-from datetime import datetime
+from datetime import UTC, datetime
 
 from cil_operator.decisions.summary import ROUTINE
 from cil_operator.kube import ApiError, Kube
@@ -10,6 +10,11 @@ from cil_operator.owner import EVENT, RESOURCE_KINDS, Manifest
 from cil_runtime.api.status import Cause, Status
 
 log = logging.getLogger(__name__)
+
+
+def whole_seconds_now() -> datetime:
+    """Status stores whole seconds."""
+    return datetime.now(UTC).replace(microsecond=0)
 
 
 class Recorder:

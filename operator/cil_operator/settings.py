@@ -24,7 +24,7 @@ class Settings(Timing):
     """Parsed once, at start-up."""
 
     namespaces: list[str]
-    """Empty means all."""
+    """Those that it serves, or `*` alone for all."""
     image: str
     image_pull_policy: str
     image_pull_secrets: list[SecretName]
@@ -40,6 +40,10 @@ class Settings(Timing):
     listen_address: str
     metrics_port: int = 8080
     health_port: int = 8081
+
+    @property
+    def serves_all(self) -> bool:
+        return self.namespaces == ["*"]
 
     @classmethod
     def from_env(cls) -> Self:

@@ -76,14 +76,13 @@ def _build_tables() -> list[Any]:
     ]
 
 
-def _build_table(title: str, kind: str, details: str | None, results: list[_Column]) -> table.Panel:
+def _build_table(title: str, kind: str, details: str, results: list[_Column]) -> table.Panel:
     """One line for each resource of a kind, whose name links to the dashboard `details`."""
     of_kind = f'{{kind="{kind}", {_CHOSEN}}}'
     words = ("phase", "reason")
     columns = [
         _Column("Progress", f"cil_resource_progress_ratio{of_kind}", "percentunit"),
-        # A loop has no attempts of its own.
-        *([_Column("Failures", f"cil_resource_failures{of_kind}")] if details else []),
+        _Column("Failures", f"cil_resource_failures{of_kind}"),
         *results,
     ]
     queries = [
@@ -91,8 +90,7 @@ def _build_table(title: str, kind: str, details: str | None, results: list[_Colu
         *(f"{_EACH} ({column.series})" for column in columns),
     ]
     panel = table.Panel().title(title).datasource(DATASOURCE).span(24).height(8)
-    about = "A name opens that resource's dashboard." if details else "Rounds are listed above."
-    panel.description(about).filterable(True)
+    panel.description("A name opens that resource's dashboard.").filterable(True)
     for number, expr in enumerate(queries):
         panel.with_target(build_query(number, expr).instant().format(PromQueryFormat.TABLE))
 
@@ -113,7 +111,7 @@ def _build_table(title: str, kind: str, details: str | None, results: list[_Colu
     return panel
 
 
-def _decorate(panel: table.Panel, details: str | None) -> None:
+def _decorate(panel: table.Panel, details: str) -> None:
     url = (
         f"/d/{details}?${{datasource:queryparam}}&${{__url_time_range}}"
         "&var-namespace=${__data.fields.Namespace}&var-name=${__data.fields.Name}"
@@ -124,8 +122,7 @@ def _decorate(panel: table.Panel, details: str | None) -> None:
         model.DynamicConfigValue("mappings", [model.ValueMap(colours)]),
         model.DynamicConfigValue("custom.cellOptions", {"type": "color-text"}),
     ]
-    if details:
-        panel.override_by_name("Name", [link])
+    panel.override_by_name("Name", [link])
     panel.override_by_name("Phase", coloured)
 
 
@@ -145,7 +142,7 @@ def _build_loops() -> list[Any]:
         _Column("Best success", score("success_ratio", "best"), "percentunit"),
     ]
     return [
-        _build_table("Loops", "CILLoop", None, columns),
+        _build_table("Loops", "CILLoop", "cil-loop", columns),
         curve("Return over rounds", "mean_return", signed=True),
         curve("Success over rounds", "success_ratio", unit="percentunit"),
     ]

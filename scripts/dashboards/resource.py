@@ -1,4 +1,4 @@
-"""What the two dashboards of a single resource share: its queries, variables and status row.
+"""What the dashboards of a single resource share: its queries, variables and status row.
 
 An operator restart changes the `pod` and `instance` labels, so every query aggregates them away.
 """
@@ -8,16 +8,18 @@ from typing import Any
 from dashboards.panels import build_figure, build_graph, build_phase, build_variable, build_word
 
 _CHOSEN = 'namespace="$namespace", name="$name"'
+# An online loop has the metrics of both a dataset and a run, and may have the name of either.
+_NO_LOOP = 'kind!="CILLoop"'
 
 
-def level(metric: str, by: str = "") -> str:
+def level(metric: str, by: str = "", only: str = _NO_LOOP) -> str:
     """The chosen resource's value of a workload metric."""
-    return f"max{by and f' by ({by}) '}({metric}{{{_CHOSEN}}})"
+    return f"max{by and f' by ({by}) '}({metric}{{{only}, {_CHOSEN}}})"
 
 
-def rate(metric: str, by: str = "") -> str:
+def rate(metric: str, by: str = "", only: str = _NO_LOOP) -> str:
     """The chosen resource's increase of a workload counter, per second."""
-    return f"sum{by and f' by ({by}) '}(rate({metric}{{{_CHOSEN}}}[$__rate_interval]))"
+    return f"sum{by and f' by ({by}) '}(rate({metric}{{{only}, {_CHOSEN}}}[$__rate_interval]))"
 
 
 def ratio(part: str, whole: str) -> str:

@@ -96,7 +96,7 @@ def report(attempt=1, reason=None, **changes):
         report(version=2),
         report(counters={"writer_scenes": -1}),
         report(gauges={"training_loss": float("nan")}),
-        report(padding="x" * 200_000),
+        report(padding="x" * 700_000),
     ],
     ids=["malformed", "deep", "stale", "newer", "negative", "nan", "oversized"],
 )

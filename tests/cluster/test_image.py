@@ -10,6 +10,8 @@ import os
 os.environ["MUJOCO_GL"] = "osmesa"
 import ctypes, mujoco
 mujoco.GLContext(8, 8).make_current()
+from cil_runtime import load_policy
+import triton
 ctypes.CDLL("libEGL.so.1")
 print(os.environ["LD_LIBRARY_PATH"], os.environ["NVIDIA_DRIVER_CAPABILITIES"])
 """

@@ -5,6 +5,7 @@ import pytest
 from tests.harness.apiserver import UPSTREAM_KINDS, path_of
 from tests.harness.datasets import make_dataset
 from tests.harness.lab import CREDENTIALS, build, operator_pod, until
+from tests.harness.s3 import SECRET_KEY
 from tests.harness.scenarios import (
     SOURCE,
     assert_attempts_never_overlap,
@@ -114,6 +115,36 @@ def test_a_crash_is_blamed_on_its_rank_and_uses_a_retry(lab, source, backend):
     status = run.end("Failed")
     assert (status["attempts"], status["failures"]) == (1, 1)
     assert crashed["metadata"]["name"] in status["outcome"]["message"]
+
+
+@pytest.mark.chaos
+def test_a_fatal_signal_is_named_with_its_place_and_without_the_secret(lab, source, backend):
+    pod = lab.pod_settings(CRASH_IN_RANK=1, STEP_SECONDS=0)
+    reference = {"name": "s3", "key": "AWS_SECRET_ACCESS_KEY"}
+    pod["env"].append({"name": "LOGIN", "valueFrom": {"secretKeyRef": reference}})
+    run = lab.start(long_run(lab, source, backend=backend, retries=0, pod=pod))
+    with lab.recording("api/v1", "pods") as pods:
+        message = run.end("Failed")["outcome"]["message"]
+        logs = [lab.cluster.logs(each) for each in run.pods()]
+    assert "Rank 1 was killed by SIGSEGV" in message
+    assert "in paced" in message
+    assert "using [hidden]" in str(logs)
+    assert SECRET_KEY not in str([message, run.events(), pods, logs])
+
+
+@pytest.mark.chaos
+def test_a_job_that_its_queue_readmits_before_its_pods_have_ended_uses_no_retry(lab, source):
+    run = lab.start(long_run(lab, source, retries=0))
+    checkpoint_of(run, 1)
+    child, rank = run.child(), run.pod("rank", 1)
+    # It takes its whole grace period to end.
+    signal_rank(lab.cluster, rank, "STOP")
+    lab.cluster.patch(child, {"spec": {"runPolicy": {"suspend": True}}})
+    run.reach(lambda status: status["latestAttempt"].get("preempted"))
+    lab.cluster.patch(child, {"spec": {"runPolicy": {"suspend": False}}})
+
+    status = run.end()
+    assert (status["attempts"], status.get("failures")) == (2, None)
 
 
 @pytest.mark.chaos

@@ -1,5 +1,6 @@
-"""The chart is upgraded from the first release while that release's pods work."""
+"""The chart is upgraded from each earlier release while that release's pods work."""
 
+import json
 import os
 from contextlib import closing
 
@@ -7,9 +8,10 @@ import pytest
 
 from tests.harness.control_plane import CHART
 from tests.harness.datasets import make_dataset
-from tests.harness.first_release import FirstRelease
+from tests.harness.first_release import SECOND_RELEASE, FirstRelease
 from tests.harness.images import build_first_release
 from tests.harness.lab import Lab, install_operator, operator_pod
+from tests.harness.loops import online_loop
 from tests.harness.scenarios import (
     SOURCE,
     checkpoint_of,
@@ -36,7 +38,9 @@ def test_an_upgrade_loses_no_attempt_and_changes_no_digest(
     # `restricted` refuses the init container that the first release's PyTorchJobs get.
     with closing(Lab(cluster, minio, "baseline")) as lab:
         try:
-            install_operator(cluster, first, chart=release.folder / "charts/cil-operator")
+            install_operator(
+                cluster, first, chart=release.folder / "charts/cil-operator", namespaces=[]
+            )
             held = lab.pod_settings(WAIT_FOR="/tmp/go")
             data = lab.start(paced_dataset(lab, scenes=SCENES, workers={"replicas": 1}, pod=held))
             data.reach(lambda status: status["phase"] == "Running")
@@ -61,3 +65,42 @@ def test_an_upgrade_loses_no_attempt_and_changes_no_digest(
     make_dataset(folder / "source", **SOURCE)
     expected = undisturbed_weights(folder / "source", manifest, env=release.env)
     assert run_status["weightsDigest"] == expected
+
+
+def test_an_upgrade_from_the_second_release_loses_no_round_and_no_checkpoint(
+    bare_cluster, cluster, minio, source, tmp_path_factory
+):
+    today = bare_cluster[1]
+    release = FirstRelease(tmp_path_factory.mktemp("second"), SECOND_RELEASE)
+    second = build_first_release(release.folder, today)
+    cluster.load_images(today, second)
+    with closing(Lab(cluster, minio, "restricted")) as lab:
+        try:
+            chart = release.folder / "charts/cil-operator"
+            install_operator(cluster, second, chart=chart, namespaces=[])
+            # It sets nothing that only stages have, so a new loop like it would go online.
+            toy = {"simulator": {"name": "toy"}, "tasks": ["push-to-goal"]}
+            small = toy | {"workers": {"replicas": 1}}
+            walk = lab.start(online_loop(rounds=2, dataset=small, storage=lab.storage("walk")))
+            walk.reach(lambda status: status.get("history"))
+            one = {"replicas": 1}
+            run = lab.start(long_run(lab, source, epochs=100, retries=0, workers=one))
+            saved = checkpoint_of(run, 1)
+            [first_round] = json.loads(lab.read("walk", "loop.json"))["history"]
+
+            with pytest.raises(AssertionError, match=f"watchNamespaces=.{lab.namespace}"):
+                install_operator(cluster, today, namespaces=[])
+            install_operator(cluster, today, namespaces=[lab.namespace])
+            assert (run.status["phase"], walk.status["phase"]) == ("Running", "Running")
+            run_status, walk_status = run.end(), walk.end()
+        finally:
+            install_operator(cluster, today)
+        history = json.loads(lab.read("walk", "loop.json"))["history"]
+
+    assert (run_status["attempts"], run_status.get("errors")) == (1, None)
+    assert saved < run_status["step"] == run_status["counters"]["training_steps"]
+    assert (len(history), history[0]) == (2, first_round)
+    assert [each["weightsDigest"] for each in walk_status["history"]] == [
+        each["weightsDigest"] for each in history
+    ]
+    assert "attempts" not in walk_status

@@ -30,7 +30,7 @@ from tests.harness.control_plane import (
 from tests.harness.dashboards import dashboard_queries, queries_without_data
 from tests.harness.lab import PATIENCE, Lab, build, operator_pod, until
 from tests.harness.s3 import SECRET_KEY
-from tests.harness.scenarios import run_here
+from tests.harness.scenarios import run_here, same_blas
 from tests.harness.scraper import scraping
 
 pytestmark = pytest.mark.cluster
@@ -38,12 +38,8 @@ TASKS, SCENES, K, EPOCHS = ["push-v3", "reach-v3"], 6, 8, 10
 
 
 def resources(lab):
-    # It changes the last bit of a dot product, so pods need this machine's setting, if it has one.
-    blas = [
-        {"name": name, "value": os.environ[name]} for name in {"OPENBLAS_CORETYPE"} & {*os.environ}
-    ]
     data = dataset(
-        pod={"env": blas},
+        pod={"env": same_blas()},
         simulator={"name": "metaworld"},
         tasks=TASKS,
         scenesPerTask=SCENES,
@@ -183,9 +179,9 @@ def test_the_counters_equal_the_truth(done):
 
 def test_every_dashboard_query_returns_data(done):
     metric(done, "training_steps_total")
-    # No loop runs here. `test_scraping.py` asks a real Prometheus for its panels.
+    # No loop runs here.
     queries = dashboard_queries(done.lab.namespace, "push", "push")
-    queries = [each for each in queries if not re.search("CILLoop|cil_loop_", each.expr)]
+    queries = [each for each in queries if not re.search('[^!]=~?"CILLoop|cil_loop_', each.expr)]
     assert len(queries) > 20
     assert queries_without_data(queries, done.prometheus, done.started, time.time()) == []
 

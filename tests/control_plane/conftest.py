@@ -1,14 +1,14 @@
 import pytest
 
 from tests.harness.apiserver import api_server, upstream_crds
-from tests.harness.control_plane import RESTRICTED, Operator, Workload, install_chart
+from tests.harness.control_plane import EVERYWHERE, RESTRICTED, Operator, Workload, install_chart
 
 
 @pytest.fixture(scope="package")
 def api(tmp_path_factory):
     with api_server(tmp_path_factory.mktemp("apiserver")) as server:
         server.install_crds(upstream_crds())
-        install_chart(server, "--set=retryBackoffSeconds=0,networkPolicy.enabled=true")
+        install_chart(server, "--set=retryBackoffSeconds=0", EVERYWHERE)
         server.start_controllers()
         yield server
 

@@ -40,6 +40,7 @@ def settings_of(objects):
 def test_the_defaults_match_this_release():
     settings = settings_of(render())
     assert settings.image == f"cil-runtime:{__version__}"
+    assert (settings.namespaces, settings.network_policies) == ([], True)
     assert f"ray=={settings.ray_version}\n" in (REPOSITORY / "constraints.txt").read_text()
 
 
@@ -52,7 +53,7 @@ def test_the_crds_are_the_generated_ones_and_outlive_the_release():
     assert of_kind(render("crds: {install: false}"), "CustomResourceDefinition") == []
 
 
-@pytest.mark.parametrize("values", ["", "{watchNamespaces: [a], networkPolicy: {enabled: true}}"])
+@pytest.mark.parametrize("values", ["", "watchNamespaces: [a]", "watchNamespaces: ['*']"])
 def test_no_rule_has_a_wildcard_or_names_secrets(values):
     rules = [
         rule for role in of_kind(render(values), "Role", "ClusterRole") for rule in role["rules"]
@@ -62,7 +63,7 @@ def test_no_rule_has_a_wildcard_or_names_secrets(values):
         assert forbidden not in json.dumps(rules)
 
 
-def test_listed_namespaces_leave_it_no_cluster_wide_write():
+def test_listed_namespaces_leave_it_no_cluster_wide_write_but_status():
     objects = render("watchNamespaces: [a, '123', 'no']")
     assert [role["metadata"]["namespace"] for role in of_kind(objects, "Role")] == [
         "a",
@@ -72,8 +73,9 @@ def test_listed_namespaces_leave_it_no_cluster_wide_write():
     assert settings_of(objects).namespaces == ["a", "123", "no"]
     [binding] = of_kind(objects, "ClusterRoleBinding")
     roles = {role["metadata"]["name"]: role for role in of_kind(objects, "ClusterRole")}
-    verbs = {verb for rule in roles[binding["roleRef"]["name"]]["rules"] for verb in rule["verbs"]}
-    assert verbs == {"get", "list", "watch"}
+    for rule in roles[binding["roleRef"]["name"]]["rules"]:
+        reads = set(rule["verbs"]) <= {"get", "list", "watch"}
+        assert reads or all(name.endswith("/status") for name in rule["resources"])
 
 
 def test_a_private_registry_reaches_both_images():
@@ -120,6 +122,7 @@ def test_values_as_people_type_them_survive():
         ("nodeSelector: {gpu: on}", "gpu"),
         ("watchNamespaces: [no]", "watchNamespaces"),
         ("watchNamespaces: ['team-*']", "watchNamespaces"),
+        ("watchNamespaces: ['*', lab]", "watchNamespaces"),
         ("watchNamespace: [lab]", "watchNamespace"),
     ],
 )
@@ -130,7 +133,7 @@ def test_a_value_that_yaml_would_change_is_refused_by_name(values, field):
 
 
 def test_the_longest_release_name_gives_valid_names():
-    objects = render("networkPolicy: {enabled: true}", release="r" * 53)
+    objects = render(release="r" * 53)
     named = of_kind(objects, "Service", "Deployment", "Pod", "ServiceAccount", "NetworkPolicy")
     assert len(named) == 5
     assert all(len(each["metadata"]["name"]) <= 63 for each in named)

@@ -5,18 +5,21 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from cil_operator.backends import read_child
 from cil_operator.decisions.dependencies import find_cycle
 from cil_operator.decisions.facts import Child, Facts, Pod, because
 from cil_operator.decisions.lifecycle import decide
 from cil_operator.decisions.schedule import seconds_until_report_is_read
 from cil_operator.owner import Owner
+from cil_operator.reconcile import read_status
 from cil_operator.settings import Timing
 from cil_runtime.api.errors import Reason
-from cil_runtime.api.resources import KINDS
-from cil_runtime.api.status import Attempt, DatasetStatus, StatusReason, TrainingStatus
+from cil_runtime.api.resources import ALL_KINDS
+from cil_runtime.api.status import Attempt, StatusReason
 from cil_runtime.cli.local.status import status_of
 from cil_runtime.messages.report import Report
 from tests.harness.control_plane import RESULTS, dataset, training_run
+from tests.harness.loops import online_loop
 
 START = datetime(2026, 1, 1, tzinfo=UTC)
 TIMING = Timing(retry_backoff_seconds=10)
@@ -32,12 +35,12 @@ class Story:
     def __init__(self, manifest):
         self.manifest, self.generation, self.now = manifest, 1, START
         self.kind = manifest["kind"]
-        self.status = DatasetStatus() if self.kind == "CILDataset" else TrainingStatus()
+        self.status = read_status({"kind": self.kind})
         self.child, self.pods, self.said = None, [], None
 
     @property
     def owner(self):
-        return Owner(KINDS[self.kind].model_validate(self.manifest), "uid", self.generation)
+        return Owner(ALL_KINDS[self.kind].model_validate(self.manifest), "uid", self.generation)
 
     def edit(self, **spec):
         self.manifest["spec"] |= spec
@@ -74,7 +77,7 @@ class Story:
 
     def run(self, after=0):
         self.reconcile(after)
-        roles = ("head", "worker") if self.kind == "CILDataset" else ("rank", "rank")
+        roles = ("rank", "rank") if self.kind == "CILTrainingRun" else ("head", "worker")
         attempt = str(self.status.attempts)
         self.pods = [Pod("a", "a", attempt, roles[0]), Pod("b", "b", attempt, roles[1])]
         self.say()
@@ -138,6 +141,68 @@ def test_a_crashed_rank_is_named_after_its_peers_have_been_deleted():
     story.reconcile()
     story.reconcile(after=TIMING.settle_seconds)
     assert story.status.errors[0].message == "Pod b was the first to fail. Reported: boom"
+
+
+def test_a_rank_that_a_signal_killed_is_the_cause_and_not_the_peer_that_lost_it():
+    story = Story(training_run()).run()
+    killed = because("PodFailed", "Its last output:\nRank 1 was killed by SIGSEGV.\nin draw")
+    story.pods = [replace(story.pods[0], crash=EXITED), replace(story.pods[1], crash=killed)]
+    story.fail("UnexpectedError")
+    story.reconcile()
+    story.reconcile(after=TIMING.settle_seconds)
+    assert story.status.errors[0].message == killed.message
+
+
+@pytest.mark.parametrize("noticed", [True, False])
+def test_a_job_that_fails_on_the_pods_that_its_queue_ended_uses_no_retry(noticed):
+    story = Story(training_run(retries=0))
+    story.reconcile()
+    if noticed:
+        story.run().child = replace(story.child, queued=True)
+        story.reconcile()
+    failed = {
+        "type": "Failed",
+        "status": "True",
+        "message": "a is failed because 2 Worker replica(s) failed.",
+    }
+    body = {"kind": "PyTorchJob", "metadata": {"name": "a", "uid": "b"}, "spec": {}}
+    story.child, story.pods = read_child(body | {"status": {"conditions": [failed]}}), []
+    assert story.reconcile(after=5) == ("Pending", "PodDeleted")
+    assert story.status.failures is None
+
+
+@pytest.mark.parametrize("setback", ["requeued", "evicted"])
+def test_the_startup_deadline_counts_every_admission_since_the_work_last_ran(setback):
+    story = Story(training_run(deadlines={"startupSeconds": 100}))
+
+    def start_in_vain():
+        if setback == "requeued":
+            story.child = replace(story.child, queued=True)
+        else:
+            story.pods = [Pod("a", "a", str(story.status.attempts), "rank", eviction=EVICTED)]
+        story.reconcile(after=40)
+        story.child = story.child and replace(story.child, queued=False)
+        assert story.reconcile(after=10_000) == ("Pending", "Starting")
+
+    story.reconcile()
+    start_in_vain()
+    story.run()
+    for _ in range(3):
+        start_in_vain()
+    assert story.reconcile(after=19) == ("Pending", "Starting")
+    assert story.next_reconcile == 1
+    assert story.reconcile(after=1) == ("Failed", "StartupDeadlineExceeded")
+
+
+def test_each_round_of_a_loop_has_all_its_retries_and_its_whole_deadline():
+    limits = {"retries": 1, "deadlines": {"totalSeconds": 100}}
+    story = Story(online_loop(rounds=9, dataset=limits)).run()
+    for number in (1, 2, 3):
+        assert story.crash() == ("Pending", "OutOfMemory")
+        story.run(after=10).say(loop={"history": [{"round": n + 1} for n in range(number)]})
+        assert story.reconcile(after=90) == ("Running", "Working")
+    assert story.reconcile(after=99)[0] == "Running"
+    assert story.reconcile(after=1) == ("Failed", "TotalDeadlineExceeded")
 
 
 def test_a_symptom_waits_for_the_kubelet_to_name_the_cause():

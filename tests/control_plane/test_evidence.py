@@ -26,12 +26,10 @@ RANDOM = "aB3/" * 10
         ("proxy http://me:hunter2@proxy:80 refused", "hunter2"),
         ("no such key AKIA" + "X" * 16, "X" * 16),
         (f"bad value {RANDOM}", RANDOM),
-        ("could not log in with swordfish", "swordfish"),
     ],
 )
 def test_an_excerpt_hides_credentials(line, credential):
-    env = [{"name": "WANDB_API_KEY", "value": "swordfish"}, {"name": "USER", "value": "cil"}]
-    text = excerpt(f"{line}\ncil stopped", env)
+    text = excerpt(f"{line}\ncil stopped")
     assert credential not in text
     assert text.endswith("\ncil stopped")
 

@@ -10,9 +10,10 @@ from contextlib import suppress
 
 import pytest
 
-from tests.harness.apiserver import api_server, cil_crds, open_upstream_crds
+from tests.harness.apiserver import api_server, cil_crds, eventually, open_upstream_crds
 from tests.harness.command import cil
 from tests.harness.control_plane import (
+    CHART,
     OPERATOR_NAMESPACE,
     RELEASE,
     Operator,
@@ -22,7 +23,8 @@ from tests.harness.control_plane import (
     training_run,
     trainjob_run,
 )
-from tests.harness.first_release import FirstRelease
+from tests.harness.first_release import COMMIT, SECOND_RELEASE, FirstRelease
+from tests.harness.loops import online_loop
 
 pytestmark = pytest.mark.apiserver
 
@@ -143,13 +145,36 @@ def test_doctor_passes_once_the_operators_pod_is_ready(api, upstream):
     assert findings["KubeRay"].startswith("unknown")
 
 
-def test_other_namespaces_are_out_of_its_reach(api, operator):
-    ignored = Workload(api, "elsewhere", dataset())
-    Workload(api, "lab", dataset("served", suspend=True)).wait("Suspended")
-    assert ignored.status == {}
+def may_create_jobs(api, namespace):
+    """As the API server itself answers."""
+    account = f"--as=system:serviceaccount:{OPERATOR_NAMESPACE}:{RELEASE}"
+    kinds = ("rayjobs.ray.io", "pytorchjobs.kubeflow.org", "trainjobs.trainer.kubeflow.org")
+    asked = (("auth", "can-i", "create", kind, "-n", namespace, account) for kind in kinds)
+    return {api.kubectl(*question, check=False).stdout.strip() for question in asked}
+
+
+def test_other_namespaces_are_out_of_its_reach_and_their_resources_say_so(api, upstream, operator):
+    assert may_create_jobs(api, "lab") == {"yes"}
+    for namespace in ("elsewhere", "kube-system", OPERATOR_NAMESPACE):
+        assert may_create_jobs(api, namespace) == {"no"}
     token = api.token_of(OPERATOR_NAMESPACE, RELEASE)
     path = "/api/v1/namespaces/elsewhere/configmaps"
     assert api.request("GET", path, token=token).status_code == 403
+    for manifest in (dataset(), online_loop(rounds=1)):
+        message = Workload(api, "elsewhere", manifest).wait("Pending", "NotServed")["message"]
+        assert "watchNamespaces" in message
+    eventually(lambda: operator.metric("cil_resource_reason", reason="NotServed") == 2)
+
+
+def test_a_namespace_of_another_release_is_left_to_it(api, operator):
+    api.create_namespace("theirs")
+    values = "--set=crds.install=false,watchNamespaces={theirs}"
+    api.helm("install", "other", CHART, "--namespace=elsewhere", values)
+    theirs = Workload(api, "theirs", dataset())
+    Workload(api, "elsewhere", dataset("witness")).wait("Pending", "NotServed")
+    assert theirs.status == {}
+    api.helm("uninstall", "other", "--namespace=elsewhere")
+    theirs.wait("Pending", "NotServed")
 
 
 def test_losing_one_listed_namespace_does_not_stop_the_others(api, upstream, operator):
@@ -197,23 +222,33 @@ def test_uninstalling_keeps_the_resources_and_a_new_release_takes_them_up(api, u
 
     install_chart(api)
     operator.start()
+    assert may_create_jobs(api, "lab") == may_create_jobs(api, "kube-system") == {"no"}
+    data.wait("Pending", "NotServed", attempts=1)
+
+    operator.kill()
+    install_chart(api, "--set=watchNamespaces={lab}")
+    operator.start()
     data.wait("Succeeded", attempts=1)
 
 
-def test_an_upgrade_from_the_first_release_keeps_its_attempts(api, upstream, operator, tmp_path):
-    release = FirstRelease(tmp_path)
+@pytest.mark.parametrize("commit", [COMMIT, SECOND_RELEASE])
+def test_an_upgrade_keeps_the_attempts_or_is_refused(api, upstream, operator, tmp_path, commit):
+    release, namespace = FirstRelease(tmp_path, commit), api.create_namespace()
     operator.kill()
     install_chart(api, "--reset-values", chart=release.folder / "charts/cil-operator")
+    api.kubectl("delete", "cil", "--all", "--all-namespaces")
     with Operator(api, source=release.folder):
-        old = [Workload(api, "lab", resource("old")) for resource in (dataset, training_run)]
+        old = [Workload(api, namespace, resource("old")) for resource in (dataset, training_run)]
         for workload in old:
             workload.run()
-    assert "Master" in old[1].child()["spec"]["pytorchReplicaSpecs"]
 
-    install_chart(api, "--reuse-values")
+    upgrade = ("upgrade", RELEASE, CHART, "-n", OPERATOR_NAMESPACE, "--reset-then-reuse-values")
+    refusal = api.helm(*upgrade, check=False)
+    assert f"Add --set 'watchNamespaces={{{namespace}}}'" in refusal.stderr
+    install_chart(api, "--reuse-values", f"--set=watchNamespaces={{{namespace}}}")
     operator.start()
     for workload in old:
-        # An edit makes the operator compare the spec with the digest that the first release took.
+        # An edit makes the operator compare the spec with the digest that the old release took.
         workload.edit(retries=9)
         workload.report(done=3, total=4)
         workload.wait("Running", attempts=1, progress="75%")

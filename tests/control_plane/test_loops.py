@@ -63,7 +63,7 @@ def test_rounds_are_made_one_by_one_pruned_added_and_deleted_with_the_loop(apply
     eventually(lambda: operator.metric("cil_loop_mean_return", round="latest", **labels) == 4)
     assert operator.metric("cil_loop_mean_return", round="best", **labels) == 5
     listing = api.kubectl("get", "cilloops", "--namespace", walk.namespace).stdout.splitlines()
-    assert listing[1].split()[:7] == ["walk", "Succeeded", "Succeeded", "100%", "3", "2", "2"]
+    assert listing[1].split()[:7] == ["walk", "Succeeded", "Succeeded", "100%", "3", "2", "5"]
 
     api.delete(walk.body)
     eventually(lambda: not any(stages(walk, kind) for kind in KINDS))

@@ -1,5 +1,7 @@
 """What the builders make of a spec."""
 
+import json
+
 import pytest
 
 from cil_operator.backends import BACKENDS, build_child
@@ -46,6 +48,22 @@ def env_of(container):
     env = {entry["name"]: entry.get("value") for entry in container["env"]}
     assert len(env) == len(container["env"])
     return env
+
+
+def test_a_workload_is_told_where_its_secrets_are():
+    secret = {"secretKeyRef": {"name": "s", "key": "k"}}
+    sources = {
+        "a": {"secret": {"secretName": "s"}},
+        "b": {"projected": {"sources": [{"secret": {"name": "s"}}]}},
+        "secret": {"persistentVolumeClaim": {"claimName": "secret"}},
+    }
+    pod = {
+        "env": [{"name": "LOGIN", "valueFrom": secret}, {"name": "PLAIN", "value": "1"}],
+        "volumes": [{"name": name, **source} for name, source in sources.items()],
+        "volumeMounts": [{"name": name, "mountPath": f"/{name}"} for name in sources],
+    }
+    job = env_of(containers_of(training_run(pod=pod))[0])["CIL_JOB"]
+    assert json.loads(job)["hidden"] == ["LOGIN", "/a", "/b"]
 
 
 def at(path):

@@ -169,7 +169,7 @@ def test_bad_reports_harm_no_other_resource(apply, operator):
         f'{{"attempt": 0, {now}, {result}}}',
         f'{{"attempt": 1, "version": 2, {now}, {result}}}',
         f'{{"attempt": 1, {now}, {result}, "counters": {{"writer_scenes": NaN}}}}',
-        f'{{"attempt": 1, {now}, {result}, "padding": "{"x" * 200_000}"}}',
+        f'{{"attempt": 1, {now}, {result}, "padding": "{"x" * 700_000}"}}',
     ]
     extreme = {
         "attempt": 1,

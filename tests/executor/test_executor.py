@@ -59,6 +59,18 @@ def test_a_lost_call_is_repeated_and_told_so(caplog):
     assert "second try" in caplog.text
 
 
+def test_a_call_is_not_blamed_for_the_idle_workers_that_were_lost_with_one_pod(tmp_path):
+    def meet(_):
+        (tmp_path / str(os.getpid())).touch()
+        eventually(lambda: len(os.listdir(tmp_path)) == 6)
+        return os.getpid()
+
+    with executor(workers=6) as pool:
+        for pid in [call.result() for call in [pool.submit(meet) for _ in range(6)]]:
+            os.kill(pid, signal.SIGKILL)
+        assert pool.submit(len).result() == 0
+
+
 def refuse(_):
     raise CilError(Reason.NOT_FOUND, "no such thing")
 

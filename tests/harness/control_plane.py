@@ -19,7 +19,12 @@ from tests.harness.apiserver import REPOSITORY, UPSTREAM_KINDS, eventually, free
 CHART = str(REPOSITORY / "charts/cil-operator")
 RELEASE, OPERATOR_NAMESPACE = "cil-operator", "cil-system"
 RESTRICTED = {"pod-security.kubernetes.io/enforce": "restricted"}
-CHILDREN = {"CILDataset": ["RayJob"], "CILTrainingRun": ["PyTorchJob", "TrainJob"]}
+CHILDREN = {
+    "CILDataset": ["RayJob"],
+    "CILTrainingRun": ["PyTorchJob", "TrainJob"],
+    "CILLoop": ["RayJob"],
+}
+EVERYWHERE = "--set=watchNamespaces={*}"
 RESULTS = {
     "CILDataset": {"dataset": {"scenes": 4, "shards": 2, "contentDigest": "sha256:c"}},
     "CILTrainingRun": {

@@ -25,12 +25,15 @@ def load_dashboards() -> dict[str, dict]:
     return {path.stem: json.loads(path.read_text()) for path in sorted(FOLDER.glob("*.json"))}
 
 
-def dashboard_queries(namespace: str, dataset: str, run: str, window: str = "15s") -> list[Query]:
+def dashboard_queries(
+    namespace: str, dataset: str = "", run: str = "", loop: str = "", window: str = "15s"
+) -> list[Query]:
     """Every panel's and variable's query, with these resources chosen.
 
     `window` stands for `$__rate_interval`, which Grafana makes at least four scrape intervals.
     """
     names = {"cil-fleet": [dataset, run], "cil-dataset": [dataset], "cil-training-run": [run]}
+    names["cil-loop"] = [loop or run]
     queries = []
     for uid, board in load_dashboards().items():
         chosen = {"namespace": [namespace], "name": names[uid]}

@@ -1,17 +1,17 @@
-"""The first release's own code, taken from git history, to run beside today's."""
+"""An earlier release's own code, taken from git history, to run beside today's."""
 
 import os
 import subprocess
 import sys
 from pathlib import Path
 
-COMMIT = "fef0d4c"
+COMMIT, SECOND_RELEASE = "fef0d4c", "474d4f6"
 ROOT = Path(__file__).parents[2]
 
 
 class FirstRelease:
-    def __init__(self, folder: Path) -> None:
-        archive = subprocess.check_output(["git", "archive", COMMIT], cwd=ROOT)
+    def __init__(self, folder: Path, commit: str = COMMIT) -> None:
+        archive = subprocess.check_output(["git", "archive", commit], cwd=ROOT)
         subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
         self.folder = folder
         self.env = {"PYTHONPATH": f"{folder}:{folder / 'operator'}", "PYTHONSAFEPATH": "1"}

@@ -72,14 +72,14 @@ def build_images():
 
 
 def build_first_release(folder, today):
-    """Today's images with the first release's package in them, added to `LAYOUT`."""
+    """Today's images with an earlier release's package in them, added to `LAYOUT`."""
     sources = {today.operator: "localhost/cil-operator", today.runtime: "localhost/cil-runtime"}
     names = {}
     with tempfile.TemporaryDirectory() as scratch:
         recipe = Path(scratch) / "Containerfile"
         recipe.write_text(FIRST_RELEASE)
         for target in ("operator", "runtime"):
-            names[target] = f"localhost/cil-{target}:first-release"
+            names[target] = f"localhost/cil-{target}:{folder.name}"
             buildah(
                 *("build", "--isolation=chroot", "--pull-never", "--file", recipe),
                 *("--build-arg", f"TODAY=localhost/cil-{target}", *_pip_options(Path(scratch))),
@@ -122,7 +122,9 @@ def _torch_options():
     """Choose the build that the tests themselves run, so that digests can be compared."""
     build = "cpu" if importlib.metadata.version("torch").endswith("+cpu") else "cuda"
     index = os.environ.get("TORCH_INDEX_URL", "")
-    return ["--build-arg", f"TORCH={build}", "--build-arg", f"TORCH_INDEX_URL={index}"]
+    # PyPI's torch brings Triton, which can crash beside OSMesa. The CPU build doesn't.
+    values = {"TORCH": build, "TORCH_INDEX_URL": index, "PACKAGES": "triton"}
+    return [f"--build-arg={name}={value}" for name, value in values.items()]
 
 
 def _pip_options(scratch):

@@ -48,12 +48,24 @@ def is_running(pod):
     return "deletionTimestamp" not in pod["metadata"] and any("running" in s for s in states)
 
 
-def install_operator(cluster, images, chart=CHART):
+def install_operator(cluster, images, chart=CHART, namespaces=("*",)):
+    """Tests make namespaces as they go, so by default it serves all."""
     apply(cluster, build("Namespace", OPERATOR_NAMESPACE, labels=RESTRICTED))
     values = {"retryBackoffSeconds": 1, "image": _image(images.operator)}
+    values["watchNamespaces"] = list(namespaces)
     values["runtime"] = {"image": _image(images.runtime)}
     options = [f"--set-json={key}={json.dumps(value)}" for key, value in values.items()]
     install_chart(cluster, *options, "--wait", f"--timeout={PATIENCE}s", chart=chart)
+
+
+@contextmanager
+def confined(cluster, images, namespace):
+    """The operator serves only this namespace, until the block ends."""
+    install_operator(cluster, images, namespaces=[namespace])
+    try:
+        yield
+    finally:
+        install_operator(cluster, images)
 
 
 def _image(name):

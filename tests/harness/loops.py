@@ -26,6 +26,12 @@ def loop(name="walk", dataset=None, training=None, **spec):
     return {"apiVersion": "cil.dev/v1alpha1", "kind": "CILLoop", "metadata": metadata, "spec": spec}
 
 
+def online_loop(name="swing", dataset=None, **spec):
+    """A manifest with the defaults, so that it goes online."""
+    dataset = {"simulator": {"name": "gymnasium"}, "tasks": ["Pendulum-v1"], **(dataset or {})}
+    return loop(name) | {"spec": {"dataset": dataset, "storage": {"uri": "s3://lab/swing"}, **spec}}
+
+
 class Trapped(Toy):
     """Toy, but for the scene that the file `trap` names. There it renames that to `sprung`.
 

@@ -55,6 +55,11 @@ def checkpoint_of(run, attempt):
     return status["gauges"]["training_committed_steps"]
 
 
+def same_blas():
+    """It changes the last bit of a dot product, so pods need this machine's setting, if any."""
+    return [{"name": n, "value": os.environ[n]} for n in {"OPENBLAS_CORETYPE"} & {*os.environ}]
+
+
 def run_here(folder, *manifests, env=None):
     """Each resource's status after `cil run`, with a folder in place of S3."""
     items = [

@@ -29,7 +29,7 @@ def status(metric, values, **labels):
 
 
 def workload(metric, values, **labels):
-    return series(f"cil_{metric}", values, **RESOURCE | labels)
+    return series(f"cil_{metric}", values, **RUN | labels)
 
 
 def kept(**per_minute):
@@ -172,7 +172,7 @@ def firing(case, rule):
     """The one alert that `case` should raise, with its annotations filled in."""
     if case.alert == "CILOperatorDown":
         return {"exp_labels": rule["labels"], "exp_annotations": rule["annotations"]}
-    labels = RUN if "kind" in rule["expr"] else RESOURCE
+    labels = RUN
     if reason := re.search(r"with the reason (\w+)", case.description):
         labels = labels | {"reason": reason[1]}
     runbook = re.sub(

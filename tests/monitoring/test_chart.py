@@ -68,4 +68,4 @@ def test_each_dashboard_reaches_its_config_map_unchanged(render):
 
     files = {name: json.loads(text) for each in maps for name, text in each["data"].items()}
     assert files == {f"{uid}.json": board for uid, board in load_dashboards().items()}
-    assert [each["metadata"]["namespace"] for each in maps] == ["grafana"] * 3
+    assert [each["metadata"]["namespace"] for each in maps] == ["grafana"] * 4

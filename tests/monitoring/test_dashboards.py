@@ -8,12 +8,17 @@ from pathlib import Path
 import pytest
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
 from grafana_foundation_sdk.cog.plugins import register_default_plugins
-from grafana_foundation_sdk.models import dashboard, prometheus, stat, table, timeseries
+from grafana_foundation_sdk.models import dashboard, prometheus, stat, table, timeseries, trend
 
 from tests.harness.dashboards import dashboard_queries, load_dashboards
 
 BOARDS = load_dashboards()
-OPTIONS = {"stat": stat.Options, "table": table.Options, "timeseries": timeseries.Options}
+OPTIONS = {
+    "stat": stat.Options,
+    "table": table.Options,
+    "timeseries": timeseries.Options,
+    "trend": trend.Options,
+}
 each_board = pytest.mark.parametrize("board", BOARDS.values(), ids=BOARDS)
 
 

@@ -14,6 +14,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from cil_operator.fleet import Entry, Fleet
 from cil_operator.metrics import Metrics
 from cil_operator.owner import Address
+from cil_runtime.api.loop import LoopStatus
 from cil_runtime.api.resources import CILLoop, Key
 from cil_runtime.api.status import Attempt, Phase, Status, TrainingStatus
 from cil_runtime.datasets import open_dataset
@@ -66,16 +67,20 @@ def statuses(folder):
 
 
 def loop_status(run):
-    """Of a loop whose only round is that run."""
+    """Of a loop whose only round is that run, with an online loop's series."""
     resource = CILLoop.model_validate(loop(rounds=1))
     status = TrainingStatus.model_validate({"validation": run["evaluation"]} | run, extra="ignore")
     statuses = {stage_keys(resource, 1)[1]: status}
-    return expand(resource, statuses).status_at(1, datetime.now(UTC))
+    baseline = run["evaluation"] | {"source": "expert", "returnDifference": 0, "beaten": False}
+    before = LoopStatus.model_validate({"baseline": baseline}, extra="ignore")
+    resource = resource.model_copy(update={"status": before})
+    done = expand(resource, statuses).status_at(1, datetime.now(UTC))
+    return done.model_copy(update={"counters": dict.fromkeys(COUNTER_KEYS, 0)})
 
 
 def show(fleet, statuses, name=NAME):
     for kind, status in statuses.items():
-        fleet.put(Address("lab", Key(kind, name)), Entry(status, []))
+        fleet[Address("lab", Key(kind, name))] = Entry(status, [])
 
 
 def just_started(status):
@@ -102,7 +107,8 @@ def test_promtool_finds_nothing_wrong(page):
 
 
 def test_the_workloads_report_the_whole_catalogue(statuses):
-    assert {key for status in statuses.values() for key in status.counters or {}} == COUNTER_KEYS
+    counters = statuses["CILDataset"].counters | statuses["CILTrainingRun"].counters
+    assert counters.keys() == COUNTER_KEYS
     assert {key for status in statuses.values() for key in status.gauges} == GAUGE_KEYS
 
 

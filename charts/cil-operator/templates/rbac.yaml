@@ -2,6 +2,8 @@
 {{- /* Cluster-scoped names carry the namespace, so that two releases can share a name. */}}
 {{- $clusterName := printf "%s-%s" $name .Release.Namespace }}
 
+{{- $all := has "*" .Values.watchNamespaces }}
+
 {{- define "cil.rules" -}}
 - apiGroups: [cil.dev]
   resources: [cildatasets, ciltrainingruns, cilloops]
@@ -10,9 +12,6 @@
 - apiGroups: [cil.dev]
   resources: [cildatasets, ciltrainingruns]
   verbs: [create, update, delete]
-- apiGroups: [cil.dev]
-  resources: [cildatasets/status, ciltrainingruns/status, cilloops/status]
-  verbs: [update]
 # Some clusters ask for this before an owner reference may block its owner's deletion.
 - apiGroups: [cil.dev]
   resources: [cildatasets/finalizers, ciltrainingruns/finalizers, cilloops/finalizers]
@@ -79,12 +78,25 @@ metadata:
   name: {{ $clusterName | quote }}
   labels:
     {{- include "cil.labels" . | nindent 4 }}
+  annotations:
+    # Read by other releases, which leave these namespaces alone.
+    cil.dev/serves: {{ join "," .Values.watchNamespaces | quote }}
 rules:
+  - apiGroups: [cil.dev]
+    resources: [cildatasets/status, ciltrainingruns/status, cilloops/status]
+    verbs: [update]
   # To notice KubeRay's and Kubeflow's CRDs arriving, and its own CRDs being stale.
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
     verbs: [get, list, watch]
-  {{- if .Values.watchNamespaces }}
+  {{- if not $all }}
+  # To tell a resource that no release serves its namespace.
+  - apiGroups: [cil.dev]
+    resources: [cildatasets, ciltrainingruns, cilloops]
+    verbs: [list]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterroles]
+    verbs: [list]
   # To stop watching a listed namespace once it is deleted.
   - apiGroups: [""]
     resources: [namespaces]
@@ -102,7 +114,7 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $clusterName | quote }}}
 subjects:
   {{- include "cil.subjects" . | nindent 2 }}
-{{- range .Values.watchNamespaces }}
+{{- range without .Values.watchNamespaces "*" }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

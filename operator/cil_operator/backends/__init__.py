@@ -82,6 +82,7 @@ def read_child(body: Manifest) -> Child:
     attempt = Attempt(child=metadata["name"], backend=kind, spec_digest="unknown", generation=0)
     if record := metadata.get("annotations", {}).get(_RECORD_ANNOTATION):
         attempt = Attempt.model_validate_json(record, extra="ignore")
+    failed = true_conditions(body).get("Failed", {})
     return Child(
         kind=kind,
         name=metadata["name"],
@@ -92,5 +93,6 @@ def read_child(body: Manifest) -> Child:
         deleting="deletionTimestamp" in metadata,
         has_finalizer=bool(metadata.get("finalizers")),
         ending=BACKENDS[kind].read_ending(f"{kind} {metadata['name']}", body),
-        lost_a_pod=true_conditions(body).get("Failed", {}).get("reason") == "FailedJobs",
+        lost_a_pod=failed.get("reason") == "FailedJobs"
+        or "replica(s) failed" in failed.get("message", ""),
     )

@@ -1,7 +1,9 @@
-"""A dataset's attempt as a RayJob, with a Ray cluster of its own.
+"""An attempt at a dataset or an online loop as a RayJob, with a Ray cluster of its own.
 
 The driver runs on the head, and a submitter pod starts it and follows its log.
 """
+
+from dataclasses import replace
 
 from kubernetes.utils import parse_quantity
 
@@ -15,11 +17,17 @@ from cil_runtime.api.status import Cause, StatusReason
 from cil_runtime.api.workload import Resources
 
 # KubeRay pastes this into a shell script, so nothing of the user's may be part of it.
-ENTRYPOINT = "python -m cil_runtime.generation"
+ENTRYPOINTS = {
+    "CILDataset": "python -m cil_runtime.generation",
+    "CILLoop": "python -m cil_runtime.online",
+}
 # With usage statistics off, Ray still sends one report to say so, unless it has no address.
 _QUIET = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_USAGE_STATS_REPORT_URL": ""}
 # Only summaries pass through the object store. Left alone, it takes 30% of the node's memory.
 _START_PARAMS = {"object-store-memory": str(128 * 2**20)}
+# A loop's head also holds the learner. The limits are for a namespace that insists on some.
+_LEARNER_RESOURCES = {"requests": {"cpu": "1", "memory": "2Gi"}}
+_LEARNER_LIMITS = {"cpu": "2", "memory": "4Gi"}
 _SUBMITTER_LIMITS = {"cpu": "1", "memory": "512Mi"}
 _UNREACHABLE = (
     "KubeRay could not reach Ray's dashboard. If the cluster has NetworkPolicies, check that they "
@@ -28,11 +36,11 @@ _UNREACHABLE = (
 
 
 def build_spec(pods: PodBuilder) -> Manifest:
-    dataset = pods.owner.resource.spec
+    dataset = pods.owner.spec
     assert isinstance(dataset, DatasetSpec)
     head = dataset.head.resources if dataset.head else Resources()
     return {
-        "entrypoint": ENTRYPOINT,
+        "entrypoint": ENTRYPOINTS[pods.job.kind],
         "submissionMode": "K8sJobMode",
         "shutdownAfterJobFinishes": True,
         "backoffLimit": 0,
@@ -62,8 +70,12 @@ def read_ending(title: str, body: Manifest) -> Cause | None:
 
 def _build_cluster(pods: PodBuilder, dataset: DatasetSpec, head_resources: Resources) -> Manifest:
     settings, workers = pods.settings, dataset.workers
-    head = _build_node(pods, Role.HEAD, pods.rules.fit(head_resources, settings.head_resources))
-    worker = _build_node(pods, Role.WORKER, pods.worker_resources)
+    if pods.job.kind == "CILLoop":
+        fitted = pods.rules.fit(head_resources, _LEARNER_RESOURCES, _LEARNER_LIMITS)
+    else:
+        fitted = pods.rules.fit(head_resources, settings.head_resources)
+    head = _build_node(pods, Role.HEAD, fitted)
+    worker = _build_node(replace(pods, for_workers=True), Role.WORKER, pods.worker_resources)
     group = {
         "groupName": "workers",
         "replicas": workers.replicas,

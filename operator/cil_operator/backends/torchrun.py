@@ -76,7 +76,7 @@ def read_ending(title: str, body: Manifest) -> Cause | None:
 
 
 def _workers(pods: PodBuilder) -> TrainingWorkers:
-    workers = pods.owner.resource.spec.workers
+    workers = pods.owner.spec.workers
     assert isinstance(workers, TrainingWorkers)
     return workers
 

@@ -10,6 +10,7 @@ from cil_operator.decisions.facts import Facts, Pod, because, first
 from cil_operator.owner import RAY_JOB, TRAIN_JOB, Role
 from cil_runtime.api.base import digest_of
 from cil_runtime.api.errors import Reason
+from cil_runtime.api.loop import LoopStatus
 from cil_runtime.api.status import Cause, StatusReason
 from cil_runtime.status.progress import success_in
 
@@ -39,7 +40,8 @@ def track(seen: Facts) -> None:
         seen.update_attempt(ignored_heartbeat=seen.report and seen.report.heartbeat.isoformat())
     if queued or _is_gated(seen):
         ran = queued and (attempt.preempted or attempt.admitted_at or seen.report)
-        seen.update(active_seconds=seen.seconds_active)
+        starting = seen.seconds_starting or None
+        seen.update(active_seconds=seen.seconds_active, starting_seconds=starting)
         seen.update_attempt(admitted_at=None, troubled_at=None, preempted=True if ran else None)
         seen.update_attempt(progressed_at=None, progress_mark=None, pods_digest=None)
         return
@@ -57,7 +59,10 @@ def judge(seen: Facts) -> Ending | None:
     owner, attempt = seen.owner, seen.attempt
     if success := success_in(owner.resource.kind, seen.report):
         return Ending(success, final=True)
-    if owner.resource.spec.suspend:
+    if isinstance(seen.status, LoopStatus) and seen.status.recipe_version:
+        message = "The stored loop was begun in stages, and goes on in stages."
+        return Ending(because(StatusReason.RELEASING_PODS, message))
+    if owner.spec.suspend:
         return Ending(because(StatusReason.SUSPENDED, "spec.suspend is set."))
     # The generation is checked too, since a later release may hash the same spec differently.
     if owner.generation != attempt.generation and owner.spec_digest != attempt.spec_digest:
@@ -100,7 +105,7 @@ def _failure(seen: Facts) -> Cause | None:
     suspects.sort(key=lambda pod: (pod.deleted_at is not None, pod.exited_at or seen.now))
     crashes = [pod.crash for pod in suspects if pod.crash]
     ranks = [pod for pod in suspects if pod.crash and pod.role == Role.RANK]
-    had_peers = seen.owner.resource.spec.workers.replicas > 1
+    had_peers = seen.owner.spec.workers.replicas > 1
     if error and error.reason == Reason.UNEXPECTED_ERROR and ranks and had_peers:
         # A rank that has merely lost its peer reports this too.
         message = f"Pod {ranks[0].name} was the first to fail. Reported: {error.message}"
@@ -112,7 +117,8 @@ def _failure(seen: Facts) -> Cause | None:
         *(pod.eviction for pod in suspects),
         *(crash for crash in crashes if crash.reason == StatusReason.OUT_OF_MEMORY),
         _removal(seen) if pods_are_evidence else None,
-        # A signal is what the survivors get when something else has died.
+        *(pod.crash for pod in suspects if pod.was_killed),
+        # SIGTERM is what the survivors get when something else has died.
         error if error and error.reason != Reason.INTERRUPTED else None,
         *(crashes if pods_are_evidence else ()),
         error,
@@ -130,7 +136,8 @@ def _removal(seen: Facts) -> Cause | None:
     if leaving := [(pod.deleted_at, pod.name) for pod in pods if pod.essential and pod.deleted_at]:
         return because(StatusReason.POD_DELETED, f"Pod {min(leaving)[1]} was deleted.")
     # A pod that had failed by itself would still be there.
-    if (child and child.lost_a_pod) or (digest and digest != _digest(pods)):
+    vanished = child and child.lost_a_pod and not _own_crashes(pods)
+    if vanished or (digest and digest != _digest(pods)):
         return because(StatusReason.POD_DELETED, "A pod was evicted or deleted.")
     return None
 
@@ -144,7 +151,7 @@ def _submission(seen: Facts) -> Cause | None:
 
 
 def _stall(seen: Facts) -> Cause | None:
-    limit = seen.owner.resource.spec.deadlines.stall_seconds
+    limit = seen.owner.spec.deadlines.stall_seconds
     if seen.seconds_since(seen.attempt.progressed_at) < limit:
         return None
     hint = first(*(p.crash or p.obstacle for p in seen.own_pods if p.role != Role.SUBMITTER))
@@ -153,11 +160,11 @@ def _stall(seen: Facts) -> Cause | None:
 
 
 def _overdue(seen: Facts) -> Cause | None:
-    attempt, deadlines = seen.attempt, seen.owner.resource.spec.deadlines
+    attempt, deadlines = seen.attempt, seen.owner.spec.deadlines
     if deadlines.total_seconds and seen.seconds_active >= deadlines.total_seconds:
         message = f"Not finished within {deadlines.total_seconds} s (deadlines.totalSeconds)."
         return because(StatusReason.TOTAL_DEADLINE_EXCEEDED, message)
-    if attempt.progressed_at or seen.seconds_since(attempt.admitted_at) < deadlines.startup_seconds:
+    if attempt.progressed_at or seen.seconds_starting < deadlines.startup_seconds:
         return None
     late = f"Not started within {deadlines.startup_seconds} s (deadlines.startupSeconds)."
     if cause := first(*_own_crashes(seen.own_pods), seen.obstacle):

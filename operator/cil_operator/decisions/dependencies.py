@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterable, Mapping
 
 from cil_operator.decisions.facts import because
-from cil_operator.owner import Manifest
+from cil_operator.owner import Manifest, Owner
 from cil_runtime.api.errors import Reason
 from cil_runtime.api.location import Location
-from cil_runtime.api.resources import Key, Resource, dependencies
+from cil_runtime.api.resources import Key
 from cil_runtime.api.status import Cause, Phase, StatusReason
 
 
@@ -32,22 +32,22 @@ def find_cycle(start: Key, waits_for: Callable[[Key], Iterable[Key]]) -> list[Ke
 
 
 def dependency_blocker(
-    resource: Resource, found: Mapping[Key, Manifest], cycle: list[Key] | None, *, pinned: bool
+    owner: Owner, found: Mapping[Key, Manifest], cycle: list[Key] | None, *, pinned: bool
 ) -> Cause | None:
-    """Why `resource` can't start yet.
+    """Why the resource can't start yet.
 
     A run that has `pinned` its datasets' versions doesn't wait for them while they grow.
     """
     stored_at = storage_of(found)
-    for field, source in {"spec.storage": resource.spec.storage, **resource.inputs}.items():
+    for field, source in {"spec.storage": owner.spec.storage, **owner.inputs}.items():
         place = stored_at.get(source) if isinstance(source, Key) else source
-        if place and not resource.spec.pod.persists(place):
+        if place and not owner.spec.pod.persists(place):
             return because(
                 Reason.INVALID_SETTINGS,
                 f"{field}: {place.uri} is not on a persistent volume in spec.pod.volumeMounts. "
                 "Mount one there, or use s3://.",
             )
-    if missing := [key for key in dependencies(resource) if key not in found]:
+    if missing := [key for key in owner.dependencies if key not in found]:
         message = f"{_listed(missing)} is not in this namespace."
         return because(StatusReason.DEPENDENCY_MISSING, message)
     waiting = [key for key, other in found.items() if _phase(other) != Phase.SUCCEEDED]

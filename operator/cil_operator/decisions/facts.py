@@ -18,6 +18,8 @@ _GIVEN_UP_AFTER = timedelta(minutes=5)
 _MESSAGE_LENGTH = 2048
 _IMAGE_TROUBLE = {"ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName"}
 _ROUTINE_WAITS = {None, "ContainerCreating", "PodInitializing"}
+# As `reporting.relay` words it.
+_KILLED = re.compile(r"^Rank \d+ was killed by (?!SIGTERM)", re.MULTILINE)
 _MISSING_SECRET = re.compile(r"secret \".+\" not found|couldn't find key .+ in Secret")
 
 
@@ -112,13 +114,18 @@ class Pod:
             gates=tuple(gate["name"] for gate in spec.get("schedulingGates", [])),
             obstacle=_obstacle(title, status.get("conditions", []), containers),
             eviction=eviction,
-            crash=_crash(title, spec, status),
+            crash=_crash(title, status),
         )
 
     @property
     def essential(self) -> bool:
         """The attempt can't go on without it. Ray replaces a worker and redoes its work."""
         return self.role in (Role.HEAD, Role.RANK)
+
+    @property
+    def was_killed(self) -> bool:
+        """A signal ended one of its ranks, and not because the pod was told to stop."""
+        return bool(self.crash and _KILLED.search(self.crash.message)) and not self.deleted_at
 
     def is_leaving(self, now: datetime) -> bool:
         """It is being deleted, and is still worth waiting for."""
@@ -143,12 +150,11 @@ def _obstacle(title: str, conditions: list[Manifest], containers: list[Manifest]
     return None
 
 
-def _crash(title: str, spec: Manifest, status: Manifest) -> Cause | None:
+def _crash(title: str, status: Manifest) -> Cause | None:
     # A sidecar, such as a service mesh's, may restart without harm.
     suspects = [c for c in status.get("containerStatuses", []) if c["name"] in WORKLOAD_CONTAINERS]
     if status.get("phase") == "Failed":
         suspects += status.get("initContainerStatuses", [])
-    env = [entry for each in spec.get("containers", []) for entry in each.get("env", [])]
     for container in suspects:
         current = container.get("state", {}).get("terminated")
         earlier = container.get("lastState", {}).get("terminated")
@@ -159,7 +165,7 @@ def _crash(title: str, spec: Manifest, status: Manifest) -> Cause | None:
             return because(StatusReason.OUT_OF_MEMORY, f"{subject} ran out of memory.")
         if ended:
             parts = [f"{subject} exited with code {ended['exitCode']}.", status.get("message")]
-            if log := excerpt(ended.get("message", ""), env):
+            if log := excerpt(ended.get("message", "")):
                 parts.append(f"Its last output:\n{log}")
             return because(StatusReason.POD_FAILED, " ".join(filter(None, parts)))
     if status.get("phase") == "Failed":
@@ -219,6 +225,14 @@ class Facts:
         """The time that counts against the total deadline, with the attempt under way."""
         running = max(int(self.seconds_since(self.attempt.admitted_at)), 0)
         return (self.status.active_seconds or 0) + running
+
+    @property
+    def seconds_starting(self) -> int:
+        """The time that counts against the start-up deadline: all admissions since it last ran."""
+        if self.attempt.progressed_at:
+            return 0
+        waited = max(int(self.seconds_since(self.attempt.admitted_at)), 0)
+        return (self.status.starting_seconds or 0) + waited
 
     @property
     def own_pods(self) -> list[Pod]:

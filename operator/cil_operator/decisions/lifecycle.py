@@ -7,9 +7,13 @@ from typing import NamedTuple
 from cil_operator.decisions.attempts import DISRUPTIONS, Ending, judge, track
 from cil_operator.decisions.facts import Facts
 from cil_operator.decisions.schedule import seconds_until_next_reconcile
-from cil_operator.decisions.summary import NEXT_ATTEMPT, summarise
+from cil_operator.decisions.summary import NEXT_ATTEMPT, ROUTINE, finished_rounds, summarise
 from cil_runtime.api.errors import Reason
-from cil_runtime.api.status import AttemptError, Cause, Status, StatusReason
+from cil_runtime.api.loop import LoopStatus
+from cil_runtime.api.resources import CILLoop
+from cil_runtime.api.status import AttemptError, Cause, Status
+from cil_runtime.loops.choice import share_done, why_finished
+from cil_runtime.loops.expansion import at_round
 from cil_runtime.status.conditions import reason_of, with_phase
 from cil_runtime.status.progress import with_report
 
@@ -40,6 +44,8 @@ def decide(seen: Facts) -> Resolution:
     was_active = seen.active
     ending = _follow(seen) if was_active else None
     events = [ending.cause] if ending and seen.status.outcome is None else []
+    if isinstance(old, LoopStatus) and isinstance(seen.status, LoopStatus):
+        events[:0] = finished_rounds(old, seen.status)
     # A dataset may have grown while the attempt at its old size was finishing.
     if _has_grown(seen):
         _begin_afresh(seen)
@@ -74,7 +80,11 @@ def _reopen(seen: Facts) -> None:
 
 def _has_grown(seen: Facts) -> bool:
     done = seen.status.latest_attempt if seen.succeeded else None
-    return done is not None and done.scenes_per_task != seen.owner.scenes_per_task
+    owner, status = seen.owner, seen.status
+    if done and isinstance(owner.resource, CILLoop) and isinstance(status, LoopStatus):
+        edited = done.generation != owner.generation
+        return edited and not why_finished(owner.resource.spec, status.history or [])
+    return done is not None and done.scenes_per_task != owner.scenes_per_task
 
 
 def _begin_afresh(seen: Facts) -> None:
@@ -82,19 +92,38 @@ def _begin_afresh(seen: Facts) -> None:
     if seen.succeeded:
         seen.update(progress=None, progress_ratio=None)
     seen.update(outcome=None, retries_used=None, active_seconds=None, next_attempt_at=None)
+    seen.update(starting_seconds=None)
 
 
 def _follow(seen: Facts) -> Ending | None:
     if seen.report:
-        seen.status = with_report(seen.status, seen.owner.resource.kind, seen.report)
+        old, seen.status = (
+            seen.status,
+            with_report(seen.status, seen.owner.resource.kind, seen.report),
+        )
+        _follow_rounds(seen, old)
     track(seen)
     if ending := judge(seen):
         _count(seen, *ending)
-        seen.update(active_seconds=seen.seconds_active)
+        # Pods that are evicted whenever they start must not put the start-up deadline off.
+        starting = seen.seconds_starting if ending.cause.reason in DISRUPTIONS else None
+        seen.update(active_seconds=seen.seconds_active, starting_seconds=starting or None)
         # Pods that are exiting by themselves get the time to, so that their logs remain.
         linger = seen.timing.linger_seconds if seen.succeeded or seen.attempt.troubled_at else 0
         seen.update_attempt(ended_at=seen.now, release_at=seen.now + timedelta(seconds=linger))
     return ending
+
+
+def _follow_rounds(seen: Facts, old: Status) -> None:
+    """As in stages, each round of a loop has all of `retries` and of the total deadline."""
+    loop, new = seen.owner.resource, seen.status
+    if isinstance(loop, CILLoop) and isinstance(old, LoopStatus) and isinstance(new, LoopStatus):
+        history = new.history or []
+        number = len(history) + (not why_finished(loop.spec, history))
+        seen.status = at_round(new, number, share_done(loop.spec, history))
+        if len(history) > len(old.history or []):
+            running = int(seen.seconds_since(seen.attempt.admitted_at))
+            seen.update(retries_used=None, active_seconds=-running)
 
 
 def _count(seen: Facts, cause: Cause, final: bool) -> None:
@@ -102,7 +131,7 @@ def _count(seen: Facts, cause: Cause, final: bool) -> None:
     status, backoff = seen.status, seen.timing.retry_backoff_seconds
     if final:
         seen.update(outcome=cause)
-    if cause.reason in (StatusReason.SUCCEEDED, StatusReason.SUSPENDED, StatusReason.SPEC_CHANGED):
+    if cause.reason in ROUTINE:
         return
     error = AttemptError(**dict(cause), attempt=status.attempts or 0, time=seen.now)
     first, *later = [*(status.errors or []), error]
@@ -112,7 +141,7 @@ def _count(seen: Facts, cause: Cause, final: bool) -> None:
         return
     seen.update(failures=(status.failures or 0) + 1)
     used = status.retries_used or 0
-    if not final and used < seen.owner.resource.spec.retries:
+    if not final and used < seen.owner.spec.retries:
         wait = timedelta(seconds=min(backoff * 2**used, _MAX_BACKOFF_SECONDS))
         seen.update(retries_used=used + 1, next_attempt_at=seen.now + wait)
     elif not final:

@@ -50,7 +50,7 @@ def seconds_until_next_reconcile(seen: Facts) -> float:
 
 def _deadlines(seen: Facts) -> list[float]:
     """The seconds until each moment at which the attempt needs another look."""
-    attempt, deadlines = seen.attempt, seen.owner.resource.spec.deadlines
+    attempt, deadlines = seen.attempt, seen.owner.spec.deadlines
     if attempt.admitted_at is None:
         age = seen.seconds_since(seen.child.created_at if seen.child else None)
         return [seconds - age for seconds in _QUEUE_READS_SECONDS]
@@ -59,5 +59,5 @@ def _deadlines(seen: Facts) -> list[float]:
         waits.append(seen.timing.settle_seconds - seen.seconds_since(attempt.troubled_at))
     if attempt.progressed_at:
         return [*waits, deadlines.stall_seconds - seen.seconds_since(attempt.progressed_at)]
-    startup = (WARNINGS_AFTER_SECONDS, 2 * WARNINGS_AFTER_SECONDS, deadlines.startup_seconds)
-    return [*waits, *(seconds - seen.seconds_since(attempt.admitted_at) for seconds in startup)]
+    waits += [n * WARNINGS_AFTER_SECONDS - seen.seconds_since(attempt.admitted_at) for n in (1, 2)]
+    return [*waits, deadlines.startup_seconds - seen.seconds_starting]

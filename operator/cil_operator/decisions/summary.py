@@ -1,7 +1,9 @@
 """Sums a resource up in a phase and its cause, and says which reasons are routine."""
 
 from cil_operator.decisions.facts import Facts, because
+from cil_runtime.api.loop import LoopStatus
 from cil_runtime.api.status import Cause, Phase, StatusReason
+from cil_runtime.loops.choice import describe_round
 
 NEXT_ATTEMPT = because(StatusReason.STARTING, "Starting the next attempt.")
 ROUND_FINISHED = "RoundFinished"
@@ -19,13 +21,19 @@ ROUTINE = {
 """The reasons that are no cause for a warning."""
 
 
+def finished_rounds(old: LoopStatus, new: LoopStatus) -> list[Cause]:
+    """The Events of the latest new rounds. A loop that is applied again finds many at once."""
+    rounds = (new.history or [])[len(old.history or []) :][-5:]
+    return [because(ROUND_FINISHED, describe_round(each, new.best_round)) for each in rounds]
+
+
 def summarise(seen: Facts) -> tuple[Phase, Cause]:
     status = seen.status
     if status.outcome:
         return Phase.SUCCEEDED if seen.succeeded else Phase.FAILED, status.outcome
     if seen.active:
         return _summarise_attempt(seen)
-    if seen.owner.resource.spec.suspend:
+    if seen.owner.spec.suspend:
         return Phase.SUSPENDED, because(StatusReason.SUSPENDED, "spec.suspend is set.")
     if status.next_attempt_at and status.errors and seen.now < status.next_attempt_at:
         error, when = status.errors[-1], f"{status.next_attempt_at:%H:%M:%S} UTC"

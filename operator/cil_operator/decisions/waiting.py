@@ -63,7 +63,7 @@ def _still_missing(kind: str, reason: str, owner: Owner, pods: Sequence[Pod]) ->
     heads = owner.child_kinds.count(RAY_JOB.kind)
     if heads and kind in (RAY_JOB.kind, "Job"):
         return Role.SUBMITTER not in roles
-    return len(roles) < heads + owner.resource.spec.workers.replicas
+    return len(roles) < heads + owner.spec.workers.replicas
 
 
 def _last_seen(body: Manifest) -> str:

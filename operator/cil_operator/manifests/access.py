@@ -19,7 +19,7 @@ _RAY_DASHBOARD = {"port": 8265, "protocol": "TCP"}
 
 def build_shared(owner: Owner, settings: Settings) -> dict[ApiKind, Manifest]:
     """What each kind of object holds, in the order in which they must be created."""
-    account = owner.resource.spec.pod.service_account_name
+    account = owner.spec.pod.service_account_name
     report = {"apiGroups": [""], "resources": ["configmaps"], "resourceNames": [owner.name]}
     role = {"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": owner.name}
     user = {"kind": "ServiceAccount", "name": account or owner.name, "namespace": owner.namespace}

@@ -1,5 +1,7 @@
 """The pod templates of every kind of child, hardened for the `restricted` Pod Security level."""
 
+import json
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import PurePosixPath
@@ -9,7 +11,7 @@ from cil_operator.owner import ATTEMPT_LABEL, ROLE_LABEL, Manifest, Owner, Role
 from cil_operator.settings import Settings
 from cil_runtime.api.location import secret_env_prefix
 from cil_runtime.api.workload import PodSettings
-from cil_runtime.messages.job import Job
+from cil_runtime.messages.job import Job, LoopJob
 
 Env = Mapping[str, str | Manifest]
 """Each variable's text, or its `valueFrom`."""
@@ -28,6 +30,8 @@ _DEFAULT_ENV = {
     "OPENBLAS_NUM_THREADS": "1",
     "MKL_NUM_THREADS": "1",
 }
+# A Secret, plain or projected, a projected token, or the Secrets Store CSI driver.
+_SECRET_VOLUME = re.compile(r'"(secret|serviceAccountToken)": [{]|"driver": "secrets-store')
 _WORKER_DEFAULTS = {"requests": {"cpu": "250m", "memory": "512Mi"}}
 
 
@@ -54,14 +58,25 @@ def _scratch_folders(home: str, mounted: list[str]) -> dict[str, str]:
     }
 
 
+def _secret_sources(pod: PodSettings) -> list[str] | None:
+    """The variables and the mount paths whose contents a workload must keep out of its output."""
+    volumes = [v.get("name") for v in pod.volumes if _SECRET_VOLUME.search(json.dumps(v))]
+    names = [
+        entry.get("name") for entry in pod.env if "secretKeyRef" in str(entry.get("valueFrom"))
+    ]
+    paths = [mount.get("mountPath") for mount in pod.volume_mounts if mount.get("name") in volumes]
+    return list(map(str, names + paths)) or None
+
+
 @dataclass(frozen=True)
 class PodBuilder:
     """Builds the templates of one attempt."""
 
     owner: Owner
-    job: Job
+    job: Job | LoopJob
     settings: Settings
     rules: NamespaceRules
+    for_workers: bool = False
 
     @property
     def child_name(self) -> str:
@@ -69,11 +84,11 @@ class PodBuilder:
 
     @property
     def worker_resources(self) -> Manifest:
-        return self.rules.fit(self.owner.resource.spec.workers.resources, _WORKER_DEFAULTS)
+        return self.rules.fit(self.owner.spec.workers.resources, _WORKER_DEFAULTS)
 
     @property
     def pod(self) -> PodSettings:
-        return self.owner.resource.spec.pod
+        return self.owner.worker_pod if self.for_workers else self.owner.spec.pod
 
     @property
     def pull_policy(self) -> str:
@@ -92,7 +107,8 @@ class PodBuilder:
 
     def build(self, role: Role, container: Manifest, env: Env) -> Manifest:
         """A pod that runs the workload."""
-        pod, fixed = self.pod, {**env, "HOME": self.home, **self.job.to_env()}
+        pod, job = self.pod, self.job.model_copy(update={"hidden": _secret_sources(self.pod)})
+        fixed = {**env, "HOME": self.home, **job.to_env()}
         own = [entry for entry in pod.env if str(entry.get("name")) not in fixed]
         named = {str(entry.get("name")) for entry in own}
         defaults = {name: value for name, value in _DEFAULT_ENV.items() if name not in named}

@@ -1,7 +1,8 @@
 """A stand-in for the training operator's PyTorchJob controller.
 
 As upstream, it never restarts ranks together, and replaces a pod that vanished unseen. It takes a
-Master's success for the job's, and tells torchrun where to meet only if there is a Master.
+Master's success for the job's, and tells torchrun where to meet only if there is a Master. A job
+that is resumed while its old pods are still ending fails.
 """
 
 from tests.harness.images import TOOLS
@@ -71,9 +72,10 @@ def _run(cluster, job, pods):
         _enter(cluster, job, "Succeeded", f"PyTorchJob {name} is completed.", completionTime=now())
         return
     for pod in pods.values():
-        lost = pod["status"]["phase"] == "Failed" or is_terminating(pod)
-        if lost and pod["spec"]["restartPolicy"] == "Never" and not has_condition(job, "Suspended"):
-            message = f"PyTorchJob {name} is failed because 1 replica(s) failed."
+        phase = pod["status"]["phase"]
+        lost = phase == "Failed" or (phase == "Running" and is_terminating(pod))
+        if lost and pod["spec"]["restartPolicy"] == "Never":
+            message = f"PyTorchJob {name} is failed because 1 Worker replica(s) failed."
             _enter(cluster, job, "Failed", message, completionTime=now())
             return
     if any(map(is_terminating, pods.values())):

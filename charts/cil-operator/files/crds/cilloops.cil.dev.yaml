@@ -39,10 +39,10 @@ spec:
       jsonPath: .status.bestRound
     - name: Return
       type: number
-      jsonPath: .status.evaluation.meanReturn
+      jsonPath: .status.validation.meanReturn
     - name: Success
       type: number
-      jsonPath: .status.evaluation.successRate
+      jsonPath: .status.validation.successRate
     - name: Age
       type: date
       jsonPath: .metadata.creationTimestamp
@@ -1662,6 +1662,129 @@ spec:
               observedGeneration:
                 type: integer
                 description: The generation of the spec that this status describes.
+              attempts:
+                type: integer
+                description: Attempts started so far.
+              failures:
+                type: integer
+                description: Attempts that failed so far. Evictions, preemptions, suspensions and edits
+                  don't count.
+              retriesUsed:
+                type: integer
+                description: Internal. Failures that were retried since the resource was created or last
+                  reopened.
+              nextAttemptAt:
+                type: string
+                format: date-time
+                description: When the back-off after a failure ends.
+              activeSeconds:
+                type: integer
+                description: Internal. Time counted against the total deadline, before the attempt under
+                  way.
+              startingSeconds:
+                type: integer
+                description: Internal. Time counted against the start-up deadline, before the latest admission.
+              retryToken:
+                type: string
+                description: Internal. The last value of the cil.dev/retry annotation that was acted on.
+              latestAttempt:
+                type: object
+                properties:
+                  child:
+                    type: string
+                    description: The name of its RayJob, PyTorchJob or TrainJob.
+                  backend:
+                    type: string
+                    description: Internal. The child's kind. Absent, a dataset's RayJob or a run's PyTorchJob.
+                  admittedAt:
+                    type: string
+                    format: date-time
+                    description: Since when it may run. Absent while it is queued.
+                  endedAt:
+                    type: string
+                    format: date-time
+                    description: When it ended.
+                  specDigest:
+                    type: string
+                    description: Internal. A hash of the settings that it was started with.
+                  generation:
+                    type: integer
+                    description: Internal. The generation of the spec that it was started from.
+                  scenesPerTask:
+                    type: integer
+                    description: Internal. The size that a dataset's attempt was asked to reach.
+                  progressedAt:
+                    type: string
+                    format: date-time
+                    description: Internal. When its work last moved forward. Absent until its first report.
+                  progressMark:
+                    type: string
+                    description: Internal. How its report last marked progress, kept to notice the next
+                      change.
+                  preempted:
+                    type: boolean
+                    description: Internal. Its queue has taken it back, and it has yet to start again.
+                  ignoredHeartbeat:
+                    type: string
+                    description: Internal. The heartbeat of a report that was left over when its queue
+                      took it back.
+                  podsDigest:
+                    type: string
+                    description: Internal. A hash of the pods that it can't do without, to notice that
+                      one was replaced.
+                  troubledAt:
+                    type: string
+                    format: date-time
+                    description: Internal. When it was first seen failing, while its pods have yet to
+                      show why.
+                  releaseAt:
+                    type: string
+                    format: date-time
+                    description: Internal. When any of its pods that still run are removed.
+                required:
+                - child
+                - specDigest
+                - generation
+                description: The latest attempt. Here and elsewhere, a field marked Internal may change
+                  in any release.
+              errors:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    reason:
+                      type: string
+                      description: The cause, in one word.
+                    message:
+                      type: string
+                      description: The cause, in a sentence.
+                    attempt:
+                      type: integer
+                      description: The attempt's number.
+                    time:
+                      type: string
+                      format: date-time
+                      description: When it ended.
+                  required:
+                  - reason
+                  - message
+                  - attempt
+                  - time
+                  description: Why an attempt failed or was cut short.
+                description: The first error and the latest ones.
+              outcome:
+                type: object
+                properties:
+                  reason:
+                    type: string
+                    description: The cause, in one word.
+                  message:
+                    type: string
+                    description: The cause, in a sentence.
+                required:
+                - reason
+                - message
+                description: How the work ended. Absent until it has succeeded or failed for good.
               progress:
                 type: string
                 description: The share of the work that is done, such as 40%.
@@ -1670,6 +1793,14 @@ spec:
                 maximum: 1
                 minimum: 0
                 description: The same share, unrounded, from 0 to 1.
+              timeLeft:
+                type: string
+                description: An estimate from the pace so far.
+              counters:
+                type: object
+                description: Work done over all attempts, by metric name.
+                additionalProperties:
+                  type: number
               gauges:
                 type: object
                 description: The latest readings, by metric name.

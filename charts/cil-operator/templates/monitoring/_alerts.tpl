@@ -7,11 +7,10 @@ Text in backquotes is a template for Prometheus to fill in, not Helm.
 {{- $job := printf "job=%q" (include "cil.job" .) }}
 {{- $each := "by (kind, namespace, name)" }}
 {{- $resource := `{{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.name }}` }}
-{{- $run := `CILTrainingRun {{ $labels.namespace }}/{{ $labels.name }}` }}
 {{- $describe := `kubectl describe -n {{ $labels.namespace }} {{ $labels.kind }} {{ $labels.name }}` }}
 {{- $operator := printf "-n %s deployment/%s" .Release.Namespace (include "cil.fullname" .) }}
 {{- /* No deadline runs while a resource waits for one of these, so it would never fail. */}}
-{{- $blocking := list "DependencyMissing" "DependencyFailed" "DependencyCycle" "KubeRayNotInstalled" "TrainingOperatorNotInstalled" "TrainerNotInstalled" "MissingServiceAccount" "StaleCRDs" "NameConflict" "CreationRefused" "ReleasingPods" }}
+{{- $blocking := list "DependencyMissing" "DependencyFailed" "DependencyCycle" "KubeRayNotInstalled" "TrainingOperatorNotInstalled" "TrainerNotInstalled" "MissingServiceAccount" "NotServed" "StaleCRDs" "NameConflict" "CreationRefused" "ReleasingPods" }}
 rules:
   - alert: CILStalled
     expr: |-
@@ -66,31 +65,32 @@ rules:
 
   - alert: CILCheckpointStale
     expr: |-
-      min by (namespace, name) (cil_training_checkpoint_age_seconds{ {{- $job -}} }) > {{ int64 $settings.checkpointAgeSeconds }}
-      and on (namespace, name) rate(cil_training_steps_total{ {{- $job -}} }[5m]) > 0
+      min {{ $each }} (cil_training_checkpoint_age_seconds{ {{- $job -}} }) > {{ int64 $settings.checkpointAgeSeconds }}
+      and on (kind, namespace, name) rate(cil_training_steps_total{ {{- $job -}} }[5m]) > 0
     # Longer than the window of the rate, which stays positive that long after the last step.
     for: 6m
     labels: {severity: warning}
     annotations:
       summary: A run is training without saving its work.
       description: >-
-        {{ $run }} last wrote a checkpoint {{ `{{ $value | humanizeDuration }}` }} ago.
+        {{ $resource }} last wrote a checkpoint {{ `{{ $value | humanizeDuration }}` }} ago.
       runbook: >-
         A crash would lose that much work. Lower spec.checkpoints.everySteps.
 
   - alert: CILAdvantagesMostlyZero
     expr: |-
-      sum by (namespace, name) (rate(cil_selection_rows_kept_total{ {{- $job }}, class="zero"}[5m]))
-        / sum by (namespace, name) (rate(cil_selection_rows_kept_total{ {{- $job }}, class!="oracle"}[5m]))
+      sum {{ $each }} (rate(cil_selection_rows_kept_total{ {{- $job }}, class="zero"}[5m]))
+        / sum {{ $each }} (rate(cil_selection_rows_kept_total{ {{- $job }}, class!="oracle"}[5m]))
         > {{ $settings.zeroAdvantageRatio }}
     for: 10m
     labels: {severity: info}
     annotations:
       summary: A run's candidates mostly score alike, so their outcomes teach little.
       description: >-
-        In {{ $run }}, {{ `{{ $value | humanizePercentage }}` }} of the rows kept beside the oracle have no advantage.
+        In {{ $resource }}, {{ `{{ $value | humanizePercentage }}` }} of the rows kept beside the oracle have no advantage.
       runbook: >-
         Run `cil report` on its datasets, and regenerate them with a larger spec.continuation or spec.candidates.spread.
+        For a loop, check that the task's rewards depend on the actions.
 
   - alert: CILOperatorDown
     expr: |-

@@ -1,0 +1,112 @@
+"""An online loop as one standing job: undisturbed, and with each of its parts killed."""
+
+import json
+import time
+from contextlib import closing
+
+import pytest
+
+from tests.harness.dashboards import dashboard_queries, queries_without_data
+from tests.harness.lab import Lab, confined, operator_pod, until
+from tests.harness.loops import online_loop
+from tests.harness.scenarios import assert_attempts_never_overlap, run_here, same_blas
+from tests.harness.scraper import scraping
+
+SOLVED = -200
+
+
+def digests(status):
+    return [each["weightsDigest"] for each in status["history"]]
+
+
+@pytest.mark.cluster
+def test_one_set_of_pods_solves_pendulum_as_cil_run_does(bare_cluster, cluster, minio, tmp_path):
+    """With the chart as the README installs it, in a namespace like a shared cluster's."""
+    with (
+        closing(Lab(cluster, minio, "restricted")) as lab,
+        confined(*bare_cluster, lab.namespace),
+        scraping(cluster, tmp_path) as prometheus,
+    ):
+        lab.limit()
+        stop, started = {"meanReturn": SOLVED, "simulatorSteps": 300_000}, time.time()
+        manifest = online_loop(stopAt=stop, storage=lab.storage("swing"), pod={"env": same_blas()})
+        with lab.recording("api/v1", "pods") as pods:
+            swing = lab.start(manifest)
+            status = swing.end()
+        stored, events = json.loads(lab.read("swing", "loop.json")), swing.events()
+        queries = dashboard_queries(lab.namespace, loop="swing")
+        # Pendulum has no success signal and no expert.
+        queries = [each for each in queries if "cil-loop" in each.where]
+        queries = [q for q in queries if "success" not in q.expr and "baseline" not in q.expr]
+        assert len(queries) > 10
+        until(lambda: not queries_without_data(queries, prometheus, started, time.time()), 60)
+        lab.wait_until_idle()
+
+    roles = {e["object"]["metadata"]["uid"]: e["object"]["metadata"]["labels"] for e in pods}
+    roles = sorted(labels["cil.dev/role"] for labels in roles.values())
+    assert (roles, status["attempts"]) == (["head", "submitter", "worker", "worker"], 1)
+    assert status["validation"]["meanReturn"] >= SOLVED
+    assert status["evaluation"]["meanReturn"] > -300
+    assert {"RoundFinished", "Succeeded"} <= events.keys()
+    steps = status["gauges"]["loop_simulator_steps"]
+    assert 0 < status["counters"]["writer_simulator_steps"] <= steps
+    [local] = run_here(tmp_path, manifest)
+    assert digests(status) == digests(stored) == digests(local)
+    assert status["weightsDigest"] == local["weightsDigest"]
+
+
+def rounds(status):
+    return len(status.get("history", []))
+
+
+def suspend(lab, loop):
+    loop.edit(suspend=True)
+    loop.reach(lambda status: status["phase"] == "Suspended" and not lab.pods())
+    loop.edit(suspend=False)
+
+
+# Each fault, and the attempts that it may cost.
+FAULTS = {
+    "a killed worker": (lambda lab, loop: lab.cluster.kill(loop.pod("worker")), {0}),
+    "the operator": (lambda lab, loop: lab.cluster.kill(operator_pod(lab.cluster)), {0}),
+    "the head": (lambda lab, loop: lab.cluster.kill(loop.pod("head")), {1}),
+    "all workers": (
+        lambda lab, loop: list(map(lab.cluster.delete, [loop.pod("worker", n) for n in (0, 1)])),
+        {0},
+    ),
+    "the store": (lambda lab, loop: lab.cluster.kill(lab.minio.wait()), {0, 1}),
+    "a suspension": (suspend, {1}),
+}
+
+
+@pytest.mark.chaos
+def test_six_faults_leave_a_loops_digest_and_cost_at_most_a_round_each(lab, tmp_path):
+    manifest = online_loop(
+        stopAt={"simulatorSteps": 10**9},
+        dataset={"simulator": {"name": "toy"}, "tasks": ["push-to-goal"]},
+        storage=lab.storage("swing"),
+        pod=lab.pod_settings(ITERATION_SECONDS=0.3, **{e["name"]: e["value"] for e in same_blas()}),
+    )
+    costly = 0
+    with lab.recording("api/v1", "pods") as pods:
+        loop = lab.start(manifest)
+        status = loop.reach(rounds)
+        for name, (strike, allowed) in FAULTS.items():
+            strike(lab, loop)
+            # The round under way may still be stored, but the next comes after the fault.
+            before = loop.status
+            later = loop.reach(lambda new, old=before: rounds(new) > rounds(old) + 1)
+            assert later["attempts"] - status["attempts"] in allowed, name
+            assert digests(later)[: rounds(status)] == digests(status), name
+            costly, status = costly + later["attempts"] - status["attempts"], later
+        loop.edit(stopAt={"simulatorSteps": 1})
+        last = loop.end()
+
+    manifest["spec"]["rounds"] = rounds(last)
+    [local] = run_here(tmp_path, manifest)
+    assert (digests(last), last["weightsDigest"]) == (digests(local), local["weightsDigest"])
+    played = [each["simulatorSteps"] for each in status["history"]]
+    assert status["counters"]["writer_simulator_steps"] <= sum(played) + costly * max(played)
+    assert status["counters"]["writer_retries"] >= 3
+    assert_attempts_never_overlap(pods)
+    lab.wait_until_idle()
