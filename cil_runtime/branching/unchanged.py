@@ -1,6 +1,5 @@
 """Checks that a simulator still gives what a dataset holds, whatever its `version` says."""
 
-import logging
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,8 +12,6 @@ from cil_runtime.datasets import Dataset, Scene, Shard
 from cil_runtime.datasets.digests import branch_arrays, scene_digest
 from cil_runtime.datasets.scene import Branches
 from cil_runtime.datasets.shards import current_platform
-
-log = logging.getLogger(__name__)
 
 _SCENES = 2
 # Of each feature's size. Another CPU rounds differently, but by far less in one decision.
@@ -102,4 +99,8 @@ def _confirm(dataset: Dataset, player: Player, scene: Scene, change: str) -> Non
             f"the simulator has changed since {dataset.store.uri} was made: {change}. "
             "Undo the change, or use another storage.uri",
         )
-    log.warning("%s: the simulator doesn't repeat itself. Run cil check-simulator on it", change)
+    if player.batch.check_every:
+        raise CilError(
+            Reason.SIMULATOR_FAILED,
+            f"the simulator doesn't repeat itself: {change}. {player.batch.remedy}",
+        )

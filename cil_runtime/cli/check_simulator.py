@@ -42,5 +42,6 @@ def check_simulator(
                 typer.echo(result.traceback, err=True, nl=False)
         else:
             typer.echo(f"ok     {result.task}: {result.snapshots} snapshots replay bit for bit")
+            typer.echo(f"       {result.restoring}")
     if failed:
         raise CilError(Reason.SIMULATOR_FAILED, f"{name} failed its check on {', '.join(failed)}")

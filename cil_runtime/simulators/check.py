@@ -6,6 +6,7 @@ decisions must give the same bits.
 
 import contextlib
 import multiprocessing
+import time
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
@@ -19,6 +20,7 @@ import numpy as np
 
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.simulators import contract
+from cil_runtime.simulators.batch import open_batch
 from cil_runtime.simulators.check_batch import batch_faults
 from cil_runtime.simulators.protocol import Outcome, Simulator
 from cil_runtime.simulators.recording import (
@@ -38,6 +40,7 @@ from cil_runtime.spaces import Action, Actions, ActionSpec, Observation
 _HORIZON = 4
 # Mostly following the expert reaches contact and success; straying reaches the rest.
 _EXPERT_SHARE = 0.75
+_BRANCHES = 4
 _LINE_WIDTH = 200
 
 
@@ -50,6 +53,8 @@ class TaskCheck:
     problem: str | None = None
     traceback: str | None = None
     """Where the simulator raised, if that is the problem."""
+    restoring: str = ""
+    """How states are returned to, and what that costs."""
 
 
 def check_simulator(
@@ -65,19 +70,19 @@ def check_simulator(
     spawn = multiprocessing.get_context("spawn")
     for place, task in enumerate(resolved):
         try:
-            recordings = _check_here(name, options, task, scenes, frames)
+            recordings, restoring = _check_here(name, options, task, scenes, frames)
             _check_after(name, options, resolved[place - 1], recordings[0])
             with _during("in a fresh process"), ProcessPoolExecutor(1, spawn) as fresh:
                 fresh.submit(_check_elsewhere, name, options, recordings).result()
         except Fault as fault:
             yield TaskCheck(task, 0, *fault.args)
         else:
-            yield TaskCheck(task, snapshots=sum(len(r.decisions) for r in recordings))
+            yield TaskCheck(task, sum(len(r.decisions) for r in recordings), restoring=restoring)
 
 
 def _check_here(
     name: str, options: Mapping[str, Any], task: str, scenes: int, frames: int
-) -> list[Recording]:
+) -> tuple[list[Recording], str]:
     with _during("on starting"):
         simulator = create_simulator(name, options, [task])
         _require(contract.declaration_faults(simulator))
@@ -93,7 +98,21 @@ def _check_here(
         of_rows, states, actions = zip(*rows, strict=True)
         faults = batch_faults(simulator, task, of_rows, list(states), Actions.of(actions))
         _require(islice(faults, 1))
-    return recordings
+        return recordings, _restoring(simulator, max(recordings, key=lambda r: len(r.decisions)))
+
+
+def _restoring(simulator: Simulator, recording: Recording) -> str:
+    """With the time of a branch from the last frame, which includes its decision."""
+    batch, rng, times = open_batch(simulator), np.random.default_rng(0), []
+    states = batch.restore(recording.task, [recording.seed], [recording.decisions[-1].state])
+    batch.check_every = None
+    for _ in range(3):
+        actions = Actions.of([random_action(simulator.action_spec, rng) for _ in range(_BRANCHES)])
+        began = time.perf_counter()
+        batch.step(states[[0] * _BRANCHES], actions)
+        times.append((time.perf_counter() - began) / _BRANCHES)
+    way, frame = getattr(simulator, "restoring", "its own snapshots"), len(recording.decisions) - 1
+    return f"restored by {way}. A branch from frame {frame} takes {1000 * min(times):.2g} ms"
 
 
 def _check_scene(simulator: Simulator, recording: Recording, blame: str) -> None:

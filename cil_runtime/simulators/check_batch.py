@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from cil_runtime.simulators.batch import PlugIn, open_batch
 from cil_runtime.simulators.core import Batch, States
 from cil_runtime.simulators.protocol import Simulator
+from cil_runtime.simulators.recording import ROUNDING
 from cil_runtime.spaces import Actions
 
 # A batch may do its arithmetic in another order than the plain simulator does.
@@ -65,7 +66,7 @@ def _play(batch: Batch, states: States, actions: Actions) -> tuple[States, _Colu
 
 
 def _differences(
-    found: _Columns, expected: _Columns, where: str, tolerance: float = 0.0
+    found: _Columns, expected: _Columns, where: str, tolerance: float = ROUNDING
 ) -> Iterator[str]:
     for name, column in found.items():
         other = expected[name]

@@ -12,8 +12,12 @@ from cil_runtime.simulators import contract
 from cil_runtime.simulators.protocol import Simulator
 from cil_runtime.spaces import Actions, Observations
 from cil_runtime.spaces.arrays import Columns
+from cil_runtime.spaces.flat import observation_names
 
 Flags = NDArray[np.bool_]
+
+# A call costs about as much as this many rows of a quick simulator.
+_CALL_ROWS = 4
 
 
 @dataclass(frozen=True)
@@ -59,9 +63,14 @@ class Batch(ABC):
 
     interleaves = True
     """Whether rows of different scenes can be mixed without the cost of a reset."""
+    remedy = "Run cil check-simulator on it"
+    """What to do about an incomplete snapshot."""
+    check_every: int | None = 512
+    """The rows between two checks of its restores, each of which is a call with two rows."""
 
     def __init__(self, simulator: Simulator) -> None:
         self.simulator = simulator
+        self._rows_played, self._next_check = 0, 32
 
     @abstractmethod
     def _capture(self) -> Any:
@@ -108,13 +117,36 @@ class Batch(ABC):
             raise ValueError("the simulator gave NaN or infinity in a reward or an observation")
         sane = ~outcomes.diverged
         terminated = outcomes.terminated & sane
-        return replace(after, left=left), replace(
+        after = replace(after, left=left)
+        self._rows_played += len(left) + _CALL_ROWS
+        if self.check_every and self._rows_played >= self._next_check:
+            self._check_restore(after, actions, ~(outcomes.ended | outcomes.success) & (left > 0))
+        return after, replace(
             outcomes,
             # A plug-in's decision can't be cut short, so it may overrun the limit.
             success=outcomes.success & sane & (left >= 0),
             terminated=terminated,
             truncated=(outcomes.truncated | (left <= 0)) & sane & ~terminated,
         )
+
+    def _check_restore(self, states: States, actions: Actions, going: Flags) -> None:
+        """Play the newest state twice. What its snapshot omits, the first play has changed."""
+        if not (twice := np.flatnonzero(going)[-1:].repeat(2)).size:
+            return
+        # Sooner at first, so that a small job is checked too.
+        self._next_check = self._rows_played + min(self._rows_played, self.check_every or 0)
+        _, played = self._advance(states[twice], actions[twice])
+        schema, seen = self.simulator.schema, played.observation
+        values = np.column_stack([played.reward, played.ended, seen.features])
+        values = np.column_stack([values, seen.bodies.reshape(2, -1)])
+        unlike = np.abs(values[0] - values[1]) > 1e-4 * np.abs(values[0]) + 1e-7
+        if unlike.any() and not played.diverged.all():
+            names, at = ["the reward", "the ending", *observation_names(schema)], unlike.argmax()
+            raise ValueError(
+                f"its snapshot is incomplete: from one state of seed {states.seed[twice[0]]}, the "
+                f"same action gave {names[at]} as {values[0, at]:.6g}, and then as "
+                f"{values[1, at]:.6g}. {self.remedy}"
+            )
 
     def _begin(self, task: str, seed: int) -> Any:
         return self.simulator.reset(task, seed)

@@ -45,6 +45,8 @@ class NativeLayout:
     """Whether actions are integers."""
     categories: Mapping[str, Sequence[range | None]] | None = None
     """For each number of each part as the environment gives it, its values if it is one-hot."""
+    doubles: bool = False
+    """Whether observations need float64 until they have become features."""
 
     @classmethod
     def continuous(
@@ -68,11 +70,19 @@ class Translator(Protocol):
     def action_spec(self) -> ActionSpec: ...
 
 
-def create_translator(name: str, options: Mapping[str, Any], tasks: Sequence[str]) -> Translator:
+def create_translator(
+    name: str,
+    options: Mapping[str, Any],
+    tasks: Sequence[str],
+    schema: ObservationSchema | None = None,
+) -> Translator:
+    """A policy's `schema` tells it what only playing the environment could."""
     if name not in _TRANSLATORS:
         return create_simulator(name, options, tasks)
     with naming_missing_modules(name):
         translator: Translator = resolve_path(_TRANSLATORS[name])(options, tasks)
+    if schema and hasattr(translator, "adopt"):
+        translator.adopt(schema)
     return translator
 
 

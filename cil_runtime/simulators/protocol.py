@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 from cil_runtime.spaces import Action, ActionSpec, Observation, ObservationSchema
 
@@ -85,6 +85,16 @@ class SimulatorFactory(Protocol):
 
     def tasks(self, options: Mapping[str, Any], /) -> Sequence[str]:
         """Check the options and name the tasks on offer, without starting any physics."""
+
+
+def carries_over(simulator: Simulator) -> bool:
+    """Not a wrapper that forwards the attribute, since `in_use()` would leave the wrapper out."""
+    return hasattr(type(simulator), "in_use") and bool(cast(Any, simulator).carries_over)
+
+
+def in_use(simulator: Simulator) -> Simulator:
+    """For a score that is what a user's own loop over one environment gives."""
+    return cast(Simulator, cast(Any, simulator).in_use()) if carries_over(simulator) else simulator
 
 
 def instructions_of(simulator: object, task: str) -> Sequence[str]:

@@ -1,5 +1,6 @@
 """Plays a scene straight through, and tests that resets and restores give the same bits again."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -9,6 +10,7 @@ from cil_runtime.simulators.protocol import Outcome, Simulator
 from cil_runtime.spaces import Action, Observation
 
 _Values = dict[str, Any]
+ROUNDING = 1e-12
 
 
 class Fault(Exception):
@@ -108,9 +110,16 @@ def _values(simulator: Simulator, advice: object, outcome: Outcome) -> _Values:
     }
 
 
+def same_reward(one: float, other: float) -> bool:
+    """To float64's rounding: PushT, for one, adds up its reward in the order of a set."""
+    return math.isclose(one, other, rel_tol=ROUNDING, abs_tol=ROUNDING)
+
+
 def _compare(first: _Values, again: _Values, where: str) -> None:
     for name, value in first.items():
         # NaN differs from itself, but is a fault of another kind.
         if (now := again.get(name)) != value and repr(now) != repr(value):
+            if name == "the reward" and same_reward(value, again[name]):
+                continue
             change = "differs" if isinstance(value, bytes) else f"is {now}, not {value}"
             raise Fault(f"{where}{name} {change}")

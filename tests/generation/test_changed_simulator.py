@@ -74,9 +74,10 @@ def test_other_rounding_is_not_a_change(tmp_path, monkeypatch, caplog):
     assert not caplog.records
 
 
-def test_a_simulator_that_never_repeats_itself_gets_a_warning(tmp_path, monkeypatch, caplog):
+def test_a_simulator_that_never_repeats_itself_is_not_called_changed(tmp_path, monkeypatch):
+    make_dataset(tmp_path, tasks=[TASK])
     noise = random.Random(0).random
     monkeypatch.setattr(Toy, "step", changing(reward=lambda outcome: outcome.reward - noise()))
-    make_dataset(tmp_path, tasks=[TASK])
-    check(tmp_path)
-    assert "doesn't repeat itself" in caplog.text
+    with pytest.raises(CilError, match=r"snapshot is incomplete|doesn't repeat itself") as caught:
+        check(tmp_path)
+    assert "has changed" not in str(caught.value)

@@ -2,6 +2,7 @@
 
 import itertools
 import random
+import time
 from collections import deque
 from dataclasses import dataclass
 from enum import Enum
@@ -112,8 +113,24 @@ class Unbounded(Line):
     action_space = spaces.Box(-np.inf, np.inf, (1,))
 
 
-class Pixels(Line):
-    observation_space = spaces.Box(0, 255, (96, 96, 3), np.uint8)
+class Boundless(Line):
+    action_space = spaces.Box(np.finfo(np.float32).min, np.finfo(np.float32).max, (1,))
+
+
+class Vast(Line):
+    observation_space = spaces.Box(0, 1, (20_000,))
+
+    def reset(self, *, seed=None, options=None):
+        return np.zeros(20_000, np.float32), {}
+
+
+class Clocked(Line):
+    """What it pays depends on the time of day."""
+
+    def step(self, action):
+        observation, _, *rest = super().step(action)
+        self.mood = time.time_ns() % 1_000_003
+        return observation, self.mood, *rest
 
 
 def wrapped_pendulum():
@@ -122,7 +139,7 @@ def wrapped_pendulum():
     return wrappers.FrameStackObservation(wrappers.DelayObservation(env, 2), 3)
 
 
-for each in (Cart, Line, LongLine, Native, Closure, Unseeded, Unbounded, Pixels):
+for each in (Cart, Line, LongLine, Native, Closure, Unseeded, Unbounded, Boundless, Vast, Clocked):
     gymnasium.register(f"{each.__name__}-v0", each)
 gymnasium.register("Absent-v0", "no_such_module:Env")
 gymnasium.register("WrappedPendulum-v0", wrapped_pendulum, max_episode_steps=200)

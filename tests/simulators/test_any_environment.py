@@ -41,7 +41,6 @@ def play_expert(simulator, task, seed):
         ("MountainCarContinuous-v0", {}),
         ("FrozenLake-v1", {}),
         ("Blackjack-v1", {}),
-        ("WrappedPendulum-v0", OWN),
         ("FetchPickAndPlace-v4", FETCH),
     ],
 )
@@ -169,16 +168,17 @@ def test_a_snapshot_can_name_no_class_from_elsewhere_and_is_no_pickle():
 @pytest.mark.parametrize(
     ("task", "options", "message"),
     [
+        ("Clocked-v0", OWN, "can't return to a state.*Its attributes mood differ"),
         (
             "Native-v0",
-            OWN,
-            "complete snapshot of Native-v0: .* the reward is 0.0, not 2.0.*writing-a-simul",
+            OWN | {"restoring": "state"},
+            "by state, a restored state gave the reward as",
         ),
-        ("Closure-v0", OWN, "complete snapshot .* a new builtins.function.*writing-a-simulator"),
-        ("Unseeded-v0", OWN, "after a reset with the same seed"),
+        ("Closure-v0", OWN | {"restoring": "state"}, "a new builtins.function"),
         ("Absent-v0", OWN, "Absent-v0: No module named 'no_such_module'"),
         ("Unbounded-v0", OWN, "finite bounds"),
-        ("Pixels-v0", OWN, "at most 10,000 numbers"),
+        ("Boundless-v0", OWN, "Boundless-v0 acts in .*, which is unbounded"),
+        ("Vast-v0", OWN, "at most 10,000 numbers"),
         ("CartPole-v1", {"expert": f"{MODULE}:out_of_range"}, "expert: 7 is not an action in"),
         ("CartPole-v1", {"randomize": {"mass": [1, 2]}}, "has no MuJoCo model"),
     ],

@@ -33,8 +33,8 @@ def timetable(length, **options):
 
 def straight_play(simulator, task, seed, actions):
     """Features and rewards in an environment of its own, which is never restored."""
-    if task == "Cart-v0":
-        # It draws from global generators, which only the simulator seeds.
+    if task in ("Cart-v0", "WrappedPendulum-v0", "LateBreeze-v0"):
+        # Only the simulator seeds global generators, and warms up running statistics.
         simulator.reset(task, seed)
         return [(o.observation.features.tolist(), o.reward) for o in map(simulator.step, actions)]
     env = gymnasium.make(task)
@@ -48,7 +48,8 @@ def straight_play(simulator, task, seed, actions):
     "task",
     [
         *("Cart-v0", "WrappedPendulum-v0", "Pendulum-v1", "FrozenLake8x8-v1", "Reacher-v5"),
-        *("FetchPush-v4", "LateGust-v0", "LateWear-v0", "LateSwitch-v0"),
+        *("FetchPush-v4", "LateGust-v0", "LateWear-v0", "LateSwitch-v0", "LateBreeze-v0"),
+        *("Timed-v0", "Counter-v0"),
     ],
 )
 def test_interleaved_and_branched_rows_equal_straight_play(task):

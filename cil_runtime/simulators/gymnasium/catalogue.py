@@ -59,6 +59,8 @@ class GymnasiumOptions(Struct):
     """The key of `info` that signals success. Unset, is_success, success or solved."""
     success_reward: float | None = None
     """What each step scores from success on. Unset, above the rewards seen on starting."""
+    restoring: Literal["auto", "state", "copy", "fork", "replay"] = "auto"
+    """How a state is returned to. `auto` takes the first that agrees with straight play."""
     randomize: Randomization = Randomization()
     proprioception: tuple[str, ...] = ()
     """What a real robot knows of itself: keys of the observation, or parts such as `[0]`."""

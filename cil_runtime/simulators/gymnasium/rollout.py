@@ -12,11 +12,9 @@ from mujoco.rollout import Rollout
 from numpy.typing import NDArray
 
 from cil_runtime.simulators.core import Batch, Outcomes, States
-from cil_runtime.simulators.gymnasium.episodes import Episodes
+from cil_runtime.simulators.gymnasium.environment import Environment
 from cil_runtime.simulators.gymnasium.rules import Flags, Floats, Rules
-from cil_runtime.simulators.gymnasium.translation import ActionTranslator
 from cil_runtime.simulators.protocol import Simulator
-from cil_runtime.simulators.randomization import Randomization
 from cil_runtime.spaces import Actions, Observations
 
 # MuJoCo answers divergence by silently resetting its data, the clock included. Every row's clock
@@ -33,22 +31,17 @@ class RolloutBatch(Batch):
     then differs from `env.step`'s by the solver's tolerance, and follows from the snapshot exactly.
     """
 
-    def __init__(
-        self,
-        simulator: Simulator,
-        episodes: Episodes,
-        rules: Rules,
-        actions: ActionTranslator,
-        randomize: Randomization,
-    ) -> None:
+    check_every = None
+
+    def __init__(self, simulator: Simulator, environment: Environment, rules: Rules) -> None:
         super().__init__(simulator)
-        env, steps = episodes.unwrapped, actions.spec.durations[0]
+        env, steps = environment.unwrapped, environment.actions.spec.durations[0]
         model = self._model = copy.copy(env.model)
         self._data = [mujoco.MjData(model)]
         self._rollout = Rollout(nthread=0)
         self._rules, self._steps, self._frame_skip = rules, steps, env.frame_skip
-        self._actions = actions
-        self._randomize, self._randomizer = randomize, episodes.randomizer
+        self._actions = environment.actions
+        self._randomize, self._randomizer = environment.settings.randomize, environment.randomizer
         self._model_of = lru_cache(_MODELS_KEPT)(self._randomized_model)
         self._step_seconds = env.dt
         # A clock that is behind these after each step was reset or stopped.

@@ -1,16 +1,16 @@
 """Any registered Gymnasium environment, behind the simulator protocol."""
 
+import copy
 import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from importlib.metadata import PackageNotFoundError, version
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cil_runtime.api.errors import CilError, Reason
-from cil_runtime.simulators.appearance import Appearance
 from cil_runtime.simulators.batch import LoopedBatch
 from cil_runtime.simulators.core import Batch
 from cil_runtime.simulators.goals import Goals
@@ -20,18 +20,16 @@ from cil_runtime.simulators.gymnasium.catalogue import (
     GymnasiumOptions,
     load_expert,
     require_registered,
-    seconds_per_step,
-    steps_held,
 )
 from cil_runtime.simulators.gymnasium.rules import rules_of
-from cil_runtime.simulators.mujoco_pictures import mujoco_cameras, render_mujoco
+from cil_runtime.simulators.mujoco_pictures import mujoco_cameras
 from cil_runtime.simulators.native import NativeLayout
 from cil_runtime.simulators.options import parse_options, without_defaults
 from cil_runtime.simulators.protocol import Outcome
 from cil_runtime.spaces import Action, Observation
 
 if TYPE_CHECKING:
-    from cil_runtime.simulators.gymnasium.episodes import Held
+    from cil_runtime.simulators.gymnasium.environment import Held
 
 
 _ADAPTER_VERSION = 1
@@ -44,37 +42,28 @@ class Gymnasium:
 
     def __init__(self, options: Mapping[str, Any]) -> None:
         # Imported here so that checking a spec loads neither MuJoCo nor Gymnasium.
-        from cil_runtime.simulators.gymnasium import episodes, translation, trial
+        from cil_runtime.simulators.gymnasium import episodes, trial
+        from cil_runtime.simulators.gymnasium.environment import Environment
 
         settings = self._settings = parse_options(GymnasiumOptions, options)
-        name = str(settings.environment)
-        self._expert = load_expert(settings)
-        self._known = name in MUJOCO_V5 and not (self._expert or settings.make)
-        way = episodes.MujocoEpisodes if self._known else episodes.ObjectEpisodes
-        self._episodes: episodes.Episodes = way(settings)
-        self._own_numpy_generator = episodes.own_numpy_generator
-        env, self._env = self._episodes.env, self._episodes.unwrapped
-        self.seconds_per_step = seconds_per_step(self._env)
-        self._steps = steps_held(settings, self.seconds_per_step)
-        self._observations = translation.ObservationTranslator(name, env.observation_space)
-        self._actions = translation.ActionTranslator(name, env.action_space, self._steps)
-        self._noisy, self._rows_agree = settings.randomize.adds_noise, True
-
-        self.version = f"{_ADAPTER_VERSION} ({_package_versions(self._env)})"
-        self.max_steps = self._episodes.max_steps
-        self.schema, self.action_spec = self._observations.schema, self._actions.spec
-        ceiling = settings.success_reward
-        if not self._known:
-            # A subclass may not be ready to play until its own __init__ has run.
-            plain = object.__new__(Gymnasium)
-            vars(plain).update(vars(self))
-            outcomes, self._rows_agree = trial.try_out(plain, plain._rows(), name)
-            if ceiling is None and self._episodes.signals_success:
-                ceiling = (
-                    math.ceil(max(0.0, *(each.reward / each.steps for each in outcomes))) + 1.0
-                )
+        environment = self._environment = Environment(settings)
+        self._env, self._known = environment.unwrapped, environment.known
+        self._observations, self._actions = environment.observations, environment.actions
+        self._steps, ceiling = self._actions.spec.durations[0], settings.success_reward
+        self._habits = trial.Habits() if self._known else trial.habits_of(environment)
+        if ceiling is None and self._habits.highest_reward is not None:
+            ceiling = math.ceil(self._habits.highest_reward) + 1.0
         if ceiling is not None:
             self.success_reward = ceiling * self._steps
+        self._episodes: episodes.Episodes = (
+            episodes.MujocoEpisodes(environment)
+            if self._known
+            else trial.choose(environment, self._habits)
+        )
+        self.restoring = self._episodes.way
+        self.version = f"{_ADAPTER_VERSION} ({_package_versions(self._env)})"
+        self.max_steps, self.seconds_per_step = environment.max_steps, environment.seconds_per_step
+        self.schema, self.action_spec = self._observations.schema, self._actions.spec
 
     @staticmethod
     def tasks(options: Mapping[str, Any]) -> Sequence[str]:
@@ -113,17 +102,12 @@ class Gymnasium:
         return options if "expert" in options else {"stepsPerDecision": "auto", **options}
 
     def reset(self, task: str, seed: int) -> Observation:
-        with self._own_numpy_generator():
-            return self._observations.observation(self._arrive(self._episodes.reset(seed)))
+        return self._observations.observation(self._episodes.reset(seed).flat)
 
     def step(self, action: Action) -> Outcome:
-        with self._own_numpy_generator():
-            held = self._episodes.hold(
-                self._actions.to_native(action), min(self._steps, self.max_steps)
-            )
-            seen = self._observations.observation(self._arrive(held))
+        held = self._episodes.hold(self.to_native(action), min(self._steps, self.max_steps))
         success = held.success or (None if self.success_reward is None else False)
-        return Outcome(seen, held.reward, success, *held[4:])
+        return Outcome(self._observations.observation(held.flat), held.reward, success, *held[5:])
 
     def snapshot(self) -> bytes:
         return self._episodes.snapshot()
@@ -141,24 +125,21 @@ class Gymnasium:
         return self._actions.to_native(action)
 
     def observation_to_native(self, observation: Observation, previous: Any) -> Any:
-        return self._observations.unflatten(observation.features)
+        return self._observations.native_of(observation.features)
 
     def action_from_native(self, action: Any) -> Action:
         return self._actions.from_native(action)
 
     def reset_native(self, task: str, seed: int) -> Any:
-        with self._own_numpy_generator():
-            return self._as_native(self._episodes.reset(seed))
+        return self._as_native(self._episodes.reset(seed))
 
     def step_native(self, action: Any) -> Outcome:
-        with self._own_numpy_generator():
-            held = self._episodes.hold(action, 1)
-            return Outcome(self._as_native(held), *held[2:])
+        held = self._episodes.hold(action, 1)
+        return Outcome(self._as_native(held), *held[3:])
 
-    def _as_native(self, held: "Held") -> Any:
-        if not (self._noisy or self._expert):
-            return held.observation
-        return self._observations.unflatten(self._arrive(held))
+    def native_seed(self, seed: int) -> int:
+        """What the environment's own `reset` takes for this scene."""
+        return seed >> 32 if seed >> 32 and self._habits.short_seeds else seed
 
     def native_layout(self) -> NativeLayout:
         return self._actions.layout(self._observations)
@@ -169,29 +150,38 @@ class Gymnasium:
 
     def core_batch(self, *, exact: bool) -> Batch | None:
         """On `mujoco.rollout` where the rules follow from the joints, or else on `env.step`."""
-        overridden = any(
-            getattr(type(self), name) is not getattr(Gymnasium, name)
-            for name in ("reset", "step", "snapshot", "restore", "expert", "batch")
-        )
-        if overridden or not self._rows_agree:
+        from cil_runtime.simulators.gymnasium.rows import EnvironmentRows
+
+        if self._is_overridden():
             return None
         rules = rules_of(self._env) if self._known and not exact else None
         if rules is None or self._env.model.npluginstate:
-            return self._rows()
+            return EnvironmentRows(self, self._episodes)
         from cil_runtime.simulators.gymnasium.rollout import RolloutBatch
 
-        return RolloutBatch(self, self._episodes, rules, self._actions, self._settings.randomize)
+        return RolloutBatch(self, self._environment, rules)
+
+    def in_use(self) -> Self:
+        """One with a new environment, which plays its episodes in turn and never goes back."""
+        from cil_runtime.simulators.gymnasium.environment import Environment
+        from cil_runtime.simulators.gymnasium.episodes import Straight
+
+        used = copy.copy(self)
+        used._episodes = Straight(Environment(self._settings, in_use=True))
+        used._episodes.environment.observations.adopt(self.schema)
+        return used
+
+    @property
+    def carries_over(self) -> bool:
+        """Whether an episode depends on those before it."""
+        return self._habits.leaks and not self._is_overridden()
 
     def render(self, size: int) -> NDArray[np.uint8]:
-        if not self._episodes.is_mujoco:
-            raise CilError(Reason.MISSING_EXTRA, "gymnasium draws only MuJoCo environments")
-        # Elsewhere, the first camera is often on the robot.
-        own = self._env.model.ncam and type(self._env).__module__.startswith("gymnasium.")
-        return self.render_camera(0 if own else -1, size)
+        return self._episodes.picture(None, size)
 
     @property
     def stochastic(self) -> bool:
-        return self._episodes.stochastic
+        return self._episodes.stochastic or self._habits.stochastic
 
     @property
     def goals(self) -> Goals | None:
@@ -210,31 +200,25 @@ class Gymnasium:
         return [f"{name}{'' if part.startswith('[') else '.'}{part}" for part in parts]
 
     def instructions(self, task: str) -> Sequence[str]:
-        return self._settings.instructions
+        return self._settings.instructions or self._habits.sentences
 
     def camera_names(self) -> Sequence[str]:
-        return mujoco_cameras(self._env.model) if self._episodes.is_mujoco else []
+        data = self._environment.data
+        return [*self._observations.cameras, *(mujoco_cameras(data.model) if data else ())]
 
-    def render_camera(self, camera: str | int, size: int) -> NDArray[np.uint8]:
-        appearance = Appearance(self._settings.randomize, self._episodes.seed)
-        return render_mujoco(self._env.model, self._env.data, size, camera, appearance)
+    def render_camera(self, camera: str, size: int) -> NDArray[np.uint8]:
+        return self._episodes.picture(camera, size)
 
-    def _rows(self) -> Batch:
-        from cil_runtime.simulators.gymnasium.rows import EnvironmentRows
+    def _as_native(self, held: "Held") -> Any:
+        if self._settings.randomize.adds_noise:
+            return self._observations.unflatten(held.flat)
+        return copy.deepcopy(held.observation)
 
-        return EnvironmentRows(
-            self, self._episodes, self._observations, self._actions, self._arrive
+    def _is_overridden(self) -> bool:
+        return any(
+            getattr(type(self), name) is not getattr(Gymnasium, name)
+            for name in ("reset", "step", "snapshot", "restore", "expert", "batch")
         )
-
-    def _arrive(self, held: "Held") -> NDArray[Any]:
-        """The flat observation at the end of a decision. The expert sees it without noise."""
-        flat = self._observations.flatten(held.observation)
-        if self._noisy:
-            moment = self._episodes.seed, self._env.data.time
-            flat = flat + self._settings.randomize.noise(*moment, len(flat))
-        if self._expert:
-            self._episodes.consult(self._expert, held, self._actions.from_native)
-        return flat
 
 
 def _package_versions(env: Any) -> str:

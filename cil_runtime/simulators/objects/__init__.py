@@ -2,7 +2,7 @@
 
 from cil_runtime.simulators.objects.baseline import Baseline
 from cil_runtime.simulators.objects.encoding import Unsupported
-from cil_runtime.simulators.objects.holders import is_mujoco
+from cil_runtime.simulators.objects.holders import GENERATORS, is_mujoco
 from cil_runtime.simulators.objects.leaves import Leaves, Saved
 
-__all__ = ["Baseline", "Leaves", "Saved", "Unsupported", "is_mujoco"]
+__all__ = ["GENERATORS", "Baseline", "Leaves", "Saved", "Unsupported", "is_mujoco"]

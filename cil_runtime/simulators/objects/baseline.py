@@ -13,9 +13,12 @@ from cil_runtime.simulators.objects.holders import (
     ATOMS,
     Holder,
     holder_of,
+    is_handle,
+    is_mujoco,
     is_plain_array,
     parts_of,
 )
+from cil_runtime.simulators.objects.physics import Derived
 
 
 class Baseline:
@@ -35,6 +38,8 @@ class Baseline:
         """Each object's number, by its `id`."""
         self._arrays: list[tuple[NDArray[Any], bytes]] = []
         self._holders: list[tuple[Any, Holder, list[Any]]] = []
+        self.physics: list[tuple[Derived, bytes]] = []
+        """What each of MuJoCo's data had derived from its state."""
         pending = [root]
         while pending:
             pending.extend(self._take_in(pending.pop(), leave_out))
@@ -43,6 +48,11 @@ class Baseline:
     def changeable(self) -> list[Any]:
         """The objects whose content it remembers."""
         return [each[0] for each in (*self._arrays, *self._holders)]
+
+    @property
+    def holds_handles(self) -> bool:
+        """If so, reverting could bring back a pointer to what its library has since freed."""
+        return any(map(is_handle, self._catalogue.kinds))
 
     def snapshot(self) -> bytes:
         """What differs from the baseline, as a line of JSON followed by the arrays' bytes."""
@@ -61,15 +71,17 @@ class Baseline:
             ]
             if changes or len(items) != len(before):
                 holders.append((place, len(items), changes))
-        head = json.dumps([len(self._catalogue.objects), arrays, holders], separators=(",", ":"))
+        derived = [writer.write(each.read()) for each, _ in self.physics]
+        parts = [len(self._catalogue.objects), arrays, holders, *derived]
+        head = json.dumps(parts, separators=(",", ":"))
         return b"".join((head.encode(), b"\n", *writer.raw))
 
     def restore(self, snapshot: bytes) -> None:
         head, _, raw = snapshot.partition(b"\n")
-        count, arrays, holders = json.loads(head)
+        count, arrays, holders, *derived = json.loads(head)
         if count != len(self._catalogue.objects):
             raise ValueError("the snapshot is of another scene, or of another version of its code")
-        self.revert()
+        self._revert_objects()
         reader = Reader(self._catalogue, raw)
         for place in arrays:
             array = self._arrays[place][0]
@@ -79,9 +91,17 @@ class Baseline:
             items = dict(enumerate(before[:length]))
             items.update((index, reader.read(written)) for index, written in changes)
             holder.write(target, list(items.values()))
+        # Earlier releases stored none.
+        for (each, _), written in zip(self.physics, derived, strict=False):
+            each.write(reader.read(written))
 
     def revert(self) -> None:
         """Return to the baseline itself."""
+        self._revert_objects()
+        for each, was in self.physics:
+            each.write(was)
+
+    def _revert_objects(self) -> None:
         for array, was in self._arrays:
             if array.tobytes() != was:
                 array[...] = np.frombuffer(was, array.dtype).reshape(array.shape)
@@ -105,6 +125,9 @@ class Baseline:
             if value.size and value.flags.writeable:
                 self._arrays.append((value, value.tobytes()))
             return []
+        if is_mujoco(value, "MjData"):
+            derived = Derived(value)
+            self.physics.append((derived, derived.read()))
         items = []
         if holder := holder_of(value.__class__):
             items = holder.read(value)

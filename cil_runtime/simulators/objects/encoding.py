@@ -73,8 +73,14 @@ class Writer:
     def _write_newer(self, value: Any) -> list[Any]:
         kind: Any = type(value)
         if kind is np.ndarray and is_plain_array(value):
+            # A matrix product rounds differently in the other order.
+            if value.flags.f_contiguous and not value.flags.c_contiguous:
+                self.raw.append(value.tobytes("F"))
+                return ["fortran", value.dtype.str, value.shape]
             self.raw.append(value.tobytes())
             return ["array", value.dtype.str, value.shape]
+        if kind is np.ndarray and value.dtype == object:
+            return ["objects", value.shape, [self.write(item) for item in value.flat]]
         if kind in _CONTAINERS.values() and (holder := holder_of(kind)):
             items = [self.write(item) for item in holder.read(value)]
             return [kind.__name__, getattr(value, "maxlen", None), items]
@@ -107,6 +113,12 @@ class Reader:
                 return np.dtype(dtype).type(value)
             case ["array", dtype, shape]:
                 return self._number(self.read_array(np.dtype(dtype), shape).copy())
+            case ["fortran", dtype, shape]:
+                return self._number(self.read_array(np.dtype(dtype), shape[::-1]).copy().T)
+            case ["objects", shape, items]:
+                array = self._number(np.empty(shape, object))
+                array.flat = np.fromiter(map(self.read, items), object, len(items))
+                return array
             case ["bytes", size]:
                 return self.raw.read(size)
             case ["tuple", name, items]:

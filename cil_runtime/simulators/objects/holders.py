@@ -16,9 +16,9 @@ import numpy as np
 
 ATOMS = (type(None), bool, int, float, str, bytes)
 
-# MuJoCo's integration state, then what it derives from that and an environment may read before its
-# next physics step. The derived values lag the joints by a step, so they can't be recomputed.
-_DATA_ARRAYS = (
+# MuJoCo's integration state, then the poses and forces that it derives. Stored snapshots number
+# these, so more belong in physics.py.
+DATA_ARRAYS = (
     *("qpos", "qvel", "act", "qacc_warmstart", "ctrl", "qfrc_applied", "xfrc_applied"),
     *("eq_active", "mocap_pos", "mocap_quat", "userdata", "plugin_state"),
     *("xpos", "xquat", "xmat", "xipos", "geom_xpos", "site_xpos", "site_xmat"),
@@ -94,6 +94,15 @@ def is_mujoco(value: object, name: str) -> bool:
     return isinstance(value, getattr(sys.modules.get("mujoco"), name, ()))
 
 
+def is_handle(kind: type) -> bool:
+    """Whether it points into a C or C++ library, through SWIG, cffi, pybind11 or nanobind."""
+    module, maker = getattr(kind, "__module__", ""), type(kind)
+    bound = maker.__name__ == "pybind11_type" or maker.__module__ == "nanobind"
+    if bound and not module.startswith("mujoco."):
+        return True
+    return kind.__name__ == "SwigPyObject" or module == "_cffi_backend"
+
+
 @cache
 def holder_of(kind: type) -> Holder | None:
     if issubclass(kind, getattr(sys.modules.get("mujoco"), "MjData", ())):
@@ -108,7 +117,7 @@ def is_plain_array(value: object) -> bool:
 def parts_of(value: Any) -> Iterable[Any]:
     """The objects that are permanently part of `value`, as against its content."""
     if is_mujoco(value, "MjData"):
-        return [getattr(value, name) for name in _DATA_ARRAYS]
+        return [getattr(value, name) for name in DATA_ARRAYS]
     if is_mujoco(value, "MjModel"):
         arrays = [getattr(value, name) for name in _model_arrays(value.__class__)]
         return [

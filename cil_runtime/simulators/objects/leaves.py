@@ -66,11 +66,13 @@ class Leaves:
             for value in values:
                 if type(value) not in _PLAIN and id(value) not in known:
                     self._save_newer(value, writes, ())
+        for derived, _ in self.baseline.physics:
+            writes.append((derived.write, derived.read()))
         return self, len(self._copied), writes
 
     def load(self, saved: Saved) -> None:
         _, count, writes = saved
-        for write, content in writes + self._at_first[count:]:
+        for write, content in self._at_first[count:] + writes:
             write(content)
 
     def enter(self) -> None:
