@@ -53,6 +53,19 @@ def test_keypoints_are_learned_from_and_integer_actions_stay_choices(tmp_path):
     assert json.dumps(actions) == "[3, 7, 3]"
 
 
+@pytest.mark.slow
+def test_the_onnx_file_gives_the_recorded_integers(tmp_path):
+    import onnxruntime
+
+    states = np.random.default_rng(0).uniform(-1, 1, (10, 12, 2))
+    cloned(tmp_path, [{"obs": s, "actions": 3 + 4 * (s[:, 0] > 0)} for s in states])
+    export(str(tmp_path / "run"), "onnx", tmp_path / "a.onnx")
+    session = onnxruntime.InferenceSession(tmp_path / "a.onnx")
+    state = np.zeros((2, session.get_inputs()[-1].shape[1]), np.float32)
+    action, _ = session.run(None, {"observation": np.float32([[-1, 0], [1, 0]]), "state": state})
+    assert json.dumps(action.tolist()) == "[3, 7]"
+
+
 def test_integers_of_a_wide_range_are_a_scale_and_come_back_whole(tmp_path):
     states = np.random.default_rng(0).uniform(-1, 1, (10, 12, 2))
     agent = cloned(tmp_path, [{"obs": s, "actions": np.int16(2000 + 1000 * s)} for s in states])
