@@ -4,6 +4,7 @@ from cil_runtime.api.loop import LoopStatus
 from cil_runtime.api.resources import AnyResource
 from cil_runtime.api.results import Score
 from cil_runtime.api.status import DatasetStatus, Phase
+from cil_runtime.visual.tables import baseline_sentence
 
 
 def summarise(resource: AnyResource) -> str:
@@ -29,6 +30,8 @@ def summarise(resource: AnyResource) -> str:
                 lines.append(f"that score is stale: {evaluation.stale}")
             if len(evaluation.tasks) > 1:
                 lines += [f"  {task}: {_score(score)}" for task, score in evaluation.tasks.items()]
+        if isinstance(status, LoopStatus) and status.baseline:
+            lines.append(baseline_sentence(status.baseline))
     return f"{resource.key}: " + "\n  ".join(lines) + "\n"
 
 
