@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -29,17 +30,19 @@ def film_rollout(
     episodes = {"Policy": own, "Expert": expert} if expert.actions else {"Policy": own}
     stride = math.ceil(max(len(own.actions), len(expert.actions)) / (MAX_FRAMES - 1))
 
-    def film(episode: Episode, draw: Callable[[], Pixels]) -> list[Pixels]:
+    def film(episode: Episode, draw: Callable[[Camera], Pixels]) -> list[Pixels]:
         last = len(episode.actions)
-        return [draw() for at, _ in episode.replay(camera) if at % stride == 0 or at == last]
+        return [
+            draw(shown) for shown, at, _ in episode.replay(camera) if at % stride == 0 or at == last
+        ]
 
-    films = [film(each, lambda: camera.render(PICTURE_SIZE)) for each in episodes.values()]
+    films = [film(each, lambda shown: shown.render(PICTURE_SIZE)) for each in episodes.values()]
     return {
         "task": task,
         "scene": index,
         "episodes": episodes,
         "animation": _side_by_side(films),
-        "seen": policy.cameras and _side_by_side([film(own, lambda: _view(policy, camera))]),
+        "seen": policy.cameras and _side_by_side([film(own, partial(_view, policy))]),
         "instruction": policy.instruction(task, own.seed),
     }
 

@@ -61,10 +61,10 @@ def film_videos(
 def _frames(episode: Episode, camera: Camera) -> Iterator[tuple[float, Pixels]]:
     """Pictures at their simulated times: the start, the end and at most 30 a second between."""
     earliest = 0.0
-    for number, steps in episode.replay(camera):
+    for shown, number, steps in episode.replay(camera):
         now = steps * (getattr(camera, "seconds_per_step", None) or _SECONDS_PER_STEP)
         if now >= earliest or number == len(episode.actions):
-            yield max(now, earliest), camera.render(PICTURE_SIZE)
+            yield max(now, earliest), shown.render(PICTURE_SIZE)
             earliest = max(now, earliest) + _SHORTEST_FRAME_SECONDS
 
 

@@ -65,22 +65,30 @@ class Environment:
     """Step it within `own_generators`."""
 
     def __init__(
-        self, settings: GymnasiumOptions, *, copied: bool = True, in_use: bool = False
+        self,
+        settings: GymnasiumOptions,
+        *,
+        copied: bool = True,
+        short_seeds: bool = False,
+        used_like: "Environment | None" = None,
     ) -> None:
-        """Unless it is `copied`, a reset is trusted with all but the wrappers. One that is `in_use`
-        goes from episode to episode as in a user's own loop, with nothing put back.
+        """Unless it is `copied`, its own reset is trusted with all but the wrappers. One that is
+        `used_like` another goes from episode to episode as in a user's loop, with nothing put back.
         """
         self.settings, self.name, self.seed = settings, str(settings.environment), 0
-        self._expert, self._in_use = catalogue.load_expert(settings), in_use
+        self._expert, self._in_use = catalogue.load_expert(settings), used_like is not None
+        self.short_seeds = short_seeds
+        """Whether it refuses seeds above 32 bits, as `np.random.RandomState` does."""
         self.known = self.name in catalogue.MUJOCO_V5 and not (self._expert or settings.make)
         """Whether all of its state is known to be in MuJoCo's data."""
         self.progress = _Progress(np.random.PCG64(0))
         with all_seeded(0):
             env = self.env = catalogue.make(settings)
             self.unwrapped, self.layers = env.unwrapped, _layers(env)
-            unused = self.baseline(whole=False) if in_use else None
             # Some environments build their model and their spaces only in the first reset.
-            first = env.reset(seed=0)[0]
+            self._first: Any = (
+                used_like._first if used_like else copy.deepcopy(env.reset(seed=0)[0])
+            )
         # Asking leaves a copy in each wrapper, and stored snapshots number the objects with it.
         _ = env.spec
         whole = self.baseline()
@@ -95,15 +103,16 @@ class Environment:
         self.seconds_per_step = catalogue.seconds_per_step(self.unwrapped)
         steps = catalogue.steps_held(settings, self.seconds_per_step)
         self.actions = ActionTranslator(self.name, env.action_space, steps)
-        self.observations = ObservationTranslator(self.name, env.observation_space)
-        self._first = copy.deepcopy(first)
+        self.observations: ObservationTranslator = (
+            used_like.observations
+            if used_like
+            else ObservationTranslator(self.name, env.observation_space)
+        )
         self._success_keys = (settings.success_key,) if settings.success_key else SUCCESS_KEYS
         self.signals_success = bool(settings.success_key)
         """Whether its key was named, or any step so far has said if it succeeded."""
-        self.draws_from_random = self.takes_short_seeds = False
+        self.draws_from_random = False
         self._noisy = settings.randomize.adds_noise
-        if unused:
-            unused.revert()
 
     def reset(self, seed: int) -> Held:
         if not (self.known or self._in_use):
@@ -116,18 +125,21 @@ class Environment:
         if self.known:
             return Held(*self._arrive(*self.unwrapped.reset(seed=seed)))
         model = self.randomizer and self.unwrapped.model
-        try:
-            observation, info = self._seeded_reset(seed)
-        except Exception:
-            if not seed >> 32:
-                raise
-            # `np.random.RandomState` takes 32 bits. The upper ones keep the splits apart.
-            observation, info = self._seeded_reset(seed >> 32)
-            self.takes_short_seeds = True
+        own = self.native_seed(seed)
+        with all_seeded(own) as bits:
+            reseed(() if self._in_use else self._generators, own)
+            self.env.action_space.seed(own)
+            observation, info = self.env.reset(seed=own)
+        vars(self.progress).clear()
+        vars(self.progress).update(vars(_Progress(bits)))
         if self.randomizer and self.unwrapped.model is not model:
             message = "spec.simulator.options.randomize: each reset builds a new MuJoCo model"
             raise CilError(Reason.INVALID_SETTINGS, message)
         return Held(*self._arrive(observation, info))
+
+    def native_seed(self, seed: int) -> int:
+        """The upper bits of a scene's seed are those that keep the splits apart."""
+        return seed >> 32 if self.short_seeds and seed >> 32 else seed
 
     def hold(self, action: Any, most: int, seed_random: bool = True) -> Held:
         """Seeding `random` takes longer than a quick step, so rows do it only where it is used."""
@@ -244,15 +256,6 @@ class Environment:
         observation, reward, terminated, truncated, info = self.env.step(action)
         progress.steps += 1
         return observation, reward, terminated, truncated and progress.steps < self.max_steps, info
-
-    def _seeded_reset(self, seed: int) -> Any:
-        with all_seeded(seed) as bits:
-            reseed(() if self._in_use else self._generators, seed)
-            self.env.action_space.seed(seed)
-            result = self.env.reset(seed=seed)
-        vars(self.progress).clear()
-        vars(self.progress).update(vars(_Progress(bits)))
-        return result
 
     def _arrive(
         self, observation: Any, info: Any

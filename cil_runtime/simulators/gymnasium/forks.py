@@ -67,7 +67,8 @@ class Process(Copy):
         # The caller may have registered it, in a module that the new interpreter can't import.
         known = gymnasium.registry | PROVIDED
         names = known.keys() & {settings.environment, settings.make, settings.expert}
-        ours.send_bytes(cloudpickle.dumps((settings, {n: known[n] for n in names}, remembers)))
+        provided = {name: known[name] for name in names}
+        ours.send_bytes(cloudpickle.dumps((settings, provided, remembers, environment.short_seeds)))
         first._answer()
         return first
 
@@ -98,9 +99,9 @@ def serve(descriptor: int) -> None:
     """The first process. It adopts the forks whose parents have ended, so none is left a zombie."""
     socket, first = Connection(descriptor), os.getpid()
     try:
-        settings, provided, remembers = socket.recv()
+        settings, provided, remembers, short_seeds = socket.recv()
         PROVIDED.update(provided)
-        environment = Environment(settings, copied=remembers)
+        environment = Environment(settings, copied=remembers, short_seeds=short_seeds)
         if remembers:
             environment.warm_up()
         if threading.active_count() > 1:

@@ -139,7 +139,7 @@ class Gymnasium:
 
     def native_seed(self, seed: int) -> int:
         """What the environment's own `reset` takes for this scene."""
-        return seed >> 32 if seed >> 32 and self._habits.short_seeds else seed
+        return self._environment.native_seed(seed)
 
     def native_layout(self) -> NativeLayout:
         return self._actions.layout(self._observations)
@@ -166,9 +166,10 @@ class Gymnasium:
         from cil_runtime.simulators.gymnasium.environment import Environment
         from cil_runtime.simulators.gymnasium.episodes import Straight
 
-        used = copy.copy(self)
-        used._episodes = Straight(Environment(self._settings, in_use=True))
-        used._episodes.environment.observations.adopt(self.schema)
+        used, like = copy.copy(self), self._environment
+        used._episodes = Straight(
+            Environment(like.settings, short_seeds=like.short_seeds, used_like=like)
+        )
         return used
 
     @property

@@ -39,7 +39,6 @@ class Habits(NamedTuple):
     highest_reward: float | None = None
     """Of one step, or 0 if that is more. None if no step has said whether it succeeded."""
     stochastic: bool = False
-    short_seeds: bool = False
     leaks: bool = False
     """An episode depends on the one before it."""
     remembers: bool = False
@@ -72,7 +71,11 @@ def habits_of(environment: Environment) -> Habits:
         said = {environment.observations.sentence(each.observation) for each in first + other}
         for seed in range(2, _FIRST_LOOK) if any(said) else ():
             said.add(environment.observations.sentence(environment.begin(seed).observation))
-        environment.begin(2**63 - 1)
+        try:
+            environment.begin(2**63 - 1)
+        except Exception:
+            environment.short_seeds = True
+            environment.begin(2**63 - 1)
         held = environment.progress.bits, *generators_of(environment.layers)
         generators = Baseline(held, lambda each: False)
         untouched = generators.snapshot()
@@ -82,7 +85,7 @@ def habits_of(environment: Environment) -> Habits:
             environment.warm_up()
     environment.observations.centre([each.flat for each in first + other])
     sentences = tuple(filter(None, said)) if len(said) == 1 else ()
-    return Habits(highest, drawn, environment.takes_short_seeds, leaks, remembers, sentences)
+    return Habits(highest, drawn, leaks, remembers, sentences)
 
 
 def choose(environment: Environment, habits: Habits) -> Episodes:
@@ -108,7 +111,13 @@ def choose(environment: Environment, habits: Habits) -> Episodes:
             return objects
         if copies := tried("copy", lambda: histories("copy", original=InMemory(objects))):
             return copies
-    instances = partial(Instance, [], partial(Environment, environment.settings, copied=False))
+    instances = partial(
+        Instance,
+        [],
+        partial(
+            Environment, environment.settings, copied=False, short_seeds=environment.short_seeds
+        ),
+    )
     # The trial needs only two instances at a time.
     replays = not habits.remembers and tried(
         "replay", lambda: Histories(environment, "", 2, instances=instances)
