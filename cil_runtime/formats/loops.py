@@ -6,7 +6,7 @@ from pydantic import AwareDatetime
 
 from cil_runtime.formats.documents import Document, parse_document
 from cil_runtime.formats.recipes import AlgorithmRecipe
-from cil_runtime.formats.results import StoredScore
+from cil_runtime.formats.results import StoredBaseline, StoredScore
 from cil_runtime.formats.versions import Stored, added_in
 
 FORMAT_VERSION = 3
@@ -58,6 +58,8 @@ class LoopRecord(Document):
     identity: LoopIdentity
     best_round: int | None = None
     history: tuple[StoredRound, ...] = ()
+    baseline: StoredBaseline | None = added_in(3)
+    """Compared with the best round."""
     writer: str | None = added_in(3)
     """The process that changed it last. Another must change it before storing any round."""
 

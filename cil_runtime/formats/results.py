@@ -17,6 +17,15 @@ class StoredEvaluation(StoredScore):
     tasks: dict[str, StoredScore] = {}
 
 
+class StoredBaseline(StoredScore):
+    source: str
+    success_difference: float | None = None
+    success_difference_interval: list[float] | None = None
+    return_difference: float
+    return_difference_interval: list[float] | None = None
+    beaten: bool
+
+
 class StoredResult(Stored):
     step: int | None = None
     epoch: int | None = None

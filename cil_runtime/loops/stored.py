@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.api.location import Location
 from cil_runtime.api.loop import LoopStatus, RoundResult
-from cil_runtime.api.results import Evaluation, TrainingResult
+from cil_runtime.api.results import Baseline, Evaluation, TrainingResult
 from cil_runtime.datasets.manifest import CURRENT_KEY, DatasetManifest
 from cil_runtime.formats.fingerprints import differences
 from cil_runtime.formats.loops import (
@@ -18,6 +18,7 @@ from cil_runtime.formats.loops import (
     StoredRound,
     stage_folder,
 )
+from cil_runtime.formats.results import StoredBaseline
 from cil_runtime.loops.choice import best_of
 from cil_runtime.loops.expansion import with_pruned
 from cil_runtime.loops.pruning import delete_round
@@ -63,6 +64,7 @@ class Loop:
             "validation": best.validation,
             "evaluation": evaluation
             and Evaluation(**evaluation.to_json(), stale=self.stale.get(best.round)),
+            "baseline": self.record.baseline and Baseline(**self.record.baseline.to_json()),
             "history": history,
         }
         return status.model_copy(update=found)
@@ -91,21 +93,27 @@ class Loop:
             own = _round_result(self.store, number, result, seconds)
         self.put(own, note.keep)
 
-    def put(self, result: RoundResult, keep: list[int] | None = None) -> None:
+    def put(
+        self, result: RoundResult, keep: list[int] | None = None, baseline: Baseline | None = None
+    ) -> None:
         """Add or amend a round. Earlier ones are deleted, but for the best and those in `keep`."""
         history = self.history
         earlier, later = history[: result.round - 1], history[result.round :]
-        self.write([*earlier, result, *later])
+        self.write([*earlier, result, *later], baseline)
         marked = with_pruned([*earlier, result], keep)
         if doomed := [new.round for old, new in zip(earlier, marked, strict=False) if new != old]:
             for number in doomed:
                 delete_round(self._store, number)
             self.write([*marked, *later])
 
-    def write(self, history: Sequence[RoundResult]) -> None:
+    def write(self, history: Sequence[RoundResult], baseline: Baseline | None = None) -> None:
+        """A baseline is compared with the best round, and is kept while that stays the same."""
+        best = best_of(history).round if history else None
+        kept = self.record.baseline if best == self.record.best_round else None
         record = LoopRecord(
             identity=self.record.identity,
-            best_round=best_of(history).round if history else None,
+            best_round=best,
+            baseline=StoredBaseline.of(baseline) if baseline else kept,
             history=tuple(map(StoredRound.of, history)),
             writer=self._writer,
         )

@@ -1,9 +1,11 @@
 """What a stored loop gives to those who take it for a dataset, or ask for its score again."""
 
+import shutil
 from pathlib import Path
 
 import pyarrow.parquet as pq
 
+from cil_runtime.api.results import Baseline, Score
 from cil_runtime.cli.export import export
 from cil_runtime.datasets import open_dataset
 from cil_runtime.loops import finished
@@ -39,3 +41,16 @@ def test_a_stale_score_is_marked_in_a_loops_status(monkeypatch):
     monkeypatch.setattr(finished, "why_stale", lambda *_: "it has drifted")
     finished.confirm_rounds(stored)
     assert stored.status().evaluation.stale == "it has drifted"
+
+
+def test_a_baseline_is_kept_while_its_round_is_the_best(tmp_path):
+    store = open_store(shutil.copytree(SAMPLE, tmp_path / "loop"))
+    stored = find_loop(store)
+    best, other = sorted(stored.history, key=lambda each: each.round != stored.record.best_round)
+    beaten = Baseline(episodes=5, mean_return=1, source="expert", return_difference=2, beaten=True)
+    stored.put(best, baseline=beaten)
+    stored.put(other)
+    assert find_loop(store).status().baseline == beaten
+    perfect = Score(episodes=5, mean_return=1e9, success_rate=1)
+    stored.put(other.model_copy(update={"validation": perfect}))
+    assert find_loop(store).status().baseline is None

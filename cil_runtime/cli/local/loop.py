@@ -82,7 +82,7 @@ class LocalLoop:
             limit_threads()
             confirm_rounds(stored)
             self._take_up(stored)
-            if outside_inputs(self._loop) and not status.history[0].pruned:
+            if not online and outside_inputs(self._loop) and not status.history[0].pruned:
                 # The first round's fingerprints cover them, so it is refused if one was replaced.
                 for first in build_round(self._loop, 1):
                     run_stage(_unannotated(first))
