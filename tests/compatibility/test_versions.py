@@ -62,6 +62,7 @@ def test_every_setting_is_stored_and_a_specs_default_is_what_absence_means():
     assert set(DatasetRecipe.model_fields) - set(DatasetSettings.model_fields) == {
         "demonstrations",
         "online",
+        "starts",
     }
     assert set(DatasetSettings.model_fields) <= set(DatasetRecipe.model_fields)
     assert TrainingRecipe.of(TrainingSettings()) == TrainingRecipe()

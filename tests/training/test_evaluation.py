@@ -12,7 +12,8 @@ from typer.testing import CliRunner
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.api.results import TrainingResult
 from cil_runtime.cli.app import app
-from cil_runtime.evaluation.scenes import Episodes, wilson_interval
+from cil_runtime.evaluation.episodes import Episodes
+from cil_runtime.evaluation.intervals import wilson_interval
 from cil_runtime.model import load_policy
 from cil_runtime.runs.record import Validation, open_run
 from cil_runtime.simulators.seeds import scene_seed
