@@ -86,7 +86,7 @@ class _Painter:
     def _release(self) -> None:
         """Any later, the GL context's destructor finds its module gone and prints a traceback."""
         self._contexts.clear()
-        self._gl = None
+        self._gl.free()
 
     def _context_for(self, size: int) -> Any:
         if size not in self._contexts:
@@ -122,12 +122,33 @@ def _open_gl_context() -> Any:
             # PyOpenGL imports without the library, and leaves its functions false.
             if not osmesa.OSMesaCreateContextExt:
                 raise OSError("OSMesa was not found")
+        elif os.environ.get("MUJOCO_GL") == "egl":
+            # Importing robosuite sets this, after MuJoCo has made its own choice.
+            from mujoco.egl import GLContext
         else:
             from mujoco import GLContext
-        return GLContext(1, 1)
+        context = GLContext(1, 1)
     # Older releases of PyOpenGL report a missing library as an AttributeError.
     except (AttributeError, ImportError, OSError, RuntimeError) as error:
         raise CilError(
             Reason.MISSING_EXTRA,
             "pictures of MuJoCo need a GL library; install OSMesa (Debian: apt install libosmesa6)",
         ) from error
+    if os.environ.get("MUJOCO_GL") == "egl" and not os.environ.get("LIBGL_ALWAYS_SOFTWARE"):
+        _require_gpu(context)
+    return context
+
+
+def _require_gpu(context: Any) -> None:
+    """Where no GPU's driver offers EGL, Mesa silently draws on the CPU."""
+    from OpenGL import GL
+
+    context.make_current()
+    renderer = GL.glGetString(GL.GL_RENDERER).decode()
+    if any(name in renderer for name in ("llvmpipe", "softpipe", "swrast")):
+        context.free()
+        raise CilError(
+            Reason.INVALID_SETTINGS,
+            f"MUJOCO_GL=egl found no GPU driver with EGL, only {renderer}; use a GPU whose driver "
+            "has the graphics capability, or set MUJOCO_GL=osmesa to draw on the CPU",
+        )

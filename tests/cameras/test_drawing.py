@@ -37,14 +37,25 @@ print((np.abs(simulator.render_camera("corner4", 96).astype(int) - theirs).max(2
 
 def python(code, **environment):
     command = [sys.executable, "-c", code]
-    return subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
+    # MuJoCo sets this once any earlier test has drawn.
+    inherited = {name: value for name, value in os.environ.items() if name != "PYOPENGL_PLATFORM"}
+    return subprocess.run(command, env=inherited | environment, capture_output=True, text=True)
 
 
 @pytest.mark.parametrize("backend", ["osmesa", "egl"])
 def test_a_restored_state_looks_as_mujoco_draws_the_live_one(backend):
-    result = python(REFERENCE, MUJOCO_GL=backend, EGL_PLATFORM="surfaceless")
+    result = python(
+        REFERENCE, MUJOCO_GL=backend, EGL_PLATFORM="surfaceless", LIBGL_ALWAYS_SOFTWARE="1"
+    )
     assert result.returncode == 0, result.stderr
     assert float(result.stdout) < 0.03
+
+
+def test_egl_that_falls_back_on_the_cpu_is_refused():
+    code = "from cil_runtime.simulators.mujoco_render import painter; painter()"
+    mesa = {"__EGL_VENDOR_LIBRARY_FILENAMES": "/usr/share/glvnd/egl_vendor.d/50_mesa.json"}
+    result = python(code, MUJOCO_GL="egl", EGL_PLATFORM="surfaceless", **mesa)
+    assert "found no GPU driver with EGL, only llvmpipe" in result.stderr
 
 
 def test_without_gl_a_dataset_is_refused_before_anything_is_stored(tmp_path):
