@@ -5,6 +5,7 @@ import inspect
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar, cast
 
@@ -130,6 +131,13 @@ class MujocoSimulator(ABC):
         self._scenes.schema = schema
 
     def reset(self, task: str, seed: int) -> Observation:
+        return self._observation(self.reset_native(task, seed))
+
+    def step(self, action: Action) -> Outcome:
+        outcome = self._hold(self.to_native(action), self.options.steps_per_decision)
+        return replace(outcome, observation=self._observation(outcome.observation))
+
+    def reset_native(self, task: str, seed: int) -> Any:
         scenes = self._scenes
         if scenes.new is None:
             # Only now, because a subclass's __init__ may have gone on to change the model.
@@ -144,14 +152,17 @@ class MujocoSimulator(ABC):
         self._refresh()
         self.reset_scene(np.random.default_rng(seed))
         self._refresh()
-        observation, scenes.began = self._observation(), self.data.time
+        observation, scenes.began = self._observe(), self.data.time
         apart = (id(scenes), id(self.model), id(self.data), id(self.options), id(self.action_spec))
         scenes.current = Baseline(self, lambda part: id(part) in apart)
         return observation
 
-    def step(self, action: Action) -> Outcome:
-        control = self.to_native(action)
-        most, seconds = self.options.steps_per_decision, self.frame_skip * self.model.opt.timestep
+    def step_native(self, action: Any) -> Outcome:
+        return self._hold(action, 1)
+
+    def _hold(self, control: NDArray[np.float64], most: int) -> Outcome:
+        """Its observation is as `observe` gives it."""
+        seconds = self.frame_skip * self.model.opt.timestep
         left = self.max_steps - round((self.data.time - self._scenes.began) / seconds)
         total, steps, success, failed, diverged = 0.0, 0, False, False, False
         while steps < (left if 0 < left < most else most) and not (success or failed):
@@ -164,7 +175,7 @@ class MujocoSimulator(ABC):
                 total += min(float(self.reward()), 0.0)
                 failed = diverged = True
         signal = None if self.success_reward is None else success
-        return Outcome(self._observation(), total, signal, failed, steps, diverged=diverged)
+        return Outcome(self._observe(), total, signal, failed, steps, diverged=diverged)
 
     def snapshot(self) -> bytes:
         return self._state().tobytes() + self._scenes.current.snapshot()
@@ -189,6 +200,9 @@ class MujocoSimulator(ABC):
     def to_native(self, action: Action) -> NDArray[np.float64]:
         """The value for `data.ctrl`."""
         return np.asarray(self._middle + self._half_range * action.coordinates)
+
+    def observation_to_native(self, observation: Observation, previous: Any) -> Any:
+        return _shaped_like(self.observe(), observation.features.astype(np.float64))
 
     def native_layout(self) -> NativeLayout:
         """What `observe` gives, in a row, and `data.ctrl`."""
@@ -258,14 +272,19 @@ class MujocoSimulator(ABC):
         self._mujoco.mj_setState(self.model, self.data, state, self._state_parts)
         self._refresh()
 
-    def _observation(self) -> Observation:
+    def _observe(self) -> Any:
+        """A copy of what `observe` gives, with any noise."""
         named = self.observe()
         if self._scenes.schema is None:
             self._scenes.schema = ObservationSchema(features=_feature_names(named))
         features = _joined(named)
         if (randomize := self.options.randomize).adds_noise:
             features = features + randomize.noise(self._seed, self.data.time, len(features))
-        return Observation(features.astype(np.float32), _NO_BODIES)
+        return _shaped_like(named, features)
+
+    @staticmethod
+    def _observation(named: Any) -> Observation:
+        return Observation(_joined(named).astype(np.float32), _NO_BODIES)
 
 
 class _Scenes:
@@ -283,6 +302,13 @@ class _Scenes:
 
 def _joined(named: Mapping[str, ArrayLike]) -> NDArray[Any]:
     return np.concatenate([np.ravel(part) for part in named.values()])
+
+
+def _shaped_like(named: Mapping[str, ArrayLike], row: NDArray[Any]) -> dict[str, NDArray[Any]]:
+    parts, start = {}, 0
+    for name, part in named.items():
+        parts[name] = row[start : (start := start + np.size(part))].reshape(np.shape(part))
+    return parts
 
 
 def _feature_names(named: Mapping[str, ArrayLike]) -> tuple[str, ...]:
