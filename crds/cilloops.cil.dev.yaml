@@ -437,6 +437,10 @@ spec:
                         maxLength: 253
                         description: 'The episodes of an HDF5 file: a name in its mask/, or all. Unset,
                           train if it has that.'
+                      branch:
+                        type: boolean
+                        description: Simulate scenes that start at the recorded frames, in place of importing
+                          those.
                       observationKeys:
                         type: array
                         items:
@@ -496,7 +500,8 @@ spec:
                           maxLength: 128
                     required:
                     - uri
-                    description: Recorded episodes to import, in place of simulating any.
+                    description: Recorded episodes to import in place of simulating any, or to branch
+                      from.
                     x-kubernetes-validations:
                     - rule: self == oldSelf
                       message: 'can''t be changed: it decides what is stored. Make a new resource instead'

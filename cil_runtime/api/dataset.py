@@ -68,6 +68,15 @@ def _autoscaler_can_use(account: str | None) -> bool:
     return account is None or (len(account) <= 50 and account[0].isalpha())
 
 
+_BRANCHED = (
+    "(has(self.demonstrations) && has(self.demonstrations.branch) && self.demonstrations.branch)"
+)
+
+
+def _is_branched(spec: "DatasetSpec") -> bool:
+    return bool(spec.demonstrations and spec.demonstrations.branch)
+
+
 class DatasetSpec(WorkloadSettings, DatasetSettings):
     """What to simulate, and where to store it."""
 
@@ -75,7 +84,7 @@ class DatasetSpec(WorkloadSettings, DatasetSettings):
     """Scenes of each task. Raise it later, and only the new ones are simulated. Optional only with
     demonstrations or a source, of which it takes the first so many."""
     demonstrations: Demonstrations | None = None
-    """Recorded episodes to import, in place of simulating any."""
+    """Recorded episodes to import in place of simulating any, or to branch from."""
     policy: PolicyReference | None = None
     """A trained policy that drives the trunk and the continuations in the expert's place."""
     teacher: PolicyReference | None = None
@@ -108,11 +117,19 @@ class DatasetSpec(WorkloadSettings, DatasetSettings):
             holds=lambda self: bool(self.scenes_per_task or self.demonstrations or self.source),
         ),
         Rule(
+            "demonstrations.branch needs a simulator and scenesPerTask",
+            cel=f"!{_BRANCHED} || (has(self.simulator) && has(self.scenesPerTask))",
+            holds=lambda self: (
+                not _is_branched(self) or bool(self.simulator and self.scenes_per_task)
+            ),
+        ),
+        Rule(
             "demonstrations have no branches, so they take no policy, discount or outcomePictures",
-            cel="!has(self.demonstrations) || "
+            cel=f"!has(self.demonstrations) || {_BRANCHED} || "
             "!(has(self.policy) || has(self.discount) || has(self.outcomePictures))",
             holds=lambda self: (
                 not self.demonstrations
+                or _is_branched(self)
                 or (self.policy, self.discount, self.outcome_pictures) == (None, None, None)
             ),
         ),
@@ -127,8 +144,8 @@ class DatasetSpec(WorkloadSettings, DatasetSettings):
         ),
         Rule(
             "demonstrations take no teacher",
-            cel="!has(self.demonstrations) || !has(self.teacher)",
-            holds=lambda self: not (self.demonstrations and self.teacher),
+            cel=f"!has(self.demonstrations) || {_BRANCHED} || !has(self.teacher)",
+            holds=lambda self: _is_branched(self) or not (self.demonstrations and self.teacher),
         ),
         Rule(
             "each of cameras must have another name",

@@ -36,6 +36,8 @@ class Demonstrations(Location):
 
     subset: Key | None = None
     """The episodes of an HDF5 file: a name in its mask/, or all. Unset, train if it has that."""
+    branch: bool | None = None
+    """Simulate scenes that start at the recorded frames, in place of importing those."""
     observation_keys: list[Key] | None = Field(default=None, min_length=1, max_length=64)
     """The keys whose values, joined in this order, are an observation."""
     action_key: Key | None = None

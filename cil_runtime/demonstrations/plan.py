@@ -4,6 +4,7 @@ import logging
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from cil_runtime.api.dataset import DatasetSpec
 from cil_runtime.api.demonstrations import Demonstrations
@@ -22,6 +23,7 @@ from cil_runtime.demonstrations.observations import (
     require_key,
 )
 from cil_runtime.demonstrations.recording import Contents, Episode, Recording
+from cil_runtime.demonstrations.takes import STATES, Take
 from cil_runtime.formats.recipes import (
     CameraRecipe,
     DatasetRecipe,
@@ -29,6 +31,7 @@ from cil_runtime.formats.recipes import (
     SimulatorRecipe,
 )
 from cil_runtime.simulators import recorded
+from cil_runtime.simulators.cameras import camera_names
 from cil_runtime.simulators.native import Translator, layout_of
 from cil_runtime.simulators.protocol import instructions_of
 from cil_runtime.simulators.registry import (
@@ -50,10 +53,18 @@ _RATE_ROUNDING = 0.5001
 @dataclass(frozen=True)
 class Plan:
     identity: DatasetIdentity
-    observations: ObservationReader
+    world: Any
+    observations: ObservationReader | None
+    """None if the simulator takes the recorded states, and makes the observations of them."""
     actions: ActionReader
     frames_per_decision: int
     task_of_sentence: Mapping[str, str]
+    draws: bool
+    """The simulator takes the pictures too, so they look like those of an evaluation."""
+
+    def take_of(self, episode: Episode) -> Take:
+        states, actions = episode.columns[STATES], self.actions.read(episode)
+        return Take(episode.place, self.task_of(episode), episode.model, states, actions)
 
     def task_of(self, episode: Episode) -> str:
         tasks = self.identity.recipe.tasks
@@ -70,7 +81,9 @@ class Plan:
         return task
 
 
-def plan_import(spec: DatasetSpec, settings: Demonstrations, recording: Recording) -> Plan:
+def plan_import(
+    spec: DatasetSpec, settings: Demonstrations, recording: Recording, *, pictures: bool = True
+) -> Plan:
     contents, keys = recording.contents, settings.observation_keys
     action_key = settings.action_key or contents.action_key
     require_key(contents, action_key, "spec.demonstrations.actionKey")
@@ -81,18 +94,26 @@ def plan_import(spec: DatasetSpec, settings: Demonstrations, recording: Recordin
         simulator = SimulatorRecipe(name=named.name, options=options)
         world = create_simulator(named.name, options, tasks)
     else:
+        _require_observations(contents, keys)
         keys = list(keys_without_simulator(contents, keys))
         tasks = (
             spec.tasks or [*(settings.tasks or {}).values()] or _sentences(recording, action_key)
         )
         simulator = _recorded(recording, settings, keys, action_key)
         world = recorded.Translator(simulator.options)
-    observations = observation_reader(recording, keys, world.schema, layout_of(world))
-    actions = ActionReader(contents, settings, action_key, world)
     frames = settings.frames_per_decision or _frames_per_decision(contents, world)
-    log.info("observations are %s, and actions %s", " + ".join(observations.keys), action_key)
+    observations = None
+    if keys or frames > 1 or not (STATES in contents.widths and hasattr(world, "retrace")):
+        _require_observations(contents, keys)
+        observations = observation_reader(recording, keys, world.schema, layout_of(world))
+    actions = ActionReader(contents, settings, action_key, world)
+    keys = list(observations.keys) if observations else [STATES]
+    log.info("observations are %s, and actions %s", " + ".join(keys), action_key)
+    cameras, draws = (
+        _cameras(spec, contents, None if observations else world) if pictures else ([], False)
+    )
     worked_out = {
-        "observation_keys": observations.keys,
+        "observation_keys": keys,
         "action_key": action_key,
         "frames_per_decision": frames,
     }
@@ -102,7 +123,7 @@ def plan_import(spec: DatasetSpec, settings: Demonstrations, recording: Recordin
         k=1,
         trunk_noise=0,
         continuation=0,
-        cameras=_cameras(spec, contents) or None,
+        cameras=cameras or None,
         demonstrations=DemonstrationsRecipe.of(settings.model_copy(update=worked_out)),
     )
     identity = DatasetIdentity(
@@ -113,7 +134,15 @@ def plan_import(spec: DatasetSpec, settings: Demonstrations, recording: Recordin
         action_spec=world.action_spec,
     )
     named_tasks = _by_wording(world, recipe.tasks) | (settings.tasks or {})
-    return Plan(identity, observations, actions, frames, named_tasks)
+    return Plan(identity, world, observations, actions, frames, named_tasks, draws)
+
+
+def _require_observations(contents: Contents, keys: list[str] | None) -> None:
+    if STATES in contents.widths and not (keys or contents.observations or contents.cameras):
+        raise contents.first.fault(
+            "it has `states` and no `obs`. Name the simulator robosuite and its task, or add "
+            "observations with robomimic's dataset_states_to_obs.py"
+        )
 
 
 def _by_wording(world: Translator, tasks: list[str]) -> dict[str, str]:
@@ -180,14 +209,23 @@ def _frames_per_decision(contents: Contents, world: Translator) -> int:
     )
 
 
-def _cameras(spec: DatasetSpec, contents: Contents) -> list[CameraRecipe]:
+def _cameras(
+    spec: DatasetSpec, contents: Contents, simulator: Any
+) -> tuple[list[CameraRecipe], bool]:
+    """Also whether `simulator`, if there is one, has them all."""
     cameras = [CameraRecipe.of(each) for each in spec.cameras or ()]
+    cameras = cameras or [CameraRecipe(name=name) for name in contents.cameras]
+    cameras.sort(key=lambda camera: camera.name)
+    own = camera_names(simulator) if simulator else []
+    if cameras and all(camera.name in own for camera in cameras):
+        return cameras, True
     for camera in cameras:
         if camera.name not in contents.cameras:
             raise contents.first.fault(
                 f"the camera {camera.name} of spec.cameras is missing; it has "
-                f"{', '.join(contents.cameras) or 'none'}",
+                f"{', '.join(contents.cameras) or 'none'}"
+                + f", and the simulator has {', '.join(own)}"
+                * bool(own),
                 Reason.INVALID_SETTINGS,
             )
-    cameras = cameras or [CameraRecipe(name=name) for name in contents.cameras]
-    return sorted(cameras, key=lambda camera: camera.name)
+    return cameras, False

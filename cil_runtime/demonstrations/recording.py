@@ -30,6 +30,8 @@ class Episode:
     """`[T, width]` for each key that was asked for."""
     pictures: Mapping[str, Iterator[Image]]
     """`T` for each camera that was asked for. They must be read before the next episode."""
+    model: str | None = None
+    """The MJCF in which it was recorded."""
 
 
 @dataclass(frozen=True)

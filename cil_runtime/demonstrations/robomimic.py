@@ -57,11 +57,8 @@ class Robomimic:
         with _reading(place):
             arrays = dict(_arrays_in([self._group(place)], place))
         seen = {key: key.removeprefix("obs/") for key in arrays if key.split("/")[0] == "obs"}
-        if not seen:
-            raise place.fault(
-                "it has no `obs`, as an array or a group of arrays. If robomimic recorded only "
-                "states, its dataset_states_to_obs.py adds them"
-            )
+        if not (seen or "states" in arrays):
+            raise place.fault("it has no `obs`, as an array or a group of arrays")
         numeric = {key: a for key, a in arrays.items() if a.ndim and a.dtype.kind in "biuf"}
         shown = [key for key in seen if _holds_pictures(arrays[key])]
         self._cameras = {seen[key].removesuffix("_image"): key for key in shown}
@@ -113,12 +110,13 @@ class Robomimic:
             raise place.fault(f"its num_samples is {count!r}, not a number of frames") from None
         if not frames:
             raise place.fault("it has no frames")
-        widths = self.contents.widths
+        widths, model = self.contents.widths, group.attrs.get("model_file")
         return Episode(
             place,
             self._sentence(group, place),
             {key: as_rows(arrays[key][()], key, (frames, widths[key]), place) for key in keys},
             {name: self._pictures(arrays[self._cameras[name]], frames, place) for name in cameras},
+            model.decode() if isinstance(model, bytes) else model,
         )
 
     def _sentence(self, group: Any, place: Place) -> str | None:

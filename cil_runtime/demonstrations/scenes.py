@@ -2,15 +2,20 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image
 
+from cil_runtime.branching.photographer import with_pictures
 from cil_runtime.datasets.pictures import encode_picture
 from cil_runtime.datasets.scene import Branches, CandidateType, Pictures, Scene
 from cil_runtime.demonstrations.plan import Plan
 from cil_runtime.demonstrations.recording import Contents, Episode, Recording
-from cil_runtime.spaces import Actions
+from cil_runtime.demonstrations.takes import STATES
+from cil_runtime.spaces import Actions, Observations
 
 
 def read_scenes(recording: Recording, plan: Plan, most_per_task: int | None) -> Iterator[Scene]:
@@ -19,9 +24,10 @@ def read_scenes(recording: Recording, plan: Plan, most_per_task: int | None) -> 
     signals = [
         k for k in (contents.reward_key, contents.success_key) if contents.widths.get(k or "")
     ]
-    keys = [plan.actions.key, *plan.observations.keys, *filter(None, signals)]
+    observed = [*plan.observations.keys, *filter(None, signals)] if plan.observations else [STATES]
+    cameras = [camera.name for camera in recipe.cameras or () if not plan.draws]
     counts: Counter[str] = Counter()
-    for episode in recording.episodes(keys, [camera.name for camera in recipe.cameras or ()]):
+    for episode in recording.episodes([plan.actions.key, *observed], cameras):
         task = plan.task_of(episode)
         if counts[task] != most_per_task:
             yield _scene(episode, plan, contents, task, counts[task])
@@ -30,39 +36,77 @@ def read_scenes(recording: Recording, plan: Plan, most_per_task: int | None) -> 
             return
 
 
+class _Decisions(NamedTuple):
+    """`[T]`. The last three are what each led to."""
+
+    states: tuple[bytes, ...]
+    seen: Observations
+    action: Actions
+    reached: Observations
+    reward: NDArray[np.float64]
+    success: NDArray[np.bool_] | None
+
+
 def _scene(episode: Episode, plan: Plan, contents: Contents, task: str, index: int) -> Scene:
-    seen, done = plan.observations.read(episode), plan.actions.read(episode)
-    frames = len(done.kind)
-    starts = np.arange(0, frames, plan.frames_per_decision)
-    ends = np.append(starts[1:], frames)
-    mean = np.add.reduceat(done.coordinates, starts) / (ends - starts)[:, None]
-    action = Actions(done.kind[starts], done.duration[starts], mean.astype(np.float32))
-    rewards = episode.columns.get(contents.reward_key, np.zeros((frames, 1)))
-    reward = np.add.reduceat(rewards[:, :1], starts)
-    success = episode.columns.get(contents.success_key or "")
-    return Scene(
+    made = _as_recorded(episode, plan, contents) if plan.observations else _retraced(episode, plan)
+    count = len(made.states)
+    scene = Scene(
         task=task,
         index=index,
         seed=0,
         trunk_noise=0.0,
         simulator_steps=0,
-        states=(b"",) * len(starts),
-        observation=seen[starts],
-        trunk_action=action,
-        candidate_type=np.full((len(starts), 1), CandidateType.EXPERT, np.int8),
-        is_oracle=np.ones((len(starts), 1), bool),
-        action=action[:, None],
+        states=made.states,
+        observation=made.seen,
+        trunk_action=made.action,
+        candidate_type=np.full((count, 1), CandidateType.EXPERT, np.int8),
+        is_oracle=np.ones((count, 1), bool),
+        action=made.action[:, None],
         branches=Branches(
-            reward=reward,
-            score=reward,
-            success=None if success is None else np.add.reduceat(success[:, :1], starts) > 0,
-            terminated=(ends == frames)[:, None],
-            # Nothing is recorded after the last action.
-            next_observation=seen[np.minimum(ends, frames - 1)[:, None]],
+            reward=made.reward[:, None],
+            score=made.reward[:, None],
+            success=None if made.success is None else made.success[:, None],
+            terminated=(np.arange(count) == count - 1)[:, None],
+            next_observation=made.reached[:, None],
             next_expert=None,
         ),
-        pictures=_pictures(episode, plan),
         recorded=True,
+    )
+    if plan.draws:
+        return with_pictures(scene, plan.world, plan.identity.recipe)
+    return replace(scene, pictures=_pictures(episode, plan))
+
+
+def _as_recorded(episode: Episode, plan: Plan, contents: Contents) -> _Decisions:
+    assert plan.observations
+    seen, done = plan.observations.read(episode), plan.actions.read(episode)
+    frames = len(done.kind)
+    starts = np.arange(0, frames, plan.frames_per_decision)
+    ends = np.append(starts[1:], frames)
+    mean = np.add.reduceat(done.coordinates, starts) / (ends - starts)[:, None]
+    rewards = episode.columns.get(contents.reward_key, np.zeros((frames, 1)))
+    success = episode.columns.get(contents.success_key or "")
+    return _Decisions(
+        (b"",) * len(starts),
+        seen[starts],
+        Actions(done.kind[starts], done.duration[starts], mean.astype(np.float32)),
+        # Nothing is recorded after the last action.
+        seen[np.minimum(ends, frames - 1)],
+        np.add.reduceat(rewards[:, 0], starts),
+        None if success is None else np.add.reduceat(success[:, 0], starts) > 0,
+    )
+
+
+def _retraced(episode: Episode, plan: Plan) -> _Decisions:
+    take, schema = plan.take_of(episode), plan.identity.observation_schema
+    states, seen, outcomes = zip(*take.retrace(plan.world), strict=True)
+    return _Decisions(
+        states,
+        Observations.of(seen, schema),
+        take.actions,
+        Observations.of([each.observation for each in outcomes], schema),
+        np.array([each.reward for each in outcomes]),
+        np.array([each.success for each in outcomes], bool),
     )
 
 

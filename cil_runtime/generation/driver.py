@@ -51,15 +51,15 @@ def generate(job: DatasetJob, reporter: Reporter, ray_address: str | None = None
     The workers run on the Ray cluster at `ray_address`, or else on this machine.
     """
     spec = job.spec
-    if spec.demonstrations:
+    if spec.demonstrations and not spec.demonstrations.branch:
         from cil_runtime.generation.importing import import_demonstrations
 
         return import_demonstrations(job, spec.demonstrations, reporter)
     source = open_dataset(job.source) if job.source else None
     if source:
         spec = filled_from(spec, source)
-    assert spec.scenes_per_task is not None
     settings = worker_settings(job.model_copy(update={"spec": spec}))
+    assert spec.scenes_per_task is not None
     uris = [place.uri if place else None for place in (settings.policy, settings.teacher)]
     if source:
         require_same_scenes(settings.recipe, source)
@@ -93,7 +93,7 @@ def generate(job: DatasetJob, reporter: Reporter, ray_address: str | None = None
 
 
 def worker_settings(job: DatasetJob) -> WorkerSettings:
-    recipe = DatasetRecipe.of(job.spec)
+    recipe, starts = DatasetRecipe.of(job.spec.model_copy(update={"demonstrations": None})), None
     simulator = recipe.simulator
     tasks = resolve_tasks(simulator.name, simulator.options, recipe.tasks)
     options = canonical_options(simulator.name, simulator.options)
@@ -106,6 +106,11 @@ def worker_settings(job: DatasetJob) -> WorkerSettings:
         meant["continuation"] = 0
     if recipe.cameras:
         meant["cameras"] = sorted(recipe.cameras, key=lambda camera: camera.name)
+    if job.spec.demonstrations:
+        from cil_runtime.demonstrations.trajectories import read_starts
+
+        starts = read_starts(job.spec)
+        meant["starts"] = starts.digest
     return WorkerSettings(
         recipe=recipe.model_copy(update=meant),
         storage=_absolute(job.spec.storage.plain()),
@@ -113,6 +118,7 @@ def worker_settings(job: DatasetJob) -> WorkerSettings:
         policy=job.policy and _absolute(job.policy),
         teacher=job.teacher and _absolute(job.teacher),
         source=job.source and _absolute(job.source),
+        starts=starts,
     )
 
 

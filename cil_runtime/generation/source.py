@@ -22,8 +22,9 @@ def filled_from(spec: DatasetSpec, source: Dataset) -> DatasetSpec:
     manifest, stored = source.manifest, source.manifest.identity.recipe
     if (latest := source.parts[-1]) is not source:
         raise _refusal(f"{source.store.uri} is a loop; name one round, such as {latest.store.uri}")
-    if stored.demonstrations:
-        raise _refusal(f"{source.store.uri} holds demonstrations, which have no snapshots to draw")
+    if stored.demonstrations or stored.starts:
+        made = f"{source.store.uri} was made from demonstrations"
+        raise _refusal(f"{made}; make it again from them, with cameras")
     if (spec.scenes_per_task or 0) > manifest.scenes_per_task:
         raise _refusal(f"it has {manifest.scenes_per_task} scenes a task, fewer than scenesPerTask")
     if (spec.outcome_pictures or 0) > stored.k:

@@ -16,6 +16,7 @@ from cil_runtime.datasets import Dataset, open_dataset
 from cil_runtime.datasets.manifest import CURRENT_KEY, DatasetIdentity, Shard
 from cil_runtime.datasets.scene import Scene
 from cil_runtime.datasets.shards import SHARD_BYTES, EncodedShard, build_shard, scene_bytes
+from cil_runtime.demonstrations.takes import Starts
 from cil_runtime.executor import Step
 from cil_runtime.formats.fingerprints import differences
 from cil_runtime.formats.recipes import DatasetRecipe
@@ -46,6 +47,7 @@ class WorkerSettings:
     teacher: Location | None = None
     source: Location | None = None
     source_version: int | None = None
+    starts: Starts | None = None
 
 
 class Written(NamedTuple):
@@ -81,6 +83,8 @@ class Worker:
             self._player, identity = start_player(
                 settings.recipe, settings.policy, settings.begun, settings.teacher
             )
+            if settings.starts:
+                settings.starts.install(self._player.batch)
         self._identity = identity
         self._recipe, self._scene_timeout = settings.recipe, settings.scene_timeout
         self._batch_seconds: dict[str, float] = {}

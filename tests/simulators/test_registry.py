@@ -72,9 +72,9 @@ def test_suites_expand_in_order_without_repeats():
 
 
 def test_a_missing_extra_is_named_with_its_command(monkeypatch):
-    monkeypatch.setitem(sys.modules, "mujoco", None)
-    with pytest.raises(CilError, match=r"'mujoco'.*pip install 'cil\[runtime\]'") as raised:
-        create_simulator("gymnasium", {}, ["Hopper-v5"])
+    monkeypatch.setitem(sys.modules, "robosuite.environments.base", None)
+    with pytest.raises(CilError, match=r"'robosuite.*pip install 'cil\[robosuite\]'") as raised:
+        create_simulator("robosuite", {}, ["Lift"])
     assert raised.value.reason is Reason.MISSING_EXTRA
 
 

@@ -27,6 +27,8 @@ _NO_BODIES = np.zeros((0, 0), np.float32)
 # Seeds from here on are those of evaluation scenes.
 _TEST_SEEDS = 2**62
 _COLLISION_SHAPES = 0
+# Of the way that an arm moves. Another controller or another rate is off by more.
+_MOST_DRIFT = 0.25
 
 
 class Robosuite:
@@ -133,6 +135,33 @@ class Robosuite:
             message = f"{native.tolist()} is not an action of {len(self._middle)} numbers"
             raise CilError(Reason.SIMULATOR_FAILED, f"spec.simulator.options.expert: {message}")
         return Action(0, 0, ((native - self._middle) / self._reach).clip(-1, 1).astype(np.float32))
+
+    def retrace(
+        self, task: str, model: str | None, states: NDArray[np.float64], actions: Sequence[Action]
+    ) -> list[tuple[bytes, Observation, Outcome]]:
+        """A snapshot, an observation and an outcome for each frame of a recorded episode.
+
+        A state leaves out what controllers remember, so each action is played to bring that about.
+        """
+        from cil_runtime.simulators.robosuite.recordings import arm_joints, edits_for, take_state
+
+        edits = edits_for(self._enter(task, 0), model)
+        self._build.objects.revert()
+        env, frames, recorded, reached = self._enter(task, 0, edits).env, [], [], []
+        for frame, (state, action) in enumerate(zip(states, actions, strict=True)):
+            seen = self.from_native(task, take_state(env, state, first=not frame))
+            recorded.append(arm_joints(env))
+            frames.append((self.snapshot(), seen, self.step(action)))
+            reached.append(arm_joints(env))
+        joints = np.array(recorded)
+        missed, moved = (np.abs(joints[1:] - each[:-1]).sum() for each in (reached, joints))
+        if missed > _MOST_DRIFT * moved + 1e-3:
+            raise ValueError(
+                f"played here, its actions miss its next states by {missed / max(moved, 1e-3):.0%} "
+                "of the arm's movement. Give spec.simulator.options the robots, control_freq and "
+                "controller_configs of the file's env_args"
+            )
+        return frames
 
     def batch(self) -> LoopedBatch:
         return _Rows(self)

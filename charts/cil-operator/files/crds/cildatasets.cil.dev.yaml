@@ -448,6 +448,13 @@ spec:
                     x-kubernetes-validations:
                     - rule: self == oldSelf
                       message: 'can''t be changed: it decides what is stored. Make a new resource instead'
+                  branch:
+                    type: boolean
+                    description: Simulate scenes that start at the recorded frames, in place of importing
+                      those.
+                    x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: 'can''t be changed: it decides what is stored. Make a new resource instead'
                   observationKeys:
                     type: array
                     items:
@@ -525,7 +532,7 @@ spec:
                       message: 'can''t be changed: it decides what is stored. Make a new resource instead'
                 required:
                 - uri
-                description: Recorded episodes to import, in place of simulating any.
+                description: Recorded episodes to import in place of simulating any, or to branch from.
                 x-kubernetes-validations:
                 - rule: has(self.actionKey) == has(oldSelf.actionKey)
                   message: 'actionKey can''t be changed: it decides what is stored. Make a new resource
@@ -533,6 +540,8 @@ spec:
                 - rule: has(self.actionRange) == has(oldSelf.actionRange)
                   message: 'actionRange can''t be changed: it decides what is stored. Make a new resource
                     instead'
+                - rule: has(self.branch) == has(oldSelf.branch)
+                  message: 'branch can''t be changed: it decides what is stored. Make a new resource instead'
                 - rule: has(self.clipActions) == has(oldSelf.clipActions)
                   message: 'clipActions can''t be changed: it decides what is stored. Make a new resource
                     instead'
@@ -881,12 +890,17 @@ spec:
               message: tasks is required with a simulator
             - rule: has(self.scenesPerTask) || has(self.demonstrations) || has(self.source)
               message: scenesPerTask is required, unless there are demonstrations or a source
-            - rule: '!has(self.demonstrations) || !(has(self.policy) || has(self.discount) || has(self.outcomePictures))'
+            - rule: '!(has(self.demonstrations) && has(self.demonstrations.branch) && self.demonstrations.branch)
+                || (has(self.simulator) && has(self.scenesPerTask))'
+              message: demonstrations.branch needs a simulator and scenesPerTask
+            - rule: '!has(self.demonstrations) || (has(self.demonstrations) && has(self.demonstrations.branch)
+                && self.demonstrations.branch) || !(has(self.policy) || has(self.discount) || has(self.outcomePictures))'
               message: demonstrations have no branches, so they take no policy, discount or outcomePictures
             - rule: '!has(self.source) || (has(self.cameras) && !(has(self.policy) || has(self.teacher)
                 || has(self.demonstrations)))'
               message: source needs cameras, and takes no policy, teacher or demonstrations
-            - rule: '!has(self.demonstrations) || !has(self.teacher)'
+            - rule: '!has(self.demonstrations) || (has(self.demonstrations) && has(self.demonstrations.branch)
+                && self.demonstrations.branch) || !has(self.teacher)'
               message: demonstrations take no teacher
             - rule: '!has(self.cameras) || self.cameras.all(a, self.cameras.exists_one(b, a.name == b.name))'
               message: each of cameras must have another name
