@@ -17,7 +17,11 @@ def keep(advantage_GK: Any, oracle_GK: Any, positive: int, negative: int) -> Any
     """
     key_GK = -abs(advantage_GK)
     key_GK[oracle_GK] = 1
-    largest_first = np.arange(len(key_GK))[:, None], key_GK.argsort(kind="stable")[:, :-1]
+    # NumPy 1 lacks torch's spelling.
+    stable: dict[str, Any] = (
+        {"kind": "stable"} if isinstance(key_GK, np.ndarray) else {"stable": True}
+    )
+    largest_first = np.arange(len(key_GK))[:, None], key_GK.argsort(**stable)[:, :-1]
     ranked = advantage_GK[largest_first]
     chosen = _first(ranked > 0, positive) | _first(ranked < 0, negative)
     chosen |= _first(~chosen, positive + negative - chosen.sum(1)[:, None])
