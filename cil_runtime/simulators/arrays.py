@@ -59,7 +59,7 @@ class ArraySimulator(ABC):
     """Set it to be given torch tensors on that device, in place of NumPy's arrays."""
     repeats: bool = True
     """Whether the same step always gives the same bits. On a GPU it may not."""
-    restoring = "its states are rows of an array"
+    restoring = "state: a row of an array"
 
     @abstractmethod
     def reset_worlds(self, task: str, seeds: Sequence[int]) -> tuple[Any, Any]:

@@ -13,12 +13,18 @@ import mujoco
 import numpy as np
 
 from cil_runtime.api.errors import CilError, Reason
-from cil_runtime.simulators.objects import Baseline
+from cil_runtime.simulators.objects import Baseline, Leaves
 from cil_runtime.simulators.robosuite.catalogue import Chance, RobosuiteOptions, make
 from cil_runtime.simulators.robosuite.control import is_stock, quick_pre_action
 
 NO_EDITS = b"[]"
 _TRIAL_STEPS = 3
+# MuJoCo's state but for its time, then what a task may read before a step has derived it afresh.
+_DATA = (
+    *("qpos", "qvel", "act", "qacc_warmstart", "ctrl", "qfrc_applied", "xfrc_applied"),
+    *("eq_active", "mocap_pos", "mocap_quat", "userdata", "plugin_state"),
+    *("sensordata", "xpos", "xquat", "xmat", "site_xpos", "site_xmat"),
+)
 
 
 class Stage:
@@ -82,14 +88,14 @@ class Build:
         if env.sim is not self.stage.sim:
             message = f"{task} builds a new model at each reset, though hard_reset is off"
             raise CilError(Reason.INVALID_SETTINGS, message)
-        for robot in env.robots:
-            # It may never be set, and each step then keeps an array of None, which can't be stored.
-            robot.torques = np.zeros_like(robot.recent_torques.current)
         # Set once, since a restore would undo a later change of the attribute.
         self._control = [env._pre_action]
         env._pre_action = lambda *given, **named: self._control[0](*given, **named)
-        roots = (env, self.chance, self.stage.model, self.stage.data)
-        self.objects = Baseline(roots, self._is_fixed)
+        self.advice = np.zeros(env.action_dim)
+        """The expert's action, which is kept since it may have followed from contacts."""
+        data = [getattr(self.stage.data, name) for name in _DATA]
+        self.objects = Baseline((env, self.chance, self.advice, self.stage.model, *data), self._is_fixed)
+        self.leaves = Leaves(self.objects, lambda part: part is self.stage.model)
         if is_stock(env):
             own, expected = self._control[0], self._trial()
             self._control[0] = quick_pre_action(env)
@@ -137,9 +143,6 @@ def _recycled(old: Any, new: Any, known: Container[int], met: dict[int, Any]) ->
         return met[id(new)][1]
     if id(new) in known or type(old) is not type(new) or callable(new):
         return new
-    if isinstance(new, np.ndarray) and new.flags.fnc and old.shape == new.shape:
-        # A new array would be restored row by row, and a product with it would round otherwise.
-        old[...] = new
     if isinstance(new, np.ndarray | list):
         same = np.array_equal(np.array(old, object), np.array(new, object))
         return met.setdefault(id(new), (new, old if same else new))[1]

@@ -10,13 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cil_runtime.api.errors import CilError, Reason
-from cil_runtime.simulators.batch import LoopedBatch
 from cil_runtime.simulators.gymnasium.catalogue import GymnasiumOptions, load_expert
 from cil_runtime.simulators.mujoco_pictures import mujoco_cameras, render_mujoco
 from cil_runtime.simulators.native import NativeLayout
 from cil_runtime.simulators.options import parse_options, without_defaults
 from cil_runtime.simulators.protocol import Outcome
 from cil_runtime.simulators.robosuite.catalogue import RobosuiteOptions, environments
+from cil_runtime.simulators.robosuite.rows import Rows
 from cil_runtime.spaces import Action, ActionKind, ActionSpec, Observation, ObservationSchema
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ _MOST_DRIFT = 0.25
 class Robosuite:
     """A snapshot names its model, so it restores whichever scene was last reset."""
 
-    restoring = "MuJoCo's data, and the objects of the environment that have changed"
+    restoring = "state: MuJoCo's, and what has changed in the environment's objects"
 
     def __init__(self, options: Mapping[str, Any]) -> None:
         settings = self._settings = parse_options(RobosuiteOptions, options)
@@ -104,7 +104,7 @@ class Robosuite:
     def reset_native(self, task: str, seed: int) -> Any:
         # Evaluation has models of its own, unless there is to be only one.
         apart = seed >= _TEST_SEEDS and self._models > 1
-        return self._enter(task, seed % self._models + apart * self._models).reset(seed)
+        return self._arrive(self._enter(task, seed % self._models + apart * self._models).reset(seed))
 
     def step_native(self, action: Any) -> Outcome:
         build = self._build
@@ -112,6 +112,7 @@ class Robosuite:
         warnings[:] = 0
         with build.chance.behind_numpy():
             seen, reward, done, _ = build.env.step(np.array(action))
+        self._arrive(seen)
         if warnings.any():
             # MuJoCo has silently reset its data.
             return Outcome(seen, 0.0, False, True, diverged=True)
@@ -119,22 +120,34 @@ class Robosuite:
 
     def snapshot(self) -> bytes:
         build = self._build
-        name = json.dumps([build.task, build.number]).encode()
-        return b"\n".join((name, self._edits, build.objects.snapshot()))
+        head = json.dumps([build.task, build.number, build.stage.data.time]).encode()
+        return b"\n".join((head, self._edits, build.objects.snapshot()))
 
     def restore(self, state: bytes) -> None:
-        name, edits, objects = state.split(b"\n", 2)
-        task, number = json.loads(name)
-        self._enter(task, number, edits).objects.restore(objects)
+        head, edits, objects = state.split(b"\n", 2)
+        task, number, time = json.loads(head)
+        build = self._enter(task, number, edits)
+        build.objects.restore(objects)
+        build.stage.data.time = time
+
+    def save(self) -> Any:
+        """A quicker snapshot, for this process only."""
+        build = self._build
+        build.leaves.widen()
+        return build, self._edits, build.stage.data.time, build.leaves.save()
+
+    def load(self, saved: Any) -> None:
+        build, edits, time, leaves = saved
+        self._enter(build.task, build.number, edits)
+        build.leaves.enter()
+        build.leaves.load(leaves)
+        build.stage.data.time = time
 
     def expert(self) -> Action | None:
         if not self._expert:
             return None
-        native = np.asarray(self._expert(self.env._get_observations(), {}, self.env), float)
-        if native.shape != self._middle.shape:
-            message = f"{native.tolist()} is not an action of {len(self._middle)} numbers"
-            raise CilError(Reason.SIMULATOR_FAILED, f"spec.simulator.options.expert: {message}")
-        return Action(0, 0, ((native - self._middle) / self._reach).clip(-1, 1).astype(np.float32))
+        scaled = (self._build.advice - self._middle) / self._reach
+        return Action(0, 0, scaled.clip(-1, 1).astype(np.float32))
 
     def retrace(
         self, task: str, model: str | None, states: NDArray[np.float64], actions: Sequence[Action]
@@ -149,7 +162,7 @@ class Robosuite:
         self._build.objects.revert()
         env, frames, recorded, reached = self._enter(task, 0, edits).env, [], [], []
         for frame, (state, action) in enumerate(zip(states, actions, strict=True)):
-            seen = self.from_native(task, take_state(env, state, first=not frame))
+            seen = self.from_native(task, self._arrive(take_state(env, state, first=not frame)))
             recorded.append(arm_joints(env))
             frames.append((self.snapshot(), seen, self.step(action)))
             reached.append(arm_joints(env))
@@ -163,8 +176,9 @@ class Robosuite:
             )
         return frames
 
-    def batch(self) -> LoopedBatch:
-        return _Rows(self)
+    def core_batch(self, *, exact: bool) -> Rows | None:
+        """Not for a subclass whose snapshots hold more."""
+        return Rows(self) if type(self).snapshot is Robosuite.snapshot else None
 
     def from_native(self, task: str, observation: Any) -> Observation:
         """From what robosuite's `reset` and `step` return."""
@@ -202,6 +216,16 @@ class Robosuite:
         stage = self._build.stage
         return render_mujoco(stage.model, stage.data, size, camera, hidden=[_COLLISION_SHAPES])
 
+    def _arrive(self, seen: Any) -> Any:
+        """Ask the expert about an observation, and return that."""
+        if self._expert:
+            native = np.asarray(self._expert(seen, {}, self.env), float)
+            if native.shape != self._middle.shape:
+                message = f"{native.tolist()} is not an action of {len(self._middle)} numbers"
+                raise CilError(Reason.SIMULATOR_FAILED, f"spec.simulator.options.expert: {message}")
+            self._build.advice[:] = native
+        return seen
+
     def _enter(self, task: str, number: int, edits: bytes = b"") -> "Build":
         """Put a build on its stage, with `edits` in place of its own if there are any."""
         if (task, number) not in self._builds:
@@ -222,13 +246,6 @@ class Robosuite:
         own = [key for key in seen if key in sensors and sensors[key].modality.endswith("proprio")]
         rest = [key for key in seen if key not in sensors and not key.endswith("proprio-state")]
         return {key: np.size(seen[key]) for key in own + rest}, np.array(env.action_spec, float)
-
-
-class _Rows(LoopedBatch):
-    def enter(self, row: int) -> Any:
-        """No reset is needed to enter another scene."""
-        self.scene = self._scenes[row]
-        return super().enter(row)
 
 
 def _split(row: NDArray[Any], sizes: Mapping[str, int]) -> dict[str, NDArray[Any]]:
