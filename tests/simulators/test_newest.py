@@ -26,7 +26,7 @@ def run(python, folder, *arguments):
         capture_output=True,
         text=True,
     )
-    assert result.returncode == 0, result.stdout + result.stderr[-3000:]
+    assert result.returncode == 0, result.stderr[-3000:]
     return result.stdout
 
 
@@ -59,6 +59,13 @@ def generate_and_train(python, folder, simulator, task):
 def test_the_newest_robosuite(tmp_path):
     simulator = {"name": "robosuite", "options": {"hard_reset": False, "reward_shaping": True}}
     assert "robosuite 1.5.2" in generate_and_train(ROBOSUITE, tmp_path, simulator, "Lift")
+
+
+@pytest.mark.peers
+def test_the_newest_dm_control_and_mujoco(tmp_path):
+    simulator = {"name": "gymnasium", "options": {"imports": ["shimmy"]}}
+    version = generate_and_train(MUJOCO, tmp_path, simulator, "dm_control/reacher-easy-v0")
+    assert "mujoco 4." in version
 
 
 @pytest.mark.parametrize(

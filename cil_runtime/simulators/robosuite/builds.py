@@ -94,7 +94,9 @@ class Build:
         self.advice = np.zeros(env.action_dim)
         """The expert's action, which is kept since it may have followed from contacts."""
         data = [getattr(self.stage.data, name) for name in _DATA]
-        self.objects = Baseline((env, self.chance, self.advice, self.stage.model, *data), self._is_fixed)
+        self.objects = Baseline(
+            (env, self.chance, self.advice, self.stage.model, *data), self._is_fixed
+        )
         self.leaves = Leaves(self.objects, lambda part: part is self.stage.model)
         if is_stock(env):
             own, expected = self._control[0], self._trial()

@@ -104,7 +104,9 @@ class Robosuite:
     def reset_native(self, task: str, seed: int) -> Any:
         # Evaluation has models of its own, unless there is to be only one.
         apart = seed >= _TEST_SEEDS and self._models > 1
-        return self._arrive(self._enter(task, seed % self._models + apart * self._models).reset(seed))
+        return self._arrive(
+            self._enter(task, seed % self._models + apart * self._models).reset(seed)
+        )
 
     def step_native(self, action: Any) -> Outcome:
         build = self._build
