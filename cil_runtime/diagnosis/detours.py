@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from numpy.random import Generator
+from numpy.typing import NDArray
 
 from cil_runtime.outside import Environment
 from cil_runtime.spaces import Action
@@ -21,16 +22,30 @@ def fixed(action: Any) -> Change:
 
 
 class Detours:
-    def __init__(self, environment: Environment) -> None:
+    def __init__(self, environment: Environment, features: NDArray[np.float32]) -> None:
+        """`features` are those of each step of the episode."""
         self._environment, self._spec = environment, environment.spec
         self._used = used_coordinates(self._spec)
         self._example = environment.to_native(self._action(0, 0, np.zeros(self._used.shape[1])))
+        deviation = features.std(0)
+        self._origin, self._unit = features[0], np.where(deviation > 1e-6, deviation, np.inf)
+        self.no_gains = np.zeros((sum(self._used.shape), features.shape[1] + 1))
 
     def draw(self, rng: Generator, longest: int) -> list[Change]:
         """Up to three stretches, each a held action or a held offset to the policy's own."""
         length = int(math.exp(rng.uniform(0, math.log(longest + 1))))
         ends = np.sort([0, *rng.integers(length, size=rng.integers(3)), length])
         return [each for steps in np.diff(ends) for each in [self._stretch(rng)] * steps]
+
+    def by_feedback(self, gains: NDArray[np.float64], action: Any) -> Any:
+        """A linear controller around the first observation: scores of kinds, then coordinates."""
+        error = (self._environment.observation.features - self._origin) / self._unit
+        output, kinds = gains[:, :-1] @ error + gains[:, -1], len(self._used)
+        return self._environment.to_native(self._action(output[:kinds].argmax(), 0, output[kinds:]))
+
+    def mutated(self, rng: Generator, gains: NDArray[np.float64]) -> NDArray[np.float64]:
+        size = 10 ** rng.uniform(-1.2, 0) / math.sqrt(gains.shape[1])
+        return gains + size * rng.normal(size=gains.shape)
 
     def by_expert(self, action: Any) -> Any:
         return self._environment.to_native(self._environment.simulator.expert())

@@ -26,6 +26,7 @@ def failed_after(row, env, act):
     return play_plainly(env, act, row["seed"], row["lostAt"] or 0, row["rescue"] or ())[1]
 
 
+@pytest.mark.slow
 def test_the_last_chance_to_brake_comes_long_after_the_bad_action():
     policy = Planted(np.zeros(1), np.ones(1), step=10)
     for row in rows_of(policy, braking, episodes=3):
@@ -118,6 +119,7 @@ def test_a_meta_world_rescue_works_in_meta_world():
     assert rescues.replays(row, start, idle)
 
 
+@pytest.mark.slow
 def test_headroom_is_what_its_own_samples_reach():
     def gambling(observation):
         return 2 if np.random.random() < 0.012 else 0
