@@ -21,6 +21,7 @@ from cil_runtime.spaces import Action
 # builds a model of its own, that takes tens of megabytes.
 _SCENES_KEPT = 128
 _MODELS_KEPT = 40
+_QUICK_COPIES: dict[type, Any] = {int: int, np.ndarray: np.array}
 
 
 class Row(NamedTuple):
@@ -104,7 +105,7 @@ class Episodes(ABC):
             for seed, saved, action, most in rows:
                 self.load(seed, saved)
                 # An environment may write into its action, which may be needed again.
-                own = action.copy() if type(action) is np.ndarray else copy.deepcopy(action)
+                own = _QUICK_COPIES.get(type(action), copy.deepcopy)(action)
                 played.append((hold(own, most, seed_random), self.save()))
                 if self.hides_state and self.missed_state():
                     return None

@@ -5,10 +5,12 @@ changed, and it is copied from then on. Saved states stay in this process, and h
 themselves, so views and shared references stay valid.
 """
 
+import ctypes
 from collections import deque
 from collections.abc import Callable, Iterable
 from functools import partial
-from operator import call
+from itertools import compress, count
+from operator import call, ne
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +26,8 @@ from cil_runtime.simulators.objects.holders import (
 # An environment's own state is among the first objects that can be reached from it. Copying all
 # would be slow where it also holds tables, as FrozenLake does.
 _ALWAYS_COPIED = 64
+# 624 words and a position.
+_TWISTER_BYTES = 625 * 4
 _PLAIN = frozenset({*ATOMS, np.float32, np.float64, np.int64, np.bool_})
 
 
@@ -71,8 +75,8 @@ class Leaves:
         return self, len(self._copied), writes
 
     def load(self, saved: Saved) -> None:
-        _, count, writes = saved
-        for write, content in self._at_first[count:] + writes:
+        _, copied, writes = saved
+        for write, content in self._at_first[copied:] + writes:
             write(content)
 
     def enter(self) -> None:
@@ -99,9 +103,12 @@ class Leaves:
 
     def _changed(self) -> list[int]:
         now = list(map(call, self._readers))
-        if _equal(now, self._expected):
-            return []
-        return [n for n, same in enumerate(map(_equal, now, self._expected)) if not same]
+        try:
+            if now == self._expected:
+                return []
+            return list(compress(count(), map(ne, now, self._expected)))
+        except (ValueError, RuntimeError):
+            return [n for n, same in enumerate(map(_equal, now, self._expected)) if not same]
 
     def _save_newer(self, value: Any, writes: list[Any], within: tuple[int, ...]) -> None:
         """An object that a step made. A later one may change it in place, as it may any other."""
@@ -155,7 +162,28 @@ def _leaf_of(target: Any) -> _Leaf:
         return _Leaf(target, partial(getattr, target, "state"), partial(setattr, target, "state"))
     holder = holder_of(target.__class__)
     assert holder is not None
+    if type(getattr(target, "_bit_generator", None)) is np.random.MT19937:
+        return _twister(target)
     return _Leaf(target, partial(holder.read, target), partial(holder.write, target))
+
+
+def _twister(target: Any) -> _Leaf:
+    """A `RandomState` takes as long to read as a physics step, so its memory is compared first."""
+    memory = partial(ctypes.string_at, target._bit_generator.ctypes.state_address, _TWISTER_BYTES)
+    known: list[Any] = [None, None]
+
+    def read() -> Any:
+        # A normal number that was drawn ahead can be used up with no change to that memory.
+        if known[0] != memory() or known[1][3]:
+            kind, words, *rest = target.get_state()
+            known[:] = memory(), (kind, words.tobytes(), *rest)
+        return known[1]
+
+    def write(content: Any) -> None:
+        target.set_state((content[0], np.frombuffer(content[1], np.uint32), *content[2:]))
+        known[:] = memory(), content
+
+    return _Leaf(target, read, write)
 
 
 def _refill(target: dict[Any, Any], content: dict[Any, Any]) -> None:
