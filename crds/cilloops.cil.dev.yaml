@@ -1879,6 +1879,10 @@ spec:
                     minItems: 2
                     maxItems: 2
                     description: The 95% Wilson interval of expertSuccessRate.
+                  oneStart:
+                    type: boolean
+                    description: Every scene of the task is the same, so these are repeats of an episode
+                      that training saw.
                 required:
                 - episodes
                 - meanReturn
@@ -1927,6 +1931,10 @@ spec:
                     minItems: 2
                     maxItems: 2
                     description: The 95% Wilson interval of expertSuccessRate.
+                  oneStart:
+                    type: boolean
+                    description: Every scene of the task is the same, so these are repeats of an episode
+                      that training saw.
                   tasks:
                     type: object
                     maxProperties: 256
@@ -1976,6 +1984,10 @@ spec:
                           minItems: 2
                           maxItems: 2
                           description: The 95% Wilson interval of expertSuccessRate.
+                        oneStart:
+                          type: boolean
+                          description: Every scene of the task is the same, so these are repeats of an
+                            episode that training saw.
                       required:
                       - episodes
                       - meanReturn
@@ -2033,6 +2045,10 @@ spec:
                     minItems: 2
                     maxItems: 2
                     description: The 95% Wilson interval of expertSuccessRate.
+                  oneStart:
+                    type: boolean
+                    description: Every scene of the task is the same, so these are repeats of an episode
+                      that training saw.
                   source:
                     enum:
                     - initFrom
@@ -2124,6 +2140,10 @@ spec:
                           minItems: 2
                           maxItems: 2
                           description: The 95% Wilson interval of expertSuccessRate.
+                        oneStart:
+                          type: boolean
+                          description: Every scene of the task is the same, so these are repeats of an
+                            episode that training saw.
                       required:
                       - episodes
                       - meanReturn
@@ -2172,6 +2192,10 @@ spec:
                           minItems: 2
                           maxItems: 2
                           description: The 95% Wilson interval of expertSuccessRate.
+                        oneStart:
+                          type: boolean
+                          description: Every scene of the task is the same, so these are repeats of an
+                            episode that training saw.
                       required:
                       - episodes
                       - meanReturn

@@ -51,6 +51,8 @@ class Score(Struct):
     """The expert's rate on the same scenes. Absent if there is no expert."""
     expert_success_interval: list[Rate] | None = Field(default=None, min_length=2, max_length=2)
     """The 95% Wilson interval of expertSuccessRate."""
+    one_start: bool | None = None
+    """Every scene of the task is the same, so these are repeats of an episode that training saw."""
 
 
 class Evaluation(Score):

@@ -16,7 +16,7 @@ from cil_runtime.formats.recipes import EvaluationRecipe
 from cil_runtime.outside import Memory, OutsidePolicy, Source
 from cil_runtime.outside.environment import Moment
 from cil_runtime.simulators.batch import open_batch
-from cil_runtime.simulators.protocol import Simulator
+from cil_runtime.simulators.protocol import Simulator, in_use
 from cil_runtime.simulators.seeds import Split, scene_seed
 
 
@@ -125,7 +125,8 @@ def score_baseline(
     progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> Episodes | None:
     """A policy on each task's first scenes of `split`. Without one the expert, if there is one."""
-    policies = {}
+    policies, given = {}, simulators
+    simulators = {task: in_use(each) for task, each in given.items()}
     for task, simulator in simulators.items():
         if source and id(simulator) not in policies:
             policies[id(simulator)] = OutsidePolicy(source, simulator, task)
@@ -143,7 +144,7 @@ def score_baseline(
                 return None
     columns = np.hstack(rows).reshape(4, len(simulators), each)
     unknown = np.full((2, *columns.shape[1:]), np.nan)
-    return Episodes(tuple(simulators), *columns, *unknown).without_silent_tasks(simulators)
+    return Episodes(tuple(simulators), *columns, *unknown).as_reported(given)
 
 
 def evaluate_outside(

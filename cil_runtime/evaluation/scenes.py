@@ -18,7 +18,7 @@ from cil_runtime.model import Policy
 from cil_runtime.ranks import Ranks
 from cil_runtime.simulators.batch import open_batch
 from cil_runtime.simulators.core import Batch, States
-from cil_runtime.simulators.protocol import Simulator
+from cil_runtime.simulators.protocol import Simulator, carries_over, in_use
 from cil_runtime.simulators.registry import RECORDED, create_simulator
 from cil_runtime.simulators.seeds import Split, scene_seed, scenes_named
 from cil_runtime.spaces import Actions, Observations
@@ -67,6 +67,7 @@ def play_episodes(
     parts = []
     for number, task in enumerate(tasks):
         width = episodes_together(batches[id(simulators[task])], policy)
+        width = max(each, 1) if carries_over(simulators[task]) else width
         parts += [(number, range(at, min(at + width, each))) for at in range(0, each, width)]
 
     def play(part: int) -> None:
@@ -78,7 +79,7 @@ def play_episodes(
 
     ranks.share_out(len(parts), play)
     episodes = Episodes(tasks, *np.moveaxis(ranks.sum(table).numpy(), -1, 0))
-    return episodes.without_silent_tasks(simulators)
+    return episodes.as_reported(simulators)
 
 
 def episodes_together(batch: Batch, policy: Policy) -> int:
@@ -105,6 +106,14 @@ def play_policy(
     return play_together(batch, task, seeds, act, rules)
 
 
+def play_in_turn(
+    simulator: Simulator, seeds: Sequence[int], play: Callable[[Batch, list[int]], Played]
+) -> Played:
+    """One episode after another on a new environment, which remembers them as it would in use."""
+    batch = open_batch(in_use(simulator), exact=True)
+    return Played(*np.hstack([play(batch, [seed]) for seed in seeds]))
+
+
 def play_part(
     policy: Policy,
     batch: Batch,
@@ -116,10 +125,18 @@ def play_part(
     """`[N, 6]`: the columns of `Episodes`. The expert plays only test scenes."""
     seeds = [scene_seed(split, settings.seed, task, index) for index in indices]
     expert = np.full((len(seeds), 2), math.nan)
+
+    def together(play: Callable[[Batch, list[int]], Played]) -> Played:
+        if carries_over(batch.simulator):
+            return play_in_turn(batch.simulator, seeds, play)
+        return play(batch, seeds)
+
     try:
-        played = play_policy(policy, batch, task, seeds, settings)
+        played = together(lambda rows, own: play_policy(policy, rows, task, own, settings))
         if split == "test" and batch.simulator.success_reward is not None:
-            taught = play_together(batch, task, seeds, expert_acts, settings)
+            taught = together(
+                lambda rows, own: play_together(rows, task, own, expert_acts, settings)
+            )
             expert = np.column_stack([taught.success, taught.steps])
     except CilError:
         raise

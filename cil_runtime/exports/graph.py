@@ -38,7 +38,8 @@ class PolicyGraph(nn.Module):
         """Zeros of each input's shape and type, for `n` episodes."""
         schema = self._config.observation_schema
         if self._layout:
-            inputs = {"observation": torch.zeros(n, self._layout.width)}
+            dtype = torch.float64 if self._layout.doubles else torch.float32
+            inputs = {"observation": torch.zeros(n, self._layout.width, dtype=dtype)}
         else:
             inputs = {"features": torch.zeros(n, len(schema.features))}
         if schema.max_bodies:
@@ -80,7 +81,7 @@ class PolicyGraph(nn.Module):
     def _observations(self, inputs: Mapping[str, Tensor]) -> ObservationBatch:
         normalisation, n = self._config.normalisation, inputs["state"].shape[0]
         if self._layout:
-            features = self._layout.features(torch, inputs["observation"])
+            features = self._layout.features(torch, inputs["observation"]).float()
         else:
             features = inputs["features"]
         if "bodies" in inputs:

@@ -1,6 +1,6 @@
 """A run's result as it is stored. Each field is explained on its namesake in `api.results`."""
 
-from cil_runtime.formats.versions import Stored
+from cil_runtime.formats.versions import Stored, added_in
 
 
 class StoredScore(Stored):
@@ -11,6 +11,7 @@ class StoredScore(Stored):
     mean_steps_to_success: float | None = None
     expert_success_rate: float | None = None
     expert_success_interval: list[float] | None = None
+    one_start: bool | None = added_in(2)
 
 
 class StoredEvaluation(StoredScore):

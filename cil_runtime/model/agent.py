@@ -9,6 +9,7 @@ from numpy.random import Generator
 from numpy.typing import ArrayLike, NDArray
 
 from cil_runtime.api.errors import CilError, Reason
+from cil_runtime.formats.recipes import CameraRecipe
 from cil_runtime.model.protocol import State
 from cil_runtime.simulators import contract
 from cil_runtime.simulators.native import Translator
@@ -16,6 +17,8 @@ from cil_runtime.spaces import Actions, Observation, Observations, Views
 
 
 class _Policy(Protocol):
+    @property
+    def cameras(self) -> Sequence[CameraRecipe]: ...
     def create_translator(self, task: str) -> Translator: ...
     def initial_state(self, n: int = 1) -> State: ...
     def act_batch(
@@ -135,6 +138,9 @@ class Agent:
             ) from error
         seen = Observations.of(rows, schema)
         pictures = {k: np.asarray(v if batch else [v]) for k, v in (images or {}).items()}
+        if (cameras := self._policy.cameras) and hasattr(translator, "pictures"):
+            own = [translator.pictures(each, cameras) for each in batch or [observation]]
+            pictures = {name: np.stack([each[name] for each in own]) for name in own[0]} | pictures
         said = np.full(len(rows), instruction, object)
         return Views(seen.features, seen.bodies, seen.mask, pictures, said), bool(batch)
 

@@ -137,7 +137,8 @@ class Policy:
         self.config.task_index(task)
         dataset = self.provenance.dataset_of(task)
         settings = dataset.simulator
-        translator = create_translator(settings.name, settings.options, dataset.tasks)
+        schema = self.config.observation_schema
+        translator = create_translator(settings.name, settings.options, dataset.tasks, schema)
         self.check(translator.schema, translator.action_spec)
         return translator
 

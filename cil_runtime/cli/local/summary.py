@@ -37,6 +37,8 @@ def summarise(resource: AnyResource) -> str:
 
 def _score(score: Score) -> str:
     scenes = f"on {score.episodes:,} held-out scenes"
+    if score.one_start:
+        scenes = "on the task's only start, which is not held out"
     if score.success_rate is None:
         return f"mean return {score.mean_return:.4g} {scenes}"
     expert = (

@@ -1126,6 +1126,10 @@ spec:
                     minItems: 2
                     maxItems: 2
                     description: The 95% Wilson interval of expertSuccessRate.
+                  oneStart:
+                    type: boolean
+                    description: Every scene of the task is the same, so these are repeats of an episode
+                      that training saw.
                 required:
                 - episodes
                 - meanReturn
@@ -1175,6 +1179,10 @@ spec:
                     minItems: 2
                     maxItems: 2
                     description: The 95% Wilson interval of expertSuccessRate.
+                  oneStart:
+                    type: boolean
+                    description: Every scene of the task is the same, so these are repeats of an episode
+                      that training saw.
                   tasks:
                     type: object
                     maxProperties: 256
@@ -1224,6 +1232,10 @@ spec:
                           minItems: 2
                           maxItems: 2
                           description: The 95% Wilson interval of expertSuccessRate.
+                        oneStart:
+                          type: boolean
+                          description: Every scene of the task is the same, so these are repeats of an
+                            episode that training saw.
                       required:
                       - episodes
                       - meanReturn
