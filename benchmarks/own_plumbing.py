@@ -1,4 +1,4 @@
-"""Why cil keeps an AdamW class and a retry loop of its own: each beside the library's.
+"""Why cil keeps an AdamW class, gradients in NumPy and a retry loop: each beside the library's.
 
 `minio` must be on PATH.
 """
@@ -9,9 +9,11 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
 from pathlib import Path
 
 import boto3
+import numpy as np
 import torch
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
@@ -19,6 +21,8 @@ from botocore.exceptions import BotoCoreError, ClientError
 from cil_runtime.api.errors import CilError
 from cil_runtime.api.location import Location
 from cil_runtime.model import build_network
+from cil_runtime.online.networks import Tower, Trained
+from cil_runtime.online.rounds import one_thread
 from cil_runtime.storage import open_store
 from cil_runtime.training.optimiser import AdamW
 from tests.harness.networks import toy_config
@@ -79,6 +83,28 @@ def step() -> None:
     print(f"CPU time to clip and apply the gradients: {statistics.median(ratios):.2f}x")
 
 
+def tower() -> None:
+    """The online loop's critic, on a batch of 128."""
+    rng, nn = np.random.default_rng(0), torch.nn
+    ours, inputs = (
+        Trained.of(Tower.drawn([16, 128, 128, 1], rng)),
+        np.float32(rng.random((128, 16))),
+    )
+    layers = nn.Linear(16, 128), nn.LayerNorm(128), nn.SiLU(), nn.Linear(128, 128), nn.SiLU()
+    theirs, rows = nn.Sequential(*layers, nn.Linear(128, 1)), torch.tensor(inputs)
+    optimiser = torch.optim.AdamW(theirs.parameters(), fused=True)
+
+    def library_step() -> None:
+        optimiser.zero_grad()
+        theirs(rows).square().sum().backward()
+        optimiser.step()
+
+    with one_thread():
+        steps = library_step, lambda: ours.step(inputs, lambda found: found, 0.001)
+        slow, fast = (min(timeit.repeat(each, number=100)) for each in steps)
+    print(f"A step of the online loop's network, torch's time over ours: {slow / fast:.2f}x")
+
+
 def retries() -> None:
     with (
         tempfile.TemporaryDirectory() as folder,
@@ -113,4 +139,5 @@ def _outcome(proxy, fault, call) -> str:
 if __name__ == "__main__":
     start()
     step()
+    tower()
     retries()

@@ -65,8 +65,8 @@ class Groups:
     """One number or `[F, 1]`: the deviation of scores over all the data, to judge ties by."""
     stochastic: bool = False
     """Outcomes depend on chance, and all candidates of a group have met the same."""
-    trust: float = 0.0
-    """Online, the share of each choice that an expert decides. It falls as learning stalls."""
+    trust: float | Floats = 0.0
+    """Online `[F, 1]`: the share of each choice that an expert decides. It falls in time."""
 
     @property
     def is_search(self) -> bool:
@@ -111,6 +111,9 @@ class Algorithm(ABC):
     options: Any
     reads_scores: ClassVar[bool] = True
     """If not, neither do the selection's counters nor `sampler.balanceObjectives`."""
+    climbs: ClassVar[bool] = False
+    """Online, the actor's coordinates follow the critic's gradient, and imitate only as far as an
+    expert is trusted. Groups of any age then serve, where otherwise only the newest do."""
 
     def __init__(
         self,
@@ -163,11 +166,8 @@ class Algorithm(ABC):
         return Actions(kind, duration, centre + offsets), types
 
     def follow(self, groups: Groups, rngs: Sequence[np.random.Generator]) -> NDArray[np.int64]:
-        """Online: the candidate that each of `N` lanes goes on with, given a group of each.
-
-        This takes the best, or the first where that would be to choose by luck.
-        """
-        return np.asarray(groups.score.argmax(1) * (not groups.stochastic))
+        """Online: the candidate that each of `N` lanes goes on with, given a group of each."""
+        return np.asarray(groups.score.argmax(1))
 
     @abstractmethod
     def targets(self, groups: Groups) -> Targets:

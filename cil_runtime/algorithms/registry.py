@@ -54,8 +54,7 @@ def checked_targets(algorithm: Algorithm, groups: Groups) -> Targets:
         if not isinstance(targets, Targets):
             raise TypeError(f"it must return Targets, not {type(targets).__name__}")
         _require_array("weight", targets.weight, shape)
-        # Online, a group's weights are added up before they meet the loss.
-        if (targets.weight < 0).any() and not groups.stochastic:
+        if (targets.weight < 0).any():
             raise ValueError("weight is negative, so the actor's loss would have no minimum")
         if targets.kept is not None:
             _require_array("kept", targets.kept, shape)

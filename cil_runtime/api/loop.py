@@ -77,6 +77,8 @@ class LoopSpec(Struct):
     """How many of the latest rounds' datasets each run reads. Unset, the recipe decides."""
     recipe_version: int | None = Field(default=None, ge=1, le=1000)
     """The version of the defaults. Unset, the newest when the loop began."""
+    costly_steps: bool | None = None
+    """Online: learn far more from each simulator step. Unset, if a decision takes over 1 ms."""
     stop_at: StopSettings | None = None
     """Ends the loop before its last round."""
     keep_rounds: Rounds | None = None
@@ -117,6 +119,8 @@ class RoundResult(Struct):
     """The time that it took."""
     can_fail: bool | None = None
     """Its dataset is a search in which an action ended an episode without success."""
+    costly_steps: bool | None = None
+    """Online: what spec.costlySteps was, or was measured to be."""
     finished_at: AwareDatetime | None = None
     """When its run ended."""
     pruned: bool | None = None

@@ -48,6 +48,7 @@ class StoredRound(Stored):
     simulator_steps: int | None = None
     seconds: float | None = added_in(3)
     can_fail: bool | None = None
+    costly_steps: bool | None = added_in(3)
     finished_at: AwareDatetime | None = None
     pruned: bool | None = None
 

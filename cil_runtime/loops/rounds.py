@@ -25,6 +25,7 @@ _LONGEST_STEM = 249
 _OF_AN_IMPORT = CHANGEABLE | {"demonstrations", "simulator", "tasks", "cameras"}
 _ONLINE_FIELDS = (
     *(f"dataset.{name}." for name in ("simulator", "tasks", "seed", "k", "discount")),
+    "dataset.demonstrations.",
     *(f"training.{name}." for name in ("seed", "learningRate", "selection", "evaluation")),
     *(f"training.model.{name}." for name in ("name", "options.hidden", "options.layers")),
     "training.validation.episodesPerTask.",
@@ -63,12 +64,12 @@ def recipe_version(loop: CILLoop) -> int:
 
 
 def identity_of(loop: CILLoop, *, online: bool = False) -> LoopIdentity:
-    spec = loop.spec
+    spec, start = loop.spec, loop.spec.init_from
     return LoopIdentity(
         recipe_version=recipe_version(loop),
         dataset={name: value for name, value in spec.dataset.items() if name not in CHANGEABLE},
         training={name: value for name, value in spec.training.items() if name not in CHANGEABLE},
-        init_from=spec.init_from and (spec.init_from.uri or spec.init_from.training_run),
+        init_from=start and (start.uri or start.training_run or start.name),
         replay_rounds=spec.replay_rounds,
         seed=spec.seed or 0,
         online=online,
@@ -84,7 +85,8 @@ def goes_online(loop: CILLoop) -> bool:
     return (
         all(path.startswith(_ONLINE_FIELDS) for path in given)
         and spec.training.get("model", {"name": "mlp"}).get("name") == "mlp"
-        and not (spec.init_from or spec.replay_rounds or spec.recipe_version)
+        and not (spec.init_from and spec.init_from.training_run)
+        and not (spec.replay_rounds or spec.recipe_version)
         and workers.replicas * workers.ranks_per_pod == 1
         and not workers.gpus_per_pod
     )
@@ -103,6 +105,10 @@ def build_round(loop: CILLoop, number: int) -> Stages:
 
 def outside_inputs(loop: CILLoop) -> dict[str, Key | Location]:
     """What the loop reads besides its own rounds, by the field that names it."""
+    spec, start = loop.spec, loop.spec.init_from
+    if start and goes_online(loop):
+        plain = loop.model_copy(update={"spec": spec.model_copy(update={"init_from": None})})
+        return outside_inputs(plain) | ({"spec.initFrom": start.location} if start.location else {})
     dataset, run = build_round(loop, 1)
     inputs = {_in_loop("dataset", field): source for field, source in dataset.inputs.items()}
     inputs |= {_in_loop("training", field): source for field, source in run.inputs.items()}
@@ -189,7 +195,14 @@ def _round(loop: CILLoop, number: int) -> recipe.Round:
 def _earlier_policy(loop: CILLoop, number: int) -> Fields | None:
     if number > 1:
         return _place(loop, number - 1, "run")
-    return loop.spec.init_from.to_json() if loop.spec.init_from else None
+    start = loop.spec.init_from
+    if start and (start.name or (start.uri or "").endswith((".zip", ".onnx"))):
+        raise CilError(
+            Reason.INVALID_SETTINGS,
+            "spec.initFrom: only an online loop can improve a policy that isn't cil's own, and "
+            "this one sets a field that only a loop in stages has",
+        )
+    return start.to_json() if start else None
 
 
 def _place(loop: CILLoop, number: int, stage: Literal["dataset", "run"]) -> Fields:

@@ -1,11 +1,10 @@
 """States that lie far apart, for lanes to go back to, after Go-Explore (Ecoffet et al., 2021)."""
 
 import numpy as np
-import torch
 from numpy.random import Generator
 
 from cil_runtime.online.experience import Starts, inputs_of
-from cil_runtime.online.networks import Scaling
+from cil_runtime.online.scaling import Scaling
 
 _MOST_STATES = 512
 
@@ -19,8 +18,9 @@ def with_states(
     """
     both = Starts.join([archive, found])
     both = both[np.argsort(-both.left, kind="stable")]
-    points = torch.tensor(scaling.apply(inputs_of(both.seen, bodies)))
-    distances = torch.cdist(points, points).numpy()
+    points = scaling.apply(inputs_of(both.seen, bodies))
+    halves = np.vecdot(points, points) / 2
+    distances = halves - points @ points.T + halves[:, None]
     rivals = np.tri(len(points), k=-1, dtype=bool) & (both.task[:, None] == both.task)
     loneliness = distances.min(1, where=rivals, initial=np.inf)
     # Each task's first state has no rival, and stays.

@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from cil_runtime.algorithms.base import Flags, Floats, Groups
 from cil_runtime.datasets.scene import CandidateType
-from cil_runtime.online.networks import Rows, Scaling
+from cil_runtime.online.networks import Rows
+from cil_runtime.online.scaling import Scaling
 from cil_runtime.spaces import Actions, Observations
 from cil_runtime.spaces.arrays import Columns
 from cil_runtime.spaces.flat import flatten_observations
@@ -23,6 +24,15 @@ class Starts(Columns):
     left: NDArray[np.int64]
     snapshot: NDArray[np.object_]
     seen: Observations
+
+
+@dataclass(frozen=True)
+class Shown(Columns):
+    """The frames of demonstrations."""
+
+    task: NDArray[np.int64]
+    seen: Observations
+    action: Actions
 
 
 def inputs_of(seen: Observations, bodies: Scaling) -> Rows:
@@ -53,6 +63,26 @@ class Frames(Columns):
     """The lane's next frame doesn't follow from this one."""
 
 
+class Pace(NamedTuple):
+    """The settings of one round."""
+
+    frames: int
+    """Of each lane, in one iteration."""
+    k: int
+    batch: int
+    learning_rate: float
+    spread: float
+    """The deviation of the candidates' coordinates, in the middle lane."""
+    discount: float
+    exploring: float
+    """The share of the lanes that restart from the archive."""
+    trust: float
+    """The share of each choice that the expert decides, if there is one."""
+    updates: int
+    averaging: float = 0.2
+    """The actor's share in the moving average of its weights, after each iteration."""
+
+
 class Scoring(NamedTuple):
     """All that a score depends on, but for the critic."""
 
@@ -66,6 +96,8 @@ class Scoring(NamedTuple):
     stochastic: bool
     trust: float
     """The share of each choice that the expert decides, if there is one."""
+    curiosity: float
+    """What a state earns for each deviation that it lies from the usual ones."""
 
     def nearness(self, left: NDArray[np.int64]) -> Floats:
         """From 0, long before the time limit, to 1 at it: the share of a return that is cut off."""
@@ -81,36 +113,31 @@ class Scoring(NamedTuple):
         """Of frames `[F]`, given the critic's `values [F, K]` at their outcomes.
 
         Success is worth more than the highest reward for ever, so it outranks any way of going on.
-        Divergence is worth less than any sane candidate or, with none, than the lowest for ever.
+        Divergence wastes a decision, at less than the lowest reward, and ranks last.
         """
         low, high = min(self.lowest_reward, 0), max(self.highest_reward, 0)
         margin = 0.1 * (high - low) or 1.0
         after = np.where(frames.ended, 0, values + self.baseline(frames.left_after))
         after = np.where(frames.success, (high + margin) / (1 - self.discount), after)
-        after = np.where(frames.diverged, (low - margin) / (1 - self.discount), after)
-        score = frames.reward + self.discount * after
+        score = np.where(frames.diverged, low - margin, frames.reward) + self.discount * after
         if frames.diverged.any():
-            # Just below the sane candidates, so that it doesn't drown their differences.
-            rows = frames.diverged.any(1) & ~frames.diverged.all(1)
-            sane = np.where(frames.diverged, np.nan, score)[rows]
-            below = 2 * np.nanmin(sane, 1) - np.nanmax(sane, 1) - 0.01 * self.scale
-            score[rows] = np.where(np.isnan(sane), below[:, None], sane)
+            worst = score.min(1, where=~frames.diverged, initial=np.inf, keepdims=True)
+            score = np.where(frames.diverged, np.minimum(score, worst - margin), score)
         is_expert = frames.candidate_type == CandidateType.EXPERT
-        has_expert = bool(is_expert[0].any())
+        guided = is_expert.any(1, keepdims=True)
+        best = score.argmax(1)[:, None] == np.arange(score.shape[1])
         return Groups(
             action=frames.action,
             candidate_type=frames.candidate_type,
-            is_oracle=is_expert
-            if has_expert
-            else score.argmax(1)[:, None] == np.arange(score.shape[1]),
+            is_oracle=np.where(guided, is_expert, best),
             reward=frames.reward,
             score=score,
             ended=frames.ended,
             followed=frames.followed,
             is_last=frames.is_last,
             discount=self.discount,
-            has_expert=has_expert,
+            has_expert=bool(guided.all()),
             score_scale=self.scale,
             stochastic=self.stochastic,
-            trust=self.trust,
+            trust=self.trust * guided,
         )

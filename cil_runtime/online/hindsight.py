@@ -1,30 +1,21 @@
 """Hindsight experience replay (Andrychowicz et al., 2017), for whole groups.
 
-A stretch of a trunk is played again on paper, with the place where it ended as its goal. Every
+A stretch of a trunk is played again on paper, with a place that it came to as its goal. Every
 candidate gets the reward that it would have had then.
 """
 
 from dataclasses import replace
 
 import numpy as np
-from numpy.random import Generator
-from numpy.typing import NDArray
 
 from cil_runtime.online.experience import Frames
+from cil_runtime.online.networks import Rows
 from cil_runtime.simulators.goals import Goals
 
-# The mean length of a stretch, in frames, where no episode ends it sooner.
-_STRETCH = 16
 
-
-def relabelled(
-    frames: Frames, goals: Goals, rng: Generator, *, success_ends: bool
-) -> tuple[Frames, NDArray[np.bool_]]:
-    """From whole trunks `[F]`. Also returned is which were kept: those not yet at their goal."""
-    each = np.arange(len(frames.left))
-    is_last = frames.is_last | (rng.random(len(each)) < 1 / _STRETCH)
-    last = np.flatnonzero(is_last)[np.cumsum(is_last) - is_last]
-    goal = goals.achieved(frames.outcome[last, frames.followed[last]])
+def relabelled(frames: Frames, later: Rows, goals: Goals, success_ends: bool) -> Frames:
+    """From whole trunks `[F]`, and a `later` outcome for each. Those at that goal are left out."""
+    each, goal = np.arange(len(frames.left)), goals.achieved(later)
     inputs, outcome = (
         goals.aimed_at(frames.inputs, goal),
         goals.aimed_at(frames.outcome, goal[:, None]),
@@ -34,7 +25,7 @@ def relabelled(
     reward, kept = goals.reward(outcome), goals.reward(inputs) < at_goal
     success = (reward >= at_goal[:, None]) & success_ends
     ended = (frames.ended & ~frames.success) | success
-    is_last |= ended[each, frames.followed] | ~np.roll(kept, -1)
+    is_last = frames.is_last | ended[each, frames.followed] | ~np.roll(kept, -1)
     again = replace(
         frames,
         inputs=inputs,
@@ -44,4 +35,4 @@ def relabelled(
         ended=ended,
         is_last=is_last,
     )
-    return again[kept], kept
+    return again[kept]

@@ -12,13 +12,16 @@ from cil_runtime.algorithms import CandidateType, Groups
 from cil_runtime.branching.candidates import Proposer
 from cil_runtime.branching.driver import Slots
 from cil_runtime.branching.start import start_simulator
+from cil_runtime.evaluation.baseline import play_outside
 from cil_runtime.evaluation.together import Played, play_together
 from cil_runtime.formats.recipes import EvaluationRecipe
+from cil_runtime.online.actor_critic import ActorCritic
 from cil_runtime.online.experience import Frames, Scoring, Starts, inputs_of
-from cil_runtime.online.networks import Rows, Scaling, Tower, choices_of
+from cil_runtime.online.networks import Rows
 from cil_runtime.online.plan import Plan
 from cil_runtime.online.recording import Recorded
 from cil_runtime.online.traits import Traits, measure
+from cil_runtime.outside import Memory, OutsidePolicy
 from cil_runtime.plugins import PROVIDED
 from cil_runtime.simulators.batch import open_batch
 from cil_runtime.simulators.core import Outcomes, States, as_objects
@@ -26,11 +29,9 @@ from cil_runtime.simulators.seeds import scene_seed
 from cil_runtime.spaces import Actions, Observations
 from cil_runtime.spaces.arrays import used_coordinates
 
-# A scout holds each random action for this many decisions, which takes it far from its start.
-_HOLD = 8
-_HOLDS = 2
 # One lane in four starts a new scene after about this many frames.
 _BRIEF_FRAMES = 24
+_BOLDNESS = np.array([0.6, 0.8, 1, 1.2, 1.6], np.float32)
 
 
 class Orders(NamedTuple):
@@ -39,10 +40,10 @@ class Orders(NamedTuple):
     iteration: int
     frames: int
     k: int
-    spread: Rows
-    actor: Tower
-    critic: Tower
-    bodies: Scaling
+    spread: float
+    held: dict[int, int]
+    """The scouts: lanes that hold a random action, and the iteration in which they drew it."""
+    networks: ActorCritic
     scoring: Scoring
     recorded: bool
     """The frames are to be stored, so they need their snapshots."""
@@ -52,8 +53,9 @@ class Report(NamedTuple):
     """What some lanes have played."""
 
     frames: Frames
-    """`[lanes, frames]`"""
+    """`[frames, lanes]`"""
     ends: Starts
+    memories: Sequence[Memory | None]
     steps: int
     recorded: Recorded | None
 
@@ -64,7 +66,11 @@ class Lanes:
     def __init__(self, plan: Plan, provided: Mapping[str, Any]) -> None:
         PROVIDED.update(provided)
         self._recipe, self._success_ends = plan.dataset, plan.success_ends
-        self._algorithm, self.batch = plan.algorithm(), open_batch(start_simulator(plan.dataset))
+        simulator, self._teacher = start_simulator(plan.dataset), None
+        if plan.teacher:
+            self._teacher = OutsidePolicy(plan.teacher, simulator, plan.dataset.tasks[0])
+            self._teacher.require_snapshots()
+        self._algorithm, self.batch = plan.algorithm(), open_batch(simulator)
         self._spec = self.batch.simulator.action_spec
         self._used = used_coordinates(self._spec)
 
@@ -78,14 +84,31 @@ class Lanes:
         states.left[:] = 1 + states.seed % states.left
         return self._starts(task, states, seen)
 
-    def play(self, lanes: Slots, starts: Starts, orders: Orders) -> Report:
-        """Each lane goes on for some frames, and begins a new scene whenever its episode ends."""
+    def play(
+        self, lanes: Slots, starts: Starts, memories: Sequence[Memory | None], orders: Orders
+    ) -> Report:
+        """Each lane goes on for some frames, and begins a new scene whenever its episode ends.
+
+        `memories` are those of the policy that is being improved.
+        """
         task, rngs = int(starts.task[0]), self._generators(orders.iteration, lanes)
         states, seen = self._states(starts), starts.seen
         played, recorded, steps = [], [], 0
         brief = np.flatnonzero(lanes % 4 == 1).tolist()
+        # Some lanes are bolder than others, as in Ape-X.
+        spread = (orders.spread * _BOLDNESS[lanes % len(_BOLDNESS)])[:, None, None]
+        held = {
+            row: self._random_action(orders.held[lane], lane)
+            for row, lane in enumerate(lanes.tolist())
+            if lane in orders.held
+        }
         for _ in range(orders.frames):
-            frames, after, outcomes, groups = self._try(task, states, seen, rngs, orders)
+            advice = states.expert
+            if self._teacher:
+                advice, memories = self._teacher.act_lanes(self.batch, states, seen, memories)
+            frames, after, outcomes, groups = self._try(
+                states, seen, advice, spread, held, rngs, orders
+            )
             # Some lanes keep starting over, so that beginnings aren't forgotten in long episodes.
             for row in brief:
                 frames.is_last[row] |= rngs[row].random() < 1 / _BRIEF_FRAMES
@@ -99,67 +122,60 @@ class Lanes:
                 name = self._recipe.tasks[task]
                 seeds = [scene_seed("train", 0, name, int(rngs[n].integers(2**62))) for n in over]
                 states[over], seen[over] = self.batch.reset(name, seeds)
+                memories = [None if row in over else own for row, own in enumerate(memories)]
         by_lane = partial(np.stack, axis=1)
         kept = Recorded.join(recorded, by_lane) if recorded else None
-        return Report(Frames.join(played, by_lane), self._starts(task, states, seen), steps, kept)
-
-    def scout(self, lanes: Slots, starts: Starts, iteration: int) -> tuple[list[Starts], int]:
-        """Where random actions lead when they are held, without branching, and the steps taken."""
-        task, rngs = int(starts.task[0]), as_objects(self._generators(iteration, lanes))
-        states, steps = self._states(starts), 0
-        found: list[Starts] = []
-        for _ in range(_HOLDS):
-            actions = Proposer(self.batch, 1).random(rngs.tolist(), 1)[:, 0]
-            # Extremes go furthest.
-            actions = replace(actions, coordinates=(2 * actions.coordinates).clip(-1, 1))
-            for _ in range(_HOLD):
-                states, outcomes = self.batch.step(states, actions)
-                steps += int(outcomes.steps.sum())
-                going = ~(outcomes.ended | outcomes.success)
-                if not going.any():
-                    return found, steps
-                states, actions, rngs = states[going], actions[going], rngs[going]
-            found.append(self._starts(task, states, outcomes.observation[going]))
-        return found, steps
+        return Report(Frames.stack(played), self._starts(task, states, seen), memories, steps, kept)
 
     def validate(
         self,
         task: int,
         indices: Sequence[int],
-        actor: Tower,
-        bodies: Scaling,
+        networks: ActorCritic | None,
         rules: EvaluationRecipe,
     ) -> Played:
-        def act(rows: Slots, states: States, seen: Observations) -> Actions:
-            return self._bounded(
-                choices_of(actor, inputs_of(seen, bodies), task, self._spec).best()
-            )
+        """Without networks, the policy that is being improved, or else the expert."""
+
+        def act(rows: Slots, states: States, seen: Observations) -> Actions | None:
+            if networks is None:
+                return states.expert
+            return self._bounded(networks.choices(inputs_of(seen, networks.bodies), task).best())
 
         name = self._recipe.tasks[task]
         seeds = [scene_seed("validation", rules.seed, name, index) for index in indices]
+        if self._teacher and networks is None:
+            return play_outside(self._teacher, name, seeds, rules)
         return play_together(self.batch, name, seeds, act, rules)
 
     def _try(
         self,
-        task: int,
         states: States,
         seen: Observations,
+        advice: Actions | None,
+        spread: Rows,
+        held: Mapping[int, Actions],
         rngs: Sequence[Generator],
         orders: Orders,
     ) -> tuple[Frames, States, Outcomes, Groups]:
         """One group in each lane. The states and the outcomes are `[lanes, K]`."""
-        inputs = inputs_of(seen, orders.bodies)
-        choices = choices_of(orders.actor, inputs, task, self._spec)
-        actions, types = self._algorithm.propose(choices, orders.spread, orders.k, rngs)
-        if states.expert:
-            actions = Actions.join(
-                [actions, states.expert[:, None]], partial(np.concatenate, axis=1)
-            )
+        networks, task = orders.networks, self._recipe.tasks.index(states.task[0])
+        inputs = inputs_of(seen, networks.bodies)
+        choices = networks.choices(inputs, task)
+        actions, types = self._algorithm.propose(choices, spread, orders.k, rngs)
+        # A scout's action takes the first candidate's place, unless it is one of them already.
+        places = [
+            0 if self._spec.max_coordinates else (actions.kind[lane] == action.kind).argmax()
+            for lane, action in held.items()
+        ]
+        for place, (lane, action) in zip(places, held.items(), strict=True):
+            actions[lane, place] = action
+        if advice:
+            actions = Actions.join([actions, advice[:, None]], partial(np.concatenate, axis=1))
             types = np.column_stack([types, np.full(len(types), CandidateType.EXPERT, np.int8)])
         index = np.arange(types.size).reshape(types.shape)
         row, column = np.divmod(index.ravel(), types.shape[1])
         after, outcomes = self.batch.step(states[row], self._bounded(actions[row, column]))
-        reached = inputs_of(outcomes.observation, orders.bodies)[index]
+        reached = inputs_of(outcomes.observation, networks.bodies)[index]
         after, outcomes = after[index], outcomes[index]
 
         success, zeros = outcomes.success & self._success_ends, np.zeros_like(states.left)
@@ -170,18 +186,21 @@ class Lanes:
             action=actions,
             candidate_type=types,
             reward=outcomes.reward,
-            outcome=reached,
+            outcome=np.where(outcomes.diverged[..., None], inputs[:, None], reached),
             left_after=after.left,
             success=success,
-            ended=outcomes.ended | success,
+            ended=outcomes.terminated | outcomes.truncated | success | (after.left <= 0),
             diverged=outcomes.diverged,
             followed=zeros,
             is_last=zeros == 0,
         )
-        values = orders.critic(reached, task, orders.scoring.nearness(after.left))[..., 0]
-        groups = orders.scoring.groups(frames, values)
-        followed = self._algorithm.follow(groups, rngs)
-        is_last = frames.ended[np.arange(len(rngs)), followed]
+        groups = orders.scoring.groups(frames, networks.values(frames, orders.scoring))
+        blind = groups
+        if groups.stochastic:
+            blind = replace(groups, score=networks.expected(frames, orders.scoring))
+        followed = self._algorithm.follow(blind, rngs)
+        followed[list(held)] = places
+        is_last = (frames.ended | frames.diverged)[np.arange(len(rngs)), followed]
         return replace(frames, followed=followed, is_last=is_last), after, outcomes, groups
 
     def _record(
@@ -206,6 +225,12 @@ class Lanes:
             next_expert=after.expert,
             followed=frames.followed,
         )
+
+    def _random_action(self, iteration: int, lane: int) -> Actions:
+        rng = np.random.default_rng([self._recipe.seed, iteration, lane, 1])
+        action = Proposer(self.batch, 1).random([rng], 1)[0, 0]
+        # Extremes go furthest.
+        return replace(action, coordinates=(2 * action.coordinates).clip(-1, 1))
 
     def _bounded(self, actions: Actions) -> Actions:
         coordinates = actions.coordinates.clip(-1, 1) * self._used[actions.kind]

@@ -1,31 +1,38 @@
-"""Learns from the newest iterations, which it scores again with its newest critic."""
+"""Learns from groups of any age, which it scores again with its newest critics.
+
+The critics learn the return of each candidate, and the lower of the two counts, as in TD3
+(Fujimoto et al., 2018). A lesson's targets stand still, so they need no target networks.
+"""
 
 import copy
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor, nn
-from torch.optim.adamw import adamw
+from numpy.random import Generator
 
-from cil_runtime.algorithms import Groups, Targets
+from cil_runtime.algorithms import Algorithm, Groups, Targets
 from cil_runtime.algorithms.registry import checked_targets
 from cil_runtime.api.errors import CilError, Reason
-from cil_runtime.model.mlp import MLP, MLPTower
-from cil_runtime.online.experience import Frames, Scoring
-from cil_runtime.online.networks import Rows, Tower
-from cil_runtime.online.plan import Plan
-from cil_runtime.online.position import Arrays, Statistics
-from cil_runtime.online.scaling import followed_by
-from cil_runtime.online.schedule import Pace
-from cil_runtime.online.traits import Traits
+from cil_runtime.online.actor_critic import ActorCritic
+from cil_runtime.online.experience import Frames, Pace, Scoring, Shown, inputs_of
+from cil_runtime.online.networks import Rows, Tower, Trained
+from cil_runtime.online.scaling import Scaling, followed_by, scaling_of
+from cil_runtime.spaces import Actions, ActionSpec, Observations
 
-# Rows that go through the critic together, and so stay in the CPU's cache.
-_CHUNK = 1024
-# Of the actor's batch. The rest is from the last two iterations.
-_OLD_SHARE = 0.35
+# Frames that go through the networks together, and so stay in the CPU's cache.
+_CHUNK = 256
+# Of the critics' rows, the share that has no action, and so teaches the value of a state.
+_STATE_SHARE = 1 / 16
+# The critics' values are taken this far beside the actor's action, so that no narrow peak counts.
+_SMOOTHING = 0.15
+# How far the actor's target lies up the critic's slope, on average.
+_CLIMB = 0.3
+# A slight pull toward zero keeps a coordinate that has no effect from drifting.
+_CENTRING = 0.003
+_SHOWN_DECAY = 1.0
 
 
 class Lesson(NamedTuple):
@@ -33,227 +40,183 @@ class Lesson(NamedTuple):
 
     groups: Groups
     targets: Targets
-    age: np.ndarray
     updates: int
     loss: float
 
 
-class Learner(nn.Module):
-    """Its `tensors` and its `statistics` are all that the next lesson depends on."""
+@dataclass
+class Learner:
+    """Its fields are all that the next lesson depends on."""
 
-    def __init__(
-        self, plan: Plan, traits: Traits, statistics: Statistics, tensors: Arrays | None = None
-    ) -> None:
-        super().__init__()
-        with torch.random.fork_rng([]):
-            torch.default_generator.manual_seed(plan.training.seed)
-            shape = plan.training.model.options or {}
-            network = MLP(traits.schema, traits.action_spec, plan.dataset.tasks, shape)
-        self.network, self.statistics = network, statistics
-        self._spec, self._algorithm = traits.action_spec, plan.algorithm()
-        self.clock = nn.Parameter(torch.zeros(network.critic.features.out_features))
-        self._trained = list(self.parameters())
-        self.average = copy.deepcopy(network.actor).requires_grad_(False)
-        """A moving average of the actor's weights, which is the policy that is judged."""
-        self._moments: list[list[Tensor]] = [[], [], []]
-        for number, parameter in enumerate(self._trained):
-            first = torch.zeros_like(parameter), torch.zeros_like(parameter), torch.zeros(())
-            for kind, (moments, value) in enumerate(zip(self._moments, first, strict=True)):
-                self.register_buffer(f"moment_{kind}_{number}", value)
-                moments.append(value)
-        if tensors:
-            self.load_state_dict({name: torch.from_numpy(each) for name, each in tensors.items()})
+    actor: Trained
+    critics: list[Trained]
+    average: Tower
+    """A moving average of the actor's weights, which is the policy that is judged."""
+    scaling: Scaling
+    bodies: Scaling
+    """Fixed, since frames hold their bodies scaled already."""
+    level: float = 0.0
+    scale: float = 1.0
+    """A critic's output is a return less `level`, over this."""
+    lessons: int = 0
 
-    def tensors(self) -> Arrays:
-        return {name: each.numpy() for name, each in self.state_dict().items()}
-
-    def actor(self, *, averaged: bool = False) -> Tower:
-        return self._tower(self.average if averaged else self.network.actor)
-
-    def critic(self) -> Tower:
-        """It gives returns."""
-        tower, found = self._tower(self.network.critic, self.clock), self.statistics
-        weight, bias = tower.layers[-1]
-        tower.layers[-1] = weight * found.scale, bias * found.scale + found.level
-        return tower
+    def networks(self, spec: ActionSpec, *, averaged: bool = False) -> ActorCritic:
+        """Views of the weights, which the next lesson changes."""
+        actor = self.average if averaged else self.actor.tower
+        critics = [each.tower for each in self.critics]
+        return ActorCritic(actor, critics, spec, self.scaling, self.bodies, self.level, self.scale)
 
     def learn(
         self,
         frames: Frames,
-        age: np.ndarray,
+        shown: Shown | None,
+        algorithm: Algorithm,
+        spec: ActionSpec,
         scoring: Scoring,
         pace: Pace,
-        rng: np.random.Generator,
+        rng: Generator,
     ) -> Lesson:
-        """From frames `[F]`, each `age` iterations old."""
-        found = self.statistics
-        found.lessons, found.updates = found.lessons + 1, found.updates + pace.updates
-        self._follow_inputs(frames.inputs[age == 0])
-        task = torch.from_numpy(frames.task)
-        groups = scoring.groups(frames, self._values(frames, task, scoring))
-        targets = checked_targets(self._algorithm, groups)
-        returns = groups.score if targets.returns is None else targets.returns
-        returns = returns.reshape(len(age), -1).mean(1) - scoring.baseline(frames.left)
+        """From whole trunks `[F]`."""
+        self.lessons += 1
+        self._follow_inputs(frames.inputs[rng.integers(len(frames.left), size=256)])
+        networks, (count, k) = self.networks(spec), frames.reward.shape
+        noise = _SMOOTHING * rng.standard_normal((count, 1, spec.max_coordinates), np.float32)
+        chunks = [slice(start, start + _CHUNK) for start in range(0, count, _CHUNK)]
+        values = [networks.values(frames[rows], scoring, noise[rows]) for rows in chunks]
+        groups = scoring.groups(frames, np.concatenate(values))
+        targets = checked_targets(algorithm, groups)
+        returns = groups.score
+        if targets.outcome_returns is not None:
+            onwards = groups.reward + scoring.discount * targets.outcome_returns
+            returns = np.where(groups.ended | frames.diverged, returns, onwards)
+        if scoring.stochastic:
+            expected = [networks.expected(frames[rows], scoring, flat=True) for rows in chunks]
+            groups = replace(groups, score=np.concatenate(expected))
+            targets = checked_targets(algorithm, groups)
+        returns = returns - scoring.baseline(frames.left)[:, None]
         self._follow_returns(returns)
-        self._follow_spread(frames.action.coordinates[age == 0], targets.weight[age == 0], pace)
 
-        inputs, nearness = (
-            _tensor(found.scaling.apply(frames.inputs)),
-            scoring.nearness(frames.left),
-        )
-        for_critic = inputs, task, _tensor(nearness), _tensor((returns - found.level) / found.scale)
-        for_actor = inputs, task, *self._imitated(frames, targets.weight)
-        # Old frames keep the actor from forgetting, and new ones are around what it does now.
-        size, recent = (pace.updates, pace.batch), np.flatnonzero(age < 2)
-        anywhere = rng.integers(len(age), size=size)
-        mixed = np.where(rng.random(size) < _OLD_SHARE, anywhere, rng.choice(recent, size))
-        of_critic = zip(*(each[torch.from_numpy(anywhere)] for each in for_critic), strict=True)
-        of_actor = zip(*(each[torch.from_numpy(mixed)] for each in for_actor), strict=True)
-        for judged, imitated in zip(of_critic, of_actor, strict=True):
-            loss = self._actor_loss(*imitated) + self._critic_loss(*judged)
-            self._update(loss, pace.learning_rate)
+        rows = networks.rows(frames.inputs[:, None], frames.task, scoring.nearness(frames.left))
+        tried = networks.with_actions(rows, frames.action)
+        scaled = (returns - self.level) / self.scale
+        states = rng.integers(count, size=int(count * k * _STATE_SHARE))
+        inputs = np.concatenate([tried.reshape(count * k, -1), rows[states, 0]])
+        wanted = np.append(scaled, (scaled * targets.weight).sum(1)[states]).astype(np.float32)
+        seen = rows[:, 0, : self.average.sizes[0]]
+        led = np.broadcast_to(groups.trust, (count, 1))
+        # Where nobody leads, the search has as much say as it has beside a teacher.
+        weight = targets.weight * np.where(led, 1, 1 - pace.trust)
+        imitation = _imitation(frames.action, weight, networks)
 
-        if not loss.isfinite():
-            message = f"the loss is {loss.item()} after {found.updates:,} updates"
+        def slope(chosen: np.ndarray, outputs: Rows) -> Rows:
+            own, means = imitation(chosen, outputs.copy()), networks.choices_of(outputs).means
+            if algorithm.climbs and means.size:
+                candidate = rng.integers(k, size=len(chosen))
+                at = np.arange(len(chosen)), frames.action.kind[chosen, candidate]
+                critic = self.critics[self.actor.steps // 3 % len(self.critics)].tower
+                slopes = networks.choices_of(own).means
+                slopes *= led[chosen, None]
+                climbed = _climbed(critic, tried[chosen, candidate], means[at])
+                slopes[at] += (1 - pace.trust) * climbed
+            return own
+
+        order = np.resize(rng.permutation(len(inputs)), (pace.updates, pace.batch))
+        for number, chosen in enumerate(order):
+            judged, target = inputs[chosen], wanted[chosen, None]
+            for critic in self.critics:
+                critic.step(judged, partial(_squared, target), pace.learning_rate)
+            if number % 2:
+                chosen = rng.integers(count, size=pace.batch)
+                self.actor.step(seen[chosen], partial(slope, chosen), pace.learning_rate / 2)
+            elif shown:
+                self._imitate(shown[rng.integers(len(shown.task), size=pace.batch)], networks, pace)
+
+        loss = float(np.square(self.critics[0].tower(judged) - target).mean())
+        if not np.isfinite(loss + self.actor.tower.weights.sum()):
+            message = f"the loss is not finite after {self.critics[0].steps:,} updates"
             raise CilError(Reason.NON_FINITE_LOSS, message)
-        for mean, own in zip(
-            self.average.parameters(), self.network.actor.parameters(), strict=True
-        ):
-            mean.lerp_(own.detach(), max(pace.averaging, 1 / found.lessons))
-        return Lesson(groups, targets, age, pace.updates, loss.item())
+        share = max(pace.averaging, 1 / self.lessons)
+        self.average.weights += share * (self.actor.tower.weights - self.average.weights)
+        return Lesson(groups, targets, pace.updates, loss)
 
-    @torch.no_grad()
-    def _values(self, frames: Frames, task: Tensor, scoring: Scoring) -> np.ndarray:
-        found, shape = self.statistics, frames.reward.shape
-        inputs = _tensor(found.scaling.apply(frames.outcome)).flatten(0, 1)
-        nearness = _tensor(scoring.nearness(frames.left_after)).flatten()
-        chunks = (
-            torch.split(each, _CHUNK)
-            for each in (inputs, task.repeat_interleave(shape[1]), nearness)
-        )
-        values = torch.cat([self._value(*chunk) for chunk in zip(*chunks, strict=True)])
-        return np.asarray(values.view(shape).numpy().astype(float) * found.scale + found.level)
+    def _imitate(self, shown: Shown, networks: ActorCritic, pace: Pace) -> None:
+        inputs = inputs_of(shown.seen, self.bodies)
+        seen = networks.rows(inputs[:, None], shown.task)[:, 0, : self.average.sizes[0]]
+        slope = _imitation(shown.action[:, None], np.full((len(seen), 1), pace.trust), networks)
+        self.actor.step(seen, partial(slope, slice(None)), pace.learning_rate / 2)
+        # Otherwise it fits a few demonstrations by whatever features tell them apart.
+        self.actor.tower.weights *= 1 - _SHOWN_DECAY * pace.trust * pace.learning_rate
 
-    def _value(self, inputs: Tensor, task: Tensor, nearness: Tensor) -> Tensor:
-        critic = self.network.critic
-        return critic.rest(critic.first(inputs, task).addr_(nearness, self.clock))[:, 0]
-
-    def _critic_loss(
-        self, inputs: Tensor, task: Tensor, nearness: Tensor, wanted: Tensor
-    ) -> Tensor:
-        return nn.functional.mse_loss(self._value(inputs, task, nearness), wanted)
-
-    def _imitated(self, frames: Frames, weight: np.ndarray) -> list[Tensor]:
-        """The weight of each kind and of each duration, and each kind's weighted coordinates."""
-        action, spec = frames.action, self._spec
-        by_kind = np.eye(len(spec.kinds))[action.kind] * weight[..., None]
-        durations = (np.eye(len(spec.durations))[action.duration] * weight[..., None]).sum(1)
-        return list(map(_tensor, (by_kind.sum(1), durations, by_kind.mT @ action.coordinates)))
-
-    def _actor_loss(
-        self, inputs: Tensor, task: Tensor, kinds: Tensor, durations: Tensor, coordinates: Tensor
-    ) -> Tensor:
-        """The weighted log-likelihood of the candidates, but for a constant."""
-        actor = self.network.actor
-        *logits, means = self.network.split(actor.rest(actor.first(inputs, task)))
-        terms = [
-            nn.functional.cross_entropy(own, wanted)
-            for own, wanted in zip(logits, (kinds, durations), strict=True)
-            if wanted.shape[1] > 1
-        ]
-        if means.numel():
-            terms.append(nn.functional.mse_loss(means * kinds[..., None], coordinates))
-        return sum(terms[1:], terms[0]) if terms else 0 * logits[0].sum()
-
-    def _update(self, loss: Tensor, learning_rate: float) -> None:
-        """`torch.optim.AdamW` would import the compiler, which takes as long as a small task."""
-        gradients = torch.autograd.grad(loss, self._trained, materialize_grads=True)
-        with torch.no_grad():
-            adamw(
-                list(self._trained),
-                [each.contiguous() for each in gradients],
-                self._moments[0],
-                self._moments[1],
-                [],
-                self._moments[2],
-                fused=True,
-                amsgrad=False,
-                beta1=0.9,
-                beta2=0.99,
-                lr=learning_rate,
-                weight_decay=0.01,
-                eps=1e-8,
-                maximize=False,
-            )
-
-    @torch.no_grad()
     def _follow_inputs(self, inputs: Rows) -> None:
         """Rescale the features without changing what any network computes."""
-        found, count = self.statistics, self.average.features.in_features
-        old = found.scaling
-        new = found.scaling = followed_by(
-            old, inputs[:, :count], max(1 / (1 + found.lessons), 0.01)
-        )
-        shift = _tensor((new.mean - old.mean) / old.scale)[:count]
+        old, rate = self.scaling, max(1 / (1 + self.lessons), 0.01)
+        new = self.scaling = followed_by(old, inputs, rate)
+        count, shift = len(old.mean), (new.mean - old.mean) / old.scale
         # A column that never varied has an infinite scale, and weights that haven't been trained.
-        ratio = _tensor(
-            np.divide(
-                new.scale, old.scale, where=np.isfinite(old.scale), out=np.zeros_like(old.scale)
-            )
-        )[:count]
-        for tower in (self.network.actor, self.network.critic, self.average):
-            tower.features.bias.add_(tower.features.weight @ shift)
-            tower.features.weight.mul_(ratio)
+        known = np.isfinite(old.scale)
+        ratio = np.divide(new.scale, old.scale, where=known, out=np.zeros_like(shift))
+        tasks = slice(inputs.shape[1], self.average.sizes[0])
+        for tower in (self.average, *(each.tower for each in (self.actor, *self.critics))):
+            first = tower.parts[0]
+            first[tasks] += shift @ first[:count]
+            first[:count] *= ratio[:, None]
 
-    @torch.no_grad()
     def _follow_returns(self, returns: np.ndarray) -> None:
-        """Rescale the critic's output without changing its returns, as PopArt does."""
-        found, output = self.statistics, self.network.critic.output
-        rate = max(1 / found.lessons, 0.1)
-        level = found.level + rate * (returns.mean() - found.level)
-        scale = found.scale + rate * (returns.std() + 1e-6 * abs(level) + 1e-12 - found.scale)
-        if found.lessons > 1:
-            output.weight *= found.scale / scale
-            output.bias.copy_((output.bias * found.scale + found.level - level) / scale)
-        found.level, found.scale = float(level), float(scale)
-
-    def _follow_spread(self, coordinates: Rows, weight: np.ndarray, pace: Pace) -> None:
-        """Widen a coordinate where the far candidates are the better ones, as CMA-ES does."""
-        gaps = np.square(coordinates - coordinates.mean(1, keepdims=True))
-        weighted = (weight[..., None] * gaps).sum(1).mean(0)
-        ratio = (weighted / (gaps.mean((0, 1)) + 1e-12)).clip(0.5, 2)
-        spread = self.statistics.spread * ratio**0.1
-        self.statistics.spread = spread.clip(pace.least_spread, 1).astype(np.float32)
-
-    def _tower(self, tower: MLPTower, clock: Tensor | None = None) -> Tower:
-        assert isinstance(tower.norm, nn.LayerNorm)
-        weights = [layer.weight for layer in (tower.features, tower.slots) if layer]
-        layers: Any = [*tower.hidden, tower.output]
-        return Tower(
-            self.statistics.scaling,
-            _array(torch.cat(weights, 1).T),
-            _array(tower.task + tower.features.bias),
-            (_array(tower.norm.weight), _array(tower.norm.bias)),
-            [(_array(layer.weight.T), _array(layer.bias)) for layer in layers],
-            None if clock is None else _array(clock),
-        )
+        """Rescale the critics' outputs without changing their returns, as PopArt does."""
+        rate = max(1 / self.lessons, 0.1)
+        level = self.level + rate * (returns.mean() - self.level)
+        scale = self.scale + rate * (returns.std() + 1e-6 * abs(level) + 1e-12 - self.scale)
+        for critic in self.critics if self.lessons > 1 else ():
+            *_, matrix, bias = critic.tower.parts
+            matrix *= self.scale / scale
+            bias[:] = (bias * self.scale + self.level - level) / scale
+        self.level, self.scale = float(level), float(scale)
 
 
-@contextmanager
-def one_thread() -> Iterator[None]:
-    """Sums round alike on any machine of a kind, and the other cores are the workers'."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)
+def new_learner(
+    seen: Observations, tasks: int, hidden: list[int], spec: ActionSpec, rng: Generator
+) -> Learner:
+    """Its scales are those of `seen`."""
+    scaling, bodies = scaling_of(seen.features), scaling_of(seen.bodies[seen.mask])
+    inputs = inputs_of(seen, bodies).shape[1]
+    choices, width = len(spec.durations) + len(spec.kinds), spec.max_coordinates
+    actor = Tower.drawn([inputs + tasks, *hidden, choices + len(spec.kinds) * width], rng)
+    sizes = [inputs + tasks + 1 + choices + width, *hidden, 1]
+    critics = [Tower.drawn(sizes, rng) for _ in range(2 if width else 1)]
+    for first, *_ in (each.parts for each in (actor, *critics) if tasks > 1):
+        first[inputs : inputs + tasks] = rng.normal(0, 0.5, (tasks, hidden[0]))
+    trained = [Trained.of(each) for each in critics]
+    return Learner(Trained.of(actor), trained, copy.deepcopy(actor), scaling, bodies)
 
 
-def _tensor(values: np.ndarray) -> Tensor:
-    """A copy, since torch aligns its own memory and BLAS may round by alignment."""
-    return torch.tensor(values, dtype=torch.float32)
+def _squared(wanted: Rows, outputs: Rows) -> Rows:
+    return outputs - wanted
 
 
-def _array(values: Tensor) -> Rows:
-    return values.detach().numpy().copy()
+def _climbed(critic: Tower, rows: Rows, means: Rows) -> Rows:
+    """The deterministic policy gradient, as the slope of a squared error. It stops at a bound."""
+    bounded = rows[:, -means.shape[1] :] = means.clip(-1, 1)
+    uphill = critic.slope(rows, means.shape[1])
+    uphill *= _CLIMB / (np.abs(uphill).mean() + 1e-20)
+    return np.asarray(means - (bounded + uphill).clip(-1, 1) + _CENTRING * means)
+
+
+def _imitation(action: Actions, weight: np.ndarray, networks: ActorCritic) -> Callable[..., Rows]:
+    """The slope of the candidates' weighted log-likelihood, given rows and the actor's outputs.
+
+    That is cross-entropy for kinds and durations, and squared error for each kind's coordinates.
+    """
+    spec = networks.spec
+    by_kind = np.eye(len(spec.kinds))[action.kind] * weight[..., None]
+    durations = (np.eye(len(spec.durations))[action.duration] * weight[..., None]).sum(1)
+    kinds, coordinates = by_kind.sum(1), by_kind.mT @ action.coordinates
+
+    def slope(rows: np.ndarray | slice, outputs: Rows) -> Rows:
+        *logits, means = networks.choices_of(outputs)
+        for own, wanted in zip(logits, (kinds[rows], durations[rows]), strict=True):
+            odds = np.exp(own - own.max(1, keepdims=True))
+            own[:] = odds * (wanted.sum(1) / odds.sum(1))[:, None] - wanted
+        means[:] = means * kinds[rows, :, None] - coordinates[rows]
+        return outputs
+
+    return slope

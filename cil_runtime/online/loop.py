@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 
+from cil_runtime.api.errors import CilError
 from cil_runtime.api.loop import RoundResult
 from cil_runtime.api.resources import CILLoop
 from cil_runtime.executor import Executor
@@ -24,22 +25,28 @@ def play_loop(
 ) -> None:
     """Bring the `stored` loop to its end, from wherever it stands."""
     began, plan = time.monotonic(), plan_for(loop)
-    if not why_finished(loop.spec, stored.history):
-        with _workers(plan, reporter, ray_address) as executor:
-            # The workers start their simulators while this process imports torch.
-            traits = executor.submit(Lanes.measure)
-            for _ in range(plan.workers - 1):
-                executor.submit(id)
-            from cil_runtime.online.session import Session
+    try:
+        if not why_finished(loop.spec, stored.history):
+            with _workers(plan, reporter, ray_address) as executor:
+                # The workers start their simulators while this process imports torch.
+                traits = executor.submit(Lanes.measure)
+                for _ in range(plan.workers - 1):
+                    executor.submit(id)
+                from cil_runtime.online.session import Session
 
-            Session(loop, stored, plan, executor, traits.result(), reporter).run(began, on_round)
-    from cil_runtime.online.rounds import evaluate_best
+                session = Session(loop, stored, plan, executor, traits.result(), reporter)
+                session.run(began, on_round)
+        from cil_runtime.online.rounds import evaluate_best
 
-    evaluate_best(stored, plan, reporter)
+        evaluate_best(stored, plan, reporter)
+    except CilError:
+        # Another writer that has gone ahead explains any failure.
+        stored.require_current()
+        raise
 
 
 def _workers(plan: Plan, reporter: Reporter, ray_address: str | None) -> Executor[Lanes]:
-    named = [*plan.dataset.tasks, *plan.dataset.simulator.options.values()]
+    named = [*plan.dataset.tasks, *plan.dataset.simulator.options.values(), plan.teacher]
     return Executor(
         Lanes,
         plan,

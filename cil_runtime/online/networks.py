@@ -1,63 +1,138 @@
-"""The actor and the critic as workers get them: arrays, which need no torch.
+"""The towers of the network `mlp`, in NumPy, with their gradients and AdamW.
 
-Each lane has matrix products of its own, so its bits don't depend on the lanes beside it.
+Workers need no torch for them. At these sizes much of torch's time goes to its
+bookkeeping: see `benchmarks.own_plumbing`.
 """
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cil_runtime.algorithms.base import Choices
-from cil_runtime.spaces import ActionSpec
-from cil_runtime.spaces.flat import MAX_DEVIATIONS
-
 Rows = NDArray[np.float32]
 
-
-@dataclass(frozen=True)
-class Scaling:
-    """The centre and the scale of each input."""
-
-    mean: Rows
-    scale: Rows
-
-    def apply(self, inputs: Rows) -> Rows:
-        scaled = (inputs - self.mean) / self.scale
-        return np.asarray(scaled.clip(-MAX_DEVIATIONS, MAX_DEVIATIONS, out=scaled))
+_BETAS = 0.9, 0.99
+_WEIGHT_DECAY = 0.01
 
 
-@dataclass(frozen=True)
+@dataclass
 class Tower:
-    """A tower of the network `mlp`. Matrices are `[inputs, outputs]`."""
+    """A matrix, a layer norm, and then for each further layer a SiLU, a matrix and a bias."""
 
-    scaling: Scaling
-    first: Rows
-    task: Rows
-    """The first layer's bias, for each task."""
-    norm: tuple[Rows, Rows]
-    layers: list[tuple[Rows, Rows]]
-    clock: Rows | None = None
-    """What the nearness of the time limit adds to a critic's first layer."""
+    sizes: NDArray[np.int64]
+    """Of the inputs, and of each layer."""
+    weights: Rows
+    """All in one vector, which `parts` divides."""
 
-    def __call__(self, inputs: Rows, task: int, nearness: NDArray[Any] | None = None) -> Rows:
-        """From `[lanes, rows, inputs]`."""
-        values = self.scaling.apply(inputs) @ self.first + self.task[task]
-        if nearness is not None and self.clock is not None:
-            values += nearness.astype(np.float32)[..., None] * self.clock
-        values -= values.mean(-1, keepdims=True)
-        values /= np.sqrt(np.square(values).mean(-1, keepdims=True) + 1e-5)
-        values = values * self.norm[0] + self.norm[1]
-        for weight, bias in self.layers:
-            # SiLU, in a form that can't overflow.
-            values *= 0.5
-            values = (values + values * np.tanh(values)) @ weight + bias
+    @classmethod
+    def drawn(cls, sizes: Sequence[int], rng: np.random.Generator) -> Self:
+        tower = cls(np.array(sizes), np.zeros(sum(map(np.prod, _shapes(sizes))), np.float32))
+        first, gain, _, *layers = tower.parts
+        for matrix in (first, *layers[::2]):
+            matrix[:] = rng.uniform(-1, 1, matrix.shape) / np.sqrt(len(matrix))
+        gain[:] = 1
+        layers[-2] *= 0.1
+        return tower
+
+    @cached_property
+    def parts(self) -> list[Rows]:
+        """Views. Matrices are `[inputs, outputs]`."""
+        shapes = _shapes(self.sizes.tolist())
+        pieces = np.split(self.weights, np.cumsum([np.prod(shape) for shape in shapes[:-1]]))
+        return [piece.reshape(shape) for piece, shape in zip(pieces, shapes, strict=True)]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy's parts must be views of its own weights."""
+        return Tower, (self.sizes, self.weights)
+
+    def __call__(self, inputs: Rows, tape: list[Rows] | None = None) -> Rows:
+        """Given `[lanes, rows, inputs]`, a lane's bits don't depend on the lanes beside it."""
+        first, gain, shift, *layers = self.parts
+        normal = inputs @ (first - first.mean(1, keepdims=True))
+        scale = 1 / np.sqrt(np.vecdot(normal, normal)[..., None] / len(gain) + 1e-5)
+        normal *= scale
+        values, kept = normal * gain, [normal, scale]
+        values += shift
+        for matrix, bias in zip(layers[::2], layers[1::2], strict=True):
+            # The sigmoid, in a form that can't overflow.
+            gate = np.tanh(0.5 * values)
+            gate += 1
+            gate *= 0.5
+            values *= gate
+            kept += values, gate
+            values = values @ matrix
+            values += bias
+        if tape is not None:
+            tape += kept
         return np.asarray(values)
 
+    def gradient(self, inputs: Rows, slope_at: Callable[[Rows], Rows], out: Self) -> None:
+        """Of a loss over `[rows, inputs]`, given its slope at the tower's outputs."""
+        first = np.matmul(inputs.T, self._back(inputs, slope_at, out.parts), out.parts[0])
+        first -= first.mean(1, keepdims=True)
 
-def choices_of(actor: Tower, inputs: Rows, task: int, spec: ActionSpec) -> Choices:
-    """What the actor makes of `[lanes, inputs]`."""
-    outputs, kinds = actor(inputs[:, None], task)[:, 0], len(spec.kinds)
-    means = outputs[:, kinds + len(spec.durations) :].reshape(len(inputs), kinds, -1)
-    return Choices(outputs[:, :kinds], outputs[:, kinds : kinds + len(spec.durations)], means)
+    def slope(self, inputs: Rows, count: int) -> Rows:
+        """Of a single output, along the last `count` inputs."""
+        first = self.parts[0][-count:]
+        centred = first - first.mean(1, keepdims=True)
+        return np.asarray(self._back(inputs, np.ones_like, []) @ centred.T)
+
+    def _back(self, inputs: Rows, slope_at: Callable[[Rows], Rows], out: list[Rows]) -> Rows:
+        """The slope at the first matrix's outputs. The later parts' gradients go into `out`."""
+        tape: list[Rows] = []
+        slope, ones = slope_at(self(inputs, tape)), np.ones(len(inputs), np.float32)
+        for index in range(len(self.parts) - 2, 2, -2):
+            gate, values = tape.pop(), tape.pop()
+            if out:
+                np.matmul(values.T, slope, out[index])
+                np.matmul(ones, slope, out[index + 1])
+            slope = np.dot(slope, self.parts[index].T)
+            values *= 1 - gate
+            values += gate
+            slope *= values
+        normal, scale = tape
+        if out:
+            np.matmul(ones, slope * normal, out[1])
+            np.matmul(ones, slope, out[2])
+        slope *= self.parts[1]
+        normal *= np.vecdot(slope, normal)[:, None] / normal.shape[1]
+        slope -= normal
+        slope *= scale
+        return slope
+
+
+@dataclass
+class Trained:
+    """A tower, and AdamW's moments for it."""
+
+    tower: Tower
+    moments: Rows
+    steps: int = 0
+
+    @classmethod
+    def of(cls, tower: Tower) -> Self:
+        return cls(tower, np.zeros((2, len(tower.weights)), np.float32))
+
+    @cached_property
+    def _gradient(self) -> Tower:
+        return Tower(self.tower.sizes, np.empty_like(self.tower.weights))
+
+    def step(self, inputs: Rows, slope_at: Callable[[Rows], Rows], learning_rate: float) -> None:
+        self.tower.gradient(inputs, slope_at, self._gradient)
+        self.steps += 1
+        gradient, weights = self._gradient.weights, self.tower.weights
+        for moment, beta, value in zip(self.moments, _BETAS, (gradient, gradient**2), strict=True):
+            moment += (1 - beta) * (value - moment)
+        first, second = (1 - beta**self.steps for beta in _BETAS)
+        weights *= 1 - learning_rate * _WEIGHT_DECAY
+        rate = learning_rate * second**0.5 / first
+        weights -= rate * self.moments[0] / (np.sqrt(self.moments[1]) + 1e-8)
+
+
+def _shapes(sizes: Sequence[int]) -> list[tuple[int, ...]]:
+    layers = [shape for pair in pairwise(sizes[1:]) for shape in (pair, pair[1:])]
+    return [(sizes[0], sizes[1]), (sizes[1],), (sizes[1],), *layers]

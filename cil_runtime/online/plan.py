@@ -17,6 +17,7 @@ from cil_runtime.formats.recipes import (
     TrainingRecipe,
 )
 from cil_runtime.loops.rounds import identity_of
+from cil_runtime.outside import Source, own_policy
 from cil_runtime.simulators.registry import canonical_options, load_simulator, resolve_tasks
 
 # Each worker holds a simulator, and beyond this many the learner can't keep up with a quick one.
@@ -35,10 +36,20 @@ class Plan:
     timeout: float
     keep_rounds: int | None
     tracking: TrackingSettings | None
+    teacher: Source | None
+    """The policy to improve."""
 
     @property
     def success_ends(self) -> bool:
         return not self.training.evaluation.success_at_end
+
+    @property
+    def has_demonstrations(self) -> bool:
+        return "demonstrations" in self.given["dataset"]
+
+    @property
+    def is_taught(self) -> bool:
+        return bool(self.teacher) or self.has_demonstrations
 
     def algorithm(self) -> Algorithm:
         rule = self.training.algorithm
@@ -55,7 +66,14 @@ def plan_for(loop: CILLoop) -> Plan:
     spec, dataset, training = loop.spec, loop.spec.dataset, loop.spec.training
     name, options = dataset["simulator"]["name"], dataset["simulator"].get("options", {})
     tasks = sorted(resolve_tasks(name, options, dataset["tasks"]))
-    options = getattr(load_simulator(name), "options_in_loops", dict)(options)
+    given, options = options, dict(getattr(load_simulator(name), "options_in_loops", dict)(options))
+    teacher = (spec.init_from.name or spec.init_from.location) if spec.init_from else None
+    if (
+        teacher or "demonstrations" in dataset
+    ) and "stepsPerDecision" in options.keys() - given.keys():
+        # A policy plays as well as it did only at its own pace.
+        own = own_policy(teacher) if teacher else None
+        options["stepsPerDecision"] = own.config.action_spec.durations[0] if own else 1
     recipe = DatasetRecipe(
         simulator=SimulatorRecipe(name=name, options=canonical_options(name, options)),
         tasks=tasks,
@@ -75,5 +93,6 @@ def plan_for(loop: CILLoop) -> Plan:
         ),
         keep_rounds=spec.keep_rounds,
         tracking=TrackingSettings(**training["tracking"]) if "tracking" in training else None,
+        teacher=teacher,
     )
     return plan.with_training({"selection": {"enabled": "selection" in training}})

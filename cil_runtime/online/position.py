@@ -3,15 +3,17 @@
 import io
 import zipfile
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, fields, is_dataclass
+from dataclasses import dataclass, fields, is_dataclass
+from types import UnionType
 from typing import Any, get_args, get_origin, get_type_hints
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cil_runtime.api.errors import CilError, Reason
-from cil_runtime.online.experience import Frames, Starts
-from cil_runtime.online.networks import Rows, Scaling
+from cil_runtime.online.experience import Shown, Starts
+from cil_runtime.online.learner import Learner
+from cil_runtime.online.replay import Replay
 from cil_runtime.simulators.core import as_objects
 
 FORMAT_VERSION = 1
@@ -19,27 +21,12 @@ Arrays = Mapping[str, NDArray[Any]]
 
 
 @dataclass
-class Statistics:
-    """What the learner has found out about its data."""
-
-    scaling: Scaling
-    spread: Rows
-    """The deviation of each coordinate of the candidates."""
-    level: float = 0.0
-    scale: float = 1.0
-    """The critic's output is a return less `level`, over this."""
-    lessons: int = 0
-    updates: int = 0
-
-
-@dataclass
 class Position:
-    """With the learner's tensors, all that the next round depends on."""
+    """All that the next round depends on."""
 
     lanes: Starts
     archive: Starts
-    bodies: Scaling
-    statistics: Statistics
+    learner: Learner
     steps: int
     validation_steps: int = 0
     """What the latest validation cost."""
@@ -47,27 +34,37 @@ class Position:
     lowest_reward: float = np.inf
     highest_reward: float = -np.inf
     mean_reward: float = 0.0
-    window: list[Frames] = field(default_factory=list)
-    """The newest iterations `[lanes, frames]`, oldest first."""
+    can_fail: int = 0
+    """How many candidates have ended their episode before its time."""
+    shortsighted: int = 0
+    """The rounds whose policy earned at the start of an episode, and little afterwards."""
+    teacher_score: float = np.nan
+    """The validation's success rate, or else return, of the expert or of the policy to improve."""
+    matched: int = 0
+    """The rounds that have come near it."""
+    curiosity: float = 1.0
+    """From 1 until anything has come of playing, down to 0."""
+    replay: Replay | None = None
+    shown: Shown | None = None
+    shown_starts: Starts | None = None
 
 
-def encode_position(position: Position, tensors: Arrays) -> bytes:
+def encode_position(position: Position) -> bytes:
     """A NumPy archive, which holds no pickle."""
     arrays = dict(_flattened("position", position))
-    arrays |= {f"learner.{name}": values for name, values in tensors.items()}
     np.savez(file := io.BytesIO(), allow_pickle=False, formatVersion=FORMAT_VERSION, **arrays)
     return file.getvalue()
 
 
-def decode_position(data: bytes, url: str) -> tuple[Position, Arrays]:
+def decode_position(data: bytes, url: str) -> Position:
     try:
         arrays = dict(np.load(io.BytesIO(data)))
     except (ValueError, EOFError, zipfile.BadZipFile) as error:
         raise CilError(Reason.DAMAGED_DATA, f"{url} is damaged: {error}") from error
     if arrays["formatVersion"] > FORMAT_VERSION:
         raise CilError(Reason.UNSUPPORTED_FORMAT, f"{url} is of a later release; upgrade cil")
-    tensors = {k.removeprefix("learner."): v for k, v in arrays.items() if k.startswith("learner.")}
-    return _rebuilt("position", Position, arrays), tensors
+    position: Position = _rebuilt("position", Position, arrays)
+    return position
 
 
 def _flattened(name: str, value: Any) -> Iterator[tuple[str, Any]]:
@@ -81,11 +78,14 @@ def _flattened(name: str, value: Any) -> Iterator[tuple[str, Any]]:
     elif isinstance(value, np.ndarray) and value.dtype == object:
         yield name, np.frombuffer(b"".join(value), np.uint8)
         yield f"{name}.ends", np.cumsum([len(each) for each in value])
-    else:
+    elif value is not None:
         yield name, value
 
 
 def _rebuilt(name: str, kind: Any, arrays: Arrays) -> Any:
+    if isinstance(kind, UnionType):
+        stored = any(key.startswith(f"{name}.") for key in arrays)
+        return _rebuilt(name, get_args(kind)[0], arrays) if stored else None
     if isinstance(kind, type) and is_dataclass(kind):
         hints = get_type_hints(kind)
         return kind(*(_rebuilt(f"{name}.{f.name}", hints[f.name], arrays) for f in fields(kind)))

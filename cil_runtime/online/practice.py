@@ -6,7 +6,6 @@ overlap, and no result depends on which is quicker, or on the number of workers.
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import chain, zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,29 +14,39 @@ from cil_runtime.algorithms.base import MOST_KINDS
 from cil_runtime.branching.driver import Slots
 from cil_runtime.branching.start import start_simulator
 from cil_runtime.executor import Executor
+from cil_runtime.model.mlp import MLPOptions
 from cil_runtime.online.archive import pick, with_states
-from cil_runtime.online.experience import Frames, Scoring, Starts
+from cil_runtime.online.experience import Frames, Pace, Scoring, Starts
 from cil_runtime.online.hindsight import relabelled
 from cil_runtime.online.lanes import Lanes, Orders, Report
-from cil_runtime.online.learner import Learner, Lesson
-from cil_runtime.online.networks import Scaling
+from cil_runtime.online.learner import Lesson, new_learner
 from cil_runtime.online.plan import Plan
-from cil_runtime.online.position import Arrays, Position, Statistics
+from cil_runtime.online.position import Position
 from cil_runtime.online.recording import Recorded
-from cil_runtime.online.scaling import scaling_of
-from cil_runtime.online.schedule import FIRST_SPREAD, Pace, lanes_for
+from cil_runtime.online.replay import Replay
+from cil_runtime.online.schedule import lanes_for
 from cil_runtime.online.traits import Traits
+from cil_runtime.outside import Memory
 from cil_runtime.simulators.goals import Goals
-from cil_runtime.spaces.flat import flatten_observations
+from cil_runtime.spaces import Observations
 
 # That a roaming lane goes back to a state of the archive, before each iteration.
 _RESTART_CHANCE = 0.25
+# A scout holds each random action for about this many frames, which takes it far from its start.
+_HOLD = 8
+# How often a lesson's critics meet each of its candidates.
+_USES = 2
+# What is left of curiosity after each unusual reward or early ending.
+_FADE = 0.9
+# An algorithm that only imitates gets this many of each lane's frames: those near the actor's own.
+_RECENT_FRAMES = 96
 
 
 class Iteration(NamedTuple):
     frames: Frames
+    """`[frames, lanes]`"""
     recorded: Recorded | None
-    found: list[Starts]
+    ends: Starts
     steps: int
 
 
@@ -46,26 +55,29 @@ def first_position(executor: Executor[Lanes], plan: Plan, traits: Traits) -> Pos
     lanes = np.arange(lanes_for(tasks)).reshape(tasks, -1)
     calls = [executor.submit(Lanes.begin, task, own) for task, own in enumerate(lanes)]
     starts = Starts.join([call.result() for call in calls])
-    own = scaling_of(seen.features)
-    # The bodies' columns come scaled already.
-    others = 0, flatten_observations(seen).shape[1] - len(own.mean)
-    scaling = Scaling(np.pad(own.mean, others), np.pad(own.scale, others, constant_values=1))
-    spread = np.full(traits.action_spec.max_coordinates, FIRST_SPREAD, np.float32)
-    bodies = scaling_of(seen.bodies[seen.mask])
-    return Position(starts, starts, bodies, Statistics(scaling, spread), traits.steps)
+    rng, shown, shown_starts = np.random.default_rng(plan.training.seed), None, None
+    if plan.has_demonstrations:
+        from cil_runtime.online.demonstrations import read_shown
+
+        shown, shown_starts = read_shown(plan, traits, rng)
+        seen = Observations.join([seen, shown.seen[: len(seen.features)]])
+    shape = MLPOptions(**plan.training.model.options or {})
+    learner = new_learner(seen, tasks, [shape.hidden] * shape.layers, traits.action_spec, rng)
+    at = Position(starts, starts, learner, traits.steps, shown=shown)
+    at.curiosity = float(not (traits.shaped or plan.is_taught or traits.has_expert))
+    # Every task must have a state there.
+    at.shown_starts = shown_starts and Starts.join([shown_starts, starts])
+    return at
 
 
 class Practice:
     def __init__(
-        self,
-        executor: Executor[Lanes],
-        plan: Plan,
-        traits: Traits,
-        position: Position,
-        tensors: Arrays | None = None,
+        self, executor: Executor[Lanes], plan: Plan, traits: Traits, position: Position
     ) -> None:
-        self.position, self.learner = position, Learner(plan, traits, position.statistics, tensors)
+        self.position, self.learner = position, position.learner
         self._executor, self._plan, self._traits = executor, plan, traits
+        self._algorithm = plan.algorithm()
+        self._memories: list[Memory | None] = []
         simulator: Any = start_simulator(plan.dataset) if traits.has_goals else None
         self._goals: Goals | None = simulator and simulator.goals
 
@@ -73,11 +85,12 @@ class Practice:
         self, pace: Pace, steps_left: Callable[[], float]
     ) -> Iterator[tuple[Iteration, Lesson]]:
         """Until no steps are left. The last few iterations are recorded."""
+        # Only a pickle could store a policy's memory, so no round depends on the last one's.
+        self._memories = [None] * len(self.position.lanes.task)
         spec = self._traits.action_spec
         k = 1 + max(pace.k, min(len(spec.kinds), MOST_KINDS))
         rows = len(self.position.lanes.task) * pace.frames * k
-        # No iteration takes this many steps, its scouts included.
-        near_end = 3 * rows * max(spec.durations)
+        near_end = 2 * rows * max(spec.durations)
         played = self._begin(pace, recorded=steps_left() <= near_end)()
         while steps_left() > 0:
             collect = self._begin(pace, recorded=steps_left() <= near_end)
@@ -87,50 +100,62 @@ class Practice:
 
     def _begin(self, pace: Pace, *, recorded: bool) -> Callable[[], Iteration]:
         """Set the workers going. The function that is returned waits for them."""
-        at, learner, submit = self.position, self.learner, self._executor.submit
+        at, submit = self.position, self._executor.submit
         at.iteration += 1
         rng = np.random.default_rng([self._plan.dataset.seed, at.iteration])
         count = len(at.lanes.task)
         roaming = np.flatnonzero(np.diff(np.floor(np.arange(count + 1) * pace.exploring)))
         self._restart(roaming[rng.random(len(roaming)) < _RESTART_CHANCE], rng)
-        networks = learner.statistics.spread, learner.actor(), learner.critic(), at.bodies
-        orders = Orders(at.iteration, pace.frames, pace.k, *networks, self.scoring(pace), recorded)
-        plays = [submit(Lanes.play, own, at.lanes[own], orders) for own in self._shares(at.lanes)]
-        scouts = pick(at.archive, at.lanes.task[roaming].repeat(2), rng, bias=3)
-        searches = [
-            submit(Lanes.scout, count + own, scouts[own], at.iteration)
-            for own in self._shares(scouts)
-        ]
-
-        return lambda: self._take_in(
-            [c.result() for c in plays], [c.result() for c in searches], pace
+        # Every other roaming lane is a scout.
+        drawn = at.iteration // max(_HOLD // pace.frames, 1)
+        held = dict.fromkeys(roaming[1::2].tolist(), drawn)
+        networks = self.learner.networks(self._traits.action_spec)
+        orders = Orders(
+            at.iteration,
+            pace.frames,
+            pace.k,
+            pace.spread,
+            held,
+            networks,
+            self.scoring(pace),
+            recorded,
         )
+        plays = [
+            submit(Lanes.play, own, at.lanes[own], [self._memories[n] for n in own], orders)
+            for own in self._shares(at.lanes)
+        ]
+        return lambda: self._take_in([call.result() for call in plays])
 
     def _restart(self, lanes: Slots, rng: np.random.Generator) -> None:
         at = self.position
-        if len(lanes) and at.window:
-            at.window[-1].is_last[lanes, -1] = True
+        if len(lanes) and at.replay:
+            at.replay.cut(lanes)
+            self._memories = [None if n in lanes else own for n, own in enumerate(self._memories)]
             # A copy, since the archive has yet to be shown where the lanes ended.
             at.lanes = at.lanes[np.arange(len(at.lanes.task))]
-            at.lanes[lanes] = pick(at.archive, at.lanes.task[lanes], rng, bias=2)
+            places = at.shown_starts if at.shown_starts and at.iteration % 3 else at.archive
+            at.lanes[lanes] = pick(places, at.lanes.task[lanes], rng, bias=2)
 
-    def _take_in(
-        self, reports: list[Report], searches: list[tuple[list[Starts], int]], pace: Pace
-    ) -> Iteration:
-        at, frames = self.position, Frames.join([report.frames for report in reports])
-        steps = sum(report.steps for report in reports) + sum(each for _, each in searches)
+    def _take_in(self, reports: list[Report]) -> Iteration:
+        at = self.position
+        frames = Frames.join([each.frames for each in reports], partial(np.concatenate, axis=1))
+        steps = sum(report.steps for report in reports)
         at.steps += steps
         at.lanes = Starts.join([report.ends for report in reports])
-        at.window = [*at.window, frames][-pace.window :]
+        self._memories = [each for report in reports for each in report.memories]
+        at.replay = at.replay or Replay(frames[np.arange(1)], 0)
+        at.replay.add(frames)
         at.lowest_reward = min(at.lowest_reward, float(frames.reward.min()))
         at.highest_reward = max(at.highest_reward, float(frames.reward.max()))
         earned = np.take_along_axis(frames.reward, frames.followed[..., None], 2).mean()
         at.mean_reward += max(1 / at.iteration, 0.05) * float(earned - at.mean_reward)
+        low, high = self._traits.usual_rewards
+        unusual = np.abs(frames.reward - (low + high) / 2) > 2 * (high - low)
+        early = frames.ended & (frames.left_after > 0)
+        at.can_fail += int(early.sum())
+        at.curiosity *= _FADE ** int((unusual | early).sum())
         kept = [report.recorded for report in reports if report.recorded]
-        # By hold and then by scout, however the scouts were shared out.
-        holds = zip_longest(*(own for own, _ in searches))
-        found = [at.lanes, *filter(None, chain.from_iterable(holds))]
-        return Iteration(frames, Recorded.join(kept) if kept else None, found, steps)
+        return Iteration(frames, Recorded.join(kept) if kept else None, at.lanes, steps)
 
     def _shares(self, starts: Starts) -> list[Slots]:
         """Consecutive lanes of one task for each call, and a call for each worker if possible."""
@@ -140,33 +165,41 @@ class Practice:
         return [share for own in shares for share in own if len(share)]
 
     def _learn(self, played: Iteration, pace: Pace) -> Lesson:
-        at = self.position
-        frames = Frames.join(at.window, partial(np.concatenate, axis=1))
-        frames.is_last[:, -1] = True
-        lengths = [each.left.shape[1] for each in at.window]
-        lane, time = np.divmod(np.arange(frames.left.size), frames.left.shape[1])
-        age = np.arange(len(lengths))[::-1].repeat(lengths)[time]
-        frames = frames[lane, time]
-        rng = np.random.default_rng([self._plan.training.seed, at.statistics.lessons, 1])
+        """The lesson's first groups are the new ones."""
+        at, learner, spec = self.position, self.learner, self._traits.action_spec
+        rng = np.random.default_rng([self._plan.training.seed, learner.lessons, 1])
+        times, lanes, k = played.frames.reward.shape
+        new = played.frames[np.divmod(np.arange(times * lanes), times)[::-1]]
+        new.is_last[times - 1 :: times] = True
+        reach = None if self._algorithm.climbs else _RECENT_FRAMES
+        count = max(pace.updates * pace.batch // (k * _USES), 2 * times * lanes) - times * lanes
+        assert at.replay
+        old, later = at.replay.draw(count, rng, reach)
         if self._goals:
-            again, kept = relabelled(frames, self._goals, rng, success_ends=self._plan.success_ends)
-            # They are never the newest, which set the scales and are counted.
-            frames = Frames.join([frames, again])
-            age = np.concatenate([age, np.maximum(age[kept], 1)])
-        lesson = self.learner.learn(frames, age, self.scoring(pace), pace, rng)
-        found, scaling = Starts.join(played.found), at.statistics.scaling
-        at.archive = with_states(at.archive, found, scaling, at.bodies, at.iteration)
+            part = slice(len(later) // 4, None)
+            again = relabelled(old[part], later[part], self._goals, self._plan.success_ends)
+            old = Frames.join([old[: part.start], again])
+            old.is_last[part.start - 1] = True
+        frames = Frames.join([new, old])
+        lesson = learner.learn(
+            frames, at.shown, self._algorithm, spec, self.scoring(pace), pace, rng
+        )
+        scalings = learner.scaling, learner.bodies
+        at.archive = with_states(at.archive, played.ends, *scalings, at.iteration)
         return lesson
 
     def scoring(self, pace: Pace) -> Scoring:
         at, traits = self.position, self._traits
+        # Curiosity must outweigh what actions usually cost, and not a reward that has been found.
+        (low, high), spanned = traits.usual_rewards, max(at.highest_reward - at.lowest_reward, 0)
         return Scoring(
             pace.discount,
             min(traits.action_spec.durations),
             at.lowest_reward,
             at.highest_reward,
             at.mean_reward,
-            self.learner.statistics.scale,
+            self.learner.scale,
             traits.stochastic,
             pace.trust,
+            at.curiosity * (2 * (high - low) or 0.1 * spanned or 0.1),
         )

@@ -22,7 +22,7 @@ _MOST_BARS = 40
 
 def count_iteration(reporter: Reporter, played: Iteration, lesson: Lesson) -> None:
     """Each group counts once, when it is new."""
-    groups, targets, new = lesson.groups, lesson.targets, lesson.age == 0
+    groups, targets, new = lesson.groups, lesson.targets, slice(played.frames.left.size)
     kept = np.ones_like(groups.is_oracle) if targets.kept is None else targets.kept
     found = dict(
         zip(COUNTERS, count_selection(groups, kept, targets.quotas)[new].sum(0), strict=True)
@@ -79,13 +79,13 @@ def show_round(name: object, history: Sequence[RoundResult], position: Position)
 
 
 def _why_nothing_is_learned(position: Position) -> str | None:
-    frames = position.window[-1]
+    assert position.replay
+    frames = position.replay.frames
     if frames.diverged.mean() > 0.5:
         return "most actions make the physics diverge; try a shorter time step or weaker actuators"
     if np.ptp(frames.outcome, axis=2).max() == 0 and np.ptp(frames.reward, axis=2).max() == 0:
         return "no action has changed the observation or the reward; check the action space"
-    ended = any((each.ended & (each.left_after > 0)).any() for each in position.window)
-    if position.lowest_reward == position.highest_reward and not ended:
+    if position.lowest_reward == position.highest_reward and not position.can_fail:
         return (
             f"no reward has been seen: every decision has earned {position.lowest_reward:g}. The "
             "search goes on from the states that lie furthest out"

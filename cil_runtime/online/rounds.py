@@ -1,24 +1,29 @@
 """Stores each round as an ordinary dataset and run, and then adds it to the loop's record."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 from typing import NamedTuple
+
+import torch
+from threadpoolctl import threadpool_limits
 
 from cil_runtime import __version__
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.api.loop import RoundResult
-from cil_runtime.api.results import Score
 from cil_runtime.branching.start import start_simulator
 from cil_runtime.datasets.manifest import GENERATOR_VERSION, DatasetIdentity
+from cil_runtime.evaluation.baseline import compare, score_baseline
 from cil_runtime.evaluation.scenes import play_episodes
 from cil_runtime.evaluation.unchanged import playing_platform
 from cil_runtime.formats.episodes import EpisodeLog
 from cil_runtime.formats.loops import position_key, stage_folder
 from cil_runtime.formats.provenance import PinnedDataset
 from cil_runtime.formats.results import StoredEvaluation, StoredResult
+from cil_runtime.loops.finished import confirm_rounds
 from cil_runtime.loops.stored import Loop
 from cil_runtime.model import Policy, save_policy
 from cil_runtime.model.store import read_policy
-from cil_runtime.online.learner import one_thread
 from cil_runtime.online.plan import Plan
 from cil_runtime.online.recording import Recorded, store_dataset
 from cil_runtime.online.traits import Traits
@@ -46,8 +51,6 @@ def store_round(
 ) -> None:
     """A kill at any point leaves the round before as the latest, and this one is written again."""
     number, store = done.result.round, loop.store
-    # Refused if another writer has gone ahead, whose rounds this one would overwrite.
-    loop.write(loop.history)
     pin = _store_dataset(loop, plan, traits, done, reporter)
     run = store.child(stage_folder(number, "run"))
     writer, policy, step = RunWriter(run, keep=1), done.policy, done.updates
@@ -124,34 +127,41 @@ def require_same_simulator(loop: Loop, traits: Traits) -> None:
         )
 
 
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Sums round alike on any machine of a kind, and the other cores are the workers'."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        with threadpool_limits(1, "blas"):
+            yield
+    finally:
+        torch.set_num_threads(threads)
+
+
 @one_thread()
 def evaluate_best(loop: Loop, plan: Plan, reporter: Reporter) -> None:
-    """Only the round that is the loop's result plays the evaluation scenes."""
+    """Only the round that is the loop's result plays the evaluation scenes, with its baseline."""
     assert loop.record.best_round
     best = loop.history[loop.record.best_round - 1]
+    if best.evaluation:
+        confirm_rounds(loop)
     run = loop.store.child(stage_folder(best.round, "run"))
     writer = RunWriter(run, keep=1)
     record = writer.read()
     assert record
     rules = record.recipe.evaluation
-    if best.evaluation or not rules.episodes_per_task:
+    # The policy that it started from is known only by name, which may now stand for another.
+    if (best.evaluation and not plan.teacher) or not rules.episodes_per_task:
         return
-    episodes = play_episodes(
-        read_policy(run),
-        dict.fromkeys(plan.dataset.tasks, start_simulator(plan.dataset)),
-        rules,
-        split="test",
-        ranks=Ranks(),
-        progress=lambda done, total: reporter.progress("evaluating", done, total),
-    )
-    summary = episodes.summary()
-    log = EpisodeLog(
-        played_on=playing_platform(), episodes=tuple(episodes.results("test", rules.seed))
-    )
-    result = record.result.model_copy(update={"evaluation": StoredEvaluation.of(summary)})
+    simulators = dict.fromkeys(plan.dataset.tasks, start_simulator(plan.dataset))
+    progress = partial(reporter.progress, "evaluating")
+    policy = read_policy(run)
+    ours = play_episodes(policy, simulators, rules, split="test", ranks=Ranks(), progress=progress)
+    theirs = score_baseline(plan.teacher, simulators, rules, progress=progress)
+    log = EpisodeLog(played_on=playing_platform(), episodes=tuple(ours.results("test", rules.seed)))
+    result = record.result.model_copy(update={"evaluation": StoredEvaluation.of(ours.summary())})
     writer.finish(record, result, log, None)
-    loop.put(
-        best.model_copy(
-            update={"evaluation": Score.model_validate(summary.to_json(), extra="ignore")}
-        )
-    )
+    baseline = compare(ours, theirs, "initFrom" if plan.teacher else "expert") if theirs else None
+    loop.stale.pop(best.round, None)
+    loop.put(best.model_copy(update={"evaluation": ours.score()}), baseline=baseline)

@@ -1,14 +1,31 @@
 """The centre and the scale of inputs, measured so that a sensor's rare spike doesn't move them."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
-from cil_runtime.online.networks import Rows, Scaling
+from cil_runtime.online.networks import Rows
 from cil_runtime.spaces.flat import MAX_DEVIATIONS
 
 # This share of a column's values, at each end, is pulled in to the rest.
 _TAIL = 0.03
 # A column whose deviation is within this many roundings of its mean is a constant.
 _ROUNDINGS = 2
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """The centre and the scale of each of the first columns. Any others come scaled already."""
+
+    mean: Rows
+    scale: Rows
+
+    def apply(self, inputs: Rows) -> Rows:
+        scaled = inputs.copy()
+        own = scaled[..., : len(self.mean)]
+        own -= self.mean
+        own /= self.scale
+        return np.asarray(scaled.clip(-MAX_DEVIATIONS, MAX_DEVIATIONS, out=scaled))
 
 
 def scaling_of(rows: Rows) -> Scaling:
@@ -27,14 +44,12 @@ def scaling_of(rows: Rows) -> Scaling:
 
 
 def followed_by(old: Scaling, rows: Rows, rate: float) -> Scaling:
-    """A running average, with the first columns moved toward those of `rows`."""
-    mean, scale = (each[: rows.shape[1]].astype(float) for each in (old.mean, old.scale))
+    """A running average, moved toward `rows`."""
+    mean, scale = old.mean.astype(float), old.scale.astype(float)
     reach = MAX_DEVIATIONS * scale
-    batch = scaling_of(rows.clip(mean - reach, mean + reach))
+    batch = scaling_of(rows[:, : len(mean)].clip(mean - reach, mean + reach))
     own = np.where(np.isfinite(batch.scale), batch.scale, 0).astype(float) ** 2
     shift = batch.mean - mean
     moved = np.sqrt((1 - rate) * (scale**2 + rate * shift**2) + rate * own)
-    known, new = np.isfinite(scale), Scaling(old.mean.copy(), old.scale.copy())
-    new.mean[: len(mean)] = np.where(known, mean + rate * shift, batch.mean)
-    new.scale[: len(mean)] = np.where(known, moved, batch.scale)
-    return new
+    new = np.where(np.isfinite(scale), (mean + rate * shift, moved), (batch.mean, batch.scale))
+    return Scaling(*new.astype(np.float32))

@@ -4,25 +4,27 @@ import math
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 
 from cil_runtime.api.base import digest_of
 from cil_runtime.api.loop import RoundResult, StopSettings
 from cil_runtime.api.resources import CILLoop
-from cil_runtime.api.results import Score
+from cil_runtime.evaluation.episodes import Episodes
 from cil_runtime.executor import Executor
 from cil_runtime.formats.loops import position_key
 from cil_runtime.loops.choice import why_finished
+from cil_runtime.loops.finished import confirm_rounds
 from cil_runtime.loops.stored import Loop
 from cil_runtime.online import schedule
 from cil_runtime.online.export import policy_of
 from cil_runtime.online.lanes import Lanes
-from cil_runtime.online.learner import one_thread
 from cil_runtime.online.plan import Plan
-from cil_runtime.online.position import decode_position, encode_position
+from cil_runtime.online.position import Position, decode_position, encode_position
 from cil_runtime.online.practice import Practice, first_position
 from cil_runtime.online.progress import count_iteration, curve_point, show_round
-from cil_runtime.online.rounds import Finished, require_same_simulator, store_round
+from cil_runtime.online.rounds import Finished, one_thread, require_same_simulator, store_round
 from cil_runtime.online.traits import Traits
 from cil_runtime.online.validation import validate
 from cil_runtime.reporting.reporter import Reporter
@@ -41,44 +43,50 @@ class Session:
     ) -> None:
         require_trackers(plan.tracking)
         self._loop, self._stored, self._history = loop, stored, stored.history
+        settled = [
+            *(each.costly_steps for each in self._history),
+            loop.spec.costly_steps,
+            traits.costly,
+        ]
+        traits = traits._replace(costly=next(each for each in settled if each is not None))
         self._executor, self._traits, self._reporter = executor, traits, reporter
+        self._storing: Future[None] = Future()
+        self._storing.set_result(None)
         self._plan = plan.with_training(schedule.training_defaults(traits, len(plan.dataset.tasks)))
 
     @one_thread()
     def run(self, began: float, on_round: Callable[[list[RoundResult]], object]) -> None:
         """`began` is when the attempt did, by the monotonic clock."""
         practice, history = self._resume(), self._history
-        storing: Future[None] | None = None
         with tracking(self._tracked()) as track, ThreadPoolExecutor(1, "store") as background:
             while not why_finished(self._loop.spec, history):
                 done = self._play_round(practice, began)
                 began += done.result.seconds or 0
                 history.append(done.result)
-                if storing:
-                    storing.result()
+                self._storing.result()
                 point = curve_point(history)
-                storing = background.submit(
+                self._storing = background.submit(
                     store_round, self._stored, self._plan, self._traits, done, point, self._reporter
                 )
                 track(point)
                 show_round(self._loop.key, history, practice.position)
                 on_round(history)
-            if storing:
-                storing.result()
+            self._storing.result()
 
     def _resume(self) -> Practice:
         plan, traits, store = self._plan, self._traits, self._stored.store
         if not self._history:
-            position, tensors = first_position(self._executor, plan, traits), None
+            position = first_position(self._executor, plan, traits)
         else:
+            confirm_rounds(self._stored)
             require_same_simulator(self._stored, traits)
             key = position_key(len(self._history))
-            position, tensors = decode_position(store.read(key), store.url(key))
-        return Practice(self._executor, plan, traits, position, tensors)
+            position = decode_position(store.read(key), store.url(key))
+        return Practice(self._executor, plan, traits, position)
 
     def _play_round(self, practice: Practice, began: float) -> Finished:
         history, at, spec = self._history, practice.position, self._loop.spec
-        pace = schedule.pace_for(self._plan, self._traits, history, at.iteration)
+        pace = schedule.pace_for(self._plan, self._traits, history, at)
         before, stop = (
             sum(each.simulator_steps or 0 for each in history),
             spec.stop_at or StopSettings(),
@@ -95,6 +103,9 @@ class Session:
 
         recorded = []
         for played, lesson in practice.iterate(pace, steps_left):
+            if self._storing.done():
+                # A round that couldn't be stored would take this one with it.
+                self._storing.result()
             recorded += [played.recorded] if played.recorded else []
             count_iteration(self._reporter, played, lesson)
             self._reporter.progress(
@@ -102,28 +113,42 @@ class Session:
             )
 
         learner = practice.learner
-        seen_success = any(each.validation and each.validation.success_rate for each in history)
-        has_success = self._traits.has_success or seen_success
-        episodes = validate(
-            self._executor,
-            self._plan,
-            learner.actor(averaged=True),
-            at.bodies,
-            has_success=has_success,
-        )
-        at.validation_steps = int(episodes.steps.sum())
-        policy = policy_of(learner, self._plan, self._traits, at.bodies, practice.scoring(pace))
+        episodes = self._validate(at)
+        policy = policy_of(learner, self._plan, self._traits, practice.scoring(pace))
         result = RoundResult(
             round=len(history) + 1,
-            validation=Score.model_validate(episodes.summary().to_json(), extra="ignore"),
+            validation=episodes.score(),
             simulator_steps=at.steps - before,
             seconds=time.monotonic() - began,
+            costly_steps=self._traits.costly,
             finished_at=datetime.now(UTC),
         )
-        position = encode_position(at, learner.tensors())
+        position = encode_position(at)
         return Finished(
-            result, episodes.standard_error(), recorded, policy, at.statistics.updates, position
+            result, episodes.standard_error(), recorded, policy, learner.critics[0].steps, position
         )
+
+    def _validate(self, at: Position) -> Episodes:
+        plan, traits = self._plan, self._traits
+        scores = [each.validation for each in self._history if each.validation]
+        has_success = traits.has_success or any(score.success_rate for score in scores)
+        networks = at.learner.networks(traits.action_spec, averaged=True)
+        play = partial(validate, self._executor, networks=networks, has_success=has_success)
+        episodes = play(plan)
+        at.validation_steps = int(episodes.steps.sum())
+        if traits.has_expert or plan.teacher:
+            if math.isnan(at.teacher_score):
+                at.teacher_score = schedule.headline(play(plan, networks=None).score())
+            at.matched += schedule.headline(episodes.score()) >= at.teacher_score - 0.1 * abs(
+                at.teacher_score
+            )
+        reach = round(min(traits.action_spec.durations) * schedule.usual_horizon(traits))
+        # Where an episode can fail, a long horizon teaches that standing still is safest.
+        if traits.shaped and not (has_success or at.can_fail) and traits.max_steps > 2 * reach:
+            brief = {"evaluation": {"maxSteps": reach}, "validation": {"episodesPerTask": 2}}
+            opening = play(replace(plan, given={"training": {}}).with_training(brief))
+            at.shortsighted += schedule.is_shortsighted(opening, episodes)
+        return episodes
 
     def _tracked(self) -> TrackedRun | None:
         spec, identity = self._loop.spec, self._stored.record.identity.to_json()

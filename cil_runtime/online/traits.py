@@ -1,5 +1,6 @@
-"""What the loop's settings follow from, measured in a little random play. No clock is read."""
+"""What the loop's settings follow from, measured in a little random play."""
 
+import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -13,6 +14,8 @@ from cil_runtime.spaces import ActionSpec, Observations, ObservationSchema
 
 _SCENES = 8
 _DECISIONS = 32
+# A lesson takes about as long as 50 decisions of this cost.
+_COSTLY_SECONDS = 1e-3
 
 
 class Traits(NamedTuple):
@@ -20,14 +23,19 @@ class Traits(NamedTuple):
     action_spec: ActionSpec
     version: str
     max_steps: int
+    decision_seconds: float | None
     has_expert: bool
     has_success: bool
     shaped: bool
-    """Most decisions earn a reward of their own, as where it measures progress."""
+    """The same action earns another reward in most states, as where that measures progress."""
+    usual_rewards: tuple[float, float]
+    """Nearly all of random play's lie between these."""
     has_goals: bool
     """Rewards can be worked out for other goals."""
     stochastic: bool
     """Steps draw from a generator."""
+    costly: bool
+    """Decisions take long. Only this depends on a clock, so a loop stores it."""
     seen: Observations
     steps: int
     """Played to find this out."""
@@ -38,29 +46,41 @@ def measure(batch: Batch, tasks: Sequence[str], seed: int) -> Traits:
     count, seen, steps = max(_SCENES // len(tasks), 2), [], 0
     reached: list[Observations] = []
     rewards: list[float] = []
+    differed: list[bool] = []
+    costs: list[float] = []
     for task in tasks:
         seeds = [scene_seed("train", seed, task, -1 - number) for number in range(count)]
         states, first = batch.reset(task, seeds)
         has_expert = states.expert is not None
         seen.append(first)
-        for _ in range(_DECISIONS):
+        for decision in range(_DECISIONS):
             actions = proposer.random([rng] * len(states.seed), 1)[:, 0]
+            if alike := decision % 2:
+                actions = actions[0 * states.seed]
+            began = time.perf_counter()
             states, outcomes = batch.step(states, actions)
+            costs.append((time.perf_counter() - began) / len(states.seed))
+            differed += (np.diff(outcomes.reward) != 0).tolist() if alike else []
             reached.append(outcomes.observation[~outcomes.diverged])
             rewards += outcomes.reward[~outcomes.diverged].tolist()
             steps += int(outcomes.steps.sum())
             if not len((states := states[~outcomes.ended]).seed):
                 break
+    seconds = getattr(simulator, "seconds_per_step", None)
     return Traits(
         simulator.schema,
         simulator.action_spec,
         simulator.version,
         simulator.max_steps,
+        seconds and seconds * min(simulator.action_spec.durations),
         has_expert,
         simulator.success_reward is not None,
-        len(set(rewards)) > len(rewards) / 2,
+        sum(differed) > len(differed) / 2,
+        tuple(np.quantile(rewards or [0], [0.05, 0.95]).tolist()),
         _goals_agree(getattr(simulator, "goals", None), Observations.join(reached), rewards),
         bool(getattr(simulator, "stochastic", False)),
+        # Other work on the machine only ever adds time.
+        min(costs) > _COSTLY_SECONDS,
         Observations.join([*seen, *reached]),
         steps,
     )

@@ -4,19 +4,19 @@ import numpy as np
 
 from cil_runtime.evaluation.scenes import Episodes
 from cil_runtime.executor import Executor
+from cil_runtime.online.actor_critic import ActorCritic
 from cil_runtime.online.lanes import Lanes
-from cil_runtime.online.networks import Scaling, Tower
 from cil_runtime.online.plan import Plan
 
 
 def validate(
-    executor: Executor[Lanes], plan: Plan, actor: Tower, bodies: Scaling, *, has_success: bool
+    executor: Executor[Lanes], plan: Plan, networks: ActorCritic | None, *, has_success: bool
 ) -> Episodes:
     tasks, rules = plan.dataset.tasks, plan.training.evaluation
     indices = np.arange(max(plan.training.validation.episodes_per_task, 1))
     parts = [part for part in np.array_split(indices, -(-plan.workers // len(tasks))) if len(part)]
     calls = [
-        executor.submit(Lanes.validate, task, part.tolist(), actor, bodies, rules)
+        executor.submit(Lanes.validate, task, part.tolist(), networks, rules)
         for task in range(len(tasks))
         for part in parts
     ]

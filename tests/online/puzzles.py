@@ -155,6 +155,23 @@ def maker(kind, **arguments):
 homing = maker(Homing)
 
 
+def haystack():
+    """`Needle`, with no word of its goals."""
+    return gymnasium.wrappers.FlattenObservation(maker(Needle)())
+
+
+class Hesitant:
+    """It plans two steps at a time, and aims beside home where it starts on the left."""
+
+    def reset(self):
+        self.plan = []
+
+    def act(self, observation):
+        aim = np.float32([-0.4, 0]) if observation[0] < -0.1 else 0
+        self.plan = self.plan or [(4 * (aim - observation)).clip(-1, 1)] * 2
+        return self.plan.pop()
+
+
 def straight_home(observation):
     return -10 * observation
 

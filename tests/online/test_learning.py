@@ -3,10 +3,13 @@
 import logging
 from pathlib import Path
 
+import gymnasium
+import h5py
+import numpy as np
 import pytest
 import yaml
 
-from cil_runtime import learn
+from cil_runtime import learn, load_policy
 from cil_runtime.datasets import open_dataset
 from cil_runtime.runs.record import open_run
 from tests.harness.apiserver import REPOSITORY
@@ -17,22 +20,70 @@ from tests.online.puzzles import maker, play
 pytestmark = pytest.mark.slow
 
 
+def run_loop(folder, dataset, steps):
+    spec = {"stopAt": {"simulatorSteps": steps}, "dataset": dataset, "storage": {"uri": "out"}}
+    head = {"apiVersion": "cil.dev/v1alpha1", "kind": "CILLoop", "metadata": {"name": "puzzle"}}
+    return cil_json("run", "-", stdin=yaml.safe_dump(head | {"spec": spec}), cwd=folder)[0][
+        "status"
+    ]
+
+
 @pytest.mark.parametrize("kind", [puzzles.Homing, puzzles.Glitching])
 def test_a_dense_reward_is_learned_even_through_spikes_in_the_sensor(kind):
-    result = learn(maker(kind), steps=16_000)
+    result = learn(maker(kind), steps=8000)
     assert play(result.agent, maker(kind))[1] >= 0.95
 
 
 def test_a_sparse_reward_is_learned_and_the_reported_rate_is_true():
-    result = learn(maker(puzzles.Treasure), steps=60_000)
+    result = learn(maker(puzzles.Treasure), steps=24_000)
     assert play(result.agent, maker(puzzles.Treasure))[1] >= 0.98
     assert result.evaluation.episodes == 100
     assert result.evaluation.success_rate >= 0.98
 
 
 def test_hindsight_finds_a_goal_that_random_play_never_meets():
-    result = learn(maker(puzzles.Needle), steps=50_000)
+    result = learn(maker(puzzles.Needle), steps=24_000)
     assert play(result.agent, maker(puzzles.Needle), 50)[1] >= 0.8
+
+
+def test_curiosity_finds_a_reward_that_lies_behind_a_cost():
+    result = learn("MountainCarContinuous-v0", steps=24_000)
+    assert play(result.agent, lambda: gymnasium.make("MountainCarContinuous-v0"), 5)[0] > 85
+
+
+def test_a_given_policy_is_scored_and_then_surpassed():
+    result = learn(puzzles.homing, policy=puzzles.Hesitant, steps=24_000)
+    baseline = result.baseline
+    assert (baseline.source, baseline.episodes, baseline.beaten) == ("initFrom", 100, True)
+    assert baseline.success_rate == pytest.approx(
+        play(puzzles.Hesitant(), puzzles.homing)[1], abs=0.15
+    )
+    # The first round only copies it.
+    assert result.history[0]["success_rate"] == pytest.approx(baseline.success_rate, abs=0.25)
+    assert play(result.agent, puzzles.homing)[1] >= 0.95
+    assert yaml.safe_load(result.manifest)["spec"]["initFrom"] == {
+        "name": "tests.online.puzzles:Hesitant"
+    }
+
+
+def test_demonstrations_teach_what_no_reward_shows(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(REPOSITORY))
+    env = puzzles.haystack()
+    with h5py.File(tmp_path / "shown.hdf5", "w") as file:
+        for seed in range(150):
+            (seen, _), rows, over = env.reset(seed=1000 + seed), [], False
+            while not over:
+                rows.append((seen, action := (3 * (seen[5:] - seen[:5])).clip(-1, 1)))
+                seen, _, _, over, info = env.step(action)
+                over |= info["is_success"]
+            episode = file.create_group(f"data/demo_{seed}")
+            episode["obs/state"], episode["actions"] = map(np.array, zip(*rows, strict=True))
+    simulator = {"name": "gymnasium", "options": {"make": "tests.online.puzzles:haystack"}}
+    dataset = {"simulator": simulator, "tasks": ["hay"], "demonstrations": {"uri": "shown.hdf5"}}
+    for steps in (1000, 9000):
+        status = run_loop(tmp_path, dataset, steps)
+    assert status["round"] == 2
+    assert play(load_policy(status["policyUri"]).agent("hay"), puzzles.haystack, 50)[1] >= 0.8
 
 
 def test_luck_is_not_taken_for_skill():
@@ -50,23 +101,21 @@ def test_nothing_is_counted_on_past_the_time_limit(days, best):
 @pytest.mark.parametrize("signal", [{}, {"always": False}, {"key": "solved"}])
 def test_success_outranks_lingering_however_it_is_signalled(signal):
     make = maker(puzzles.Doorstep, **signal)
-    result = learn(make, steps=16_000)
+    result = learn(make, steps=8000)
     assert play(result.agent, make, 20)[1] == result.evaluation.success_rate == 1
 
 
 def test_breaking_the_physics_is_no_way_to_save_costs(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(REPOSITORY))
     dataset = {"simulator": {"name": "tests.online.puzzles:Brittle"}, "tasks": ["default"]}
-    spec = {"stopAt": {"simulatorSteps": 32_000}, "dataset": dataset, "storage": {"uri": "out"}}
-    head = {"apiVersion": "cil.dev/v1alpha1", "kind": "CILLoop", "metadata": {"name": "brittle"}}
-    [loop] = cil_json("run", "-", stdin=yaml.safe_dump(head | {"spec": spec}), cwd=tmp_path)
+    status = run_loop(tmp_path, dataset, 16_000)
 
     scenes = list(open_dataset(tmp_path / "out/rounds/001/dataset").scenes())
     assert any(scene.branches.diverged.any() for scene in scenes)
-    episodes = open_run(Path(loop["status"]["policyUri"]).parent).episode_log().episodes
+    episodes = open_run(Path(status["policyUri"]).parent).episode_log().episodes
     assert {each.steps for each in episodes} == {20}
     # Standing still costs about 13.
-    assert loop["status"]["evaluation"]["meanReturn"] > -6
+    assert status["evaluation"]["meanReturn"] > -6
 
 
 def test_a_loop_says_when_it_has_seen_no_reward(caplog):

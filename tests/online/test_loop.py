@@ -33,7 +33,7 @@ def _importable_puzzles():
 
 def manifest(workers=2, dataset=None, **spec):
     dataset = HOMING | {"tasks": ["homing"], "workers": {"replicas": workers}} | (dataset or {})
-    spec = {"stopAt": {"simulatorSteps": 22_000}, "storage": {"uri": "out"}, **spec}
+    spec = {"stopAt": {"simulatorSteps": 12_000}, "storage": {"uri": "out"}, **spec}
     head = {"apiVersion": "cil.dev/v1alpha1", "kind": "CILLoop", "metadata": {"name": "home"}}
     return head | {"spec": spec | {"dataset": dataset}}
 
@@ -58,7 +58,7 @@ def test_each_round_is_an_ordinary_dataset_and_run(finished):
     folder, status = finished
     steps = np.cumsum([each["simulatorSteps"] for each in status["history"]])
     assert (status["phase"], len(steps)) == ("Succeeded", 2)
-    assert 22_000 <= steps[-1] < 24_000
+    assert 12_000 <= steps[-1] < 13_000
     assert load_policy(str(folder / "out")).weights_digest == status["weightsDigest"]
     replay = "verify out/rounds/002/dataset --replay 20"
     for command in ("verify out", replay, "inspect out", "report out -o page.html"):
@@ -148,7 +148,7 @@ def test_an_expert_teaches_and_selection_and_pruning_work(tmp_path):
     options = HOMING["simulator"]["options"] | {"expert": "tests.online.puzzles:straight_home"}
     written = manifest(
         dataset={"simulator": {"name": "gymnasium", "options": options}},
-        training={"selection": {"positive": 1, "negative": 1}},
+        training={"selection": {"positive": 1, "negative": 0}},
         storage={"uri": str(tmp_path)},
         keepRounds=1,
     )
@@ -158,10 +158,11 @@ def test_an_expert_teaches_and_selection_and_pruning_work(tmp_path):
 
     status, counters = stored.status(), reporter.report().counters
     assert status.history[0].validation.success_rate == status.evaluation.expert_success_rate == 1
+    assert (status.baseline.source, status.baseline.success_rate) == ("expert", 1)
     kept = {int(path.name) for path in tmp_path.glob("rounds/*")}
     assert kept == {status.best_round, len(status.history)}
-    # Four candidates and the expert's, of which the oracle and two more are kept.
-    assert counters["selection_rows_dropped"] == 2 * counters["selection_groups"] > 0
+    # Two candidates and the expert's, of which the oracle and one more are kept.
+    assert counters["selection_rows_dropped"] == counters["selection_groups"] > 0
     assert counters["sampler_frames"] == counters["selection_groups"]
     assert counters["writer_shards"] == len(status.history)
 
@@ -175,7 +176,8 @@ def test_an_expert_teaches_and_selection_and_pruning_work(tmp_path):
         ({"training": {"model": {"hidden": 64}}}, False),
         ({"training": {"workers": {"replicas": 2}}}, False),
         ({"dataset": {"scenesPerTask": 5}}, False),
-        ({"initFrom": {"uri": "before"}}, False),
+        ({"initFrom": {"uri": "before"}}, True),
+        ({"initFrom": {"trainingRun": "before"}}, False),
     ],
 )
 def test_a_loop_goes_in_stages_if_it_sets_what_only_they_have(fields, online):

@@ -1,12 +1,18 @@
 """The online loop's pure parts."""
 
+import copy
+
 import numpy as np
 import pytest
+import torch
 
-from cil_runtime.api.loop import RoundResult
-from cil_runtime.api.results import Score
+from cil_runtime.model.mlp import MLPOptions, MLPTower
+from cil_runtime.online.experience import Frames
+from cil_runtime.online.export import _named
+from cil_runtime.online.networks import Tower, Trained
+from cil_runtime.online.replay import STRETCH, Replay
 from cil_runtime.online.scaling import followed_by, scaling_of
-from cil_runtime.online.schedule import _course
+from cil_runtime.spaces import Actions, ObservationSchema
 
 
 def test_rare_spikes_move_no_scale_and_a_constant_is_read_as_zero():
@@ -26,17 +32,47 @@ def test_rare_spikes_move_no_scale_and_a_constant_is_read_as_zero():
     assert followed_by(scaling, moving, rate=0.05).scale[1] == pytest.approx(3, abs=0.5)
 
 
-@pytest.mark.parametrize(
-    ("returns", "horizon"),
-    [
-        ([1, 2, 3], 40),
-        ([1] * 5, 80),
-        ([1] * 5 + [5, 6], 80),
-        ([1] * 9, 20),
-        ([1] * 13, 120),
-    ],
-)
-def test_a_stalled_loop_tries_other_horizons_and_keeps_one_that_gains(returns, horizon):
-    scores = [Score(episodes=10, mean_return=each) for each in returns]
-    history = [RoundResult(round=n, validation=score) for n, score in enumerate(scores, 1)]
-    assert _course(history, first=40, longest=120)[0] == horizon
+def test_a_tower_computes_and_learns_as_torchs_mlp_does():
+    rng, schema = np.random.default_rng(0), ObservationSchema(features=("a", "b", "c"))
+    ours = Trained.of(Tower.drawn([3 + 2, 16, 16, 16, 1], rng))
+    theirs = MLPTower(schema, 2, MLPOptions(hidden=16, layers=3, layer_norm=True), 1)
+    theirs.load_state_dict({k: torch.tensor(v) for k, v in _named(ours.tower, 3, 5, 2).items()})
+    theirs.features.bias.requires_grad_(False)
+    optimiser = torch.optim.AdamW(theirs.parameters(), 0.01, (0.9, 0.99))
+    task, features = rng.integers(2, size=32), rng.standard_normal((32, 3), np.float32)
+    inputs, wanted = np.hstack([features, np.eye(2, dtype=np.float32)[task]]), features[:, :1] ** 2
+    for _ in range(5):
+        given = torch.tensor(features, requires_grad=True)
+        outputs = theirs.rest(theirs.first(given, torch.tensor(task)))
+        assert copy.deepcopy(ours.tower)(inputs) == pytest.approx(outputs.detach(), abs=1e-4)
+        [slope] = torch.autograd.grad(outputs.sum(), given, retain_graph=True)
+        assert ours.tower.slope(inputs, 5)[:, :3] == pytest.approx(slope, abs=1e-4)
+        optimiser.zero_grad()
+        (outputs - torch.tensor(wanted)).square().sum().div(2).backward()
+        optimiser.step()
+        ours.step(inputs, lambda found: found - wanted, 0.01)
+
+
+def frames_at(times, lanes=3):
+    """Each frame holds its time and its lane. Episodes end at every twentieth."""
+    time, lane = np.meshgrid(times, np.arange(lanes), indexing="ij")
+    inputs, zeros = np.stack([time, lane], -1), np.zeros((*time.shape, 1), int)
+    fields = dict.fromkeys(Frames.__dataclass_fields__, zeros)
+    own = {"inputs": inputs, "outcome": inputs[:, :, None], "is_last": time % 20 == 19}
+    return Frames(
+        **fields | own | {"action": Actions(*[zeros] * 3), "followed": 0 * time, "left": time}
+    )
+
+
+def test_a_full_replay_forgets_its_oldest_and_no_stretch_jumps(monkeypatch):
+    monkeypatch.setattr("cil_runtime.online.replay._MOST_FRAMES", 3 * 50)
+    replay, rng = Replay(frames_at([0]), 0), np.random.default_rng(0)
+    for start in range(0, 400, 4):
+        replay.add(frames_at(range(start, start + 4)))
+        drawn, later = replay.draw(40 * STRETCH, rng)
+        time = drawn.inputs[:, 0]
+        assert max(start + 4 - 50, 0) <= time.min() <= time.max() < start + 4
+        assert (np.diff(drawn.inputs, axis=0)[~drawn.is_last[:-1]] == (1, 0)).all()
+        assert (later[:, 0] >= time).all()
+        assert (later // (20, 1) == drawn.inputs // (20, 1)).all()
+    assert replay.frames.left.shape == (50, 3)

@@ -1447,6 +1447,10 @@ spec:
                 x-kubernetes-validations:
                 - rule: self == oldSelf
                   message: 'can''t be changed: it decides what is stored. Make a new resource instead'
+              costlySteps:
+                type: boolean
+                description: 'Online: learn far more from each simulator step. Unset, if a decision takes
+                  over 1 ms.'
               stopAt:
                 type: object
                 properties:
@@ -2217,6 +2221,9 @@ spec:
                       type: boolean
                       description: Its dataset is a search in which an action ended an episode without
                         success.
+                    costlySteps:
+                      type: boolean
+                      description: 'Online: what spec.costlySteps was, or was measured to be.'
                     finishedAt:
                       type: string
                       format: date-time
