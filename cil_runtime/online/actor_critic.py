@@ -6,7 +6,7 @@ import numpy as np
 
 from cil_runtime.algorithms.base import Choices, Floats
 from cil_runtime.online.experience import Frames, Scoring
-from cil_runtime.online.networks import Rows, Tower
+from cil_runtime.online.networks import Rows, Tower, dots
 from cil_runtime.online.scaling import Scaling
 from cil_runtime.spaces import Actions, ActionSpec
 
@@ -65,7 +65,7 @@ class ActorCritic(NamedTuple):
         if noise is not None:
             np.add(best.coordinates, noise, out=best.coordinates)
         seen = rows[..., : frames.outcome.shape[-1]]
-        novelty = np.sqrt(np.vecdot(seen, seen) / seen.shape[-1])
+        novelty = np.sqrt(dots(seen, seen) / seen.shape[-1])
         values = self._lowest(self.with_actions(rows, best), flat)
         return np.asarray(values + scoring.curiosity * novelty)
 

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.random import Generator
 
 from cil_runtime.online.experience import Starts, inputs_of
+from cil_runtime.online.networks import dots
 from cil_runtime.online.scaling import Scaling
 
 _MOST_STATES = 512
@@ -19,7 +20,7 @@ def with_states(
     both = Starts.join([archive, found])
     both = both[np.argsort(-both.left, kind="stable")]
     points = scaling.apply(inputs_of(both.seen, bodies))
-    halves = np.vecdot(points, points) / 2
+    halves = dots(points, points) / 2
     distances = halves - points @ points.T + halves[:, None]
     rivals = np.tri(len(points), k=-1, dtype=bool) & (both.task[:, None] == both.task)
     loneliness = distances.min(1, where=rivals, initial=np.inf)

@@ -209,7 +209,7 @@ def _imitation(action: Actions, weight: np.ndarray, networks: ActorCritic) -> Ca
     spec = networks.spec
     by_kind = np.eye(len(spec.kinds))[action.kind] * weight[..., None]
     durations = (np.eye(len(spec.durations))[action.duration] * weight[..., None]).sum(1)
-    kinds, coordinates = by_kind.sum(1), by_kind.mT @ action.coordinates
+    kinds, coordinates = by_kind.sum(1), by_kind.swapaxes(1, 2) @ action.coordinates
 
     def slope(rows: np.ndarray | slice, outputs: Rows) -> Rows:
         *logits, means = networks.choices_of(outputs)

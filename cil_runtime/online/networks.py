@@ -53,7 +53,7 @@ class Tower:
         """Given `[lanes, rows, inputs]`, a lane's bits don't depend on the lanes beside it."""
         first, gain, shift, *layers = self.parts
         normal = inputs @ (first - first.mean(1, keepdims=True))
-        scale = 1 / np.sqrt(np.vecdot(normal, normal)[..., None] / len(gain) + 1e-5)
+        scale = 1 / np.sqrt(dots(normal, normal)[..., None] / len(gain) + 1e-5)
         normal *= scale
         values, kept = normal * gain, [normal, scale]
         values += shift
@@ -99,7 +99,7 @@ class Tower:
             np.matmul(ones, slope * normal, out[1])
             np.matmul(ones, slope, out[2])
         slope *= self.parts[1]
-        normal *= np.vecdot(slope, normal)[:, None] / normal.shape[1]
+        normal *= dots(slope, normal)[:, None] / normal.shape[1]
         slope -= normal
         slope *= scale
         return slope
@@ -136,3 +136,8 @@ class Trained:
 def _shapes(sizes: Sequence[int]) -> list[tuple[int, ...]]:
     layers = [shape for pair in pairwise(sizes[1:]) for shape in (pair, pair[1:])]
     return [(sizes[0], sizes[1]), (sizes[1],), (sizes[1],), *layers]
+
+
+def dots(a: Rows, b: Rows) -> Rows:
+    """Along the last axis. NumPy 1, which robosuite asks for, has no `vecdot`."""
+    return np.asarray(np.einsum("...i,...i", a, b))
