@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from cil_runtime.api.loop import RoundResult
 from cil_runtime.api.partial import Fields
+from cil_runtime.api.results import Score
 
 NEWEST_VERSION = 1
 
@@ -33,15 +34,25 @@ class Round:
     """An earlier round's policy, or spec.initFrom, drives this round."""
     search: bool
     """There is no expert. A dataset finds that out, so only `training_defaults` may read it."""
-    can_fail: bool
-    """An earlier round's search saw episodes end in failure, as when a walker falls."""
-    open_ended: bool
-    """Earlier rounds showed that there is no success signal, so all that counts is the return."""
+    earlier: Sequence[RoundResult]
     dataset: Fields
     """What the user set in spec.dataset, of the fields that are fixed."""
     training: Fields
     """The same of spec.training."""
-    earlier: Sequence[RoundResult] = ()
+
+    @property
+    def can_fail(self) -> bool:
+        """An earlier round's search saw episodes end in failure, as when a walker falls."""
+        return any(each.can_fail for each in self.earlier)
+
+    @property
+    def scores(self) -> list[Score]:
+        return [each.validation for each in self.earlier if each.validation]
+
+    @property
+    def open_ended(self) -> bool:
+        """Earlier rounds showed no success signal, so all that counts is the return."""
+        return any(score.success_rate is None for score in self.scores)
 
     @property
     def tasks(self) -> int:
@@ -91,14 +102,7 @@ def dataset_defaults(round: Round) -> Fields:
         defaults |= {"trunk": "policy", "k": 5, "continuation": 15, "discount": 0.85}
         defaults["candidates"]["spread"] = _SPREAD / 2
         # Only the scenes that it fails have much to teach, so it plays more, unless they are long.
-        steps = max(
-            (
-                each.validation.mean_steps_to_success or 0
-                for each in round.earlier
-                if each.validation
-            ),
-            default=0,
-        )
+        steps = max((each.mean_steps_to_success or 0 for each in round.scores), default=0)
         fitting = int(_REFINED_STEPS / max(steps * round.tasks, 1))
         defaults["scenesPerTask"] = min(2 * defaults["scenesPerTask"], max(fitting, 10))
     if _may_hold_actions(round):

@@ -178,15 +178,12 @@ def _rounds_read(loop: CILLoop, number: int) -> list[int]:
 
 def _round(loop: CILLoop, number: int) -> recipe.Round:
     identity, status = identity_of(loop), loop.status or LoopStatus()
-    earlier = [each for each in status.history or () if each.round < number]
-    scores = [each.validation for each in earlier]
     return recipe.Round(
         version=identity.recipe_version,
         number=number,
         has_policy=_earlier_policy(loop, number) is not None,
         search=bool(status.search),
-        can_fail=any(each.can_fail for each in earlier),
-        open_ended=any(score and score.success_rate is None for score in scores),
+        earlier=[each for each in status.history or () if each.round < number],
         dataset=identity.dataset,
         training=identity.training,
     )

@@ -277,3 +277,25 @@ def test_one_failure_in_any_round_has_later_critics_learn_at_outcomes(can_fail):
     dataset, run = build_round(resource, 11)
     assert (run.spec.critic_at_outcomes, dataset.spec.trunk is None) == (can_fail, bool(can_fail))
     assert build_round(resource, 1).run.spec.critic_at_outcomes is None
+
+
+def after_one_round(result, **dataset):
+    manifest = loop()
+    manifest["spec"] |= {"dataset": {"simulator": {"name": "any"}, **dataset}, "training": {}}
+    manifest["status"] = {"history": [{"round": 1, **result}]}
+    return build_round(CILLoop.model_validate(manifest), 2)
+
+
+def test_a_suite_gets_the_settings_of_as_many_tasks():
+    result = {"evaluation": {"episodes": 60, "meanReturn": 1}}
+    for tasks in (["suite"], list("abcdef")):
+        dataset, run = after_one_round(result, tasks=tasks)
+        assert (dataset.spec.scenes_per_task, run.spec.steps) == (10, 2300)
+
+
+@pytest.mark.parametrize(("steps", "scenes"), [(25, 80), (200, 20)])
+def test_demonstrations_are_refined_along_whole_episodes(steps, scenes):
+    score = {"episodes": 100, "meanReturn": 1, "successRate": 0.5, "meanStepsToSuccess": steps}
+    source = {"uri": "s3://theirs/demos"}
+    spec = after_one_round({"validation": score}, tasks=["a"], demonstrations=source).dataset.spec
+    assert (spec.max_frames_per_scene, spec.scenes_per_task) == (2000, scenes)
