@@ -15,7 +15,7 @@ from cil_runtime.datasets.pictures import decode_picture
 from cil_runtime.demonstrations.trajectories import read_trajectories
 from cil_runtime.generation.driver import generate
 from cil_runtime.reporting.reporter import Reporter
-from cil_runtime.simulators import create_simulator
+from cil_runtime.simulators import Action, create_simulator
 from tests.harness.apiserver import REPOSITORY
 from tests.harness.datasets import dataset_job, make_dataset
 
@@ -56,6 +56,24 @@ def test_any_frame_plays_on_as_it_was_recorded(recorded):
         assert played[-1].success
         for outcome, objects in zip(played, expected[start + 1 :], strict=False):
             np.testing.assert_allclose(outcome.observation.features[-10:], objects, atol=1e-4)
+
+
+def test_a_door_stands_where_the_model_that_mujoco_saved_has_it():
+    """robosuite's own recorder stores that model, and a door's place is in no state."""
+    simulator = create_simulator("robosuite", {"models": 1}, ["Door"])
+    from tests.simulators.robosuite_tasks import plain_environment
+
+    env, native = plain_environment("Door", 5, 1)
+    state, action = env.sim.get_state().flatten(), Action(0, 0, np.zeros(7, np.float32))
+    [(snapshot, seen, _)] = simulator.retrace("Door", env.sim.model.get_xml(), [state], [action])
+    expected = simulator.from_native("Door", native).features
+    np.testing.assert_allclose(seen.features[-14:], expected[-14:], atol=1e-4)
+    assert np.abs(simulator.reset("Door", 6).features - expected)[-14:].max() > 1e-3
+    simulator.restore(snapshot)
+    expected = env.step(np.zeros(7))[0]["object-state"]
+    np.testing.assert_allclose(
+        simulator.step(action).observation.features[-14:], expected, atol=1e-4
+    )
 
 
 @pytest.mark.render

@@ -1,5 +1,9 @@
 """The robosuite simulator, against robosuite's own steps."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import yaml
@@ -13,6 +17,7 @@ from cil_runtime.simulators.batch import open_batch
 from cil_runtime.simulators.check import check_simulator, random_action
 from cil_runtime.simulators.registry import resolve_tasks
 from cil_runtime.simulators.seeds import scene_seed
+from tests.harness.apiserver import REPOSITORY
 from tests.harness.command import cil_json
 from tests.harness.datasets import make_dataset
 
@@ -158,6 +163,31 @@ def test_a_dataset_with_cameras_replays(tmp_path):
         assert (red > green + 50).any(), "the cube shows"
         assert not (green > np.maximum(red, blue) + 50).any(), "collision shapes don't"
     assert list(replay_groups(dataset, 4, None)) == [None] * 4
+
+
+OWN_PICTURE = """
+import numpy as np
+from cil_runtime.formats.recipes import CameraRecipe
+from cil_runtime.simulators import create_simulator
+from tests.simulators.robosuite_tasks import plain_environment
+
+shown = {"has_offscreen_renderer": True, "use_camera_obs": True, "camera_widths": 320}
+_, native = plain_environment("Lift", 0, 1, **shown)
+simulator = create_simulator("robosuite", {"models": 1}, ["Lift"])
+simulator.reset("Lift", 0)
+theirs = simulator.pictures(native, [CameraRecipe(name="agentview", size=96)])["agentview"]
+ours = simulator.render_camera("agentview", 96).astype(int)
+print(np.abs(ours - theirs).mean(), np.abs(ours[::-1] - theirs).mean())
+"""
+
+
+@pytest.mark.render
+def test_robosuites_own_picture_is_turned_to_look_like_cils():
+    command, env = [sys.executable, "-c", OWN_PICTURE], os.environ | {"MUJOCO_GL": "osmesa"}
+    result = subprocess.run(command, env=env, cwd=REPOSITORY, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    upright, flipped = map(float, result.stdout.split()[-2:])
+    assert upright < 8 and flipped > 30, result.stdout
 
 
 def test_a_default_loop_gives_an_agent_for_the_plain_environment(tmp_path):

@@ -1,6 +1,7 @@
 """The robosuite simulator's options, and the environments that they make."""
 
 import copy
+import inspect
 import logging
 import os
 import random
@@ -76,6 +77,13 @@ def make(settings: RobosuiteOptions, task: str) -> Any:
             names = [robots] if isinstance(robots, str) else robots
             arguments["controller_configs"] = [_controller(name, robot) for robot in names]
         arguments.pop("seed", None)
+        takes = inspect.signature(kind).parameters
+        if not any(
+            each.name == "reward_shaping" or each.kind is each.VAR_KEYWORD
+            for each in takes.values()
+        ):
+            # A loop asks for it, and a task may have only one reward.
+            arguments.pop("reward_shaping", None)
         return kind(**arguments | _OVERRIDDEN)
     except (AssertionError, LookupError, OSError, TypeError, ValueError) as error:
         message = f"robosuite can't make {task} of them: {type(error).__name__}: {error}"

@@ -46,8 +46,9 @@ def take_state(env: Any, state: NDArray[np.float64], *, first: bool) -> Any:
     env.sim.forward()
     for robot in env.robots if first else ():
         # An arm's controller pulls it towards the joints with which it began.
-        arms = [robot.part_controllers[arm] for arm in robot.arms]
-        for arm in arms:
+        # LIBERO is built on robosuite 1.4, where a robot is one arm.
+        arms = [robot.part_controllers[arm] for arm in getattr(robot, "arms", ())]
+        for arm in arms or [robot.controller]:
             arm.update_initial_joints(env.sim.data.qpos[arm.qpos_index])
     for sensor in env._observables.values():
         # No time passes, or it would be sampled at another moment of each later step.

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cil_runtime.api.errors import CilError, Reason
+from cil_runtime.formats.recipes import CameraRecipe
 from cil_runtime.simulators.gymnasium.catalogue import GymnasiumOptions, load_expert
 from cil_runtime.simulators.mujoco_pictures import mujoco_cameras, render_mujoco
 from cil_runtime.simulators.native import NativeLayout
@@ -169,7 +170,9 @@ class Robosuite:
             frames.append((self.snapshot(), seen, self.step(action)))
             reached.append(arm_joints(env))
         joints = np.array(recorded)
-        missed, moved = (np.abs(joints[1:] - each[:-1]).sum() for each in (reached, joints))
+        missed, moved = (
+            np.abs(joints[1:] - each[:-1]).sum() for each in (np.array(reached), joints)
+        )
         if missed > _MOST_DRIFT * moved + 1e-3:
             raise ValueError(
                 f"played here, its actions miss its next states by {missed / max(moved, 1e-3):.0%} "
@@ -189,6 +192,18 @@ class Robosuite:
 
     def to_native(self, action: Action) -> NDArray[np.float64]:
         return np.asarray(self._middle + self._reach * action.coordinates)
+
+    def pictures(self, observation: Any, cameras: Sequence[CameraRecipe]) -> dict[str, Any]:
+        """Those that robosuite's observation holds, upright and of the cameras' sizes."""
+        from PIL import Image, ImageOps
+        from robosuite import macros
+
+        order, pictures = -1 if macros.IMAGE_CONVENTION == "opengl" else 1, {}
+        for camera in cameras:
+            if (pixels := observation.get(f"{camera.name}_image")) is not None:
+                square = ImageOps.fit(Image.fromarray(pixels[::order]), (camera.size, camera.size))
+                pictures[camera.name] = np.asarray(square)
+        return pictures
 
     def observation_to_native(self, observation: Observation, previous: Any) -> dict[str, Any]:
         """Also the keys that repeat the others: each object's own, and each robot's joined."""
