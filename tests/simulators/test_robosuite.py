@@ -87,14 +87,14 @@ def test_scenes_side_by_side_end_in_success_as_they_do_alone(scripted):
     for step in range(60):
         states, outcomes = batch.step(states, states.expert)
         for row in np.flatnonzero(outcomes.success):
-            ends[states.seed[row]] = step, outcomes.observation.features[row].tolist()
+            ends[states.seed[row]] = step, batch.snapshots(states[[row]])[0]
         if not len((states := states[~outcomes.success]).seed):
             break
     for seed in seeds:
         scripted.reset("Lift", seed)
         played = [scripted.step(scripted.expert()) for _ in range(ends[seed][0] + 1)]
         assert [each.success for each in played[-2:]] == [False, True]
-        assert played[-1].observation.features.tolist() == ends[seed][1]
+        assert scripted.snapshot() == ends[seed][1]
 
 
 def test_features_go_back_to_all_of_robosuites_keys(scripted):
