@@ -26,7 +26,6 @@ _FEWEST_TRIES, _MOST_TRIES, _COSTLY = 20, 64, 4
 _FIRST_BUDGET, _LATER_BUDGET = 140, 60
 _SAVE_EVERY = 8
 _CURVE_DETOURS = 16
-_CURVE_TIMES = 4
 
 
 @dataclass
@@ -82,10 +81,11 @@ class Search:
     def curve(self, lost_at: int | None) -> list[dict[str, Any]]:
         """At several steps, the shares of single random detours that save it, or prolong it."""
         last = self._end - 1 if lost_at is None else lost_at
-        earlier = {last - 4**power for power in range(1, _CURVE_TIMES)}
-        spread = {self._end * part // _CURVE_TIMES for part in range(_CURVE_TIMES)}
+        # Most are before the last chance, and close to it.
+        shares = np.array([0, 0.3, 0.55, 0.75, 0.9, 1])
+        steps = {*(shares * last).astype(int).tolist(), (last + self._end) // 2}
         points, longest = [], max(self._limit // 16, 4)
-        for step in sorted(each for each in {last, *earlier, *spread} if each >= 0):
+        for step in sorted(steps):
             draws = [self._detours.draw(self._rng, longest) for _ in range(_CURVE_DETOURS)]
             paths = [self._branch(self.failure, step, each) for each in draws]
             saved = [self._is_saved(each) for each in paths]

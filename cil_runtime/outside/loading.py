@@ -103,7 +103,10 @@ def _checkpoint(location: Location) -> Store | None:
 
 def _portable(policy: Any) -> Any:
     parts = policy if isinstance(policy, tuple) else (policy,)
-    return Trained.of(*parts) if hasattr(parts[0], "get_vec_normalize_env") else policy
+    if hasattr(parts[0], "get_vec_normalize_env"):
+        return Trained.of(*parts)
+    # A model's `policy` alone, which is also what the imitation library trains.
+    return Trained.of_policy(*parts) if hasattr(parts[0], "obs_to_tensor") else policy
 
 
 def _actor_of(policy: Any, environment: Environment) -> actors.Actor:

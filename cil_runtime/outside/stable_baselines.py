@@ -31,8 +31,12 @@ class Trained(Constant):
                 "it was trained with VecNormalize, and has none now; give the pair (model, "
                 "normaliser), or the path of its file"
             )
+        return cls.of_policy(model.policy, normaliser)
+
+    @classmethod
+    def of_policy(cls, policy: Any, normaliser: Any = None) -> "Trained":
         # A copy of a VecNormalize leaves its environments behind.
-        return cls(model.policy, copy(normaliser))
+        return cls(policy, copy(normaliser))
 
     @classmethod
     def read(cls, path: Path, folder: Store, name: str) -> "Trained":

@@ -17,8 +17,8 @@ from cil_runtime.visual.canvas import BLUE, GREEN, GREY, RED, draw_plot, show_pe
 from cil_runtime.visual.page import Pixels, encode_animation, render_page
 from cil_runtime.visual.tables import Facts, describe_traits, diagnosis_notice, failure_rows
 
-# Frames before the two films part, from then until the failure, and of the rest of the rescue.
-_FRAMES = (10, 24, 16)
+# Frames before the two films part, from then until the first one ends, and after that.
+_FRAMES = (12, 24, 12)
 _FRAME_MILLISECONDS, _REST_MILLISECONDS = 90, 900
 _GUTTER, _BAR = 8, 6
 _MOST_IN_TIMELINE = 40
@@ -101,13 +101,14 @@ def _films(found: Diagnosis, rows: dict[int, Facts], seeds: Sequence[int]) -> It
 def _film(
     environment: Environment, row: Facts, failure: list[Any], rescued: list[Any] | None
 ) -> str:
-    """It slows down between the last chance and the failure, and pauses at both."""
+    """It slows down around the last chance, and pauses there and at each ending."""
     end = len(failure)
     lost = row["lostAt"] if rescued else end * 3 // 4
     last = len(rescued or failure)
     marks = [0, lost, *sorted((end, last))]
-    spans = zip(marks, marks[1:], _FRAMES, strict=False)
-    steps = sorted({round(at) for a, b, count in spans for at in np.linspace(a, b, count + 1)})
+    spans = zip(marks, marks[1:], _FRAMES, (0.6, 1.6, 1), strict=False)
+    times = [a + (b - a) * np.linspace(0, 1, count + 1) ** power for a, b, count, power in spans]
+    steps = np.unique(np.concatenate(times).round().astype(int)).tolist()
     sides = [_side(environment, row, failure, steps, is_rescue=False)]
     if rescued:
         sides.append(_side(environment, row, rescued, steps, is_rescue=True))

@@ -6,7 +6,7 @@ from cil_runtime.storage.best_round import resolve_run
 from cil_runtime.visual.canvas import BLUE, GREEN, ORANGE, Line, Points, plot_lines
 from cil_runtime.visual.page import render_page
 from cil_runtime.visual.run import run_values
-from cil_runtime.visual.tables import round_rows
+from cil_runtime.visual.tables import baseline_sentence, round_rows
 
 
 def loop_page(loop: Loop, location: Location, pictures: int | None = None) -> str:
@@ -29,5 +29,7 @@ def loop_page(loop: Loop, location: Location, pictures: int | None = None) -> st
             f"{title} by round", caption, lines, "round", percent=percent, dashed_at=best
         )
     values |= {"uri": loop.store.uri, "settings": loop.record.identity.to_json()}
+    baseline = loop.status().baseline
+    values["baseline"] = baseline and baseline_sentence(baseline)
     rounds = list(round_rows(history))
     return render_page("loop.html", **values, stored=loop.record, rounds=rounds, round_plots=plots)

@@ -38,7 +38,7 @@ def test_the_table_and_the_page(alone, tmp_path):
     assert f"{alone['failed']} of 3 episodes failed; {alone['rescued']} rescued." in done.stdout
     page = Page((tmp_path / "page.html").read_text())
     row = next(each for each in alone["episodes"] if each["rescue"])
-    assert f"could last be saved at step {row['lostAt']}" in page.text
+    assert f"that was found is step {row['lostAt']}" in page.text
     assert len(page.plots) == alone["failed"]
     assert page.is_inert()
 

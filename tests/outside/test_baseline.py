@@ -8,6 +8,7 @@ from cil_runtime.evaluation.baseline import compare, score_baseline
 from cil_runtime.evaluation.intervals import paired_rate_interval, student_interval
 from cil_runtime.formats.recipes import EvaluationRecipe
 from cil_runtime.simulators import create_simulator
+from cil_runtime.visual.tables import baseline_sentence
 
 RULES = EvaluationRecipe(episodes_per_task=4, max_steps=150)
 
@@ -52,3 +53,14 @@ def test_the_interval_of_two_rates_covers_their_difference(cells):
     assert np.mean(covered) > 0.935
     low, high = paired_rate_interval(np.ones(50, bool), np.ones(50, bool))
     assert -0.1 < low < -0.05 < 0.05 < high < 0.1
+
+
+def test_the_sentence_says_when_nothing_beat_it():
+    good, bad = (
+        score_baseline(f"tests.harness.policies:{name}", cartpole(), RULES)
+        for name in ("balance", "counting")
+    )
+    assert baseline_sentence(compare(good, bad, "expert")).endswith("it is beaten")
+    said = baseline_sentence(compare(good, good, "initFrom"))
+    assert said.startswith("the policy that it started from scores 150.0")
+    assert said.endswith("nothing beat it")

@@ -37,7 +37,7 @@ def test_a_model_and_its_file_come_with_their_normaliser(ppo):
     due = plain_returns(lambda: act, "Pendulum-v1")
     assert returns(model, "Pendulum-v1") == returns(folder / "ppo.zip", "Pendulum-v1") == due
     pair = PPO.load(folder / "ppo.zip"), model.get_vec_normalize_env()
-    assert returns(pair, "Pendulum-v1") == due
+    assert returns(pair, "Pendulum-v1") == returns((model.policy, pair[1]), "Pendulum-v1") == due
 
 
 def test_a_lost_normaliser_is_missed(ppo, tmp_path):
