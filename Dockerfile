@@ -45,8 +45,9 @@ COPY docker/install-runtime /opt/
 RUN --mount=type=secret,id=pip,target=/etc/pip.conf \
     bash /opt/install-runtime "$TORCH" "$TORCH_INDEX_URL"
 # MuJoCo draws with OSMesa on a CPU. With MUJOCO_GL=egl, EGL passes the work to a GPU's driver.
+# torch.compile needs g++, and Python's headers from the base image.
 RUN if command -v apt-get; then \
-      apt-get update && apt-get install --yes --no-install-recommends libosmesa6 libegl1 \
+      apt-get update && apt-get install --yes --no-install-recommends g++ libosmesa6 libegl1 \
       && rm -rf /var/lib/apt/lists/*; \
     fi
 # More for pip to install, such as a simulator: PACKAGES='Box2D minigrid'.
