@@ -1,5 +1,6 @@
 """Simulators behind one protocol, and all that a plug-in needs to import."""
 
+from cil_runtime.simulators.arrays import ArraySimulator, ArrayStep
 from cil_runtime.simulators.batch import BatchSimulator, LoopedBatch
 from cil_runtime.simulators.core import Outcomes
 from cil_runtime.simulators.mujoco_base import MujocoOptions, MujocoSimulator
@@ -23,6 +24,8 @@ __all__ = [
     "ActionKind",
     "ActionSpec",
     "Actions",
+    "ArraySimulator",
+    "ArrayStep",
     "BatchSimulator",
     "LoopedBatch",
     "MujocoOptions",

@@ -153,4 +153,8 @@ def open_batch(simulator: Simulator, *, exact: bool = False) -> Batch:
     if isinstance(core, Batch):
         return core
     own = kind.batch(simulator) if hasattr(kind, "batch") else None
-    return PlugIn(simulator, own if isinstance(own, LoopedBatch) or not exact else None)
+    batch = PlugIn(simulator, own if isinstance(own, LoopedBatch) or not exact else None)
+    if exact:
+        # An evaluation doesn't branch, so it can score a plug-in that doesn't repeat itself.
+        batch.check_every = None
+    return batch

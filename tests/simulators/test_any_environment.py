@@ -174,7 +174,7 @@ def test_a_snapshot_can_name_no_class_from_elsewhere_and_is_no_pickle():
             OWN | {"restoring": "state"},
             "by state, a restored state gave the reward as",
         ),
-        ("Closure-v0", OWN | {"restoring": "state"}, "a new builtins.function"),
+        ("Closure-v0", OWN | {"restoring": "state"}, "a new builtins.function in 'undo'.*to copy"),
         ("Absent-v0", OWN, "Absent-v0: No module named 'no_such_module'"),
         ("Unbounded-v0", OWN, "finite bounds"),
         ("Boundless-v0", OWN, "Boundless-v0 acts in .*, which is unbounded"),

@@ -13,6 +13,7 @@ import pytest
 import torch
 from gymnasium import spaces
 
+from cil_runtime import learn
 from cil_runtime.cli.local.summary import _score
 from cil_runtime.evaluation.scenes import play_episodes
 from cil_runtime.exports.onnx_file import write_onnx
@@ -26,9 +27,11 @@ from cil_runtime.simulators.gymnasium.observations import leaves_of
 from cil_runtime.visual.film import evaluated_episode
 from tests.harness.datasets import make_dataset
 from tests.harness.training import train_here, training_job
+from tests.online import puzzles
 from tests.simulators import generated
 from tests.simulators.test_core import IMPORTS
 
+pytestmark = pytest.mark.slow
 COUNT = int(os.environ.get("CIL_TEST_ENVIRONMENTS", 40))
 RULES = EvaluationRecipe(episodes_per_task=4)
 
@@ -118,7 +121,6 @@ def test_the_agent_scores_as_reported(number):
     assert_true_to_the_plain_environment(policy, simulator, env, policy.agent("task"))
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("number", [n + n // 20 % 4 for n in range(0, COUNT, 20)])
 def test_the_onnx_file_scores_as_reported(number, tmp_path):
     simulator, policy, env = invented(number)
@@ -127,7 +129,6 @@ def test_the_onnx_file_scores_as_reported(number, tmp_path):
     assert_true_to_the_plain_environment(policy, simulator, env, exported)
 
 
-@pytest.mark.slow
 def test_a_far_off_feature_reaches_the_agent_and_the_onnx_file(tmp_path):
     (simulator, policy), env = untrained("Far-v0", IMPORTS), gymnasium.make("Far-v0")
     write_onnx(policy, tmp_path / "policy.onnx")
@@ -135,6 +136,18 @@ def test_a_far_off_feature_reaches_the_agent_and_the_onnx_file(tmp_path):
         assert_true_to_the_plain_environment(policy, simulator, env, agent)
         agent.reset()
         assert agent.act(np.array([1e9 + 1.2])) != agent.act(np.array([1e9 + 1.6]))
+
+
+class Remote(puzzles.Homing):
+    observation_space = spaces.Box(-np.inf, np.inf, (2,), np.float64)
+
+    def observe(self):
+        return self.at + 1e9
+
+
+def test_a_far_off_feature_is_learned_from():
+    make = puzzles.maker(Remote)
+    assert puzzles.play(learn(make, steps=16_000).agent, make)[1] >= 0.9
 
 
 def test_running_statistics_carry_over_as_in_use_and_a_film_is_of_the_same_episode():
@@ -161,7 +174,6 @@ def test_a_task_with_one_start_says_so_beside_its_score(source, one_start):
     assert ("only start" in _score(score)) == (score.success_interval[1] > 0.7) == bool(one_start)
 
 
-@pytest.mark.slow
 def test_an_agent_finds_its_cameras_in_the_observation(tmp_path):
     task, camera = "Screen-v0", {"name": "pixels_top", "size": 16}
     settings = {"name": "gymnasium", "options": IMPORTS}

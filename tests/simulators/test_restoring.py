@@ -10,11 +10,13 @@ import mujoco
 import numpy as np
 import psutil
 import pytest
+import yaml
 from gymnasium import spaces
 
 from cil_runtime.api.errors import CilError
 from cil_runtime.branching.start import start_player
 from cil_runtime.formats.recipes import DatasetRecipe
+from cil_runtime.model import load_policy
 from cil_runtime.simulators import Actions, create_simulator
 from cil_runtime.simulators.batch import open_batch
 from cil_runtime.simulators.check import check_simulator, random_action
@@ -22,6 +24,7 @@ from cil_runtime.simulators.gymnasium.environment import Environment
 from cil_runtime.simulators.gymnasium.forks import Process
 from cil_runtime.simulators.seeds import scene_seed
 from cil_runtime.simulators.toy import Toy
+from tests.harness.command import cil_json
 from tests.simulators.test_core import IMPORTS, player_of
 
 BALL = """
@@ -298,3 +301,37 @@ def test_the_checks_take_under_three_percent_of_the_steps(monkeypatch):
     monkeypatch.setattr(Environment, "hold", lambda *given: (next(steps), hold(*given))[1])
     stored = sum(scene.simulator_steps for scene in player.play_many("Drift-v0", range(4)))
     assert stored < next(steps) < 1.03 * stored
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("task", "package", "held"),
+    [
+        ("LunarLander-v3", "gymnasium", 1),
+        ("MiniGrid-DoorKey-6x6-v0", "minigrid", 1),
+        ("dm_control/cartpole-swingup-v0", "shimmy", 4),
+    ],
+)
+def test_a_loop_runs_from_yaml_and_its_score_is_the_plain_environments(
+    task, package, held, tmp_path
+):
+    spec = {
+        "stopAt": {"simulatorSteps": 1000},
+        "dataset": {
+            "simulator": {"name": "gymnasium", "options": {"imports": [package]}},
+            "tasks": [task],
+        },
+        "training": {"validation": {"episodesPerTask": 1}, "evaluation": {"episodesPerTask": 1}},
+        "storage": {"uri": "out"},
+    }
+    head = {"apiVersion": "cil.dev/v1alpha1", "kind": "CILLoop", "metadata": {"name": "loop"}}
+    [loop] = cil_json("run", "-", stdin=yaml.safe_dump(head | {"spec": spec}), cwd=tmp_path)
+    policy = load_policy(tmp_path / "out")
+    agent, env, seed = policy.agent(task), gymnasium.make(task), scene_seed("test", 0, task, 0)
+    assert policy.config.action_spec.durations == (held,)
+    seen, _ = env.reset(seed=seed >> 32 if package == "shimmy" else seed)
+    total, over = 0.0, [False]
+    while not any(over):
+        seen, reward, *over, _ = env.step(agent.act(seen))
+        total += reward
+    assert loop["status"]["evaluation"]["meanReturn"] == pytest.approx(total, rel=1e-2)

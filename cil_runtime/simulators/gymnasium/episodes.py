@@ -11,10 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import Space
 
+from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.simulators.gymnasium.environment import Environment, Held
 from cil_runtime.simulators.gymnasium.pictures import Pixels
 from cil_runtime.simulators.gymnasium.seeding import own_generators
-from cil_runtime.simulators.objects import Leaves, Saved, is_mujoco
+from cil_runtime.simulators.objects import Leaves, Saved, Unsupported, is_mujoco
 from cil_runtime.spaces import Action
 
 # A reset takes as long as many steps, and remembering it up to a few hundred kilobytes. Where each
@@ -206,7 +207,13 @@ class ObjectEpisodes(Episodes):
             self.reset(seed)
 
     def snapshot(self) -> bytes:
-        return self._leaves.baseline.snapshot()
+        try:
+            return self._leaves.baseline.snapshot()
+        except Unsupported as error:
+            message = (
+                f"{error}, which can't be stored; set spec.simulator.options.restoring to copy"
+            )
+            raise CilError(Reason.INVALID_SETTINGS, message) from error
 
     def restore(self, state: bytes) -> None:
         self._leaves.baseline.restore(state)

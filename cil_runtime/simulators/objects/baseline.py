@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cil_runtime.simulators.objects.encoding import Catalogue, Reader, Writer
+from cil_runtime.simulators.objects.encoding import Catalogue, Reader, Unsupported, Writer
 from cil_runtime.simulators.objects.holders import (
     ATOMS,
     Holder,
@@ -64,11 +64,15 @@ class Baseline:
                 writer.raw.append(now)
         holders = []
         for place, items, before in self._changed_holders():
-            changes = [
-                (index, writer.write(item))
-                for index, item in enumerate(items)
-                if index >= len(before) or not _same(item, before[index])
-            ]
+            changes = []
+            for index, item in enumerate(items):
+                try:
+                    if index >= len(before) or not _same(item, before[index]):
+                        changes.append((index, writer.write(item)))
+                except Unsupported as error:
+                    if isinstance(self._holders[place][0], dict):
+                        raise Unsupported(f"{error} in {items[index // 2 * 2]!r}") from None
+                    raise
             if changes or len(items) != len(before):
                 holders.append((place, len(items), changes))
         derived = [writer.write(each.read()) for each, _ in self.physics]
