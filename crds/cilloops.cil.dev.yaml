@@ -1450,7 +1450,7 @@ spec:
               costlySteps:
                 type: boolean
                 description: 'Online: learn far more from each simulator step. Unset, if a decision takes
-                  over 1 ms.'
+                  over 0.6 ms.'
               stopAt:
                 type: object
                 properties:

@@ -35,12 +35,13 @@ class Search(Algorithm):
 
     def follow(self, groups: Groups, rngs: Sequence[np.random.Generator]) -> NDArray[np.int64]:
         chances = _softmax(groups, self.options.trunk_temperature)
-        return draw(_with_expert(groups, chances), rngs)
+        # The policy must meet its own mistakes, to be shown the way out of them.
+        return draw(_with_expert(groups, chances, groups.trust / 4), rngs)
 
     def targets(self, groups: Groups) -> Targets:
         kept, quotas = select_balanced(groups, self.selection)
         weight = kept * _softmax(groups, self.options.temperature)
-        weight = _with_expert(groups, weight / weight.sum(1, keepdims=True))
+        weight = _with_expert(groups, weight / weight.sum(1, keepdims=True), groups.trust)
         taken = groups.score[np.arange(len(weight)), groups.followed]
         # To weigh outcomes by their scores would be to count on luck, where there is any.
         expected = taken if groups.stochastic else (weight * groups.score).sum(1)
@@ -56,6 +57,6 @@ def _softmax(groups: Groups, temperature: float) -> Floats:
     return np.asarray(weight / weight.sum(1, keepdims=True))
 
 
-def _with_expert(groups: Groups, shares: Floats) -> Floats:
+def _with_expert(groups: Groups, shares: Floats, trust: float | Floats) -> Floats:
     """The expert decides its part, as in DAgger (Ross et al., 2011)."""
-    return np.asarray((1 - groups.trust) * shares + groups.trust * groups.is_oracle)
+    return np.asarray((1 - trust) * shares + trust * groups.is_oracle)

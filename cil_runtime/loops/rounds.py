@@ -194,6 +194,9 @@ def _earlier_policy(loop: CILLoop, number: int) -> Fields | None:
         return _place(loop, number - 1, "run")
     start = loop.spec.init_from
     if start and (start.name or (start.uri or "").endswith((".zip", ".onnx"))):
+        # An online loop's rounds are built only to check its fields, and it loads this itself.
+        if goes_online(loop):
+            return None
         raise CilError(
             Reason.INVALID_SETTINGS,
             "spec.initFrom: only an online loop can improve a policy that isn't cil's own, and "

@@ -125,7 +125,7 @@ class Learner:
             judged, target = inputs[chosen], wanted[chosen, None]
             for critic in self.critics:
                 critic.step(judged, partial(_squared, target), pace.learning_rate)
-            if number % 2:
+            if number % 2 or (led.any() and not shown):
                 chosen = rng.integers(count, size=pace.batch)
                 self.actor.step(seen[chosen], partial(slope, chosen), pace.learning_rate / 2)
             elif shown:

@@ -50,7 +50,7 @@ def pace_for(plan: Plan, traits: Traits, history: Sequence[RoundResult], at: Pos
     spec = traits.action_spec
     k = 2 if len(spec.kinds) * len(spec.durations) == 1 else 4
     frames = int(np.clip(4 * math.sqrt(iteration / 50), 4, 16))
-    trust = 0.4**at.matched * 0.8 ** (stalls + len(history))
+    trust = 0.4**at.matched * 0.9 ** (stalls + len(history))
     lost = not traits.shaped and (stalled or len(history) < 2)
     return Pace(
         frames=4 if traits.costly else frames,
@@ -58,7 +58,7 @@ def pace_for(plan: Plan, traits: Traits, history: Sequence[RoundResult], at: Pos
         updates=(96 if traits.costly else 32) * (k // 2 if spec.max_coordinates else 1),
         batch=128 if iteration < 100 and not traits.costly else 256,
         learning_rate=plan.training.learning_rate * max((1 + iteration / 200) ** -0.5, 0.15),
-        spread=max(0.5 * (1 + iteration / 15) ** -0.3, 0.12),
+        spread=max(0.5 * (1 + iteration / 10) ** -0.3, 0.1),
         discount=given.get("discount", 1 - 1 / horizon),
         exploring=1 / (4 if lost or at.shown_starts else 8 if stalled > 3 else 16),
         trust=trust if plan.is_taught or traits.has_expert else 0,
@@ -96,6 +96,12 @@ def is_shortsighted(opening: Episodes, whole: Episodes) -> bool:
 
 def headline(score: Score) -> float:
     return score.mean_return if score.success_rate is None else score.success_rate
+
+
+def has_matched(score: Score, teacher: float) -> bool:
+    """The less that a teacher leaves to gain, the closer it must be copied first."""
+    slack = 0.1 * abs(teacher) if score.success_rate is None else 0.02 + (1 - teacher) / 3
+    return headline(score) >= teacher - slack
 
 
 def _stalls(history: Sequence[RoundResult]) -> tuple[int, int]:

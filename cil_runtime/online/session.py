@@ -139,9 +139,7 @@ class Session:
         if traits.has_expert or plan.teacher:
             if math.isnan(at.teacher_score):
                 at.teacher_score = schedule.headline(play(plan, networks=None).score())
-            at.matched += schedule.headline(episodes.score()) >= at.teacher_score - 0.1 * abs(
-                at.teacher_score
-            )
+            at.matched += schedule.has_matched(episodes.score(), at.teacher_score)
         reach = round(min(traits.action_spec.durations) * schedule.usual_horizon(traits))
         # Where an episode can fail, a long horizon teaches that standing still is safest.
         if traits.shaped and not (has_success or at.can_fail) and traits.max_steps > 2 * reach:

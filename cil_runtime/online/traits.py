@@ -14,8 +14,8 @@ from cil_runtime.spaces import ActionSpec, Observations, ObservationSchema
 
 _SCENES = 8
 _DECISIONS = 32
-# A lesson takes about as long as 50 decisions of this cost.
-_COSTLY_SECONDS = 1e-3
+# At this cost, playing an iteration takes about four times as long as an ordinary lesson.
+_COSTLY_SECONDS = 6e-4
 
 
 class Traits(NamedTuple):
@@ -80,7 +80,7 @@ def measure(batch: Batch, tasks: Sequence[str], seed: int) -> Traits:
         _goals_agree(getattr(simulator, "goals", None), Observations.join(reached), rewards),
         bool(getattr(simulator, "stochastic", False)),
         # Other work on the machine only ever adds time.
-        min(costs) > _COSTLY_SECONDS,
+        bool(np.quantile(costs, 0.25) > _COSTLY_SECONDS),
         Observations.join([*seen, *reached]),
         steps,
     )
