@@ -14,6 +14,7 @@ from tests.harness.apiserver import REPOSITORY
 
 WARP = REPOSITORY / "examples/mujoco-warp"
 ROBOSUITE, MUJOCO = "newest-robosuite-python", "newest-mujoco-python"
+HEAD = {"apiVersion": "cil.dev/v1alpha1", "metadata": {"name": "new"}}
 
 
 def run(python, folder, *arguments):
@@ -36,36 +37,55 @@ def cil_run(python, folder, *manifests):
     return [each["status"] for each in json.loads(printed)]
 
 
-def generate_and_train(python, folder, simulator, task):
-    """Returns the simulator's version, as the dataset has it."""
-    head = {"apiVersion": "cil.dev/v1alpha1", "metadata": {"name": "new"}}
-    dataset = {"simulator": simulator, "tasks": [task], "scenesPerTask": 2, "k": 3}
-    dataset |= {"maxFramesPerScene": 4, "workers": {"replicas": 1}, "storage": {"uri": "data"}}
+IN_PLAIN_LIFT = """
+import numpy as np, robosuite
+from cil_runtime import load_policy
+
+env = robosuite.make("Lift", robots="Panda", has_offscreen_renderer=False, use_camera_obs=False)
+agent = load_policy("out").agent("Lift")
+action = agent.act(env.reset())
+assert action.shape == (7,) and np.abs(action).max() <= 1
+assert not np.array_equal(agent.act(env.step(action)[0]), action)
+print(robosuite.__version__)
+"""
+
+
+@pytest.mark.peers
+def test_a_default_loop_on_the_newest_robosuite_gives_an_agent_for_its_plain_lift(tmp_path):
+    simulator = {"name": "robosuite", "options": {"hard_reset": False, "horizon": 10}}
+    spec = {
+        "dataset": {"simulator": simulator, "tasks": ["Lift"], "workers": {"replicas": 1}},
+        "training": {"evaluation": {"episodesPerTask": 2}},
+        "stopAt": {"simulatorSteps": 1000},
+        "storage": {"uri": "out"},
+    }
+    [status] = cil_run(ROBOSUITE, tmp_path, HEAD | {"kind": "CILLoop", "spec": spec})
+    assert status["phase"] == "Succeeded"
+    assert run(ROBOSUITE, tmp_path, "-c", IN_PLAIN_LIFT).split()[-1] == "1.5.2"
+
+
+@pytest.mark.peers
+def test_a_dataset_and_a_run_on_the_newest_dm_control_and_mujoco(tmp_path):
+    dataset = {
+        "simulator": {"name": "gymnasium", "options": {"imports": ["shimmy"]}},
+        "tasks": ["dm_control/reacher-easy-v0"],
+        "scenesPerTask": 2,
+        "maxFramesPerScene": 4,
+        "workers": {"replicas": 1},
+        "storage": {"uri": "data"},
+    }
     training = {"datasets": [{"name": "new"}], "steps": 4, "storage": {"uri": "run"}}
     training["evaluation"] = {"episodesPerTask": 1, "maxSteps": 4}
     training["validation"] = {"episodesPerTask": 1, "checks": 1}
     statuses = cil_run(
-        python,
-        folder,
-        head | {"kind": "CILDataset", "spec": dataset},
-        head | {"kind": "CILTrainingRun", "spec": training},
+        MUJOCO,
+        tmp_path,
+        HEAD | {"kind": "CILDataset", "spec": dataset},
+        HEAD | {"kind": "CILTrainingRun", "spec": training},
     )
     assert [each["phase"] for each in statuses] == ["Succeeded"] * 2
-    run(python, folder, "-m", "cil_runtime.cli", "verify", "data", "--replay", "4")
-    return open_dataset(str(folder / "data")).manifest.identity.simulator_version
-
-
-@pytest.mark.peers
-def test_the_newest_robosuite(tmp_path):
-    simulator = {"name": "robosuite", "options": {"hard_reset": False, "reward_shaping": True}}
-    assert "robosuite 1.5.2" in generate_and_train(ROBOSUITE, tmp_path, simulator, "Lift")
-
-
-@pytest.mark.peers
-def test_the_newest_dm_control_and_mujoco(tmp_path):
-    simulator = {"name": "gymnasium", "options": {"imports": ["shimmy"]}}
-    version = generate_and_train(MUJOCO, tmp_path, simulator, "dm_control/reacher-easy-v0")
-    assert "mujoco 4." in version
+    run(MUJOCO, tmp_path, "-m", "cil_runtime.cli", "verify", "data", "--replay", "4")
+    assert "mujoco 4." in open_dataset(str(tmp_path / "data")).manifest.identity.simulator_version
 
 
 @pytest.mark.parametrize(

@@ -6,9 +6,7 @@ import sys
 
 import numpy as np
 import pytest
-import yaml
 
-from cil_runtime import load_policy
 from cil_runtime.api.errors import CilError
 from cil_runtime.branching.replay import replay_groups
 from cil_runtime.datasets.pictures import decode_picture
@@ -18,7 +16,6 @@ from cil_runtime.simulators.check import check_simulator, random_action
 from cil_runtime.simulators.registry import resolve_tasks
 from cil_runtime.simulators.seeds import scene_seed
 from tests.harness.apiserver import REPOSITORY
-from tests.harness.command import cil_json
 from tests.harness.datasets import make_dataset
 
 pytestmark = pytest.mark.slow
@@ -188,21 +185,3 @@ def test_robosuites_own_picture_is_turned_to_look_like_cils():
     assert result.returncode == 0, result.stderr
     upright, flipped = map(float, result.stdout.split()[-2:])
     assert upright < 8 and flipped > 30, result.stdout
-
-
-def test_a_default_loop_gives_an_agent_for_the_plain_environment(tmp_path):
-    simulator = {"name": "robosuite", "options": {"hard_reset": False, "horizon": 10}}
-    spec = {
-        "dataset": {"simulator": simulator, "tasks": ["Lift"], "workers": {"replicas": 1}},
-        "training": {"evaluation": {"episodesPerTask": 2}},
-        "stopAt": {"simulatorSteps": 1000},
-        "storage": {"uri": "out"},
-    }
-    head = {"apiVersion": "cil.dev/v1alpha1", "kind": "CILLoop", "metadata": {"name": "lift"}}
-    (tmp_path / "loop.yaml").write_text(yaml.dump(head | {"spec": spec}))
-    assert cil_json("run", "loop.yaml", cwd=tmp_path)[0]["status"]["phase"] == "Succeeded"
-    agent = load_policy(str(tmp_path / "out")).agent("Lift")
-    env, native = plain_environment("Lift", 0, 1)
-    action = agent.act(native)
-    assert action.shape == (env.action_dim,) and np.abs(action).max() <= 1
-    assert not np.array_equal(agent.act(env.step(action)[0]), action)
