@@ -78,7 +78,9 @@ class Learner:
     ) -> Lesson:
         """From whole trunks `[F]`."""
         self.lessons += 1
-        self._follow_inputs(frames.inputs[rng.integers(len(frames.left), size=256)])
+        # The weights aren't rescaled with it: those of an input that begins to move would blow up.
+        sample = frames.inputs[rng.integers(len(frames.left), size=256)]
+        self.scaling = followed_by(self.scaling, sample, max(1 / (1 + self.lessons), 0.01))
         networks, (count, k) = self.networks(spec), frames.reward.shape
         noise = _SMOOTHING * rng.standard_normal((count, 1, spec.max_coordinates), np.float32)
         chunks = [slice(start, start + _CHUNK) for start in range(0, count, _CHUNK)]
@@ -146,20 +148,6 @@ class Learner:
         self.actor.step(seen, partial(slope, slice(None)), pace.learning_rate / 2)
         # Otherwise it fits a few demonstrations by whatever features tell them apart.
         self.actor.tower.weights *= 1 - _SHOWN_DECAY * pace.trust * pace.learning_rate
-
-    def _follow_inputs(self, inputs: Rows) -> None:
-        """Rescale the features without changing what any network computes."""
-        old, rate = self.scaling, max(1 / (1 + self.lessons), 0.01)
-        new = self.scaling = followed_by(old, inputs, rate)
-        count, shift = len(old.mean), (new.mean - old.mean) / old.scale
-        # A column that never varied has an infinite scale, and weights that haven't been trained.
-        known = np.isfinite(old.scale)
-        ratio = np.divide(new.scale, old.scale, where=known, out=np.zeros_like(shift))
-        tasks = slice(inputs.shape[1], self.average.sizes[0])
-        for tower in (self.average, *(each.tower for each in (self.actor, *self.critics))):
-            first = tower.parts[0]
-            first[tasks] += shift @ first[:count]
-            first[:count] *= ratio[:, None]
 
     def _follow_returns(self, returns: np.ndarray) -> None:
         """Rescale the critics' outputs without changing their returns, as PopArt does."""
