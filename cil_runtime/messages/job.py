@@ -140,8 +140,17 @@ class LoopJob(JobHeader):
 
     @property
     def locations(self) -> list[Location]:
-        policy = self.spec.init_from.location if self.spec.init_from else None
-        return [self.spec.storage, *filter(None, [policy])]
+        return [self.spec.storage, *loop_inputs(self.spec).values()]
+
+
+def loop_inputs(spec: LoopSpec) -> dict[str, Location]:
+    """The places that an online loop reads, by the field that names each."""
+    shown = spec.dataset.get("demonstrations")
+    places = {
+        "spec.initFrom": spec.init_from.location if spec.init_from else None,
+        "spec.dataset.demonstrations": shown and Location.model_validate(shown, extra="ignore"),
+    }
+    return {field: place for field, place in places.items() if place}
 
 
 Job = DatasetJob | TrainingJob

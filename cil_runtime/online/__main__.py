@@ -40,6 +40,10 @@ def _work(job: LoopJob, reporter: Reporter) -> LoopResult:
             f"spec.rounds is {spec.rounds}, but {store.uri} already has {len(stored.history)} "
             "rounds; ask for at least that, or use another storage.uri",
         )
+    if stored.history:
+        from cil_runtime.loops.finished import confirm_rounds
+
+        confirm_rounds(stored)
     # Only what is stored is reported, so status never names a round that a kill would lose.
     stored.on_write = lambda: reporter.result(_result(stored))
     stored.on_write()

@@ -11,8 +11,8 @@ from urllib.parse import quote
 HIDDEN = "[hidden]"
 LABEL = r"secret|token|passw(?:or)?d|credential|signature|authorization|(?:api|access)[-_]?key"
 """What the name of a credential has in it. The variables of a credentialsSecret have `SECRET`."""
-# Shorter values are settings such as 0 or yes, and would be found all over any text.
-_SHORTEST = 4
+# A setting such as TOKENIZERS_PARALLELISM=false would be found all over any text.
+_SETTING = re.compile(r".{0,3}|true|false", re.IGNORECASE)
 
 
 class Credentials:
@@ -21,7 +21,9 @@ class Credentials:
     def __init__(self, sources: Iterable[str] = ()) -> None:
         named = (name for name in os.environ if re.search(LABEL, name, re.IGNORECASE))
         values = [value for source in (*named, *sources) for value in _values_in(source)]
-        forms = {form for value in values for form in _forms_of(value) if len(form) >= _SHORTEST}
+        forms = {
+            form for value in values for form in _forms_of(value) if not _SETTING.fullmatch(form)
+        }
         self._longest_first = sorted(forms, key=len, reverse=True)
 
     def hide(self, text: str) -> str:

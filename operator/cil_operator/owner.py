@@ -14,6 +14,7 @@ from cil_runtime.api.resources import ALL_KINDS, API_VERSION, AnyResource, CILDa
 from cil_runtime.api.status import Attempt
 from cil_runtime.api.training import TrainingSpec
 from cil_runtime.api.workload import PodSettings
+from cil_runtime.messages.job import loop_inputs
 
 Manifest = dict[str, Any]
 
@@ -107,10 +108,9 @@ class Owner:
 
     @property
     def inputs(self) -> dict[str, Key | Location]:
-        if not isinstance(self.resource, CILLoop):
-            return self.resource.inputs
-        policy = self.resource.spec.init_from
-        return {"spec.initFrom": policy.location} if policy and policy.location else {}
+        if isinstance(self.resource, CILLoop):
+            return {**loop_inputs(self.resource.spec)}
+        return self.resource.inputs
 
     @property
     def dependencies(self) -> list[Key]:

@@ -10,9 +10,10 @@ from cil_operator.manifests.sizing import NamespaceRules
 from cil_operator.owner import Owner
 from cil_operator.settings import Settings
 from cil_runtime.api.location import secret_env_prefix
-from cil_runtime.api.resources import KINDS
-from cil_runtime.messages.job import ReportTarget, build_job
+from cil_runtime.api.resources import KINDS, CILLoop
+from cil_runtime.messages.job import JobHeader, LoopJob, ReportTarget, build_job
 from tests.harness.control_plane import dataset, templates_of, training_run
+from tests.harness.loops import online_loop
 
 SETTINGS = Settings(
     namespaces=[],
@@ -64,6 +65,20 @@ def test_a_workload_is_told_where_its_secrets_are():
     }
     job = env_of(containers_of(training_run(pod=pod))[0])["CIL_JOB"]
     assert json.loads(job)["hidden"] == ["LOGIN", "/a", "/b"]
+
+
+def test_a_loops_pods_get_the_secret_of_each_place_that_it_reads():
+    def place(name):
+        return {"uri": f"s3://{name}", "credentialsSecret": name}
+
+    parts = {"storage": place("a"), "initFrom": place("b"), "rounds": 1}
+    loop = CILLoop.model_validate(online_loop(dataset={"demonstrations": place("c")}, **parts))
+    job = LoopJob.of(loop, JobHeader(name="swing"))
+    pods = PodBuilder(Owner(loop, "uid", 1), job, SETTINGS, NamespaceRules())
+    head, *workers, _ = templates_of(build_child(BACKENDS["RayJob"], pods)).values()
+    for template in (head, *workers):
+        [container] = template["spec"]["containers"]
+        assert [each["secretRef"]["name"] for each in container["envFrom"]] == ["a", "b", "c"]
 
 
 def at(path):

@@ -62,6 +62,6 @@ def test_a_death_is_explained_and_no_credential_gets_out(tmp_path, death, code, 
 def test_a_mounted_secret_is_hidden_line_by_line_and_as_logs_and_urls_spell_it(tmp_path):
     (tmp_path / "keys").write_text("[default]\naws_secret_access_key = a/b+c\n")
     (tmp_path / "login").write_text('p"ss\n')
-    (tmp_path / "flag").write_text("1")
-    text = Credentials([str(tmp_path)]).hide(r'1 a/b+c a%2Fb%2Bc "p\"ss"')
-    assert text == '1 [hidden] [hidden] "[hidden]"'
+    (tmp_path / "flag").write_text("1\nfalse")
+    text = Credentials([str(tmp_path)]).hide(r'1 false a/b+c a%2Fb%2Bc "p\"ss"')
+    assert text == '1 false [hidden] [hidden] "[hidden]"'
