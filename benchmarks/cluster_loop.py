@@ -36,6 +36,7 @@ def main() -> None:
             up = time.monotonic()
             status = loop.end()
             in_pods = time.monotonic() - up
+    manifest["spec"]["costlySteps"] = status["history"][0]["costlySteps"]
     with tempfile.TemporaryDirectory() as folder:
         began = time.monotonic()
         [local] = run_here(Path(folder), manifest)

@@ -36,6 +36,7 @@ for name, seconds in {"Slow-v0": STEP_SECONDS, "Quick-v0": 0}.items():
 def rate(task: str, workers: int, rounds: int) -> float:
     manifest = online_loop(
         rounds=rounds,
+        costlySteps=True,
         dataset={"tasks": [f"benchmarks.loop_scaling:{task}"], "workers": {"replicas": workers}},
         training={"evaluation": {"episodesPerTask": 0}},
         storage={"uri": "loop"},

@@ -50,6 +50,8 @@ def test_one_set_of_pods_solves_pendulum_as_cil_run_does(bare_cluster, cluster, 
     assert {"RoundFinished", "Succeeded"} <= events.keys()
     steps = status["gauges"]["loop_simulator_steps"]
     assert 0 < status["counters"]["writer_simulator_steps"] <= steps
+    # The one setting that a clock decides.
+    manifest["spec"]["costlySteps"] = status["history"][0]["costlySteps"]
     [local] = run_here(tmp_path, manifest)
     assert digests(status) == digests(stored) == digests(local)
     assert status["weightsDigest"] == local["weightsDigest"]
@@ -83,11 +85,12 @@ FAULTS = {
 def test_six_faults_leave_a_loops_digest_and_cost_at_most_a_round_each(lab, tmp_path):
     manifest = online_loop(
         stopAt={"simulatorSteps": 10**9},
+        costlySteps=False,
         dataset={"simulator": {"name": "toy"}, "tasks": ["push-to-goal"]},
         storage=lab.storage("swing"),
         pod=lab.pod_settings(ITERATION_SECONDS=0.3, **{e["name"]: e["value"] for e in same_blas()}),
     )
-    costly = 0
+    restarts = 0
     with lab.recording("api/v1", "pods") as pods:
         loop = lab.start(manifest)
         status = loop.reach(rounds)
@@ -98,7 +101,7 @@ def test_six_faults_leave_a_loops_digest_and_cost_at_most_a_round_each(lab, tmp_
             later = loop.reach(lambda new, old=before: rounds(new) > rounds(old) + 1)
             assert later["attempts"] - status["attempts"] in allowed, name
             assert digests(later)[: rounds(status)] == digests(status), name
-            costly, status = costly + later["attempts"] - status["attempts"], later
+            restarts, status = restarts + later["attempts"] - status["attempts"], later
         loop.edit(stopAt={"simulatorSteps": 1})
         last = loop.end()
 
@@ -106,7 +109,7 @@ def test_six_faults_leave_a_loops_digest_and_cost_at_most_a_round_each(lab, tmp_
     [local] = run_here(tmp_path, manifest)
     assert (digests(last), last["weightsDigest"]) == (digests(local), local["weightsDigest"])
     played = [each["simulatorSteps"] for each in status["history"]]
-    assert status["counters"]["writer_simulator_steps"] <= sum(played) + costly * max(played)
+    assert status["counters"]["writer_simulator_steps"] <= sum(played) + restarts * max(played)
     assert status["counters"]["writer_retries"] >= 3
     assert_attempts_never_overlap(pods)
     lab.wait_until_idle()
