@@ -11,7 +11,8 @@ os.environ["MUJOCO_GL"] = "osmesa"
 import ctypes, mujoco
 mujoco.GLContext(8, 8).make_current()
 from cil_runtime import load_policy
-import triton
+import shutil, triton
+assert shutil.which("g++"), "torch.compile needs it"
 ctypes.CDLL("libEGL.so.1")
 print(os.environ["LD_LIBRARY_PATH"], os.environ["NVIDIA_DRIVER_CAPABILITIES"])
 """
