@@ -117,6 +117,7 @@ def join_ranks(*, cuda: bool) -> Iterator[Ranks]:
         gpus = torch.cuda.device_count()
         device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", "0")) % gpus)
         torch.cuda.set_device(device)
+        torch.backends.cuda.matmul.allow_tf32 = True
         # NCCL refuses ranks that share a GPU.
         if int(os.environ.get("LOCAL_WORLD_SIZE", "1")) <= gpus:
             backend = "cpu:gloo,cuda:nccl"
