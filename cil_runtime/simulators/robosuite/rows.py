@@ -1,0 +1,44 @@
+"""robosuite behind the core. Its states stay in the process, at a fraction of a snapshot's cost."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cil_runtime.simulators import contract
+from cil_runtime.simulators.core import Batch, Outcomes, States, as_objects
+from cil_runtime.spaces import Actions
+
+if TYPE_CHECKING:
+    from cil_runtime.simulators.robosuite.simulator import Robosuite
+
+
+class Rows(Batch):
+    simulator: "Robosuite"
+
+    def snapshots(self, states: States) -> list[bytes]:
+        return [self.visit(states, row).snapshot() for row in range(len(states.seed))]
+
+    def visit(self, states: States, row: int) -> "Robosuite":
+        self.simulator.load(states.data[row])
+        return self.simulator
+
+    def _return_to(self, task: str, seed: int) -> None:
+        """A snapshot needs no reset."""
+
+    def _capture(self) -> Any:
+        return self.simulator.save()
+
+    def _advance(self, states: States, actions: Actions) -> tuple[States, Outcomes]:
+        simulator, played, experts, saved = self.simulator, [], [], []
+        for row in range(len(states.seed)):
+            played.append(self.visit(states, row).step(actions.one(row)))
+            experts.append(simulator.expert())
+            saved.append(simulator.save())
+        names = ("reward", "success", "terminated", "steps", "truncated", "diverged")
+        outcomes = Outcomes(
+            contract.stack_observations([each.observation for each in played], simulator.schema),
+            *(np.array([getattr(each, name) for each in played]) for name in names),
+        )
+        expert = contract.stack_experts(experts, simulator.action_spec)
+        return replace(states, data=as_objects(saved), expert=expert), outcomes
