@@ -91,8 +91,7 @@ def name_environment(environment: str | Callable[[], Any]) -> tuple[str, dict[st
 
 
 def _module_of(maker: Any) -> str:
-    return str(
-        maker.partition(":")[0]
-        if isinstance(maker, str)
-        else getattr(maker, "__module__", "__main__")
-    )
+    if isinstance(maker, str):
+        return maker.partition(":")[0]
+    # Shimmy registers partials, whose own module is functools.
+    return str(getattr(getattr(maker, "func", maker), "__module__", "__main__"))

@@ -3,14 +3,17 @@
 import pickle
 import threading
 from collections import deque
+from functools import partial
 
 import gymnasium
 import numpy as np
 import pytest
 import torch
+from gymnasium.envs.registration import EnvSpec
 
 from cil_runtime.api.errors import CilError
 from cil_runtime.evaluation.baseline import play_outside
+from cil_runtime.evaluation.simulators import name_environment
 from cil_runtime.formats.recipes import EvaluationRecipe
 from cil_runtime.outside import OutsidePolicy, provide
 from cil_runtime.simulators import Action, create_simulator
@@ -135,3 +138,9 @@ def test_a_simulator_with_no_terms_of_its_own_speaks_cil_s():
 def test_one_that_cannot_play_is_refused_with_the_cause(policy, cause):
     with pytest.raises(CilError, match=cause):
         opened(policy, "Pendulum-v1")
+
+
+def test_an_id_that_a_partial_makes_names_its_function_s_package(monkeypatch):
+    spec = EnvSpec("Wrapped-v0", partial(policies.fresh, None))
+    monkeypatch.setitem(gymnasium.registry, spec.id, spec)
+    assert name_environment(spec.id) == (spec.id, {"imports": ["tests"]})
