@@ -28,8 +28,8 @@ def test_one_set_of_pods_solves_pendulum_as_cil_run_does(bare_cluster, cluster, 
         scraping(cluster, tmp_path) as prometheus,
     ):
         lab.limit()
-        stop, started = {"meanReturn": SOLVED, "simulatorSteps": 300_000}, time.time()
-        manifest = online_loop(stopAt=stop, storage=lab.storage("swing"), pod={"env": same_blas()})
+        started = time.time()
+        manifest = online_loop(rounds=4, storage=lab.storage("swing"), pod={"env": same_blas()})
         with lab.recording("api/v1", "pods") as pods:
             swing = lab.start(manifest)
             status = swing.end()
