@@ -21,8 +21,8 @@ from cil_runtime.datasets.manifest import (
 from cil_runtime.datasets.reader import open_dataset, parse_current, read_current
 from cil_runtime.datasets.shards import check_shards
 from cil_runtime.executor import Call, Executor, Step
+from cil_runtime.executor.capacity import Capacity, capacity_for
 from cil_runtime.formats.recipes import DatasetRecipe
-from cil_runtime.generation.capacity import Capacity, capacity_for
 from cil_runtime.generation.manifest_writer import ManifestWriter, Offer, stored_tasks
 from cil_runtime.generation.plan import Unit, plan_units
 from cil_runtime.generation.source import filled_from, require_same_scenes
@@ -70,7 +70,7 @@ def generate(job: DatasetJob, reporter: Reporter, ray_address: str | None = None
     store.check_access()
     if found := read_current(store):
         settings = dataclasses.replace(settings, begun=parse_current(store, found.data).identity)
-    capacity = capacity_for(job)
+    capacity = capacity_for(spec.workers, on_cluster=job.on_cluster)
     with _executor(settings, capacity, ray_address, reporter) as executor:
         identity = _identify(executor, settings, store, reporter)
         writer = ManifestWriter(store, identity, spec.scenes_per_task, *uris)

@@ -5,9 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cil_runtime.api.dataset import check_size, shard_size
-from cil_runtime.generation.capacity import Capacity, capacity_for
+from cil_runtime.executor.capacity import Capacity, capacity_for
 from cil_runtime.generation.plan import Coverage, plan_units
-from cil_runtime.messages.job import ReportTarget
 from tests.harness.datasets import dataset_job
 
 
@@ -43,10 +42,9 @@ def test_a_plan_holds_each_missing_scene_once(scenes, old_size, new_size, rng):
     ],
 )
 def test_a_cluster_runs_one_simulator_for_each_cpu(tmp_path, workers, capacity):
-    job = dataset_job(tmp_path, workers=workers)
-    assert capacity_for(job) == Capacity(job.spec.workers.replicas)
-    in_pods = job.model_copy(update={"report": ReportTarget(config_map="report")})
-    assert capacity_for(in_pods) == capacity
+    pods = dataset_job(tmp_path, workers=workers).spec.workers
+    assert capacity_for(pods, on_cluster=False) == Capacity(pods.replicas)
+    assert capacity_for(pods, on_cluster=True) == capacity
 
 
 @pytest.mark.parametrize(
