@@ -3,9 +3,11 @@
 `CIL_TEST_ENVIRONMENTS=2000` tries that many generated environments, and exports one in twenty.
 """
 
+import io
 import math
 import os
 
+import av
 import gymnasium
 import numpy as np
 import onnxruntime
@@ -25,6 +27,8 @@ from cil_runtime.simulators import create_simulator
 from cil_runtime.simulators.gymnasium.actions import _assemble
 from cil_runtime.simulators.gymnasium.observations import leaves_of
 from cil_runtime.visual.film import evaluated_episode
+from cil_runtime.visual.rollout import film_rollout
+from cil_runtime.visual.video import film_videos
 from tests.harness.datasets import make_dataset
 from tests.harness.training import train_here, training_job
 from tests.online import puzzles
@@ -188,3 +192,13 @@ def test_an_agent_finds_its_cameras_in_the_observation(tmp_path):
     policy = load_policy(tmp_path / "run")
     simulator, agent = policy.create_simulator(task), policy.agent(task)
     assert_true_to_the_plain_environment(policy, simulator, gymnasium.make(task), agent)
+
+
+def test_an_environment_without_mujoco_is_filmed():
+    simulator, policy = untrained("CartPole-v1", {})
+    results = evaluated(policy, simulator).results("test", 0)
+    [(name, video)] = film_videos(policy, {"CartPole-v1": simulator}, RULES, results, 1)
+    with av.open(io.BytesIO(video)) as file:
+        frames = [frame.to_ndarray(format="rgb24") for frame in file.decode(video=0)]
+    assert name.startswith("0-CartPole-v1") and not np.array_equal(frames[0], frames[-1])
+    assert film_rollout(policy, "CartPole-v1", RULES, simulator, 0)["animation"]

@@ -106,9 +106,9 @@ def test_any_environment_that_renders_is_drawn_and_nothing_changes(task, package
     start, first = simulator.snapshot(), simulator.render(200)
     assert first.shape == (200, 200, 3) and simulator.snapshot() == start
     reached = [simulator.step(action) for _ in range(10)][-1]
-    moved = np.sum(simulator.render(200) != first)
+    moved = np.abs(simulator.render(200) - first.astype(int))
     simulator.restore(start)
-    # PushT draws its shapes in the order of a set.
-    assert np.sum(simulator.render(200) != first) < moved / 5
+    # PushT draws its outlines in the order of a set.
+    assert np.abs(simulator.render(200) - first.astype(int)).max() < moved.max() / 2
     again = [simulator.step(action) for _ in range(10)][-1]
     assert np.array_equal(again.observation.features, reached.observation.features)

@@ -96,6 +96,7 @@ class Environment:
         """Whether it keeps a world in a C or C++ library, where no copy reaches."""
         self.copied = copied and not self.is_native
         self._pasts = [whole if self.copied else self.baseline(whole=False)]
+        self._unset = {name: None for name, value in vars(self.unwrapped).items() if value is None}
         self._generators = generators_of(self.layers)
         self.watch(whole)
         self._keep_time()
@@ -116,6 +117,8 @@ class Environment:
 
     def reset(self, seed: int) -> Held:
         if not (self.known or self._in_use):
+            # A reset may leave these behind, as PushT's does the last action, which it draws.
+            vars(self.unwrapped).update(self._unset)
             self._pasts[seed % len(self._pasts)].revert()
         return self.begin(seed)
 
