@@ -34,10 +34,11 @@ for name, seconds in {"Slow-v0": STEP_SECONDS, "Quick-v0": 0}.items():
 
 
 def rate(task: str, workers: int, rounds: int) -> float:
+    simulator = {"name": "gymnasium", "options": {"imports": ["benchmarks.loop_scaling"]}}
     manifest = online_loop(
         rounds=rounds,
         costlySteps=True,
-        dataset={"tasks": [f"benchmarks.loop_scaling:{task}"], "workers": {"replicas": workers}},
+        dataset={"simulator": simulator, "tasks": [task], "workers": {"replicas": workers}},
         training={"evaluation": {"episodesPerTask": 0}},
         storage={"uri": "loop"},
     )
