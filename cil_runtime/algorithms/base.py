@@ -154,10 +154,11 @@ class Algorithm(ABC):
         pair = np.arange(k) // 2
         kind, duration = best.kind[:, None].repeat(k, 1), best.duration[:, None].repeat(k, 1)
         if kinds * durations > 1:
+            other = pair % 2 if k > 2 else np.arange(k)
             drawn = np.array([rng.integers((kinds, durations), size=(k, 2)) for rng in rngs])[
                 :, pair
             ]
-            kind, duration = np.where(pair % 2, np.moveaxis(drawn, 2, 0), (kind, duration))
+            kind, duration = np.where(other, np.moveaxis(drawn, 2, 0), (kind, duration))
         noise = np.array([rng.standard_normal((pair[-1] + 1, width), np.float32) for rng in rngs])
         # They are clipped only when played, or the actor would be drawn away from the bounds.
         offsets = noise[:, pair] * spread * np.resize(np.array([1, -1], np.float32), k)[:, None]

@@ -69,7 +69,7 @@ def check_first_scene(simulator: Simulator, recipe: DatasetRecipe, *, driven: bo
     task = recipe.tasks[0]
     with naming_scenes(task, [0]):
         simulator.reset(task, scene_seed("train", recipe.seed, task, 0))
-        unlabelled = recipe.k == 1 and not driven and simulator.expert() is None
+        unlabelled = recipe.k == 1 and not (driven or recipe.online) and simulator.expert() is None
     if unlabelled:
         raise CilError(
             Reason.INVALID_SETTINGS,

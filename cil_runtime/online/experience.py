@@ -56,6 +56,7 @@ class Frames(Columns):
     outcome: Rows
     left_after: NDArray[np.int64]
     success: Flags
+    terminated: Flags
     ended: Flags
     diverged: Flags
     followed: NDArray[np.int64]

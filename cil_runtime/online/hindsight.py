@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from cil_runtime.algorithms import CandidateType
 from cil_runtime.online.experience import Frames
 from cil_runtime.online.networks import Rows
 from cil_runtime.simulators.goals import Goals
@@ -30,6 +31,8 @@ def relabelled(frames: Frames, later: Rows, goals: Goals, success_ends: bool) ->
         frames,
         inputs=inputs,
         outcome=outcome,
+        # The teacher's advice was for another goal.
+        candidate_type=np.full_like(frames.candidate_type, CandidateType.NEAR_MISS),
         reward=reward,
         success=success,
         ended=ended,

@@ -189,6 +189,7 @@ class Lanes:
             outcome=np.where(outcomes.diverged[..., None], inputs[:, None], reached),
             left_after=after.left,
             success=success,
+            terminated=outcomes.terminated,
             ended=outcomes.terminated | outcomes.truncated | success | (after.left <= 0),
             diverged=outcomes.diverged,
             followed=zeros,

@@ -166,6 +166,8 @@ def new_learner(
 ) -> Learner:
     """Its scales are those of `seen`."""
     scaling, bodies = scaling_of(seen.features), scaling_of(seen.bodies[seen.mask])
+    # What hasn't varied yet may do so later.
+    bodies.scale[np.isinf(bodies.scale)] = 1
     inputs = inputs_of(seen, bodies).shape[1]
     choices, width = len(spec.durations) + len(spec.kinds), spec.max_coordinates
     actor = Tower.drawn([inputs + tasks, *hidden, choices + len(spec.kinds) * width], rng)

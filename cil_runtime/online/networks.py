@@ -55,7 +55,8 @@ class Tower:
         normal = inputs @ (first - first.mean(1, keepdims=True))
         scale = 1 / np.sqrt(dots(normal, normal)[..., None] / len(gain) + 1e-5)
         normal *= scale
-        values, kept = normal * gain, [normal, scale]
+        values = normal * gain
+        kept: list[Any] = [normal, scale]
         values += shift
         for matrix, bias in zip(layers[::2], layers[1::2], strict=True):
             # The sigmoid, in a form that can't overflow.

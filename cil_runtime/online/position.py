@@ -38,8 +38,9 @@ class Position:
     """How many candidates have ended their episode before its time."""
     shortsighted: int = 0
     """The rounds whose policy earned at the start of an episode, and little afterwards."""
-    teacher_score: float = np.nan
-    """The validation's success rate, or else return, of the expert or of the policy to improve."""
+    teacher_return: float = np.nan
+    teacher_rate: float = np.nan
+    """In validation, of the expert or of the policy to improve. A rate of 0 is NaN."""
     matched: int = 0
     """The rounds that have come near it."""
     curiosity: float = 1.0

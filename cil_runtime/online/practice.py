@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cil_runtime.algorithms.base import MOST_KINDS
 from cil_runtime.branching.driver import Slots
 from cil_runtime.branching.start import start_simulator
 from cil_runtime.executor import Executor
@@ -78,20 +77,19 @@ class Practice:
         self._executor, self._plan, self._traits = executor, plan, traits
         self._algorithm = plan.algorithm()
         self._memories: list[Memory | None] = []
+        self._first_iteration = 0
         simulator: Any = start_simulator(plan.dataset) if traits.has_goals else None
         self._goals: Goals | None = simulator and simulator.goals
 
     def iterate(
         self, pace: Pace, steps_left: Callable[[], float]
     ) -> Iterator[tuple[Iteration, Lesson]]:
-        """Until no steps are left. The last few iterations are recorded."""
+        """Until no steps are left. The first iteration is recorded, and the last few."""
         # Only a pickle could store a policy's memory, so no round depends on the last one's.
         self._memories = [None] * len(self.position.lanes.task)
-        spec = self._traits.action_spec
-        k = 1 + max(pace.k, min(len(spec.kinds), MOST_KINDS))
-        rows = len(self.position.lanes.task) * pace.frames * k
-        near_end = 2 * rows * max(spec.durations)
-        played = self._begin(pace, recorded=steps_left() <= near_end)()
+        self._first_iteration, spec = self.position.iteration, self._traits.action_spec
+        played = self._begin(pace, recorded=True)()
+        near_end = 2 * played.frames.reward.size * max(spec.durations)
         while steps_left() > 0:
             collect = self._begin(pace, recorded=steps_left() <= near_end)
             yield played, self._learn(played, pace)
@@ -105,6 +103,8 @@ class Practice:
         rng = np.random.default_rng([self._plan.dataset.seed, at.iteration])
         count = len(at.lanes.task)
         roaming = np.flatnonzero(np.diff(np.floor(np.arange(count + 1) * pace.exploring)))
+        # Other lanes in each round, so that every task has its turn.
+        roaming = (roaming + self._first_iteration) % count
         self._restart(roaming[rng.random(len(roaming)) < _RESTART_CHANCE], rng)
         # Every other roaming lane is a scout.
         drawn = at.iteration // max(_HOLD // pace.frames, 1)
@@ -151,7 +151,9 @@ class Practice:
         at.mean_reward += max(1 / at.iteration, 0.05) * float(earned - at.mean_reward)
         low, high = self._traits.usual_rewards
         unusual = np.abs(frames.reward - (low + high) / 2) > 2 * (high - low)
-        early = frames.ended & (frames.left_after > 0)
+        # A decision that was cut short has earned only part of its reward.
+        unusual &= frames.success | ~(frames.ended | frames.diverged)
+        early = frames.success | (frames.terminated & (frames.left_after > 0))
         at.can_fail += int(early.sum())
         at.curiosity *= _FADE ** int((unusual | early).sum())
         kept = [report.recorded for report in reports if report.recorded]

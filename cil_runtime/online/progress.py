@@ -18,6 +18,8 @@ log = logging.getLogger(__name__)
 
 _BARS = "▁▂▃▄▅▆▇█"
 _MOST_BARS = 40
+# Frames of each lane that are looked at for a reason.
+_SAMPLE = 256
 
 
 def count_iteration(reporter: Reporter, played: Iteration, lesson: Lesson) -> None:
@@ -80,10 +82,11 @@ def show_round(name: object, history: Sequence[RoundResult], position: Position)
 
 def _why_nothing_is_learned(position: Position) -> str | None:
     assert position.replay
-    frames = position.replay.frames
+    frames = position.replay.frames[:_SAMPLE]
     if frames.diverged.mean() > 0.5:
         return "most actions make the physics diverge; try a shorter time step or weaker actuators"
-    if np.ptp(frames.outcome, axis=2).max() == 0 and np.ptp(frames.reward, axis=2).max() == 0:
+    alike = not any(np.ptp(each, axis=2).any() for each in (frames.outcome, frames.reward))
+    if alike and frames.reward.shape[2] > 1:
         return "no action has changed the observation or the reward; check the action space"
     if position.lowest_reward == position.highest_reward and not position.can_fail:
         return (

@@ -94,14 +94,11 @@ def is_shortsighted(opening: Episodes, whole: Episodes) -> bool:
     return bool(early - overall > 0.75 * max(abs(early), abs(overall)))
 
 
-def headline(score: Score) -> float:
-    return score.mean_return if score.success_rate is None else score.success_rate
-
-
-def has_matched(score: Score, teacher: float) -> bool:
+def has_matched(score: Score, at: Position) -> bool:
     """The less that a teacher leaves to gain, the closer it must be copied first."""
-    slack = 0.1 * abs(teacher) if score.success_rate is None else 0.02 + (1 - teacher) / 3
-    return headline(score) >= teacher - slack
+    if math.isnan(at.teacher_rate):
+        return score.mean_return >= at.teacher_return - 0.1 * abs(at.teacher_return)
+    return (score.success_rate or 0) >= at.teacher_rate - 0.02 - (1 - at.teacher_rate) / 3
 
 
 def _stalls(history: Sequence[RoundResult]) -> tuple[int, int]:

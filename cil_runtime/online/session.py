@@ -77,6 +77,7 @@ class Session:
         plan, traits, store = self._plan, self._traits, self._stored.store
         if not self._history:
             position = first_position(self._executor, plan, traits)
+            self._reporter.count({"writer_simulator_steps": position.steps})
         else:
             confirm_rounds(self._stored)
             require_same_simulator(self._stored, traits)
@@ -137,9 +138,13 @@ class Session:
         episodes = play(plan)
         at.validation_steps = int(episodes.steps.sum())
         if traits.has_expert or plan.teacher:
-            if math.isnan(at.teacher_score):
-                at.teacher_score = schedule.headline(play(plan, networks=None).score())
-            at.matched += schedule.has_matched(episodes.score(), at.teacher_score)
+            if math.isnan(at.teacher_return):
+                score = play(plan, networks=None).score()
+                at.teacher_return, at.teacher_rate = (
+                    score.mean_return,
+                    score.success_rate or math.nan,
+                )
+            at.matched += schedule.has_matched(episodes.score(), at)
         reach = round(min(traits.action_spec.durations) * schedule.usual_horizon(traits))
         # Where an episode can fail, a long horizon teaches that standing still is safest.
         if traits.shaped and not (has_success or at.can_fail) and traits.max_steps > 2 * reach:

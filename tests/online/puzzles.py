@@ -144,6 +144,18 @@ class Barren(Homing):
         return super().step(action)[0], 0.0, False, False, {}
 
 
+class Toiling(Homing):
+    """Every step costs the same, and it keeps the time itself."""
+
+    def reset(self, *, seed=None, options=None):
+        self.steps = 0
+        return super().reset(seed=seed)
+
+    def step(self, action):
+        self.steps += 1
+        return super().step(action)[0], -1.0, False, self.steps >= 30, {}
+
+
 def maker(kind, **arguments):
     def make():
         env = kind(**arguments)

@@ -11,6 +11,7 @@ import yaml
 
 from cil_runtime import learn, load_policy
 from cil_runtime.datasets import open_dataset
+from cil_runtime.online.position import decode_position
 from cil_runtime.runs.record import open_run
 from tests.harness.apiserver import REPOSITORY
 from tests.harness.command import cil_json
@@ -44,6 +45,17 @@ def test_a_sparse_reward_is_learned_and_the_reported_rate_is_true():
 def test_hindsight_finds_a_goal_that_random_play_never_meets():
     result = learn(maker(puzzles.Needle), steps=24_000)
     assert play(result.agent, maker(puzzles.Needle), 50)[1] >= 0.8
+
+
+def test_curiosity_outlasts_the_time_limit_and_an_action_that_it_cuts_short(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(REPOSITORY))
+    options = {"make": "tests.online.puzzles:Toiling", "stepsPerDecision": 4}
+    run_loop(
+        tmp_path, {"simulator": {"name": "gymnasium", "options": options}, "tasks": ["t"]}, 9000
+    )
+    [stored] = tmp_path.glob("out/rounds/*/position.npz")
+    position = decode_position(stored.read_bytes(), "")
+    assert (position.curiosity, position.can_fail) == (1, 0)
 
 
 def test_curiosity_finds_a_reward_that_lies_behind_a_cost():
