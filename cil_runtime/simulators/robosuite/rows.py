@@ -1,25 +1,29 @@
 """robosuite behind the core. Its states stay in the process, at a fraction of a snapshot's cost."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from cil_runtime.simulators import contract
 from cil_runtime.simulators.core import Batch, Outcomes, States, as_objects
+from cil_runtime.simulators.protocol import Simulator
 from cil_runtime.spaces import Actions
 
-if TYPE_CHECKING:
-    from cil_runtime.simulators.robosuite.simulator import Robosuite
+
+class _Saving(Simulator, Protocol):
+    def save(self) -> Any: ...
+
+    def load(self, saved: Any, /) -> None: ...
 
 
 class Rows(Batch):
-    simulator: "Robosuite"
+    simulator: _Saving
 
     def snapshots(self, states: States) -> list[bytes]:
         return [self.visit(states, row).snapshot() for row in range(len(states.seed))]
 
-    def visit(self, states: States, row: int) -> "Robosuite":
+    def visit(self, states: States, row: int) -> _Saving:
         self.simulator.load(states.data[row])
         return self.simulator
 
