@@ -71,7 +71,7 @@ class Watched:
             urllib.request.urlopen(f"http://127.0.0.1:{self.port}/metrics") as page,
         ):
             for line in page.read().decode().splitlines():
-                if line.startswith(f'{name}{{name="a",namespace="default"}}'):
+                if line.startswith(f"{name}{{") and 'name="a",namespace="default"' in line:
                     return float(line.split()[-1])
         return 0
 
