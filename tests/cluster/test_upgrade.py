@@ -68,7 +68,7 @@ def test_an_upgrade_loses_no_attempt_and_changes_no_digest(
 
 
 def test_an_upgrade_from_the_second_release_loses_no_round_and_no_checkpoint(
-    bare_cluster, cluster, minio, source, tmp_path_factory
+    bare_cluster, cluster, minio, tmp_path_factory
 ):
     today = bare_cluster[1]
     release = FirstRelease(tmp_path_factory.mktemp("second"), SECOND_RELEASE)
@@ -78,6 +78,10 @@ def test_an_upgrade_from_the_second_release_loses_no_round_and_no_checkpoint(
         try:
             chart = release.folder / "charts/cil-operator"
             install_operator(cluster, second, chart=chart, namespaces=[])
+            # That release reads only its own formats.
+            data = paced_dataset(lab, scenes=32, workers={"replicas": 1}, pod=lab.pod_settings())
+            lab.start(data).end()
+            source = lab.storage(data["metadata"]["name"])
             # It sets nothing that only stages have, so a new loop like it would go online.
             toy = {"simulator": {"name": "toy"}, "tasks": ["push-to-goal"]}
             small = toy | {"workers": {"replicas": 1}}
