@@ -32,7 +32,6 @@ _SMOOTHING = 0.15
 _CLIMB = 0.3
 # A slight pull toward zero keeps a coordinate that has no effect from drifting.
 _CENTRING = 0.003
-_SHOWN_DECAY = 1.0
 
 
 class Lesson(NamedTuple):
@@ -147,7 +146,7 @@ class Learner:
         slope = _imitation(shown.action[:, None], np.full((len(seen), 1), pace.trust), networks)
         self.actor.step(seen, partial(slope, slice(None)), pace.learning_rate / 2)
         # Otherwise it fits a few demonstrations by whatever features tell them apart.
-        self.actor.tower.weights *= 1 - _SHOWN_DECAY * pace.trust * pace.learning_rate
+        self.actor.tower.weights *= 1 - pace.trust * pace.learning_rate
 
     def _follow_returns(self, returns: np.ndarray) -> None:
         """Rescale the critics' outputs without changing their returns, as PopArt does."""

@@ -15,7 +15,6 @@ from cil_runtime.online.position import Position
 from cil_runtime.online.traits import Traits
 
 _LANES = 32
-
 # Where decisions are much briefer than this, the same horizon takes more of them.
 _DECISION_SECONDS = 0.03
 # A round has gained if it succeeds more often than the best, or beats its return by this share.

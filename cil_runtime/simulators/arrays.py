@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from cil_runtime.simulators import contract
 from cil_runtime.simulators.core import Batch, Outcomes, States, as_objects
 from cil_runtime.simulators.native import NativeLayout
-from cil_runtime.simulators.options import SimulatorOptions, parse_options, without_defaults
+from cil_runtime.simulators.options import Declared, parse_options
 from cil_runtime.simulators.protocol import Outcome
 from cil_runtime.spaces import (
     Action,
@@ -36,14 +36,12 @@ class ArrayStep(NamedTuple):
     success: Any = False
 
 
-class ArraySimulator(ABC):
+class ArraySimulator(Declared, ABC):
     """Set `action_range` or `choices`, and write `reset_worlds` and `step_worlds`.
 
     A world's state is one row of an array, and must hold all that its future depends on.
     """
 
-    task_names: ClassVar[Sequence[str]] = ("default",)
-    options_type: ClassVar[type[SimulatorOptions]] = SimulatorOptions
     revision: ClassVar[int] = 1
     """Raise it whenever a change to the code alters outcomes."""
     action_range: tuple[ArrayLike, ArrayLike] | None = None
@@ -96,15 +94,6 @@ class ArraySimulator(ABC):
             kinds = [ActionKind(name="control", coordinates=controls)]
             self._layout = NativeLayout.continuous(parts, low, high)
         self.action_spec = ActionSpec(kinds=tuple(kinds))
-
-    @classmethod
-    def tasks(cls, options: Mapping[str, Any]) -> Sequence[str]:
-        parse_options(cls.options_type, options)
-        return cls.task_names
-
-    @classmethod
-    def canonical_options(cls, options: Mapping[str, Any]) -> Mapping[str, Any]:
-        return without_defaults(cls.options_type, options)
 
     def core_batch(self, *, exact: bool) -> Batch:
         return _Worlds(self)

@@ -18,7 +18,7 @@ from cil_runtime.simulators.appearance import Appearance
 from cil_runtime.simulators.mujoco_pictures import mujoco_cameras, render_mujoco
 from cil_runtime.simulators.native import NativeLayout
 from cil_runtime.simulators.objects import Baseline
-from cil_runtime.simulators.options import SimulatorOptions, parse_options, without_defaults
+from cil_runtime.simulators.options import Declared, SimulatorOptions, parse_options
 from cil_runtime.simulators.protocol import Outcome
 from cil_runtime.simulators.randomization import ModelRandomizer, Randomization
 from cil_runtime.spaces import Action, ActionKind, ActionSpec, Observation, ObservationSchema
@@ -34,7 +34,7 @@ class MujocoOptions(SimulatorOptions):
     randomize: Randomization = Randomization()
 
 
-class MujocoSimulator(ABC):
+class MujocoSimulator(Declared, ABC):
     """Set `model_path`, and write `reset_scene`, `observe` and `reward`.
 
     Those methods read `self.model`, `self.data`, `self.task` and `self.options`. All that MuJoCo
@@ -44,7 +44,6 @@ class MujocoSimulator(ABC):
 
     model_path: ClassVar[str | Path]
     """The MJCF file. A relative path starts in the folder of the module that sets it."""
-    task_names: ClassVar[Sequence[str]] = ("default",)
     options_type: ClassVar[type[MujocoOptions]] = MujocoOptions
     revision: ClassVar[int] = 1
     """Raise it whenever a change to the code, or to a file that the MJCF uses, alters outcomes."""
@@ -109,15 +108,6 @@ class MujocoSimulator(ABC):
             kinds=(ActionKind(name="control", coordinates=tuple(names)),), durations=(steps,)
         )
         self._scenes = _Scenes()
-
-    @classmethod
-    def tasks(cls, options: Mapping[str, Any]) -> Sequence[str]:
-        parse_options(cls.options_type, options)
-        return cls.task_names
-
-    @classmethod
-    def canonical_options(cls, options: Mapping[str, Any]) -> Mapping[str, Any]:
-        return without_defaults(cls.options_type, options)
 
     @property
     def schema(self) -> ObservationSchema:
