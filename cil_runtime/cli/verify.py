@@ -75,6 +75,9 @@ def _replay(
     places = [Location(**dict(location) | {"uri": each}) if each else None for each in uris]
     with prints_to_stderr():
         replayed = _report(replay_groups(dataset, count, *places), "groups that don't replay")
+    if not replayed:
+        typer.echo("there is no group to replay")
+        return
     here = current_platform(with_policy=dataset.manifest.identity.has_policy)
     exact = not dataset.manifest.identity.recipe.online and all(
         shard.platform == here for shard in dataset.manifest.shards

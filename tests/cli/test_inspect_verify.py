@@ -56,7 +56,8 @@ def test_an_unfinished_dataset_is_described_and_an_empty_prefix_is_not(tmp_path)
     assert invoke("inspect", tmp_path).exception.reason is Reason.NOT_FOUND
     Generator(dataset_job(tmp_path))
     assert re.search("complete: false", output("inspect", tmp_path))
-    assert "unfinished" in output("verify", tmp_path, "--replay", 5)
+    verified = output("verify", tmp_path, "--replay", 5)
+    assert verified.endswith("unfinished)\nthere is no group to replay\n")
 
 
 def test_verify_names_each_damaged_file_and_exits_with_1(tmp_path):
