@@ -1,4 +1,6 @@
-"""Names the extra that a missing module belongs to."""
+"""Names the extra that a missing module belongs to, and a pair that pip gets wrong."""
+
+from importlib.metadata import PackageNotFoundError, version
 
 from cil_runtime.api.errors import CilError, Reason
 
@@ -34,3 +36,16 @@ def needs_extra(extra: str, package: str) -> CilError:
         Reason.MISSING_EXTRA,
         f"this needs {package}, from the '{extra}' extra: pip install 'cil[{extra}]'",
     )
+
+
+def check_pyarrow() -> None:
+    """pyarrow 26 needs NumPy 2 and doesn't declare it, so pip installs it beside NumPy 1 too."""
+    try:
+        numpy, pyarrow = version("numpy"), version("pyarrow")
+    except PackageNotFoundError:
+        return
+    if numpy.startswith("1.") and int(pyarrow.partition(".")[0]) >= 26:
+        raise CilError(
+            Reason.MISSING_EXTRA,
+            f"pyarrow {pyarrow} can't be imported beside NumPy {numpy}: pip install 'pyarrow<26'",
+        )

@@ -2,7 +2,7 @@
 
 from importlib.util import find_spec
 
-from cil_runtime.api.extras import MODULES, needs_extra
+from cil_runtime.api.extras import MODULES, check_pyarrow, needs_extra
 
 
 def require_extra(extra: str) -> None:
@@ -10,3 +10,5 @@ def require_extra(extra: str) -> None:
     for module in MODULES[extra]:
         if find_spec(module) is None:
             raise needs_extra(extra, module)
+    if "pyarrow" in MODULES[extra]:
+        check_pyarrow()

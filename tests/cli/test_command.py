@@ -1,5 +1,6 @@
 """The `cil` command's exit codes, messages and imports."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -100,6 +101,18 @@ def test_a_missing_extra_is_named_with_its_command(module, arguments, extra):
     result = cil_without([module], *arguments, stdin=STARTER)
     assert result.returncode == 1
     assert f"pip install 'cil[{extra}]'" in result.stderr
+    assert "Traceback" not in result.stderr
+
+
+@pytest.mark.parametrize("arguments", [["run", "-"], ["inspect", "x"]], ids=" ".join)
+def test_a_pyarrow_that_refuses_numpy_1_is_named_with_its_cure(arguments, tmp_path):
+    for name, version in (("numpy", "1.26.4"), ("pyarrow", "26.0.0")):
+        (found := tmp_path / f"{name}-{version}.dist-info").mkdir()
+        (found / "METADATA").write_text(f"Name: {name}\nVersion: {version}\n")
+    env = os.environ | {"PYTHONPATH": str(tmp_path)}
+    result = cil(*arguments, stdin=STARTER, cwd=tmp_path, env=env)
+    assert result.returncode == 1
+    assert result.stderr.endswith("beside NumPy 1.26.4: pip install 'pyarrow<26'\n")
     assert "Traceback" not in result.stderr
 
 
