@@ -88,6 +88,19 @@ def test_a_datasets_groups_replay(folder):
     assert list(replay_groups(dataset, 4, driver_of(dataset.manifest))) == [None] * 4
 
 
+def test_under_another_gymnasium_a_dataset_opens_but_is_not_simulated(sample_versions, tmp_path):
+    sample_versions["gymnasium"] = "1.2.0"
+    dataset = open_dataset(SAMPLES / "cheetah")
+    assert list(find_damage(dataset)) == []
+    assert sum(1 for _ in dataset.scenes()) == dataset.manifest.scene_count
+    both = r"gymnasium 1\.4\.0.* there and .*gymnasium 1\.2\.0"
+    with pytest.raises(CilError, match=both):
+        list(replay_groups(dataset, 4, None))
+    with pytest.raises(CilError, match=both):
+        generator_on_a_copy("cheetah", tmp_path, scenes_per_task=9).finish()
+    assert files_in(tmp_path) == files_in(SAMPLES / "cheetah")
+
+
 def test_a_lost_shard_is_not_replaced_by_other_scenes(tmp_path):
     generator = generator_on_a_copy("toy", tmp_path)
     shard = open_dataset(tmp_path).manifest.shards[0]
