@@ -7,17 +7,15 @@ from contextlib import closing
 import pytest
 
 from tests.harness.control_plane import CHART
-from tests.harness.datasets import make_dataset
 from tests.harness.first_release import SECOND_RELEASE, FirstRelease
 from tests.harness.images import build_first_release
-from tests.harness.lab import Lab, install_operator, operator_pod
+from tests.harness.lab import PLUGINS, Lab, install_operator, operator_pod
 from tests.harness.loops import online_loop
 from tests.harness.scenarios import (
-    SOURCE,
     checkpoint_of,
     long_run,
     paced_dataset,
-    undisturbed_dataset,
+    run_here,
     undisturbed_weights,
 )
 
@@ -29,7 +27,7 @@ SCENES = 30
 
 
 def test_an_upgrade_loses_no_attempt_and_changes_no_digest(
-    bare_cluster, cluster, minio, source, tmp_path_factory
+    bare_cluster, cluster, minio, tmp_path_factory
 ):
     today, folder = bare_cluster[1], tmp_path_factory.mktemp("undisturbed")
     release = FirstRelease(tmp_path_factory.mktemp("release"))
@@ -41,11 +39,16 @@ def test_an_upgrade_loses_no_attempt_and_changes_no_digest(
             install_operator(
                 cluster, first, chart=release.folder / "charts/cil-operator", namespaces=[]
             )
+            # That release reads only its own formats.
+            one, plain = {"replicas": 1}, lab.pod_settings()
+            source = paced_dataset(lab, "source", scenes=32, workers=one, pod=plain)
+            lab.start(source).end()
             held = lab.pod_settings(WAIT_FOR="/tmp/go")
-            data = lab.start(paced_dataset(lab, scenes=SCENES, workers={"replicas": 1}, pod=held))
+            scenes = paced_dataset(lab, scenes=SCENES, workers=one, pod=held)
+            data = lab.start(scenes)
             data.reach(lambda status: status["phase"] == "Running")
             paced = lab.pod_settings(STEP_SECONDS=0.1)
-            manifest = long_run(lab, source, epochs=150, retries=0, pod=paced)
+            manifest = long_run(lab, lab.storage("source"), epochs=150, retries=0, pod=paced)
             run = lab.start(manifest)
             checkpoint_of(run, 1)
             before = {pod["metadata"]["uid"] for pod in lab.pods()}
@@ -61,10 +64,12 @@ def test_an_upgrade_loses_no_attempt_and_changes_no_digest(
     assert (data_status["attempts"], run_status["attempts"]) == (1, 1)
     assert not data_status.get("errors")
     assert not run_status.get("errors")
-    assert data_status["contentDigest"] == undisturbed_dataset(folder / "scenes", SCENES)
-    make_dataset(folder / "source", **SOURCE)
-    expected = undisturbed_weights(folder / "source", manifest, env=release.env)
-    assert run_status["weightsDigest"] == expected
+    # The pods were that release's to the end, so it also gives the digests to expect.
+    env = release.env | {"PYTHONPATH": f"{release.env['PYTHONPATH']}:{PLUGINS}"}
+    _, undisturbed = run_here(folder, source, scenes, env=env)
+    assert data_status["contentDigest"] == undisturbed["contentDigest"]
+    stored = (folder / "stored-0").rename(tmp_path_factory.mktemp("trained") / "source")
+    assert run_status["weightsDigest"] == undisturbed_weights(stored, manifest, env)
 
 
 def test_an_upgrade_from_the_second_release_loses_no_round_and_no_checkpoint(
