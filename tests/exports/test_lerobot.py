@@ -1,9 +1,7 @@
 """Datasets that go to LeRobot and come from it, against the real package."""
 
 import json
-import os
 import shutil
-import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +14,7 @@ from cil_runtime.datasets import decode_picture, open_dataset
 from cil_runtime.exports.statistics import Statistics
 from cil_runtime.simulators import create_simulator
 from tests.harness.datasets import make_dataset
+from tests.harness.peers import run_peer
 from tests.harness.recordings import CAMERA, PENDULUM, imported, pendulum_episodes
 
 ROOT = Path(__file__).parents[2]
@@ -32,13 +31,7 @@ def met(tmp_path_factory):
     export(str(folder / "data"), "lerobot", folder / "export")
     arrays = {f"{name}{n}": values for n, e in enumerate(EPISODES) for name, values in e.items()}
     np.savez(folder / "episodes.npz", **arrays)
-    done = subprocess.run(
-        ["peer-python", "-P", ROOT / "tests/harness/lerobot_side.py", folder],
-        env=os.environ | {"HF_HUB_OFFLINE": "1", "HF_HOME": str(folder / "cache")},
-        capture_output=True,
-        text=True,
-    )
-    assert done.returncode == 0, done.stderr[-4000:]
+    run_peer(ROOT / "tests/harness/lerobot_side.py", folder)
     return folder
 
 

@@ -1,8 +1,6 @@
 """ACT and Diffusion as `model.name`, against the real LeRobot."""
 
 import json
-import os
-import subprocess
 import sys
 from pathlib import Path
 
@@ -10,6 +8,7 @@ import pytest
 
 from cil_runtime.api.errors import CilError
 from cil_runtime.model.plugins import load_network
+from tests.harness.peers import run_peer
 from tests.harness.recordings import as_robomimic, imported, pendulum_episodes, write_robomimic
 
 HERE = Path(__file__).parent
@@ -20,13 +19,7 @@ def found(tmp_path_factory):
     folder = tmp_path_factory.mktemp("policies")
     recording = write_robomimic(folder / "demos.hdf5", as_robomimic(pendulum_episodes()))
     imported(folder / "data", recording, cameras=[{"name": "top", "size": 64}])
-    done = subprocess.run(
-        ["peer-python", "-P", HERE / "lerobot_policies_side.py", folder],
-        env=os.environ | {"HF_HUB_OFFLINE": "1", "PYTHONPATH": f"{HERE.parents[1]}:{HERE.parent}"},
-        capture_output=True,
-        text=True,
-    )
-    assert done.returncode == 0, done.stderr[-4000:]
+    run_peer(HERE / "lerobot_policies_side.py", folder, HERE.parent)
     return json.loads((folder / "found.json").read_text())
 
 

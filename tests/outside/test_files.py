@@ -1,9 +1,7 @@
 """Files that Stable-Baselines3, ONNX's writers and LeRobot made."""
 
 import json
-import os
 import shutil
-import subprocess
 from pathlib import Path
 
 import gymnasium
@@ -16,6 +14,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 
 from cil_runtime.api.errors import CilError
 from tests.harness.command import cil, cil_json
+from tests.harness.peers import run_peer
 from tests.harness.policies import play_plainly
 from tests.outside.test_policies import opened, plain_returns, returns
 
@@ -122,13 +121,7 @@ def test_evaluate_takes_a_file_or_a_name(ppo):
 
 @pytest.mark.peers
 def test_lerobot_checkpoints_act_as_in_lerobot(tmp_path):
-    done = subprocess.run(
-        ["peer-python", "-P", HERE / "lerobot_checkpoint_side.py", tmp_path],
-        env=os.environ | {"HF_HUB_OFFLINE": "1", "PYTHONPATH": f"{HERE.parents[1]}:{HERE}"},
-        capture_output=True,
-        text=True,
-    )
-    assert done.returncode == 0, done.stderr[-4000:]
+    run_peer(HERE / "lerobot_checkpoint_side.py", tmp_path, HERE)
     found = json.loads((tmp_path / "found.json").read_text())
     assert "it reads" in found.pop("refusal")
     assert len(found) == 4
