@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from cil_runtime.api.demonstrations import ActionRange, Demonstrations
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.demonstrations.recording import Contents, Episode, Recording
-from cil_runtime.simulators.native import NativeLayout, Translator, layout_of
+from cil_runtime.simulators.native import Translator, layout_of
 from cil_runtime.spaces import Actions
 from cil_runtime.spaces.flat import action_names, unflatten_actions
 
@@ -45,7 +45,12 @@ class ActionReader:
             low, high = self.bounds
             actions = unflatten_actions((2 * rows - high - low) / (high - low), self.spec)
         elif self.layout:
-            actions = self._from_native(self.layout, rows, episode)
+            actions = self.layout.actions_of(rows)
+            if len(unknown := np.flatnonzero(actions.kind < 0)):
+                raise episode.place.fault(
+                    f"{self.key} is {_brief(rows[unknown[0]])} in frame {unknown[0]}, which is "
+                    "none of the environment's actions"
+                )
         else:
             actions = unflatten_actions(rows, self.spec)
         beyond = np.flatnonzero((np.abs(actions.coordinates) > _LIMIT).any(1))
@@ -57,21 +62,6 @@ class ActionReader:
                 Reason.INVALID_SETTINGS,
             )
         return Actions(actions.kind, actions.duration, actions.coordinates.clip(-1, 1))
-
-    def _from_native(self, layout: NativeLayout, rows: NDArray[Any], episode: Episode) -> Actions:
-        kind = np.zeros(len(rows), np.int64)
-        if len(layout.middle) > 1:
-            choices = np.ptp(layout.middle, axis=0) > 0
-            same = (rows[:, None, choices] == layout.middle[:, choices]).all(2)
-            if len(unknown := np.flatnonzero(~same.any(1))):
-                raise episode.place.fault(
-                    f"{self.key} is {_brief(rows[unknown[0]])} in frame {unknown[0]}, which is "
-                    "none of the environment's actions"
-                )
-            kind = same.argmax(1)
-        squares = np.square(layout.reach).sum(1)
-        along = (rows - layout.middle[kind]) @ layout.reach.T / np.where(squares, squares, 1)
-        return Actions(kind, np.zeros_like(kind), along.astype(np.float32))
 
 
 def given_bounds(given: ActionRange, width: int) -> Bounds:

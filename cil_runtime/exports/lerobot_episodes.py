@@ -128,5 +128,4 @@ class _EpisodeMaker:
     def _actions(self, done: Actions) -> NDArray[np.float32]:
         if self._layout is None:
             return flatten_actions(done, self._spec)
-        native = self._layout.middle[done.kind] + done.coordinates @ self._layout.reach
-        return np.asarray(native, np.float32)
+        return self._layout.rows_of(done).astype(np.float32)

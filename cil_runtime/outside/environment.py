@@ -39,7 +39,6 @@ class Environment(Constant):
         self.bounds: tuple[Any, Any] | None = None
         """Of a flat action, if there is only one kind."""
         if self.layout and len(self.spec.kinds) == 1:
-            self._inverse = np.linalg.pinv(self.layout.reach)
             middle, reach = self.layout.middle[0], np.abs(self.layout.reach).sum(0)
             self.bounds = middle - reach, middle + reach
 
@@ -47,6 +46,18 @@ class Environment(Constant):
     def observation(self) -> Observation:
         """The present observation in cil's terms."""
         return self._observation or self.simulator.from_native(self.task, self.native)
+
+    def flat(self, width: int | None = None) -> Any:
+        """The present observation's numbers in a row. A dictionary's are in the layout's order.
+
+        Any other's categories are one-hot only for a reader whose `width` is the layout's.
+        """
+        layout, native = self.layout, self.native
+        if layout and layout.flatten and (isinstance(native, dict) or width == layout.width):
+            return layout.flatten(native)
+        if layout and isinstance(native, dict) and layout.parts.keys() <= native.keys():
+            native = tuple(native[key] for key in layout.parts)
+        return _flattened(native)
 
     def steps_of(self, action: Action) -> int:
         """How many calls of `step` a decision takes."""
@@ -102,15 +113,7 @@ class Environment(Constant):
         if hasattr(self.simulator, "action_from_native"):
             action = self.simulator.action_from_native(action)
         elif not isinstance(action, Action):
-            if len(self.spec.kinds) > 1:
-                raise ValueError("this simulator has several kinds of action, so give an Action")
-            values = np.asarray(action, np.float64).ravel()
-            due = self.layout.middle.shape[1] if self.layout else self.spec.max_coordinates
-            if len(values) != due:
-                raise ValueError(f"it has {len(values)} numbers, and the simulator takes {due}")
-            if self.layout:
-                values = (values - self.layout.middle[0]) @ self._inverse
-            action = Action(0, 0, values.clip(-1, 1).astype(np.float32))
+            action = self._from_numbers(np.asarray(action, np.float64).ravel())
         contract.require(contract.action_faults(action, self.spec))
         assert isinstance(action, Action)
         return action
@@ -122,14 +125,24 @@ class Environment(Constant):
         bounded = np.minimum(np.maximum(action.ravel(), self.bounds[0]), self.bounds[1])
         return bounded.astype(action.dtype).reshape(action.shape)
 
+    def _from_numbers(self, values: Any) -> Action:
+        layout = self.layout
+        if not layout and len(self.spec.kinds) > 1:
+            raise ValueError("this simulator has several kinds of action, so give an Action")
+        if len(values) != (due := layout.middle.shape[1] if layout else self.spec.max_coordinates):
+            raise ValueError(f"it has {len(values)} numbers, and the simulator takes {due}")
+        action = layout.actions_of(values[None]).one(0) if layout else Action(0, 0, values)
+        if action.kind < 0:
+            raise ValueError(f"{', '.join(map('{:g}'.format, values))} is none of its actions")
+        return Action(action.kind, 0, action.coordinates.clip(-1, 1).astype(np.float32))
 
-def flattened(native: Any) -> Any:
-    """An observation's numbers in a row."""
+
+def _flattened(native: Any) -> Any:
     if isinstance(native, Observation):
         return native.features
     if isinstance(native, dict | tuple):
         parts = native.values() if isinstance(native, dict) else native
-        return np.concatenate([flattened(part) for part in parts])
+        return np.concatenate([_flattened(part) for part in parts])
     return np.ravel(native)
 
 

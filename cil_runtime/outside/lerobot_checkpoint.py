@@ -16,7 +16,7 @@ import torch
 
 from cil_runtime.formats.recipes import CameraRecipe
 from cil_runtime.outside.actors import Actor
-from cil_runtime.outside.environment import Environment, flattened
+from cil_runtime.outside.environment import Environment
 from cil_runtime.simulators.cameras import camera_names, take_picture, unknown_camera
 from cil_runtime.spaces import Observations
 from cil_runtime.spaces.flat import flatten_observations, observation_names
@@ -107,17 +107,16 @@ def _load(checkpoint: Store) -> tuple[Any, Any, Any]:
 
 def _as_observed(environment: Environment) -> Mapping[str, Any]:
     """Under the names that LeRobot gives a Gymnasium environment's observation."""
-    native = environment.native
+    native, whole = environment.native, dict.fromkeys((_STATE, _REST), environment.flat())
     if not isinstance(native, dict):
-        return dict.fromkeys((_STATE, _REST), flattened(native))
+        return whole
     names = {"agent_pos": _STATE, "pixels": "observation.image"}
-    whole = dict.fromkeys((_STATE, _REST), flattened(native))
     return whole | {names.get(key, f"observation.{key}"): part for key, part in native.items()}
 
 
 def _as_split(environment: Environment) -> Mapping[str, Any]:
     """The robot's own part of the environment's observation, and the whole."""
-    flat = flattened(environment.native)
+    flat = environment.flat()
     own = [column for column in _own_columns(environment) if column < len(flat)]
     return {_STATE: flat[own], _REST: flat}
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from cil_runtime.formats.recipes import CameraRecipe
 from cil_runtime.outside.actors import Actor
-from cil_runtime.outside.environment import Environment, flattened
+from cil_runtime.outside.environment import Environment
 from cil_runtime.simulators.cameras import take_picture
 from cil_runtime.spaces import Action, Observations
 
@@ -60,7 +60,7 @@ class Onnx(Actor):
             raise ValueError(
                 f"only one input can take the observation, and there are {', '.join(others)}"
             )
-        named |= {name: flattened(environment.native) for name in others}
+        named |= {name: environment.flat(self._width(name)) for name in others}
         inputs = {name: self._shaped(name, named[name]) for name in self._inputs if name in named}
         results = self._session.run(None, inputs | self._state)
         outputs = dict(zip(self._outputs, results, strict=True))
@@ -80,13 +80,17 @@ class Onnx(Actor):
         elif len(self._inputs) - len(self._state) == 1:
             # The only input may have the name of one part, and take them all.
             [name] = self._inputs.keys() - self._state.keys()
-            if self._inputs[name][0][-1] == len(flattened(environment.native)):
+            if self._width(name) == len(environment.flat()):
                 return {}
         for name, (shape, _) in self._inputs.items():
             if name.startswith("image_") and name not in named:
                 camera = CameraRecipe(name=name.removeprefix("image_"), size=shape[-2])
                 named[name] = take_picture(environment.simulator, camera)
         return named
+
+    def _width(self, name: str) -> int | None:
+        shape, _ = self._inputs[name]
+        return shape[-1] if shape else None
 
     def _shaped(self, name: str, value: Any) -> Any:
         shape, dtype = self._inputs[name]

@@ -13,7 +13,7 @@ from cil_runtime.simulators.registry import (
     create_simulator,
     naming_missing_modules,
 )
-from cil_runtime.spaces import ActionSpec, ObservationSchema
+from cil_runtime.spaces import Actions, ActionSpec, ObservationSchema
 
 # Each is built from the simulator's options and tasks, and loads no MuJoCo of its own accord.
 _TRANSLATORS = {
@@ -36,7 +36,7 @@ class NativeLayout:
     middle: NDArray[Any]
     """`[kinds, A]`: the action of each kind, at coordinates of zero."""
     reach: NDArray[Any]
-    """`[C, A]`: what a coordinate of 1 adds to that."""
+    """`[C, A]`: what a coordinate of 1 adds to that. The rows are orthogonal."""
     features: Callable[[Any, Any], Any] = _unchanged
     """From `numpy` or `torch`, and observations `[N, width]` of that library, to features."""
     action_shape: tuple[int, ...] | None = None
@@ -47,6 +47,8 @@ class NativeLayout:
     """For each number of each part as the environment gives it, its values if it is one-hot."""
     doubles: bool = False
     """Whether observations need float64 until they have become features."""
+    flatten: Callable[[Any], NDArray[Any]] | None = None
+    """From an observation to its row, where that takes more than joining its parts."""
 
     @classmethod
     def continuous(
@@ -58,6 +60,26 @@ class NativeLayout:
     @property
     def width(self) -> int:
         return sum(self.parts.values())
+
+    def rows_of(self, actions: Actions) -> NDArray[Any]:
+        """`[N, A]`: the environment's own actions, flat and not rounded."""
+        return np.asarray(self.middle[actions.kind] + actions.coordinates @ self.reach)
+
+    def natives_of(self, actions: Actions) -> NDArray[Any]:
+        """The same, in the shape and of the type that the environment takes."""
+        rows = self.rows_of(actions)
+        rows = rows.round().astype(np.int64) if self.whole_numbers else rows.astype(np.float32)
+        return rows if self.action_shape is None else rows.reshape(len(rows), *self.action_shape)
+
+    def actions_of(self, rows: NDArray[Any]) -> Actions:
+        """From `[N, A]`, with no clipping. A row that is none of the choices has the kind -1."""
+        choices = np.ptp(self.middle, axis=0) > 0
+        same = (rows[:, None, choices] == self.middle[:, choices]).all(2)
+        kind, squares = np.where(same.any(1), same.argmax(1), -1), np.square(self.reach).sum(1)
+        # Infinity times zero would spoil a row's other coordinates.
+        offsets = (rows - self.middle[kind]).astype(np.float64).clip(-1e30, 1e30)
+        along = offsets @ self.reach.T / np.where(squares, squares, 1)
+        return Actions(kind, np.zeros_like(kind), along.astype(np.float32))
 
 
 class Translator(Protocol):

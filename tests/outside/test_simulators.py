@@ -5,6 +5,7 @@ from unittest.mock import Mock
 
 import gymnasium
 import numpy as np
+import onnx
 import pyarrow.parquet as pq
 import pytest
 import torch
@@ -123,3 +124,39 @@ def test_a_checkpoint_s_statistics_say_which_state_it_learned_from(monkeypatch, 
         (actor := lerobot_checkpoint.LeRobot(None, environment)).act(environment)
         np.testing.assert_allclose(before.call_args[0][0]["observation.state"][0], learned, 1e-6)
         assert actor.hold == hold
+
+
+def linear_graph(path, weights):
+    inputs, outputs = weights.shape
+    text = f"""<ir_version: 8, opset_import: ["": 17]>
+        policy (float[N, {inputs}] observation) => (float[N, {outputs}] action)
+        <float[{inputs}, {outputs}] weights = {{{", ".join(map(str, weights.flat))}}}>
+        {{ action = MatMul(observation, weights) }}"""
+    onnx.save(onnx.parser.parse_model(text), path)
+    return path
+
+
+@pytest.mark.parametrize(
+    ("task", "options"),
+    [("FetchReach-v4", {"imports": ["gymnasium_robotics"]}), ("FrozenLake-v1", {})],
+)
+def test_a_graph_takes_the_observation_as_gymnasium_flattens_it(task, options, tmp_path):
+    """Fetch's dictionary has another order than its space, and FrozenLake's state is one-hot."""
+    simulator = create_simulator("gymnasium", options, [task])
+    space = gymnasium.make(task).observation_space
+    weights = np.random.default_rng(0).uniform(-0.1, 0.1, (gymnasium.spaces.flatdim(space), 4))
+    policy = OutsidePolicy(provide(linear_graph(tmp_path / "a.onnx", weights)), simulator, task)
+    policy.environment.reset(0)
+    policy.begin()
+    due = gymnasium.spaces.flatten(space, policy.environment.native) @ weights
+    due = due if simulator.action_spec.max_coordinates else due.argmax()
+    np.testing.assert_allclose(policy.act(), due, atol=1e-6)
+
+
+def test_a_choice_is_played_and_rescued_by_its_number():
+    ladder = {"simulator": "tests.simulators.test_arrays:Ladder", "episodes": 1, "workers": 1}
+    [row] = diagnose(lambda seen: 2, "default", max_steps=20, **ladder).to_json()["episodes"]
+    assert (row["steps"], row["failed"]) == (9, True)
+    assert row["rescue"][0] in (0, 1)
+    with pytest.raises(CilError, match="3 is none of its actions"):
+        diagnose(lambda seen: 3, "default", **ladder)

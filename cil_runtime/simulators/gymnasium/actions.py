@@ -124,7 +124,15 @@ class ActionTranslator:
             categories[key] += _ranges(leaf) if one_hot else [None] * size
         shape, whole, wide = self._space.shape, not continuous.any(), bool(seen.offsets.any())
         return NativeLayout(
-            seen.parts, middle, reach, seen.features_of, shape, whole, categories, wide
+            seen.parts,
+            middle,
+            reach,
+            seen.features_of,
+            shape,
+            whole,
+            categories,
+            wide,
+            seen.flatten,
         )
 
     def _reach_within_bounds(self) -> NDArray[Any]:
