@@ -80,7 +80,7 @@ def pool_scores(scores: Sequence[StoredScore]) -> Facts:
     if len(rates) == len(scores):
         # The interval covers both the spread of the seeds and the luck of the scenes. Seeds are
         # evaluated on the same scenes, so their episodes don't add up to a larger sample.
-        scenes = max(score.episodes for score in scores)
+        scenes = max(map(_trials, scores))
         ends = wilson_interval(fmean(rates) * scenes, scenes) or []
         ends += student_interval(rates) or []
         pooled["successRate"] = fmean(rates)
@@ -95,6 +95,12 @@ def describe_settings(row: Facts) -> Iterator[str]:
     for path, value in row["settings"].items():
         text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
         yield f"{path}: {'unset' if value is None else text}"
+
+
+def _trials(score: StoredScore) -> int:
+    """Repeats of one episode are no further evidence."""
+    tasks = len(score.tasks) if isinstance(score, StoredEvaluation) else 1
+    return tasks if score.one_start else score.episodes
 
 
 def _comparable(runs: Sequence[NamedRun]) -> tuple[list[NamedRun], list[str]]:

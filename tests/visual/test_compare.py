@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 from cil_runtime.api.errors import CilError
 from cil_runtime.cli.app import app
 from cil_runtime.formats.loops import LOOP_KEY, LoopIdentity, LoopRecord, StoredRound, stage_folder
-from cil_runtime.formats.results import StoredScore
+from cil_runtime.formats.results import StoredEvaluation, StoredScore
 from cil_runtime.runs.record import open_run
 from cil_runtime.visual.pooling import NamedRun, compare_runs, pool_scores
 from cil_runtime.visual.tables import percent
@@ -82,6 +82,14 @@ def test_intervals_are_students_over_the_seeds_and_never_narrower_than_the_scene
     wilson = stats.binomtest(50, 50).proportion_ci(method="wilson")
     assert pool_scores(scores(1, 1, 1))["successInterval"] == pytest.approx(list(wilson), abs=1e-6)
     assert pool_scores(scores(0, 1))["successInterval"] == [0, 1]
+
+
+def test_repeats_of_one_episode_are_one_trial_of_each_task():
+    task = StoredScore(episodes=50, mean_return=1, success_rate=1, one_start=True)
+    both = StoredEvaluation(**dict(task, episodes=100), tasks={"a": task, "b": task})
+    for score, trials in ((task, 1), (both, 2)):
+        wilson = stats.binomtest(trials, trials).proportion_ci(method="wilson")
+        assert pool_scores([score])["successInterval"] == pytest.approx(list(wilson), abs=1e-6)
 
 
 def test_other_scenes_are_a_warning_even_in_one_row(compare):
