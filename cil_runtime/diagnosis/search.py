@@ -203,7 +203,7 @@ class Search:
         """`path` until `step`, then the detour, and then the policy until the end."""
         episode, actions = self._episode, path.actions[:step]
         self._go_to(path, step)
-        after = self._detours.storable if rounding else None
+        after = self._detours.storable if rounding else deepcopy
         while not episode.tally.over:
             at = len(actions) - step
             actions.append(episode.step(detour[at] if at < len(detour) else after))

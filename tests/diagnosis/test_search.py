@@ -92,6 +92,26 @@ def test_memory_goes_on_through_a_rescue(kind):
         assert not failed_after(row, env, fresh(kind))
 
 
+class Reusing:
+    """It speeds up once, and writes every action into the same array."""
+
+    def __init__(self):
+        self.action, self.time = np.zeros(1, np.float32), 0
+
+    def act(self, observation):
+        self.time += 1
+        self.action[:] = 1 if self.time == 1 else -1e-4 * self.time
+        return self.action
+
+
+def test_a_policy_may_write_each_action_into_the_same_array():
+    found = diagnose(Reusing, braking, episodes=1, max_steps=60, workers=1)
+    [row], actions = found.rescued, found.findings[0].rescued
+    resumed = row["lostAt"] + len(row["rescue"])
+    assert resumed < 58
+    np.testing.assert_allclose(np.ravel(actions[resumed:]), -1e-4 * np.r_[resumed + 1 : 61], 1e-6)
+
+
 @pytest.mark.slow
 def test_a_rescue_of_a_chaotic_system_survives_json():
     def stiff(observation):
