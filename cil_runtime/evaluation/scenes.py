@@ -106,14 +106,6 @@ def play_policy(
     return play_together(batch, task, seeds, act, rules)
 
 
-def play_in_turn(
-    simulator: Simulator, seeds: Sequence[int], play: Callable[[Batch, list[int]], Played]
-) -> Played:
-    """One episode after another on a new environment, which remembers them as it would in use."""
-    batch = open_batch(in_use(simulator), exact=True)
-    return Played(*np.hstack([play(batch, [seed]) for seed in seeds]))
-
-
 def play_part(
     policy: Policy,
     batch: Batch,
@@ -127,9 +119,11 @@ def play_part(
     expert = np.full((len(seeds), 2), math.nan)
 
     def together(play: Callable[[Batch, list[int]], Played]) -> Played:
-        if carries_over(batch.simulator):
-            return play_in_turn(batch.simulator, seeds, play)
-        return play(batch, seeds)
+        if not carries_over(batch.simulator):
+            return play(batch, seeds)
+        # One after another on a new environment, which remembers them as it would in use.
+        used = open_batch(in_use(batch.simulator), exact=True)
+        return Played(*np.hstack([play(used, [seed]) for seed in seeds]))
 
     try:
         played = together(lambda rows, own: play_policy(policy, rows, task, own, settings))

@@ -12,7 +12,7 @@ from cil_runtime.simulators import contract
 from cil_runtime.simulators.core import Batch, Outcomes, States, as_objects
 from cil_runtime.simulators.native import NativeLayout
 from cil_runtime.simulators.options import Declared, parse_options
-from cil_runtime.simulators.protocol import Outcome
+from cil_runtime.simulators.protocol import NO_BODIES, Outcome
 from cil_runtime.spaces import (
     Action,
     ActionKind,
@@ -22,8 +22,6 @@ from cil_runtime.spaces import (
     Observations,
     ObservationSchema,
 )
-
-_NO_BODIES = np.zeros((0, 0), np.float32)
 
 
 class ArrayStep(NamedTuple):
@@ -120,10 +118,10 @@ class ArraySimulator(Declared, ABC):
         return actions.one(0) if actions else None
 
     def from_native(self, task: str, observation: Any) -> Observation:
-        return Observation(_numpy(observation).astype(np.float32).ravel(), _NO_BODIES)
+        return Observation(_numpy(observation).astype(np.float32).ravel(), NO_BODIES)
 
     def to_native(self, action: Action) -> Any:
-        return self._natives(Actions.of([action]))[0]
+        return self._layout.natives_of(Actions.of([action]))[0]
 
     def native_layout(self) -> NativeLayout:
         return self._layout
@@ -131,12 +129,6 @@ class ArraySimulator(Declared, ABC):
     def _rows_of(self, snapshots: Sequence[bytes]) -> NDArray[Any]:
         rows = np.frombuffer(bytearray().join(snapshots), self._state.dtype)
         return rows.reshape(len(snapshots), *self._state.shape[1:])
-
-    def _natives(self, actions: Actions) -> NDArray[Any]:
-        if self.choices:
-            return actions.kind
-        layout = self._layout
-        return np.asarray(layout.middle + actions.coordinates * layout.reach.diagonal(), np.float32)
 
     def _start(self, task: str, seeds: Sequence[int]) -> tuple[NDArray[Any], Observations]:
         def begin(rows: Any) -> Any:
@@ -149,7 +141,7 @@ class ArraySimulator(Declared, ABC):
         def step(*rows: Any) -> Any:
             return ArrayStep(*self.step_worlds(task, *rows))
 
-        after, seen, *others = self._in_chunks(step, states, self._natives(actions))
+        after, seen, *others = self._in_chunks(step, states, self._layout.natives_of(actions))
         if (after.dtype, after.shape) != (states.dtype, states.shape):
             forms = f"{states.dtype}{list(states.shape)} into {after.dtype}{list(after.shape)}"
             raise ValueError(f"step_worlds() turned states of {forms}")
@@ -169,12 +161,8 @@ class ArraySimulator(Declared, ABC):
         if type(self).expert_actions is ArraySimulator.expert_actions:
             return None
         [natives] = self._in_chunks(lambda rows: [self.expert_actions(task, rows)], states)
-        zeros, layout = np.zeros(len(states), np.int64), self._layout
-        if self.choices:
-            actions = Actions(natives.ravel(), zeros, np.zeros((len(states), 0), np.float32))
-        else:
-            scaled = (natives.reshape(len(states), -1) - layout.middle) / layout.reach.diagonal()
-            actions = Actions(zeros, zeros.copy(), scaled.clip(-1, 1).astype(np.float32))
+        actions = self._layout.actions_of(natives.reshape(len(states), -1))
+        actions = replace(actions, coordinates=actions.coordinates.clip(-1, 1))
         if not contract.actions_are_sound(actions, self.action_spec):
             raise ValueError("expert_actions() gave what is not an action")
         return actions
@@ -239,6 +227,4 @@ def _numpy(values: Any) -> NDArray[Any]:
 
 
 def _observations(rows: NDArray[Any]) -> Observations:
-    count = len(rows)
-    features = rows.reshape(count, -1).astype(np.float32)
-    return Observations(features, np.zeros((count, 0, 0), np.float32), np.zeros((count, 0), bool))
+    return Observations.of_features(rows.reshape(len(rows), -1).astype(np.float32))

@@ -10,7 +10,7 @@ import numpy as np
 from cil_runtime.simulators import contract
 from cil_runtime.simulators.core import Batch, Flags, Outcomes, States, as_objects
 from cil_runtime.simulators.protocol import Outcome, Simulator
-from cil_runtime.spaces import Action, Actions, Observation
+from cil_runtime.spaces import Action, Actions, Observation, ObservationSchema
 
 
 class BatchSimulator(Protocol):
@@ -50,18 +50,8 @@ class LoopedBatch:
 
     def step(self, actions: Actions, active: Flags) -> Outcomes:
         played = [self._play(row, actions.one(row)) for row in np.flatnonzero(active).tolist()]
-        seen = [each.observation for each in played]
-        outcomes = Outcomes(
-            contract.stack_observations(seen, self._simulator.schema),
-            np.array([each.reward for each in played], np.float64),
-            np.array([bool(each.success) for each in played]),
-            np.array([each.terminated for each in played], bool),
-            np.array([each.steps for each in played], np.int64),
-            np.array([each.truncated for each in played], bool),
-            np.array([each.diverged for each in played], bool),
-        )
         # An inactive row borrows an active one's values.
-        return outcomes[np.cumsum(active) - 1]
+        return stack_outcomes(played, self._simulator.schema)[np.cumsum(active) - 1]
 
     def expert(self) -> Actions | None:
         rows = range(len(self._states))
@@ -143,6 +133,18 @@ class PlugIn(Batch):
     @staticmethod
     def _load(rows: BatchSimulator, states: States) -> None:
         rows.load(states.task[0], states.seed.tolist(), states.data.tolist())
+
+
+def stack_outcomes(played: Sequence[Outcome], schema: ObservationSchema) -> Outcomes:
+    return Outcomes(
+        contract.stack_observations([each.observation for each in played], schema),
+        np.array([each.reward for each in played], np.float64),
+        np.array([bool(each.success) for each in played]),
+        np.array([each.terminated for each in played], bool),
+        np.array([each.steps for each in played], np.int64),
+        np.array([each.truncated for each in played], bool),
+        np.array([each.diverged for each in played], bool),
+    )
 
 
 def open_batch(simulator: Simulator, *, exact: bool = False) -> Batch:

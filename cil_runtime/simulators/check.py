@@ -22,19 +22,21 @@ from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.simulators import contract
 from cil_runtime.simulators.batch import open_batch
 from cil_runtime.simulators.check_batch import batch_faults
-from cil_runtime.simulators.protocol import Outcome, Simulator
+from cil_runtime.simulators.protocol import Simulator
 from cil_runtime.simulators.recording import (
+    Decision,
     Fault,
     Recording,
+    named_decision,
+    named_observation,
     plain,
-    record,
     require_same_decisions,
     require_same_restores,
     require_same_start,
 )
 from cil_runtime.simulators.registry import create_simulator, load_simulator, resolve_tasks
 from cil_runtime.simulators.seeds import scene_seed
-from cil_runtime.spaces import Action, Actions, ActionSpec, Observation
+from cil_runtime.spaces import Action, Actions, ActionSpec
 
 # Decisions played after each restore: a forgotten velocity or timer takes a few to show.
 _HORIZON = 4
@@ -151,27 +153,29 @@ def _check_elsewhere(name: str, options: Mapping[str, Any], recordings: list[Rec
 
 
 def _record(simulator: Simulator, task: str, seed: int, frames: int) -> Recording:
-    """With all that the simulator returns checked on the way."""
-    watch, ceiling = contract.ArrayWatch(), simulator.success_reward
-
-    def choose(rng: np.random.Generator) -> Action:
-        expert, follow = _check_proposals(simulator, watch), rng.random() < _EXPERT_SHARE
-        action = expert if expert and follow else random_action(simulator.action_spec, rng)
+    """Up to `frames` decisions, with no restore. What is returned is checked before it is read."""
+    watch, spec, ceiling = contract.ArrayWatch(), simulator.action_spec, simulator.success_reward
+    rng, left, seen = np.random.default_rng(seed), simulator.max_steps, simulator.reset(task, seed)
+    _require(contract.observation_faults(seen, simulator.schema), "reset(): ")
+    watch.note("an observation that reset() had returned", seen)
+    recording = Recording(task, seed, named_observation(simulator, seen), [])
+    for frame in range(frames):
+        state, expert = simulator.snapshot(), _check_proposals(simulator, watch)
+        action = expert if rng.random() < _EXPERT_SHARE and expert else random_action(spec, rng)
         watch.note("an action that step() was given", action)
-        return action
-
-    def vet_start(observation: Observation) -> None:
-        _require(contract.observation_faults(observation, simulator.schema), "reset(): ")
-        watch.note("an observation that reset() had returned", observation)
-
-    def vet(outcome: Outcome) -> None:
+        if frame and spec.durations[action.duration] > left:
+            break
+        advice, outcome = plain(expert), simulator.step(action)
         _require(contract.outcome_faults(outcome, simulator), "step(): ")
         if ceiling is not None and outcome.reward > ceiling:
             raise Fault(f"step(): the reward {outcome.reward} is above success_reward, {ceiling}")
         watch.note("an observation that step() had returned", outcome.observation)
         _require(watch.faults())
-
-    recording = record(simulator, task, seed, frames, choose, vet_start, vet)
+        values = named_decision(simulator, advice, outcome)
+        recording.decisions.append(Decision(state, action, values))
+        left -= outcome.steps
+        if outcome.success or outcome.ended:
+            break
     simulator.restore(recording.decisions[0].state)
     _require(watch.faults(), "restore(): ")
     simulator.reset(task, seed ^ 1)

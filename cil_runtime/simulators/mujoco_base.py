@@ -18,12 +18,11 @@ from cil_runtime.simulators.appearance import Appearance
 from cil_runtime.simulators.mujoco_pictures import mujoco_cameras, render_mujoco
 from cil_runtime.simulators.native import NativeLayout
 from cil_runtime.simulators.objects import Baseline
+from cil_runtime.simulators.objects.physics import divergence_counts
 from cil_runtime.simulators.options import Declared, SimulatorOptions, parse_options
-from cil_runtime.simulators.protocol import Outcome
+from cil_runtime.simulators.protocol import NO_BODIES, Outcome
 from cil_runtime.simulators.randomization import ModelRandomizer, Randomization
 from cil_runtime.spaces import Action, ActionKind, ActionSpec, Observation, ObservationSchema
-
-_NO_BODIES = np.zeros((0, 0), np.float32)
 
 
 class MujocoOptions(SimulatorOptions):
@@ -185,7 +184,7 @@ class MujocoSimulator(Declared, ABC):
         """From what `observe` gives."""
         if _feature_names(observation) != self.schema.features:
             raise ValueError(f"it must hold {', '.join(self.schema.features)}, in that order")
-        return Observation(_joined(observation).astype(np.float32), _NO_BODIES)
+        return Observation(_joined(observation).astype(np.float32), NO_BODIES)
 
     def to_native(self, action: Action) -> NDArray[np.float64]:
         """The value for `data.ctrl`."""
@@ -233,14 +232,11 @@ class MujocoSimulator(Declared, ABC):
         """Play one step. If the physics diverges, stay at the last sane state and return false."""
         mujoco, data, before = self._mujoco, self.data, self._state()
         data.ctrl[:] = control
-        data.warning.number[:] = 0
+        (warnings := divergence_counts(data))[:] = 0
         mujoco.mj_step(self.model, data, self.frame_skip)
-        # MuJoCo answers divergence with a warning, and by silently resetting its data.
         mujoco.mj_checkPos(self.model, data)
         mujoco.mj_checkVel(self.model, data)
-        warnings = mujoco.mjtWarning
-        wild = (warnings.mjWARN_BADQPOS, warnings.mjWARN_BADQVEL, warnings.mjWARN_BADQACC)
-        if data.warning.number[list(map(int, wild))].any():
+        if warnings.any():
             self._set_state(before)
             return False
         self._refresh()
@@ -274,7 +270,7 @@ class MujocoSimulator(Declared, ABC):
 
     @staticmethod
     def _observation(named: Any) -> Observation:
-        return Observation(_joined(named).astype(np.float32), _NO_BODIES)
+        return Observation(_joined(named).astype(np.float32), NO_BODIES)
 
 
 class _Scenes:

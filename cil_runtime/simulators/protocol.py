@@ -4,7 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, cast
 
+import numpy as np
+
 from cil_runtime.spaces import Action, ActionSpec, Observation, ObservationSchema
+
+NO_BODIES = np.zeros((0, 0), np.float32)
 
 
 @dataclass(frozen=True, slots=True)

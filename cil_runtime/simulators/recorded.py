@@ -13,7 +13,15 @@ from cil_runtime.api.base import Struct
 from cil_runtime.formats.versions import added_in
 from cil_runtime.simulators.native import NativeLayout
 from cil_runtime.simulators.options import parse_options
-from cil_runtime.spaces import Action, ActionKind, ActionSpec, Observation, ObservationSchema
+from cil_runtime.simulators.protocol import NO_BODIES
+from cil_runtime.spaces import (
+    Action,
+    ActionKind,
+    Actions,
+    ActionSpec,
+    Observation,
+    ObservationSchema,
+)
 
 
 class Part(Struct):
@@ -64,13 +72,11 @@ class Translator:
             observation = np.concatenate([_part(observation, key) for key in self._layout.parts])
         elif np.shape(observation)[-1:] != (self._layout.width,):
             observation = np.ravel(observation)
-        return Observation(np.asarray(observation, np.float32), np.zeros((0, 0), np.float32))
+        return Observation(np.asarray(observation, np.float32), NO_BODIES)
 
     def to_native(self, action: Action) -> Any:
-        layout = self._layout
-        row = layout.middle[action.kind] + action.coordinates @ layout.reach
-        row = row.round().astype(np.int64) if layout.whole_numbers else row.astype(np.float32)
-        return row.item() if layout.action_shape == () else row
+        [native] = self._layout.natives_of(Actions.of([action]))
+        return native if native.ndim else native.item()
 
     def native_layout(self) -> NativeLayout:
         return self._layout

@@ -1,10 +1,8 @@
-"""Plays a scene straight through, and tests that resets and restores give the same bits again."""
+"""A scene as it was played straight through, which resets and restores must give again."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from cil_runtime.simulators.protocol import Outcome, Simulator
 from cil_runtime.spaces import Action, Observation
@@ -20,7 +18,6 @@ class Fault(Exception):
 class Decision(NamedTuple):
     state: bytes
     action: Action
-    outcome: Outcome
     values: _Values
 
 
@@ -31,35 +28,8 @@ class Recording(NamedTuple):
     decisions: list[Decision]
 
 
-def record(
-    simulator: Simulator,
-    task: str,
-    seed: int,
-    frames: int,
-    choose: Callable[[np.random.Generator], Action],
-    vet_start: Callable[[Observation], None] = lambda observation: None,
-    vet: Callable[[Outcome], None] = lambda outcome: None,
-) -> Recording:
-    """Up to `frames` decisions, with no restore. What is returned is vetted before it is read."""
-    rng, left = np.random.default_rng(seed), simulator.max_steps
-    vet_start(observation := simulator.reset(task, seed))
-    recording = Recording(task, seed, _observed(simulator, observation), [])
-    for frame in range(frames):
-        state, action = simulator.snapshot(), choose(rng)
-        if frame and simulator.action_spec.durations[action.duration] > left:
-            break
-        advice = plain(simulator.expert())
-        vet(outcome := simulator.step(action))
-        values = _values(simulator, advice, outcome)
-        recording.decisions.append(Decision(state, action, outcome, values))
-        left -= outcome.steps
-        if outcome.success or outcome.ended:
-            break
-    return recording
-
-
 def require_same_start(simulator: Simulator, recording: Recording) -> None:
-    seen = _observed(simulator, simulator.reset(recording.task, recording.seed))
+    seen = named_observation(simulator, simulator.reset(recording.task, recording.seed))
     _compare(recording.start, seen, "after a reset with the same seed, ")
 
 
@@ -75,7 +45,7 @@ def require_same_restores(simulator: Simulator, recording: Recording, horizon: i
 def require_same_decisions(simulator: Simulator, decisions: Sequence[Decision], where: str) -> None:
     for count, decision in enumerate(decisions, 1):
         advice = plain(simulator.expert())
-        values = _values(simulator, advice, simulator.step(decision.action))
+        values = named_decision(simulator, advice, simulator.step(decision.action))
         _compare(decision.values, values, f"{where}, at decision {count}, ")
 
 
@@ -84,7 +54,7 @@ def plain(action: Action | None) -> object:
     return action and (action.kind, action.duration, action.coordinates.tolist())
 
 
-def _observed(simulator: Simulator, observation: Observation) -> _Values:
+def named_observation(simulator: Simulator, observation: Observation) -> _Values:
     schema = simulator.schema
     features = zip(schema.features, observation.features.tolist(), strict=True)
     return {
@@ -98,11 +68,11 @@ def _observed(simulator: Simulator, observation: Observation) -> _Values:
     }
 
 
-def _values(simulator: Simulator, advice: object, outcome: Outcome) -> _Values:
+def named_decision(simulator: Simulator, advice: object, outcome: Outcome) -> _Values:
     """Everything that a dataset keeps of one decision, under names that a message can use."""
     others = ("success", "terminated", "truncated", "diverged", "steps")
     return {
-        **_observed(simulator, outcome.observation),
+        **named_observation(simulator, outcome.observation),
         "the expert's action": advice,
         "the reward": outcome.reward,
         **{name: getattr(outcome, name) for name in others},

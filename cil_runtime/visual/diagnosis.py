@@ -14,13 +14,13 @@ from cil_runtime.diagnosis import Diagnosis
 from cil_runtime.outside import Environment
 from cil_runtime.visual.camera import PICTURE_SIZE, open_camera, take_pictures
 from cil_runtime.visual.canvas import BLUE, GREEN, GREY, RED, draw_plot, show_percent
-from cil_runtime.visual.page import Pixels, encode_animation, render_page
+from cil_runtime.visual.page import Pixels, encode_animation, render_page, side_by_side
 from cil_runtime.visual.tables import Facts, describe_traits, diagnosis_notice, failure_rows
 
 # Frames before the two films part, from then until the first one ends, and after that.
 _FRAMES = (12, 24, 12)
 _FRAME_MILLISECONDS, _REST_MILLISECONDS = 90, 900
-_GUTTER, _BAR = 8, 6
+_BAR = 6
 _MOST_IN_TIMELINE = 40
 
 
@@ -112,14 +112,10 @@ def _film(
     sides = [_side(environment, row, failure, steps, is_rescue=False)]
     if rescued:
         sides.append(_side(environment, row, rescued, steps, is_rescue=True))
-    gutter = np.full((PICTURE_SIZE, _GUTTER, 3), 255, np.uint8)
-    frames = [
-        np.hstack([left, gutter, *right][: 3 if right else 1])
-        for left, *right in zip(*sides, strict=True)
-    ]
     rests = {lost if rescued else end, end, last}
     return encode_animation(
-        frames, [_REST_MILLISECONDS if at in rests else _FRAME_MILLISECONDS for at in steps]
+        side_by_side(sides),
+        [_REST_MILLISECONDS if at in rests else _FRAME_MILLISECONDS for at in steps],
     )
 
 

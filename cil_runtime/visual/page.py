@@ -16,6 +16,7 @@ from cil_runtime import __version__
 from cil_runtime.visual.tables import cell, number, percent, tabulate
 
 Pixels = NDArray[np.uint8]
+_GUTTER = 8
 
 
 class Plot(NamedTuple):
@@ -46,6 +47,15 @@ def data_uri(media_type: str, data: bytes) -> str:
 
 def encode_picture(pixels: Pixels) -> str:
     return encode_animation([pixels], [0])
+
+
+def side_by_side(films: Sequence[Sequence[Pixels]]) -> list[Pixels]:
+    """One image keeps the films in step. The shorter one waits on its last frame."""
+    gutter = np.full((len(films[0][0]), _GUTTER, 3), 255, np.uint8)
+    return [
+        np.hstack([part for film in films for part in (gutter, film[min(n, len(film) - 1)])][1:])
+        for n in range(max(map(len, films)))
+    ]
 
 
 def encode_animation(frames: Sequence[Pixels], milliseconds: Sequence[int]) -> str:

@@ -11,11 +11,10 @@ from cil_runtime.model import Policy
 from cil_runtime.simulators.cameras import take_picture
 from cil_runtime.visual.camera import PICTURE_SIZE, Camera
 from cil_runtime.visual.film import Episode, evaluated_episode
-from cil_runtime.visual.page import Pixels, encode_animation
+from cil_runtime.visual.page import Pixels, encode_animation, side_by_side
 from cil_runtime.visual.tables import Facts
 
 MAX_FRAMES = 50
-_GUTTER = 8
 # A loop takes about this long however many frames it has, and then rests on its ending.
 _LOOP_MILLISECONDS = 3000
 _REST_MILLISECONDS = 1200
@@ -41,8 +40,8 @@ def film_rollout(
         "task": task,
         "scene": index,
         "episodes": episodes,
-        "animation": _side_by_side(films),
-        "seen": policy.cameras and _side_by_side([film(own, partial(_view, policy))]),
+        "animation": _looped(films),
+        "seen": policy.cameras and _looped([film(own, partial(_view, policy))]),
         "instruction": policy.instruction(task, own.seed),
     }
 
@@ -56,13 +55,7 @@ def _view(policy: Policy, camera: Camera) -> Pixels:
     return np.hstack(pictures)
 
 
-def _side_by_side(films: list[list[Pixels]]) -> str:
-    """One image keeps the films in step. The shorter one waits on its last frame."""
-    length = max(map(len, films))
-    gutter = np.full((PICTURE_SIZE, _GUTTER, 3), 255, np.uint8)
-    frames = [
-        np.hstack([part for film in films for part in (gutter, film[min(n, len(film) - 1)])][1:])
-        for n in range(length)
-    ]
+def _looped(films: list[list[Pixels]]) -> str:
+    length = len(frames := side_by_side(films))
     each = min(_LOOP_MILLISECONDS // length, _REST_MILLISECONDS // 2)
     return encode_animation(frames, [each] * (length - 1) + [_REST_MILLISECONDS])

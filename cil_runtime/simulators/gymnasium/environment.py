@@ -20,6 +20,7 @@ from cil_runtime.simulators.gymnasium.observations import ObservationTranslator
 from cil_runtime.simulators.gymnasium.pictures import Pixels
 from cil_runtime.simulators.gymnasium.seeding import all_seeded, generators_of, reseed
 from cil_runtime.simulators.objects import Baseline, is_mujoco
+from cil_runtime.simulators.objects.physics import divergence_counts
 from cil_runtime.simulators.randomization import ModelRandomizer, Randomization
 from cil_runtime.spaces import Action
 
@@ -92,9 +93,8 @@ class Environment:
         # Asking leaves a copy in each wrapper, and stored snapshots number the objects with it.
         _ = env.spec
         whole = self.baseline()
-        self.is_native = whole.holds_handles
-        """Whether it keeps a world in a C or C++ library, where no copy reaches."""
-        self.copied = copied and not self.is_native
+        # No copy reaches a world that is kept in a C or C++ library.
+        self.copied = copied and not whole.holds_handles
         self._pasts = [whole if self.copied else self.baseline(whole=False)]
         self._unset = {name: None for name, value in vars(self.unwrapped).items() if value is None}
         self._generators = generators_of(self.layers)
@@ -208,7 +208,7 @@ class Environment:
         """Find MuJoCo's data, which a reset may have made anew."""
         own, found = getattr(self.unwrapped, "data", None), [each.data for each, _ in scene.physics]
         self.data: Any = own if is_mujoco(own, "MjData") else next(iter(found), None)
-        self._warnings = _divergence_counts(self.data)
+        self._warnings = _warning_bytes(self.data)
         self._no_warnings = bytes(len(self._warnings))
 
     def baseline(self, *, whole: bool = True) -> Baseline:
@@ -308,15 +308,10 @@ def _layers(env: Any) -> list[Any]:
     return [env] if env is env.unwrapped else [env, *_layers(env.env)]
 
 
-def _divergence_counts(data: Any) -> memoryview:
-    """MuJoCo answers divergence by silently resetting its data, and counting a warning here."""
+def _warning_bytes(data: Any) -> memoryview:
     if data is None:
         return memoryview(bytearray())
-    from mujoco import mjtWarning
-
-    counts = data.warning.number[
-        int(mjtWarning.mjWARN_BADQPOS) : int(mjtWarning.mjWARN_BADQACC) + 1
-    ]
+    counts = divergence_counts(data)
     # Each count lies beside a note of where it happened, so the view spans both.
     both = np.lib.stride_tricks.as_strided(counts, (2 * len(counts) - 1,), (counts.itemsize,))
     return both.data.cast("B")

@@ -14,10 +14,10 @@ from gymnasium.vector.utils import batch_space, iterate
 from numpy.typing import NDArray
 
 from cil_runtime.api.errors import CilError, Reason
+from cil_runtime.simulators.protocol import NO_BODIES
 from cil_runtime.spaces import Observation, ObservationSchema
 
 _MAX_FEATURES = 10_000
-_NO_BODIES = np.zeros((0, 0), np.float32)
 _WORD_BUCKETS = 64
 _SMALLEST_PICTURE = 32
 _THUMBNAIL = 16
@@ -147,7 +147,7 @@ class ObservationTranslator:
         return list(iterate(batch_space(self._space, len(value)), native))
 
     def observation(self, flat: NDArray[np.float64]) -> Observation:
-        return Observation(self.features_of(np, flat[None])[0].astype(np.float32), _NO_BODIES)
+        return Observation(self.features_of(np, flat[None])[0].astype(np.float32), NO_BODIES)
 
     def features_of(self, library: Any, flat: Any) -> Any:
         """For many rows, in operations that `torch` has too."""

@@ -11,9 +11,9 @@ import numpy as np
 from mujoco.rollout import Rollout
 from numpy.typing import NDArray
 
-from cil_runtime.simulators.core import Batch, Outcomes, States
+from cil_runtime.simulators.core import Batch, Flags, Outcomes, States
 from cil_runtime.simulators.gymnasium.environment import Environment
-from cil_runtime.simulators.gymnasium.rules import Flags, Floats, Rules
+from cil_runtime.simulators.gymnasium.rules import Floats, Rules
 from cil_runtime.simulators.protocol import Simulator
 from cil_runtime.spaces import Actions, Observations
 

@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from cil_runtime.simulators.core import Flags
+
 Floats = NDArray[np.float64]
-Flags = NDArray[np.bool_]
 
 
 class Rules:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from cil_runtime.simulators.protocol import NO_BODIES
 from cil_runtime.spaces import Observation, ObservationSchema
 
 # Where things are in Meta-World's 39 readings. 18 to 36 repeat the previous step's.
@@ -22,7 +23,6 @@ _TAILS = np.array([[_STARTS[tail] + axis for axis in range(3)] for _, tail in _O
 # magnified at that scale.
 _NEAR_METRES = 0.03
 _DECIMETRES = 10.0
-_NO_BODIES = np.zeros((0, 0), np.float32)
 
 SCHEMA = ObservationSchema(
     features=(
@@ -66,7 +66,7 @@ def observation_of(readings: NDArray[np.float64]) -> Observation:
         ),
         dtype=np.float32,
     )
-    return Observation(features, _NO_BODIES)
+    return Observation(features, NO_BODIES)
 
 
 def readings_of(observation: Observation) -> NDArray[np.float64]:

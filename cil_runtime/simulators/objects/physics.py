@@ -74,6 +74,13 @@ class Derived:
         return bytes(data.efc_force.tobytes()) if solved else b""
 
 
+def divergence_counts(data: Any) -> Any:
+    """MuJoCo answers divergence by silently resetting its data, and counting a warning here."""
+    from mujoco import mjtWarning
+
+    return data.warning.number[int(mjtWarning.mjWARN_BADQPOS) : int(mjtWarning.mjWARN_BADQACC) + 1]
+
+
 def _views(data: Any, names: tuple[str, ...]) -> list[memoryview]:
     arrays = [getattr(data, name) for name in names if hasattr(data, name)]
     return [each.data.cast("B") for each in arrays if each.size]

@@ -3,9 +3,8 @@
 from dataclasses import replace
 from typing import Any, Protocol
 
-import numpy as np
-
 from cil_runtime.simulators import contract
+from cil_runtime.simulators.batch import stack_outcomes
 from cil_runtime.simulators.core import Batch, Outcomes, States, as_objects
 from cil_runtime.simulators.protocol import Simulator
 from cil_runtime.spaces import Actions
@@ -39,10 +38,6 @@ class Rows(Batch):
             played.append(self.visit(states, row).step(actions.one(row)))
             experts.append(simulator.expert())
             saved.append(simulator.save())
-        names = ("reward", "success", "terminated", "steps", "truncated", "diverged")
-        outcomes = Outcomes(
-            contract.stack_observations([each.observation for each in played], simulator.schema),
-            *(np.array([getattr(each, name) for each in played]) for name in names),
-        )
+        outcomes = stack_outcomes(played, simulator.schema)
         expert = contract.stack_experts(experts, simulator.action_spec)
         return replace(states, data=as_objects(saved), expert=expert), outcomes

@@ -14,8 +14,9 @@ from cil_runtime.formats.recipes import CameraRecipe
 from cil_runtime.simulators.gymnasium.catalogue import GymnasiumOptions, load_expert
 from cil_runtime.simulators.mujoco_pictures import mujoco_cameras, render_mujoco
 from cil_runtime.simulators.native import NativeLayout
+from cil_runtime.simulators.objects.physics import divergence_counts
 from cil_runtime.simulators.options import parse_options, without_defaults
-from cil_runtime.simulators.protocol import Outcome
+from cil_runtime.simulators.protocol import NO_BODIES, Outcome
 from cil_runtime.simulators.robosuite.catalogue import RobosuiteOptions, environments
 from cil_runtime.simulators.robosuite.rows import Rows
 from cil_runtime.spaces import Action, ActionKind, ActionSpec, Observation, ObservationSchema
@@ -24,7 +25,6 @@ if TYPE_CHECKING:
     from cil_runtime.simulators.robosuite.builds import Build
 
 _ADAPTER_VERSION = 1
-_NO_BODIES = np.zeros((0, 0), np.float32)
 # Seeds from here on are those of evaluation scenes.
 _TEST_SEEDS = 2**62
 _COLLISION_SHAPES = 0
@@ -111,13 +111,12 @@ class Robosuite:
 
     def step_native(self, action: Any) -> Outcome:
         build = self._build
-        warnings = build.stage.data.warning.number[_divergence()]
+        warnings = divergence_counts(build.stage.data)
         warnings[:] = 0
         with build.chance.behind_numpy():
             seen, reward, done, _ = build.env.step(np.array(action))
         self._arrive(seen)
         if warnings.any():
-            # MuJoCo has silently reset its data.
             return Outcome(seen, 0.0, False, True, diverged=True)
         return Outcome(seen, float(reward), bool(build.env._check_success()), bool(done))
 
@@ -188,7 +187,7 @@ class Robosuite:
     def from_native(self, task: str, observation: Any) -> Observation:
         """From what robosuite's `reset` and `step` return."""
         parts = [observation[key] for key in self._parts]
-        return Observation(np.concatenate(parts, axis=None, dtype=np.float32), _NO_BODIES)
+        return Observation(np.concatenate(parts, axis=None, dtype=np.float32), NO_BODIES)
 
     def to_native(self, action: Action) -> NDArray[np.float64]:
         return np.asarray(self._middle + self._reach * action.coordinates)
@@ -267,9 +266,3 @@ class Robosuite:
 
 def _split(row: NDArray[Any], sizes: Mapping[str, int]) -> dict[str, NDArray[Any]]:
     return dict(zip(sizes, np.split(row, np.cumsum([*sizes.values()])[:-1]), strict=True))
-
-
-def _divergence() -> slice:
-    from mujoco import mjtWarning
-
-    return slice(int(mjtWarning.mjWARN_BADQPOS), int(mjtWarning.mjWARN_BADQACC) + 1)
