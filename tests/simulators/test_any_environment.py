@@ -93,7 +93,7 @@ def test_fetch_has_named_features_the_way_to_its_goal_and_a_success_signal():
 
 def test_the_manuals_expert_succeeds(tmp_path, monkeypatch):
     manual = (Path(__file__).parents[2] / "docs" / "simulators.md").read_text()
-    spec = yaml.safe_load(re.findall(r"```yaml\n(.*?)```", manual, re.DOTALL)[1])["spec"]
+    spec = yaml.safe_load(re.findall(r"```yaml\n(.*?)```", manual, re.DOTALL)[0])["spec"]
     (tmp_path / "my_expert.py").write_text(re.findall(r"```python\n(.*?)```", manual, re.DOTALL)[0])
     monkeypatch.syspath_prepend(tmp_path)
     simulator = create_simulator("gymnasium", spec["simulator"]["options"], spec["tasks"])
