@@ -81,8 +81,13 @@ class Player:
                 scenes += self._play_together(task, together)
         return scenes
 
-    def replay(self, scene: Scene, frame: int, order: Sequence[int]) -> Branches:
-        """Simulate a stored group again, its rows in `order`. The result is in stored order."""
+    def replay(
+        self, scene: Scene, frame: int, order: Sequence[int], left: int | None = None
+    ) -> Branches:
+        """Simulate a stored group again, its rows in `order`. The result is in stored order.
+
+        `left` is the steps before the time limit, for a scene that may begin in mid-episode.
+        """
         batch, lane, drivers = self.batch, np.array([scene.index % self.lanes]), self._drivers()
         with naming_scenes(scene.task, [scene.index]):
             trunk = batch.restore(scene.task, [scene.seed] * (frame + 1), scene.states[: frame + 1])
@@ -95,6 +100,8 @@ class Player:
                     driver.act(lane, trunk[at], scene.observation[at])
                 if timed and past < frame:
                     trunk.left[past + 1] = batch.step(trunk[at], scene.trunk_action[at])[0].left[0]
+            if left:
+                trunk.left[frame] = left
             rows, k = np.array(order), self._recipe.k
             states, actions = trunk[[frame] * k], scene.action[frame, rows]
             held = scene.action[frame, self._held(rows)]

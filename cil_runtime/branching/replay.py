@@ -8,9 +8,10 @@ import numpy as np
 
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.api.location import Location
+from cil_runtime.branching.player import Player
 from cil_runtime.branching.start import start_player
 from cil_runtime.branching.unchanged import unlike_branches
-from cil_runtime.datasets import Dataset, DatasetManifest, Shard
+from cil_runtime.datasets import Dataset, DatasetManifest, Scene, Shard
 from cil_runtime.datasets.shards import current_platform
 from cil_runtime.formats.fingerprints import differences
 
@@ -38,15 +39,13 @@ def replay_groups(
     for shard, positions in _choose(dataset.manifest, count, rng):
         groups = [(s, frame) for s in dataset.read_shard(shard) for frame in range(s.frames)]
         for scene, frame in map(groups.__getitem__, positions):
-            online = identity.recipe.online
-            if online and np.any(scene.branches[frame].truncated):
-                # A stretch of a lane doesn't say how much time was left.
-                continue
             order = rng.sample(range(identity.recipe.k), identity.recipe.k)
-            replayed, here = player.replay(scene, frame, order), shard.platform == platform
-            unlike = unlike_branches(
-                scene.branches[frame], replayed, here and not online, exactly=True
-            )
+            here = shard.platform == platform
+            if identity.recipe.online:
+                unlike = _unlike_in_lane(player, scene, frame, order)
+            else:
+                replayed = player.replay(scene, frame, order)
+                unlike = unlike_branches(scene.branches[frame], replayed, here, exactly=True)
             if not unlike:
                 yield None
                 continue
@@ -56,6 +55,23 @@ def replay_groups(
                 f"replays with a different {', '.join(unlike)}"
                 f"{'' if here else elsewhere}"
             )
+
+
+def _unlike_in_lane(player: Player, scene: Scene, frame: int, order: list[int]) -> list[str]:
+    """A stretch of a lane doesn't say how much time was left.
+
+    So a truncated group is also tried with each number of steps that cuts its decision short.
+    """
+    stored = scene.branches[frame]
+    unlike = unlike_branches(stored, player.replay(scene, frame, order), made_here=False)
+    if unlike and np.any(stored.truncated):
+        for left in range(1, player.batch.simulator.max_steps + 1):
+            replayed = player.replay(scene, frame, order, left)
+            if not np.any(replayed.truncated):
+                break
+            if not (unlike := unlike_branches(stored, replayed, made_here=False)):
+                break
+    return unlike
 
 
 def _choose(

@@ -1,6 +1,8 @@
 import json
 import re
 
+import gymnasium
+import numpy as np
 import pyarrow as pa
 import pytest
 from typer.testing import CliRunner
@@ -8,9 +10,11 @@ from typer.testing import CliRunner
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.api.location import Location
 from cil_runtime.cli.app import app
+from cil_runtime.datasets import open_dataset
 from tests.generation.scripted import Script
 from tests.harness.command import cil
 from tests.harness.datasets import Generator, dataset_job, flip_a_byte, make_dataset
+from tests.harness.loops import online_loop
 
 
 def invoke(*arguments):
@@ -93,6 +97,41 @@ def test_replay_catches_a_simulator_that_has_drifted(tmp_path):
     assert len(re.findall(r"group sort-objects/\d/\d+ of .* different reward", result.stderr)) == 3
     script.set(version="2")
     assert '"1" there and "2" here' in str(invoke("verify", data, "--replay", 1).exception)
+
+
+class Paid(gymnasium.Env):
+    observation_space = action_space = gymnasium.spaces.Box(-1, 1, (1,))
+    bonus = 0.0
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.target = self.np_random.uniform(-1, 1, 1).astype(np.float32)
+        return self.target, {}
+
+    def step(self, action):
+        return self.target, self.bonus - float(abs(action - self.target)[0]), False, False, {}
+
+
+def paid(steps):
+    return gymnasium.wrappers.TimeLimit(Paid(), steps)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("steps", "held"), [(1, 1), (5, 3)])
+def test_a_loops_groups_replay_where_time_runs_out(steps, held, tmp_path, monkeypatch):
+    options = {"make": f"{__name__}:paid", "arguments": {"steps": steps}, "stepsPerDecision": held}
+    dataset = {"simulator": {"name": "gymnasium", "options": options}, "tasks": ["paid"]}
+    loop = online_loop(dataset=dataset | {"workers": {"replicas": 1}}, stopAt={"simulatorSteps": 1})
+    loop["spec"]["storage"] = {"uri": str(tmp_path)}
+    result = cil("run", "-", stdin=json.dumps(loop))
+    assert result.returncode == 0, result.stderr
+    data = tmp_path / "rounds/001/dataset"
+    stored = open_dataset(data)
+    assert any(scene.branches.truncated.any() for scene in stored.scenes())
+    groups = stored.manifest.groups
+    assert f"ok: {groups:,} groups replay" in output("verify", data, "--replay", groups)
+    monkeypatch.setattr(Paid, "bonus", 0.1)
+    assert invoke("verify", data, "--replay", groups).stderr.count("different reward") == groups
 
 
 @pytest.mark.slow
