@@ -10,11 +10,10 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.random import Generator
-from pydantic import Field
 from torch import Tensor, nn
 from torch.nn.functional import silu
 
-from cil_runtime.api.base import Struct
+from cil_runtime.formats.networks import MLPOptions as MLPOptions
 from cil_runtime.model.batch import ActionBatch, Batch, ObservationBatch, SumAndCount
 from cil_runtime.model.protocol import State
 from cil_runtime.simulators.options import parse_options
@@ -23,19 +22,6 @@ from cil_runtime.spaces.arrays import used_coordinates
 
 # The deviation of a sampled coordinate. Training fits only the mean.
 _SAMPLED_SPREAD = 0.3
-
-
-class MLPOptions(Struct):
-    """`spec.model.options` for mlp."""
-
-    hidden: int = Field(default=128, ge=4, le=8192)
-    """The width of each layer."""
-    layers: int = Field(default=2, ge=1, le=16)
-    """Hidden layers of the actor, and of the critic."""
-    layer_norm: bool = False
-    """Normalise the first layer's output, which keeps learning stable as the data changes."""
-    noise: float = Field(default=0, ge=0, le=1)
-    """In training, noise of this many deviations is added to each of the actor's features."""
 
 
 class MLPTower(nn.Module):

@@ -25,6 +25,7 @@ from cil_runtime.api.resources import ALL_KINDS, KINDS, CILLoop
 from cil_runtime.api.status import Cause, Phase, StatusReason
 from cil_runtime.crds.definitions import crd_name
 from cil_runtime.crds.staleness import staleness
+from cil_runtime.formats.networks import check_built_in_options
 from cil_runtime.status.conditions import reason_of, with_phase
 
 log = logging.getLogger(__name__)
@@ -92,6 +93,7 @@ class Controller:
         stale = self._staleness(*KINDS) if key.kind in KINDS else self._staleness(key.kind)
         try:
             resource = ALL_KINDS[key.kind].model_validate(body, extra="ignore")
+            check_built_in_options(resource)
             if isinstance(resource, CILLoop) and not is_standing(resource):
                 return self._loops.reconcile(address, body, resource, stale)
             owner = Owner(resource, body["metadata"]["uid"], body["metadata"]["generation"])

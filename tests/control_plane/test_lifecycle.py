@@ -4,6 +4,7 @@ import pytest
 
 from tests.harness.apiserver import eventually, path_of
 from tests.harness.control_plane import dataset, training_run
+from tests.harness.loops import loop
 
 pytestmark = pytest.mark.apiserver
 
@@ -116,6 +117,21 @@ def test_a_path_off_any_persistent_volume_is_refused_until_one_is_mounted(apply)
     data.finish()
     run = apply(training_run(datasets=[{"name": "push"}]))
     assert "spec.datasets[0]" in run.wait("Failed", "InvalidSettings")["message"]
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        {"name": "mlp", "options": {"hiden": 32}},
+        {"name": "gru", "options": {"hiden": 32}},
+        {"encoder": {"name": "camera", "options": {"hiden": 32}}},
+    ],
+)
+def test_an_unknown_option_of_a_built_in_network_is_refused_before_any_work(apply, model):
+    for manifest in (training_run(model=model), loop(training={"model": model})):
+        refused = apply(manifest)
+        message = refused.wait("Failed", "InvalidSettings")["message"]
+        assert "options.hiden: unknown option" in message
 
 
 def test_a_deleted_report_is_made_again(api, apply):
