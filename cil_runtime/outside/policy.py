@@ -43,13 +43,13 @@ class OutsidePolicy:
         self.name = source if isinstance(source, str) else source.uri
         self.environment = environment = Environment(simulator, task)
         environment.reset(0)
-        self._generators = global_generators()
+        self._every_generator = global_generators()
         with self.own_generators(), self._refusing(f"can't be loaded for {task}"):
             self._actor = load_actor(source, environment)
             self._snapshots = Snapshots(self._actor)
             self._fresh = self._snapshots.save(self._actor)
         # Loading may have imported torch.
-        self._generators = global_generators()
+        self._generators = self._every_generator = global_generators()
         with self.own_generators(), self._refusing(f"doesn't fit {task}"):
             self._try_out()
 
@@ -61,7 +61,7 @@ class OutsidePolicy:
         """Start an episode in the environment's present scene."""
         self._actor = self._snapshots.load(self._fresh)
         self._held, self._steps_held = None, 0
-        for generator in self._generators.values():
+        for generator in self._every_generator.values():
             generator.seed(self.environment.seed % 2**32)
         with POLICIES.blaming("in reset"):
             self._actor.reset()
@@ -154,7 +154,7 @@ class OutsidePolicy:
     @contextmanager
     def own_generators(self) -> Iterator[None]:
         """Afterwards the global generators are as the caller had them."""
-        before = [(each, each.get()) for each in self._generators.values()]
+        before = [(each, each.get()) for each in self._every_generator.values()]
         try:
             yield
         finally:
@@ -178,7 +178,6 @@ class OutsidePolicy:
         drawn = [n for n in before if pickle.dumps(before[n]) != pickle.dumps(after[n])]
         self._generators = {name: self._generators[name] for name in drawn}
         self.can_sample = self._actor.can_sample or bool(drawn or self._actor.generators())
-        self.steps_per_action = self._actor.hold
 
     @contextmanager
     def _refusing(self, problem: str) -> Iterator[None]:

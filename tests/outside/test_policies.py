@@ -56,6 +56,18 @@ def test_global_generators_follow_the_scene_and_are_put_back():
     assert returns(policies.dithering, "CartPole-v1") == first
 
 
+def test_so_does_one_that_is_drawn_from_only_at_the_reset():
+    class Moody:
+        def reset(self):
+            self.lean = np.random.uniform(-0.2, 0.2)
+
+        def act(self, observation):
+            return int(observation[2] + 0.1 * observation[3] + self.lean > 0)
+
+    played = play_outside(opened(Moody, "CartPole-v1"), "CartPole-v1", [0] * 4, EvaluationRecipe())
+    assert len(set(played.returns)) == 1
+
+
 class Chunking(torch.nn.Module):
     def __init__(self):
         super().__init__()
