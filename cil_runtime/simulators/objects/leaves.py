@@ -9,7 +9,7 @@ import ctypes
 from collections import deque
 from collections.abc import Callable, Iterable
 from functools import partial
-from itertools import compress, count
+from itertools import compress, count, repeat
 from operator import call, ne
 from typing import Any, NamedTuple
 
@@ -61,8 +61,12 @@ class Leaves:
             if id(leaf.target) in near:
                 self._copy(leaf, leaf.read())
         self._watched = [leaf for leaf in leaves if id(leaf.target) not in near]
-        self._readers = [leaf.read for leaf in self._watched]
-        self._expected = list(map(call, self._readers))
+        self._expected = [leaf.read() for leaf in self._watched]
+        # A list or a dictionary can be compared with its first content without being copied.
+        self._readers = [
+            repeat(leaf.target).__next__ if type(leaf.target) in (list, dict) else leaf.read
+            for leaf in self._watched
+        ]
 
     def save(self) -> Saved:
         writes, known = [(write, read()) for write, read in self._copied], self.baseline.numbers
