@@ -16,8 +16,7 @@ from pathlib import Path
 
 import gymnasium
 
-from benchmarks.learning_table import run_resources
-from benchmarks.loop_returns import mean_return
+from benchmarks.loop_returns import play, run_loop
 from benchmarks.peers import make
 
 TARGETS = {
@@ -37,22 +36,16 @@ PATIENCE = 6
 RESULTS = Path("cil-data/race.json")
 
 
-def run_loop(task: str, seed: int, most_seconds: float) -> dict:
+def run_ours(task: str, seed: int, most_seconds: float) -> dict:
     sparse = task == "Sparse"
     measure = "successRate" if sparse else "meanReturn"
     options = {"make": "benchmarks.peers:sparse"} if sparse else {}
     with tempfile.TemporaryDirectory() as folder:
-        spec = {
-            "seed": seed,
-            "stopAt": {measure: TARGETS[task], "seconds": most_seconds},
-            "dataset": {"simulator": {"name": "gymnasium", "options": options}, "tasks": [task]},
-            "storage": {"uri": folder},
-        }
-        head = {"apiVersion": "cil.dev/v1alpha1", "kind": "CILLoop", "metadata": {"name": "race"}}
+        dataset = {"simulator": {"name": "gymnasium", "options": options}, "tasks": [task]}
         began = time.time()
-        status = run_resources(json.dumps(head | {"spec": spec}))[0]["status"]
-        seconds, env = time.time() - began, make(task)
-        plain = mean_return(folder, task, env, 10 if task.endswith("v5") else 100)
+        status = run_loop(dataset, folder, seed, {measure: TARGETS[task], "seconds": most_seconds})
+        seconds = time.time() - began
+        plain = play(folder, task, make(task), 10 if task.endswith("v5") else 100)[0].mean()
     return {
         "seconds": seconds,
         "score": plain,
@@ -84,7 +77,7 @@ def remembered(key: str, work) -> dict:
 def race(task: str, given: argparse.Namespace) -> float | None:
     """How many times sooner the median loop is. None if it didn't arrive, or had no rival."""
     runs = [
-        remembered(f"{task} cil {seed}", lambda seed=seed: run_loop(task, seed, given.seconds))
+        remembered(f"{task} cil {seed}", lambda seed=seed: run_ours(task, seed, given.seconds))
         for seed in range(given.seeds)
     ]
     ours = statistics.median(run["seconds"] if run["arrived"] else float("inf") for run in runs)

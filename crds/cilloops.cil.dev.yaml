@@ -1449,8 +1449,8 @@ spec:
                   message: 'can''t be changed: it decides what is stored. Make a new resource instead'
               costlySteps:
                 type: boolean
-                description: 'Online: learn far more from each simulator step. Unset, if a decision takes
-                  over 0.6 ms.'
+                description: 'Online: play one candidate of each group, and learn more from it. Unset,
+                  if a decision takes over 1 ms.'
               stopAt:
                 type: object
                 properties:

@@ -17,15 +17,17 @@ from cil_runtime.algorithms.selection import select_balanced
 
 # Scores that deviate by less than this share of all scores' deviation differ only by rounding.
 _TIED = 1e-6
+# The share of a lane's choices that ignore the scores, so that a wrong low one is found out.
+_AT_RANDOM = 0.15
 
 
 class Search(Algorithm):
     """The critic's returns are those of Q(lambda), shared by all the candidates of a group."""
 
     class Options(Algorithm.Options):
-        temperature: float = Field(default=0.5, ge=1e-6)
+        temperature: float = Field(default=0.25, ge=1e-6)
         """Of the actor's softmax, in deviations of a group's scores."""
-        trunk_temperature: float = Field(default=1.0, ge=1e-6)
+        trunk_temperature: float = Field(default=0.5, ge=1e-6)
         """Of the trunk's. A trunk that always takes the best never shows how to recover."""
         td_lambda: float = Field(default=0.7, ge=0, le=1)
         """How far a return trusts the trunk's own rewards over the critic."""
@@ -35,6 +37,7 @@ class Search(Algorithm):
 
     def follow(self, groups: Groups, rngs: Sequence[np.random.Generator]) -> NDArray[np.int64]:
         chances = _softmax(groups, self.options.trunk_temperature)
+        chances += _AT_RANDOM * (1 / chances.shape[1] - chances)
         # The policy must meet its own mistakes, to be shown the way out of them.
         return draw(_with_expert(groups, chances, groups.trust / 4), rngs)
 

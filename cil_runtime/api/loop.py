@@ -78,7 +78,8 @@ class LoopSpec(Struct):
     recipe_version: int | None = Field(default=None, ge=1, le=1000)
     """The version of the defaults. Unset, the newest when the loop began."""
     costly_steps: bool | None = None
-    """Online: learn far more from each simulator step. Unset, if a decision takes over 0.6 ms."""
+    """Online: play one candidate of each group, and learn more from it. Unset, if a decision
+    takes over 1 ms."""
     stop_at: StopSettings | None = None
     """Ends the loop before its last round."""
     keep_rounds: Rounds | None = None

@@ -30,9 +30,9 @@ _NOTICE_GAP_SECONDS = 60
 class Call(Future[R]):
     """The future result of one call, and the latest step that its worker has reported."""
 
-    def __init__(self, request: bytes, step: Step) -> None:
+    def __init__(self, request: bytes, step: Step, seat: int | None) -> None:
         super().__init__()
-        self.request = request
+        self.request, self.seat = request, seat
         self.first_step = self.step = step
         self.losses: Counter[type[Lost]] = Counter()
         self.lost_at = -math.inf
@@ -78,6 +78,7 @@ class Executor(Generic[T]):
         self._changed = threading.Condition()
         self._queue: deque[Call[Any]] = deque()
         self._threads: set[threading.Thread] = set()
+        self._ready: list[threading.Thread] = []
         self._busy = 0
         self._failed_starts: Counter[type[Lost]] = Counter()
         self._error: BaseException | None = None
@@ -92,10 +93,15 @@ class Executor(Generic[T]):
         else:
             self._backend = LocalBackend(preload)
 
-    def submit(self, function: Callable[..., Any], *arguments: object) -> Call[Any]:
-        """Queue `function(the worker's object, *arguments)`. The arguments are copied now."""
+    def submit(
+        self, function: Callable[..., Any], *arguments: object, seat: int | None = None
+    ) -> Call[Any]:
+        """Queue `function(the worker's object, *arguments)`. The arguments are copied now.
+
+        While no worker comes or goes, calls with one `seat` get the same one, and so its caches.
+        """
         request = encode(Server.call, function, *arguments)
-        call: Call[Any] = Call(request, Step("in a call", self._timeout))
+        call: Call[Any] = Call(request, Step("in a call", self._timeout), seat)
         call.set_running_or_notify_cancel()
         with self._changed:
             self._queue.append(call)
@@ -130,13 +136,12 @@ class Executor(Generic[T]):
             thread = threading.Thread(target=self._attend, name="executor", daemon=True)
             self._threads.add(thread)
             thread.start()
-        self._changed.notify(len(self._queue))
+        self._changed.notify_all()
 
     def _fail(self, error: BaseException) -> None:
         with self._changed:
             self._error = self._error or error
             self._dispatch()
-            self._changed.notify_all()
 
     def _attend(self) -> None:
         """The life of one worker."""
@@ -160,6 +165,7 @@ class Executor(Generic[T]):
                 worker.kill()
             with self._changed:
                 self._threads.remove(threading.current_thread())
+                self._ready = [each for each in self._ready if each in self._threads]
                 self._dispatch()
 
     def _start(self, worker: Link) -> None:
@@ -174,14 +180,22 @@ class Executor(Generic[T]):
         self._next_notice = time.monotonic() + self._timeout
         self._ask(worker, self._build, self._timeout)
         self._failed_starts.clear()
+        with self._changed:
+            self._ready.append(threading.current_thread())
+            self._dispatch()
 
     def _next_call(self) -> Call[Any]:
+        def first_own() -> Call[Any] | None:
+            seat, seats = self._ready.index(threading.current_thread()), len(self._ready)
+            return next((c for c in self._queue if c.seat is None or c.seat % seats == seat), None)
+
         with self._changed:
-            self._changed.wait_for(lambda: self._queue or self._error, self._idle_seconds)
-            if not self._queue:
+            self._changed.wait_for(lambda: first_own() or self._error, self._idle_seconds)
+            if not (call := first_own()):
                 raise _Dismissed
             self._busy += 1
-            return self._queue.popleft()
+            self._queue.remove(call)
+            return call
 
     def _serve(self, worker: Link) -> bool:
         """Serve one call. Returns whether the worker can take another."""

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cil_runtime.algorithms.base import Choices, Floats
-from cil_runtime.online.experience import Frames, Scoring
+from cil_runtime.online.experience import Frames, Proposals, Scoring
 from cil_runtime.online.networks import Rows, Tower, dots
 from cil_runtime.online.scaling import Scaling
 from cil_runtime.spaces import Actions, ActionSpec
@@ -67,9 +67,9 @@ class ActorCritic(NamedTuple):
         seen = rows[..., : frames.outcome.shape[-1]]
         novelty = np.sqrt(dots(seen, seen) / seen.shape[-1])
         values = self._lowest(self.with_actions(rows, best), flat)
-        return np.asarray(values + scoring.curiosity * novelty)
+        return np.asarray(values + scoring.curiosity * (novelty - 1))
 
-    def expected(self, frames: Frames, scoring: Scoring, *, flat: bool = False) -> Floats:
+    def expected(self, frames: Proposals, scoring: Scoring, *, flat: bool = False) -> Floats:
         """Each candidate's return, without a look at its outcome and the luck in that."""
         rows = self.rows(frames.inputs[:, None], frames.task, scoring.nearness(frames.left))
         return self._lowest(self.with_actions(rows, frames.action), flat)

@@ -44,14 +44,20 @@ def inputs_of(seen: Observations, bodies: Scaling) -> Rows:
 
 
 @dataclass(frozen=True)
-class Frames(Columns):
-    """Frames `[...]`, and their groups `[..., K]`. Observations are flat rows of inputs."""
+class Proposals(Columns):
+    """Frames `[...]`, and their candidates `[..., K]`. Observations are flat rows of inputs."""
 
     task: NDArray[np.int64]
     inputs: Rows
     left: NDArray[np.int64]
     action: Actions
     candidate_type: NDArray[np.int8]
+
+
+@dataclass(frozen=True)
+class Frames(Proposals):
+    """With what came of the candidates that were played: all of them, or only the first."""
+
     reward: Floats
     outcome: Rows
     left_after: NDArray[np.int64]
@@ -62,6 +68,12 @@ class Frames(Columns):
     followed: NDArray[np.int64]
     is_last: Flags
     """The lane's next frame doesn't follow from this one."""
+    notable: Flags
+    """Something rare came of it, so what led to it is replayed more often."""
+
+    def played(self) -> "Frames":
+        own = np.s_[:, : self.reward.shape[1]]
+        return replace(self, action=self.action[own], candidate_type=self.candidate_type[own])
 
 
 class Pace(NamedTuple):
@@ -70,6 +82,8 @@ class Pace(NamedTuple):
     frames: int
     """Of each lane, in one iteration."""
     k: int
+    branches: bool
+    """Every candidate is played. Otherwise the critics choose one."""
     batch: int
     learning_rate: float
     spread: float
@@ -119,23 +133,35 @@ class Scoring(NamedTuple):
         low, high = min(self.lowest_reward, 0), max(self.highest_reward, 0)
         margin = 0.1 * (high - low) or 1.0
         after = np.where(frames.ended, 0, values + self.baseline(frames.left_after))
-        after = np.where(frames.success, (high + margin) / (1 - self.discount), after)
+        # Nor may a prize that ends the episode cost what curiosity would still have earned.
+        prize = frames.success | (frames.terminated & (frames.reward > 0))
+        forever = frames.success * (high + margin) + 2 * self.curiosity
+        after = np.where(prize, forever / (1 - self.discount), after)
         score = np.where(frames.diverged, low - margin, frames.reward) + self.discount * after
         if frames.diverged.any():
             worst = score.min(1, where=~frames.diverged, initial=np.inf, keepdims=True)
             score = np.where(frames.diverged, np.minimum(score, worst - margin), score)
-        is_expert = frames.candidate_type == CandidateType.EXPERT
-        guided = is_expert.any(1, keepdims=True)
-        best = score.argmax(1)[:, None] == np.arange(score.shape[1])
-        return Groups(
-            action=frames.action,
-            candidate_type=frames.candidate_type,
-            is_oracle=np.where(guided, is_expert, best),
+        return replace(
+            self.foreseen(frames.played(), score),
             reward=frames.reward,
-            score=score,
             ended=frames.ended,
             followed=frames.followed,
             is_last=frames.is_last,
+        )
+
+    def foreseen(self, frames: Proposals, score: Floats) -> Groups:
+        """Groups that have nothing but a score, each a trunk of its own."""
+        is_expert = frames.candidate_type == CandidateType.EXPERT
+        guided, best = is_expert.any(1, keepdims=True), score.argmax(1)
+        return Groups(
+            action=frames.action,
+            candidate_type=frames.candidate_type,
+            is_oracle=np.where(guided, is_expert, best[:, None] == np.arange(score.shape[1])),
+            reward=0 * score,
+            score=score,
+            ended=np.zeros_like(is_expert),
+            followed=best,
+            is_last=best >= 0,
             discount=self.discount,
             has_expert=bool(guided.all()),
             score_scale=self.scale,

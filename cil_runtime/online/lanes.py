@@ -16,7 +16,7 @@ from cil_runtime.evaluation.baseline import play_outside
 from cil_runtime.evaluation.together import Played, play_together
 from cil_runtime.formats.recipes import EvaluationRecipe
 from cil_runtime.online.actor_critic import ActorCritic
-from cil_runtime.online.experience import Frames, Scoring, Starts, inputs_of
+from cil_runtime.online.experience import Frames, Pace, Proposals, Scoring, Starts, inputs_of
 from cil_runtime.online.networks import Rows
 from cil_runtime.online.plan import Plan
 from cil_runtime.online.recording import Recorded
@@ -38,9 +38,7 @@ class Orders(NamedTuple):
     """What all lanes of one iteration are told."""
 
     iteration: int
-    frames: int
-    k: int
-    spread: float
+    pace: Pace
     held: dict[int, int]
     """The scouts: lanes that hold a random action, and the iteration in which they drew it."""
     networks: ActorCritic
@@ -96,24 +94,23 @@ class Lanes:
         played, recorded, steps = [], [], 0
         brief = np.flatnonzero(lanes % 4 == 1).tolist()
         # Some lanes are bolder than others, as in Ape-X.
-        spread = (orders.spread * _BOLDNESS[lanes % len(_BOLDNESS)])[:, None, None]
+        spread = (orders.pace.spread * _BOLDNESS[lanes % len(_BOLDNESS)])[:, None, None]
         held = {
             row: self._random_action(orders.held[lane], lane)
             for row, lane in enumerate(lanes.tolist())
             if lane in orders.held
         }
-        for _ in range(orders.frames):
+        for _ in range(orders.pace.frames):
             advice = states.expert
             if self._teacher:
                 advice, memories = self._teacher.act_lanes(self.batch, states, seen, memories)
-            frames, after, outcomes, groups = self._try(
-                states, seen, advice, spread, held, rngs, orders
-            )
+            offered, forced = self._propose(states, seen, advice, spread, held, rngs, orders)
+            frames, after, outcomes = self._try(states, offered, forced, rngs, orders)
             # Some lanes keep starting over, so that beginnings aren't forgotten in long episodes.
             for row in brief:
                 frames.is_last[row] |= rngs[row].random() < 1 / _BRIEF_FRAMES
             if orders.recorded:
-                recorded.append(self._record(states, seen, frames, after, outcomes, groups))
+                recorded.append(self._record(states, seen, frames, after, outcomes, orders))
             played.append(frames)
             steps += int(outcomes.steps.sum())
             taken = np.arange(len(lanes)), frames.followed
@@ -147,7 +144,7 @@ class Lanes:
             return play_outside(self._teacher, name, seeds, rules)
         return play_together(self.batch, name, seeds, act, rules)
 
-    def _try(
+    def _propose(
         self,
         states: States,
         seen: Observations,
@@ -156,53 +153,69 @@ class Lanes:
         held: Mapping[int, Actions],
         rngs: Sequence[Generator],
         orders: Orders,
-    ) -> tuple[Frames, States, Outcomes, Groups]:
-        """One group in each lane. The states and the outcomes are `[lanes, K]`."""
+    ) -> tuple[Proposals, Slots]:
+        """One group in each lane, and the candidate that each scout must take."""
         networks, task = orders.networks, self._recipe.tasks.index(states.task[0])
         inputs = inputs_of(seen, networks.bodies)
         choices = networks.choices(inputs, task)
-        actions, types = self._algorithm.propose(choices, spread, orders.k, rngs)
-        # A scout's action takes the first candidate's place, unless it is one of them already.
-        places = [
-            0 if self._spec.max_coordinates else (actions.kind[lane] == action.kind).argmax()
-            for lane, action in held.items()
-        ]
-        for place, (lane, action) in zip(places, held.items(), strict=True):
-            actions[lane, place] = action
+        actions, types = self._algorithm.propose(choices, spread, orders.pace.k, rngs)
+        forced = np.full(len(rngs), -1)
+        for lane, action in held.items():
+            # It takes the first candidate's place, unless it is one of them already.
+            same = (actions.kind[lane] == action.kind) & (not self._spec.max_coordinates)
+            forced[lane] = same.argmax()
+            actions[lane, forced[lane]] = action
         if advice:
             actions = Actions.join([actions, advice[:, None]], partial(np.concatenate, axis=1))
             types = np.column_stack([types, np.full(len(types), CandidateType.EXPERT, np.int8)])
-        index = np.arange(types.size).reshape(types.shape)
-        row, column = np.divmod(index.ravel(), types.shape[1])
-        after, outcomes = self.batch.step(states[row], self._bounded(actions[row, column]))
+        return Proposals(0 * states.left + task, inputs, states.left, actions, types), forced
+
+    def _try(
+        self,
+        states: States,
+        offered: Proposals,
+        forced: Slots,
+        rngs: Sequence[Generator],
+        orders: Orders,
+    ) -> tuple[Frames, States, Outcomes]:
+        """The states and the outcomes are `[lanes, played]`."""
+        networks, scoring, (count, k) = orders.networks, orders.scoring, offered.action.kind.shape
+        lanes, followed = np.arange(count), 0 * forced
+
+        def follow(groups: Groups) -> Slots:
+            return np.where(forced < 0, self._algorithm.follow(groups, rngs), forced)
+
+        if k > 1 and (scoring.stochastic or not orders.pace.branches):
+            followed = follow(scoring.foreseen(offered, networks.expected(offered, scoring)))
+        if not orders.pace.branches:
+            turned = lanes[:, None], (followed[:, None] + np.arange(k)) % k
+            action, types = offered.action[turned], offered.candidate_type[turned]
+            offered = replace(offered, action=action, candidate_type=types)
+            followed, k = 0 * followed, 1
+        index = np.arange(count * k).reshape(count, k)
+        row, column = np.divmod(index.ravel(), k)
+        after, outcomes = self.batch.step(states[row], self._bounded(offered.action[row, column]))
         reached = inputs_of(outcomes.observation, networks.bodies)[index]
         after, outcomes = after[index], outcomes[index]
 
-        success, zeros = outcomes.success & self._success_ends, np.zeros_like(states.left)
+        success = outcomes.success & self._success_ends
         frames = Frames(
-            task=zeros + task,
-            inputs=inputs,
-            left=states.left,
-            action=actions,
-            candidate_type=types,
+            **vars(offered),
             reward=outcomes.reward,
-            outcome=np.where(outcomes.diverged[..., None], inputs[:, None], reached),
+            outcome=np.where(outcomes.diverged[..., None], offered.inputs[:, None], reached),
             left_after=after.left,
             success=success,
             terminated=outcomes.terminated,
             ended=outcomes.terminated | outcomes.truncated | success | (after.left <= 0),
             diverged=outcomes.diverged,
-            followed=zeros,
-            is_last=zeros == 0,
+            followed=followed,
+            is_last=lanes >= 0,
+            notable=lanes < 0,
         )
-        groups = orders.scoring.groups(frames, networks.values(frames, orders.scoring))
-        blind = groups
-        if groups.stochastic:
-            blind = replace(groups, score=networks.expected(frames, orders.scoring))
-        followed = self._algorithm.follow(blind, rngs)
-        followed[list(held)] = places
-        is_last = (frames.ended | frames.diverged)[np.arange(len(rngs)), followed]
-        return replace(frames, followed=followed, is_last=is_last), after, outcomes, groups
+        if k > 1 and not scoring.stochastic:
+            followed = follow(scoring.groups(frames, networks.values(frames, scoring)))
+        is_last = (frames.ended | frames.diverged)[lanes, followed]
+        return replace(frames, followed=followed, is_last=is_last), after, outcomes
 
     def _record(
         self,
@@ -211,15 +224,16 @@ class Lanes:
         frames: Frames,
         after: States,
         outcomes: Outcomes,
-        groups: Groups,
+        orders: Orders,
     ) -> Recorded:
+        groups = orders.scoring.groups(frames, orders.networks.values(frames, orders.scoring))
         return Recorded(
             task=states.task,
             seed=states.seed,
             snapshot=as_objects(self.batch.snapshots(states)),
             seen=seen,
-            action=self._bounded(frames.action),
-            candidate_type=frames.candidate_type,
+            action=self._bounded(groups.action),
+            candidate_type=groups.candidate_type,
             is_oracle=groups.is_oracle,
             score=groups.score,
             outcomes=outcomes,

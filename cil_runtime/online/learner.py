@@ -1,12 +1,12 @@
 """Learns from groups of any age, which it scores again with its newest critics.
 
-The critics learn the return of each candidate, and the lower of the two counts, as in TD3
+A critic learns the return of each action played. Where there are two, the lower counts, as in TD3
 (Fujimoto et al., 2018). A lesson's targets stand still, so they need no target networks.
 """
 
 import copy
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ import numpy as np
 from numpy.random import Generator
 
 from cil_runtime.algorithms import Algorithm, Groups, Targets
+from cil_runtime.algorithms.base import Floats
 from cil_runtime.algorithms.registry import checked_targets
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.online.actor_critic import ActorCritic
@@ -32,6 +33,8 @@ _SMOOTHING = 0.15
 _CLIMB = 0.3
 # A slight pull toward zero keeps a coordinate that has no effect from drifting.
 _CENTRING = 0.003
+# With more than these, the actor finds the errors of a single critic.
+_FEW_COORDINATES = 6
 
 
 class Lesson(NamedTuple):
@@ -80,29 +83,16 @@ class Learner:
         # The weights aren't rescaled with it: those of an input that begins to move would blow up.
         sample = frames.inputs[rng.integers(len(frames.left), size=256)]
         self.scaling = followed_by(self.scaling, sample, max(1 / (1 + self.lessons), 0.01))
-        networks, (count, k) = self.networks(spec), frames.reward.shape
-        noise = _SMOOTHING * rng.standard_normal((count, 1, spec.max_coordinates), np.float32)
-        chunks = [slice(start, start + _CHUNK) for start in range(0, count, _CHUNK)]
-        values = [networks.values(frames[rows], scoring, noise[rows]) for rows in chunks]
-        groups = scoring.groups(frames, np.concatenate(values))
-        targets = checked_targets(algorithm, groups)
-        returns = groups.score
-        if targets.outcome_returns is not None:
-            onwards = groups.reward + scoring.discount * targets.outcome_returns
-            returns = np.where(groups.ended | frames.diverged, returns, onwards)
-        if scoring.stochastic:
-            expected = [networks.expected(frames[rows], scoring, flat=True) for rows in chunks]
-            groups = replace(groups, score=np.concatenate(expected))
-            targets = checked_targets(algorithm, groups)
-        returns = returns - scoring.baseline(frames.left)[:, None]
+        networks, (count, k) = self.networks(spec), frames.action.kind.shape
+        groups, targets, returns, values = _scored(frames, networks, algorithm, scoring, rng)
         self._follow_returns(returns)
 
         rows = networks.rows(frames.inputs[:, None], frames.task, scoring.nearness(frames.left))
         tried = networks.with_actions(rows, frames.action)
-        scaled = (returns - self.level) / self.scale
-        states = rng.integers(count, size=int(count * k * _STATE_SHARE))
-        inputs = np.concatenate([tried.reshape(count * k, -1), rows[states, 0]])
-        wanted = np.append(scaled, (scaled * targets.weight).sum(1)[states]).astype(np.float32)
+        states = rng.integers(count, size=int(returns.size * _STATE_SHARE))
+        played = tried[:, : returns.shape[1]].reshape(returns.size, -1)
+        inputs = np.concatenate([played, rows[states, 0]])
+        wanted = ((np.append(returns, values[states]) - self.level) / self.scale).astype(np.float32)
         seen = rows[:, 0, : self.average.sizes[0]]
         led = np.broadcast_to(groups.trust, (count, 1))
         # Where nobody leads, the search has as much say as it has beside a teacher.
@@ -171,11 +161,32 @@ def new_learner(
     choices, width = len(spec.durations) + len(spec.kinds), spec.max_coordinates
     actor = Tower.drawn([inputs + tasks, *hidden, choices + len(spec.kinds) * width], rng)
     sizes = [inputs + tasks + 1 + choices + width, *hidden, 1]
-    critics = [Tower.drawn(sizes, rng) for _ in range(2 if width else 1)]
+    critics = [Tower.drawn(sizes, rng) for _ in range(2 if width > _FEW_COORDINATES else 1)]
     for first, *_ in (each.parts for each in (actor, *critics) if tasks > 1):
         first[inputs : inputs + tasks] = rng.normal(0, 0.5, (tasks, hidden[0]))
     trained = [Trained.of(each) for each in critics]
     return Learner(Trained.of(actor), trained, copy.deepcopy(actor), scaling, bodies)
+
+
+def _scored(
+    frames: Frames, networks: ActorCritic, algorithm: Algorithm, scoring: Scoring, rng: Generator
+) -> tuple[Groups, Targets, Floats, Floats]:
+    """What the actor learns from. Then the returns of each action played, and of each state."""
+    count, width = len(frames.left), networks.spec.max_coordinates
+    noise = _SMOOTHING * rng.standard_normal((count, 1, width), np.float32)
+    chunks = [slice(start, start + _CHUNK) for start in range(0, count, _CHUNK)]
+    values = [networks.values(frames[rows], scoring, noise[rows]) for rows in chunks]
+    groups = scoring.groups(frames, np.concatenate(values))
+    targets, returns = checked_targets(algorithm, groups), groups.score
+    if targets.outcome_returns is not None:
+        onwards = groups.reward + scoring.discount * targets.outcome_returns
+        returns = np.where(groups.ended | frames.diverged, returns, onwards)
+    judged = returns = returns - scoring.baseline(frames.left)[:, None]
+    if frames.action.kind.shape[1] > (1 if scoring.stochastic else returns.shape[1]):
+        expected = [networks.expected(frames[rows], scoring, flat=True) for rows in chunks]
+        groups = scoring.foreseen(frames, judged := np.concatenate(expected))
+        targets = checked_targets(algorithm, groups)
+    return groups, targets, returns, (judged * targets.weight).sum(1)
 
 
 def _squared(wanted: Rows, outputs: Rows) -> Rows:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from cil_runtime.algorithms import Algorithm, create_algorithm
@@ -50,6 +51,10 @@ class Plan:
     @property
     def is_taught(self) -> bool:
         return bool(self.teacher) or self.has_demonstrations
+
+    @cached_property
+    def climbs(self) -> bool:
+        return self.algorithm().climbs
 
     def algorithm(self) -> Algorithm:
         rule = self.training.algorithm

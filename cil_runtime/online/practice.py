@@ -39,6 +39,8 @@ _USES = 2
 _FADE = 0.9
 # An algorithm that only imitates gets this many of each lane's frames: those near the actor's own.
 _RECENT_FRAMES = 96
+# What is to be brought to a goal has moved, if by this share of the goals' deviation.
+_MOVED = 0.03
 
 
 class Iteration(NamedTuple):
@@ -82,15 +84,15 @@ class Practice:
         self._goals: Goals | None = simulator and simulator.goals
 
     def iterate(
-        self, pace: Pace, steps_left: Callable[[], float]
+        self, pace_now: Callable[[], Pace], steps_left: Callable[[], float]
     ) -> Iterator[tuple[Iteration, Lesson]]:
         """Until no steps are left. The first iteration is recorded, and the last few."""
         # Only a pickle could store a policy's memory, so no round depends on the last one's.
         self._memories = [None] * len(self.position.lanes.task)
         self._first_iteration, spec = self.position.iteration, self._traits.action_spec
-        played = self._begin(pace, recorded=True)()
-        near_end = 2 * played.frames.reward.size * max(spec.durations)
+        played = self._begin(pace := pace_now(), recorded=True)()
         while steps_left() > 0:
+            pace, near_end = pace_now(), 2 * played.frames.reward.size * max(spec.durations)
             collect = self._begin(pace, recorded=steps_left() <= near_end)
             yield played, self._learn(played, pace)
             played = collect()
@@ -105,28 +107,28 @@ class Practice:
         roaming = np.flatnonzero(np.diff(np.floor(np.arange(count + 1) * pace.exploring)))
         # Other lanes in each round, so that every task has its turn.
         roaming = (roaming + self._first_iteration) % count
-        self._restart(roaming[rng.random(len(roaming)) < _RESTART_CHANCE], rng)
+        going_back = roaming[rng.random(len(roaming)) < _RESTART_CHANCE]
+        self._restart(going_back, at.lanes.task[going_back], rng)
         # Every other roaming lane is a scout.
         drawn = at.iteration // max(_HOLD // pace.frames, 1)
         held = dict.fromkeys(roaming[1::2].tolist(), drawn)
         networks = self.learner.networks(self._traits.action_spec)
-        orders = Orders(
-            at.iteration,
-            pace.frames,
-            pace.k,
-            pace.spread,
-            held,
-            networks,
-            self.scoring(pace),
-            recorded,
-        )
+        orders = Orders(at.iteration, pace, held, networks, self.scoring(pace), recorded)
         plays = [
-            submit(Lanes.play, own, at.lanes[own], [self._memories[n] for n in own], orders)
-            for own in self._shares(at.lanes)
+            submit(
+                Lanes.play, own, at.lanes[own], [self._memories[n] for n in own], orders, seat=seat
+            )
+            for seat, own in self._shares(at.lanes.task)
         ]
         return lambda: self._take_in([call.result() for call in plays])
 
-    def _restart(self, lanes: Slots, rng: np.random.Generator) -> None:
+    def assign(self, tasks: Slots) -> None:
+        """Give the lanes these tasks, which are in order."""
+        changed = np.flatnonzero(tasks != self.position.lanes.task)
+        rng = np.random.default_rng([self._plan.dataset.seed, self.position.iteration, 0, 2])
+        self._restart(changed, tasks[changed], rng)
+
+    def _restart(self, lanes: Slots, tasks: Slots, rng: np.random.Generator) -> None:
         at = self.position
         if len(lanes) and at.replay:
             at.replay.cut(lanes)
@@ -134,7 +136,7 @@ class Practice:
             # A copy, since the archive has yet to be shown where the lanes ended.
             at.lanes = at.lanes[np.arange(len(at.lanes.task))]
             places = at.shown_starts if at.shown_starts and at.iteration % 3 else at.archive
-            at.lanes[lanes] = pick(places, at.lanes.task[lanes], rng, bias=2)
+            at.lanes[lanes] = pick(places, tasks, rng, bias=2)
 
     def _take_in(self, reports: list[Report]) -> Iteration:
         at = self.position
@@ -143,8 +145,6 @@ class Practice:
         at.steps += steps
         at.lanes = Starts.join([report.ends for report in reports])
         self._memories = [each for report in reports for each in report.memories]
-        at.replay = at.replay or Replay(frames[np.arange(1)], 0)
-        at.replay.add(frames)
         at.lowest_reward = min(at.lowest_reward, float(frames.reward.min()))
         at.highest_reward = max(at.highest_reward, float(frames.reward.max()))
         earned = np.take_along_axis(frames.reward, frames.followed[..., None], 2).mean()
@@ -156,15 +156,22 @@ class Practice:
         early = frames.success | (frames.terminated & (frames.left_after > 0))
         at.can_fail += int(early.sum())
         at.curiosity *= _FADE ** int((unusual | early).sum())
+        frames.notable[:] = (unusual | early).any(2)
+        if self._goals:
+            moved = self._goals.achieved(frames.outcome - frames.inputs[:, :, None])
+            apart = np.nan_to_num(self._goals.desired(self.learner.scaling.scale), posinf=0)
+            frames.notable[:] = np.abs(moved).max((2, 3)) > _MOVED * apart.max()
+        at.replay = at.replay or Replay(frames[np.arange(1)], 0)
+        at.replay.add(frames)
         kept = [report.recorded for report in reports if report.recorded]
         return Iteration(frames, Recorded.join(kept) if kept else None, at.lanes, steps)
 
-    def _shares(self, starts: Starts) -> list[Slots]:
-        """Consecutive lanes of one task for each call, and a call for each worker if possible."""
-        tasks = np.unique(starts.task)
-        parts = -(-self._plan.workers // max(len(tasks), 1))
-        shares = [np.array_split(np.flatnonzero(starts.task == task), parts) for task in tasks]
-        return [share for own in shares for share in own if len(share)]
+    def _shares(self, tasks: Slots) -> list[tuple[int, Slots]]:
+        """Each worker's seat gets as many consecutive lanes, in a call for each task among them."""
+        lanes = np.arange(len(tasks))
+        seats = lanes * min(self._plan.workers, len(lanes)) // len(lanes)
+        shares = np.split(lanes, 1 + np.flatnonzero(np.diff(seats) | np.diff(tasks)))
+        return [(int(seats[own[0]]), own) for own in shares]
 
     def _learn(self, played: Iteration, pace: Pace) -> Lesson:
         """The lesson's first groups are the new ones."""
@@ -176,8 +183,11 @@ class Practice:
         reach = None if self._algorithm.climbs else _RECENT_FRAMES
         count = max(pace.updates * pace.batch // (k * _USES), 2 * times * lanes) - times * lanes
         assert at.replay
-        old, later = at.replay.draw(count, rng, reach)
+        # Where there is chance, replaying its rare outcomes more often would bias the critics.
+        notable = 0.75 if self._goals else 0 if self._traits.stochastic else 0.25
+        old, places = at.replay.draw(count, rng, reach, notable * self._algorithm.climbs)
         if self._goals:
+            later = at.replay.later(places, rng)
             part = slice(len(later) // 4, None)
             again = relabelled(old[part], later[part], self._goals, self._plan.success_ends)
             old = Frames.join([old[: part.start], again])

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cil_runtime.algorithms.selection import COUNTERS, count_selection
+from cil_runtime import sign_balance
 from cil_runtime.api.loop import RoundResult
 from cil_runtime.loops.choice import best_of, describe_round
 from cil_runtime.online.learner import Lesson
@@ -26,9 +26,10 @@ def count_iteration(reporter: Reporter, played: Iteration, lesson: Lesson) -> No
     """Each group counts once, when it is new."""
     groups, targets, new = lesson.groups, lesson.targets, slice(played.frames.left.size)
     kept = np.ones_like(groups.is_oracle) if targets.kept is None else targets.kept
-    found = dict(
-        zip(COUNTERS, count_selection(groups, kept, targets.quotas)[new].sum(0), strict=True)
+    counts = sign_balance.count(
+        groups.advantage[new], groups.is_oracle[new], kept[new], targets.quotas
     )
+    found = dict(zip(sign_balance.COUNTERS, np.sum(counts, 1), strict=True))
     frames, ends = played.frames.left.size, played.frames.is_last.sum()
     reporter.count(
         {

@@ -1,7 +1,7 @@
 """The groups that have been played, kept so that they can be learned from again."""
 
 from dataclasses import dataclass, fields, is_dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
@@ -15,6 +15,16 @@ _MOST_FRAMES, _MOST_BYTES = 2**18, 2**27
 STRETCH = 8
 # How far ahead in its episode a stretch may look for a goal.
 _AHEAD = 48
+# A notable frame's stretches begin about this far before it, and a lesson has at most this many.
+_LEAD, _MOST_RECALLS = 16, 4
+
+
+class Places(NamedTuple):
+    """Where stretches begin, `[stretches, 1]` each."""
+
+    time: np.ndarray
+    lane: np.ndarray
+    length: int
 
 
 @dataclass
@@ -38,26 +48,38 @@ class Replay:
         """These lanes don't go on from their newest frame."""
         self.frames.is_last[(self.count - 1) % len(self.frames.left), lanes] = True
 
-    def draw(self, count: int, rng: Generator, reach: int | None = None) -> tuple[Frames, Rows]:
+    def draw(
+        self, count: int, rng: Generator, reach: int | None = None, notable: float = 0
+    ) -> tuple[Frames, Places]:
         """Stretches end to end `[F]`, from the newest `reach` times. Newer ones are likelier.
 
-        Also for each frame, an outcome from later in its episode, the same along a stretch.
+        The last of them, up to the share `notable`, lead to a notable frame.
         """
         room, lanes = self.frames.left.shape
         kept, stretches = min(self.count, room, reach or room), max(count // STRETCH, 1)
         length = min(STRETCH, kept)
         back = ((kept - length + 1) * rng.random(stretches) ** 1.5).astype(int) + length
-        times = (self.count - back[:, None] + np.arange(_AHEAD)).clip(max=self.count - 1) % room
         lane = rng.integers(lanes, size=(stretches, 1))
-        frames = self.frames[times[:, :length].ravel(), lane.repeat(length)]
+        events = np.flatnonzero(self.frames.notable[: self.count])
+        if recalled := min(int(notable * stretches), _MOST_RECALLS * len(events)):
+            time, lane[-recalled:, 0] = np.divmod(rng.choice(events, recalled), lanes)
+            lead = rng.geometric(1 / _LEAD, recalled)
+            back[-recalled:] = ((self.count - 1 - time) % room + lead).clip(length, kept)
+        times = (self.count - back[:, None] + np.arange(length)) % room
+        frames = self.frames[times.ravel(), lane.repeat(length)]
         frames.is_last[length - 1 :: length] = True
+        return frames, Places(self.count - back[:, None], lane, length)
 
+    def later(self, places: Places, rng: Generator) -> Rows:
+        """For each frame, an outcome from later in its episode, the same along a stretch."""
+        first, lane, length = places
+        times = (first + np.arange(_AHEAD)).clip(max=self.count - 1) % len(self.frames.left)
         ends = self.frames.is_last[times, lane]
-        ends[np.arange(stretches), rng.integers(length - 1, _AHEAD, size=stretches)] = True
+        ends[np.arange(len(lane)), rng.integers(length - 1, _AHEAD, size=len(lane))] = True
         marks = np.where(ends, np.arange(_AHEAD), _AHEAD)
         ahead = np.minimum.accumulate(marks[:, ::-1], 1)[:, ::-1][:, :length]
         later = np.take_along_axis(times, ahead, 1).ravel(), lane.repeat(length)
-        return frames, self.frames.outcome[*later, self.frames.followed[later]]
+        return np.asarray(self.frames.outcome[*later, self.frames.followed[later]])
 
 
 def _bytes(value: Any) -> int:

@@ -83,7 +83,7 @@ def store_round(
 def _store_dataset(
     loop: Loop, plan: Plan, traits: Traits, done: Finished, reporter: Reporter
 ) -> PinnedDataset:
-    _, frames, k = done.recorded[0].score.shape
+    _, frames, k = done.recorded[-1].score.shape
     played = {"k": k, "max_frames_per_scene": frames, "discount": done.policy.config.discount}
     identity = DatasetIdentity(
         recipe=plan.dataset.model_copy(update=played),

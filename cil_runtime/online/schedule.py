@@ -15,6 +15,8 @@ from cil_runtime.online.position import Position
 from cil_runtime.online.traits import Traits
 
 _LANES = 32
+# Of discrete actions. With more, a lane would hardly get on.
+_MOST_PLAYED = 4
 # Where decisions are much briefer than this, the same horizon takes more of them.
 _DECISION_SECONDS = 0.03
 # A round has gained if it succeeds more often than the best, or beats its return by this share.
@@ -25,10 +27,19 @@ def lanes_for(tasks: int) -> int:
     return tasks * max(_LANES // tasks, 4)
 
 
+def tasks_of_lanes(validation: Episodes) -> np.ndarray:
+    """Each task keeps a lane, and the less often it succeeds, the more of the rest it gets."""
+    need = 1.15 - np.nan_to_num(validation.success.mean(1))
+    spare = lanes_for(len(need)) - len(need)
+    counts = 1 + np.diff(np.round(need.cumsum() / need.sum() * spare), prepend=0)
+    return np.arange(len(need)).repeat(counts.astype(int))
+
+
 def training_defaults(traits: Traits, tasks: int) -> dict[str, Any]:
     """Where episodes are short, there are enough of them to tell close rounds apart."""
     episodes = int(np.clip(5000 // (traits.max_steps * tasks), 10, 100))
-    shape = {"hidden": 128 if tasks == 1 and not traits.costly else 256, "layerNorm": True}
+    is_small = tasks == 1 and len(traits.schema.features) < 64
+    shape = {"hidden": 128 if is_small else 192, "layerNorm": True}
     return {
         "learningRate": 2e-3,
         "model": {"name": "mlp", "options": shape},
@@ -45,17 +56,19 @@ def round_steps(position: Position) -> int:
 def pace_for(plan: Plan, traits: Traits, history: Sequence[RoundResult], at: Position) -> Pace:
     """Early iterations are small, and their steps bold. Later ones average more, and refine."""
     given, iteration, (stalled, stalls) = plan.given["dataset"], at.iteration, _stalls(history)
-    horizon = _horizon(traits, stalls, at.shortsighted)
-    spec = traits.action_spec
-    k = 2 if len(spec.kinds) * len(spec.durations) == 1 else 4
-    frames = int(np.clip(4 * math.sqrt(iteration / 50), 4, 16))
+    horizon = _horizon(traits, stalls, at)
+    spec, branches = traits.action_spec, _branches(plan, traits)
+    pairs = 1 if len(spec.kinds) * len(spec.durations) == 1 else 2
+    frames = 4 if traits.costly else int(np.clip(4 * math.sqrt(iteration / 50), 4, 12))
+    updates = 32 if iteration < 40 else 48 * max(len(at.lanes.task) / _LANES, 1)
     trust = 0.4**at.matched * 0.9 ** (stalls + len(history))
     lost = not traits.shaped and (stalled or len(history) < 2)
     return Pace(
-        frames=4 if traits.costly else frames,
-        k=given.get("k", k),
-        updates=(96 if traits.costly else 32) * (k // 2 if spec.max_coordinates else 1),
-        batch=128 if iteration < 100 and not traits.costly else 256,
+        frames=frames if branches else 2 * frames,
+        branches=branches,
+        k=given.get("k", 2 * pairs if branches or pairs > 1 else 1),
+        updates=round(updates * (pairs if spec.max_coordinates else 1)),
+        batch=128 if iteration < 40 else 256,
         learning_rate=plan.training.learning_rate * max((1 + iteration / 200) ** -0.5, 0.15),
         spread=max(0.5 * (1 + iteration / 10) ** -0.3, 0.1),
         discount=given.get("discount", 1 - 1 / horizon),
@@ -64,10 +77,20 @@ def pace_for(plan: Plan, traits: Traits, history: Sequence[RoundResult], at: Pos
     )
 
 
-def _horizon(traits: Traits, stalls: int, shortsighted: int) -> float:
+def _branches(plan: Plan, traits: Traits) -> bool:
+    """Every candidate is played where that is cheap, or where the user's settings need it."""
+    spec = traits.action_spec
+    needed = "k" in plan.given["dataset"] or "selection" in plan.given["training"]
+    cheap = traits.branches_freely and not traits.costly
+    few = spec.max_coordinates > 0 or len(spec.kinds) <= _MOST_PLAYED
+    return (cheap and few) or needed or not plan.climbs
+
+
+def _horizon(traits: Traits, stalls: int, at: Position) -> float:
     """In decisions. The less that rewards say on the way, the further the critic must see.
 
-    A long horizon is slow to learn, so it is doubled only when rounds keep showing the need.
+    A long horizon is slow to learn, so it grows slowly, and is doubled only when rounds keep
+    showing the need.
     """
     decisions = traits.max_steps / min(traits.action_spec.durations)
     if not traits.shaped:
@@ -76,7 +99,8 @@ def _horizon(traits: Traits, stalls: int, shortsighted: int) -> float:
     # A reward that is shaped to lead to success shows the way better than a young critic does.
     if traits.has_success:
         return min(8.0 + stalls, usual)
-    return min(usual * 2.0 ** max(shortsighted - 1, 0), max(decisions / 2, usual))
+    grown = min(usual * (1 + at.iteration / 400), decisions / 5, 100)
+    return max(grown, min(usual * 2.0 ** max(at.shortsighted - 1, 0), max(decisions / 2, usual)))
 
 
 def usual_horizon(traits: Traits) -> float:

@@ -4,7 +4,6 @@ import math
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 
@@ -87,7 +86,7 @@ class Session:
 
     def _play_round(self, practice: Practice, began: float) -> Finished:
         history, at, spec = self._history, practice.position, self._loop.spec
-        pace = schedule.pace_for(self._plan, self._traits, history, at)
+        pace_now = partial(schedule.pace_for, self._plan, self._traits, history, at)
         before, stop = (
             sum(each.simulator_steps or 0 for each in history),
             spec.stop_at or StopSettings(),
@@ -103,7 +102,7 @@ class Session:
             return goal - at.steps
 
         recorded = []
-        for played, lesson in practice.iterate(pace, steps_left):
+        for played, lesson in practice.iterate(pace_now, steps_left):
             if self._storing.done():
                 # A round that couldn't be stored would take this one with it.
                 self._storing.result()
@@ -115,7 +114,8 @@ class Session:
 
         learner = practice.learner
         episodes = self._validate(at)
-        policy = policy_of(learner, self._plan, self._traits, practice.scoring(pace))
+        practice.assign(schedule.tasks_of_lanes(episodes))
+        policy = policy_of(learner, self._plan, self._traits, practice.scoring(pace_now()))
         result = RoundResult(
             round=len(history) + 1,
             validation=episodes.score(),
@@ -148,9 +148,7 @@ class Session:
         reach = round(min(traits.action_spec.durations) * schedule.usual_horizon(traits))
         # Where an episode can fail, a long horizon teaches that standing still is safest.
         if traits.shaped and not (has_success or at.can_fail) and traits.max_steps > 2 * reach:
-            brief = {"evaluation": {"maxSteps": reach}, "validation": {"episodesPerTask": 2}}
-            opening = play(replace(plan, given={"training": {}}).with_training(brief))
-            at.shortsighted += schedule.is_shortsighted(opening, episodes)
+            at.shortsighted += schedule.is_shortsighted(play(plan, opening=reach), episodes)
         return episodes
 
     def _tracked(self) -> TrackedRun | None:

@@ -14,8 +14,8 @@ from cil_runtime.spaces import ActionSpec, Observations, ObservationSchema
 
 _SCENES = 8
 _DECISIONS = 32
-# At this cost, playing an iteration takes about four times as long as an ordinary lesson.
-_COSTLY_SECONDS = 6e-4
+# At this cost, playing an iteration takes three times as long as learning from it, and more later.
+_COSTLY_SECONDS = 1e-3
 
 
 class Traits(NamedTuple):
@@ -34,6 +34,7 @@ class Traits(NamedTuple):
     """Rewards can be worked out for other goals."""
     stochastic: bool
     """Steps draw from a generator."""
+    branches_freely: bool
     costly: bool
     """Decisions take long. Only this depends on a clock, so a loop stores it."""
     seen: Observations
@@ -79,6 +80,7 @@ def measure(batch: Batch, tasks: Sequence[str], seed: int) -> Traits:
         tuple(np.quantile(rewards or [0], [0.05, 0.95]).tolist()),
         _goals_agree(getattr(simulator, "goals", None), Observations.join(reached), rewards),
         bool(getattr(simulator, "stochastic", False)),
+        batch.branches_freely,
         # Other work on the machine only ever adds time.
         bool(np.quantile(costs, 0.25) > _COSTLY_SECONDS),
         Observations.join([*seen, *reached]),

@@ -10,10 +10,17 @@ from cil_runtime.online.plan import Plan
 
 
 def validate(
-    executor: Executor[Lanes], plan: Plan, networks: ActorCritic | None, *, has_success: bool
+    executor: Executor[Lanes],
+    plan: Plan,
+    networks: ActorCritic | None,
+    *,
+    has_success: bool,
+    opening: int | None = None,
 ) -> Episodes:
+    """With `opening`, only that many steps of two episodes."""
     tasks, rules = plan.dataset.tasks, plan.training.evaluation
-    indices = np.arange(max(plan.training.validation.episodes_per_task, 1))
+    indices = np.arange(2 if opening else max(plan.training.validation.episodes_per_task, 1))
+    rules = rules.model_copy(update={"max_steps": opening}) if opening else rules
     parts = [part for part in np.array_split(indices, -(-plan.workers // len(tasks))) if len(part)]
     calls = [
         executor.submit(Lanes.validate, task, part.tolist(), networks, rules)

@@ -63,6 +63,8 @@ class Batch(ABC):
 
     interleaves = True
     """Whether rows of different scenes can be mixed without the cost of a reset."""
+    branches_freely = True
+    """Whether a state can be played twice at about the cost of two steps."""
     remedy = "Run cil check-simulator on it"
     """What to do about an incomplete snapshot."""
     check_every: int | None = 512

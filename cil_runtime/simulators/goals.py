@@ -21,6 +21,9 @@ class Goals(NamedTuple):
     def achieved(self, features: Rows) -> Rows:
         return features[..., self.achieved_at]
 
+    def desired(self, features: Rows) -> Rows:
+        return features[..., self.desired_at]
+
     def aimed_at(self, features: Rows, goal: Rows) -> Rows:
         features = features.copy()
         features[..., self.desired_at] = goal
@@ -29,9 +32,9 @@ class Goals(NamedTuple):
 
     def reward(self, features: Rows) -> NDArray[np.float64]:
         rows = features.reshape(-1, features.shape[-1])
-        rewards = self.compute_reward(self.achieved(rows), rows[:, self.desired_at], {})
+        rewards = self.compute_reward(self.achieved(rows), self.desired(rows), {})
         if np.ndim(rewards) == 0:
             # It takes only one pair at a time.
-            pairs = zip(self.achieved(rows), rows[:, self.desired_at], strict=True)
+            pairs = zip(self.achieved(rows), self.desired(rows), strict=True)
             rewards = [self.compute_reward(*pair, {}) for pair in pairs]
         return np.asarray(rewards, float).reshape(features.shape[:-1])

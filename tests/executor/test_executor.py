@@ -34,6 +34,18 @@ def test_map_keeps_order_and_takes_little_ahead():
     assert next(numbers) == 14
 
 
+def test_a_seat_keeps_its_worker_until_that_one_is_lost():
+    def served(pool, seats):
+        return [pool.submit(lambda _: os.getpid(), seat=seat) for seat in seats]
+
+    with executor() as pool:
+        eventually(lambda: len({call.result() for call in served(pool, [0, 1])}) == 2)
+        first, second, *later = [call.result() for call in served(pool, [0, 1, 1, 1, 0, 2])]
+        assert later == [second, second, first, first]
+        os.kill(first, signal.SIGKILL)
+        assert first not in [call.result() for call in served(pool, [0, 1, 0, 1])]
+
+
 def test_calls_flow_while_the_caller_is_away_with_the_arguments_of_their_time():
     weights = [0]
     with executor(workers=1) as pool:

@@ -11,6 +11,7 @@ import yaml
 from cil_runtime import learn, load_policy
 from cil_runtime.api.errors import CilError
 from cil_runtime.api.resources import CILLoop
+from cil_runtime.datasets import open_dataset
 from cil_runtime.loops.rounds import goes_online, identity_of
 from cil_runtime.loops.stored import begin_loop
 from cil_runtime.online.loop import play_loop
@@ -86,6 +87,19 @@ def test_a_kill_and_other_numbers_of_workers_change_no_bit(finished, tmp_path):
         process.kill()
     assert len(json.loads(record.read_text())["history"]) == 1
     assert digests(run(tmp_path, manifest(workers=2))) == digests(finished[1])
+
+
+@pytest.mark.slow
+def test_where_going_back_is_dear_one_candidate_is_played_and_the_bits_still_repeat(tmp_path):
+    simulator = {"name": "gymnasium", "options": {"restoring": "replay"}}
+    dataset, runs = {"simulator": simulator, "tasks": ["CartPole-v1"]}, []
+    for workers in (1, 3):
+        (folder := tmp_path / str(workers)).mkdir()
+        runs.append(run(folder, manifest(workers, dataset)))
+    assert digests(runs[0]) == digests(runs[1])
+    assert runs[0]["evaluation"]["meanReturn"] > 150
+    assert open_dataset(folder / "out/rounds/001/dataset").manifest.identity.recipe.k == 1
+    assert cil("verify", "out/rounds/001/dataset", "--replay", "20", cwd=folder).returncode == 0
 
 
 @pytest.mark.slow

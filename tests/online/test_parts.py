@@ -1,6 +1,8 @@
 """The online loop's pure parts."""
 
 import copy
+from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,6 +14,7 @@ from cil_runtime.online.export import _named
 from cil_runtime.online.networks import Tower, Trained
 from cil_runtime.online.replay import STRETCH, Replay
 from cil_runtime.online.scaling import followed_by, scaling_of
+from cil_runtime.online.schedule import tasks_of_lanes
 from cil_runtime.spaces import Actions, ObservationSchema
 
 
@@ -53,12 +56,21 @@ def test_a_tower_computes_and_learns_as_torchs_mlp_does():
         ours.step(inputs, lambda found: found - wanted, 0.01)
 
 
+@pytest.mark.parametrize(
+    ("rates", "lanes"), [([np.nan] * 2, [16, 16]), ([1, 0, 1], [4, 22, 4]), ([0.3], [32])]
+)
+def test_tasks_that_fail_get_most_lanes(rates, lanes):
+    validation = SimpleNamespace(success=np.array(rates)[:, None])
+    assert np.bincount(tasks_of_lanes(validation)).tolist() == lanes
+
+
 def frames_at(times, lanes=3):
     """Each frame holds its time and its lane. Episodes end at every twentieth."""
     time, lane = np.meshgrid(times, np.arange(lanes), indexing="ij")
     inputs, zeros = np.stack([time, lane], -1), np.zeros((*time.shape, 1), int)
     fields = dict.fromkeys(Frames.__dataclass_fields__, zeros)
     own = {"inputs": inputs, "outcome": inputs[:, :, None], "is_last": time % 20 == 19}
+    own["notable"] = time % 50 == 7
     return Frames(
         **fields | own | {"action": Actions(*[zeros] * 3), "followed": 0 * time, "left": time}
     )
@@ -69,10 +81,20 @@ def test_a_full_replay_forgets_its_oldest_and_no_stretch_jumps(monkeypatch):
     replay, rng = Replay(frames_at([0]), 0), np.random.default_rng(0)
     for start in range(0, 400, 4):
         replay.add(frames_at(range(start, start + 4)))
-        drawn, later = replay.draw(40 * STRETCH, rng)
-        time = drawn.inputs[:, 0]
+        drawn, places = replay.draw(40 * STRETCH, rng, notable=0.25)
+        time, later = drawn.inputs[:, 0], replay.later(places, rng)
         assert max(start + 4 - 50, 0) <= time.min() <= time.max() < start + 4
         assert (np.diff(drawn.inputs, axis=0)[~drawn.is_last[:-1]] == (1, 0)).all()
         assert (later[:, 0] >= time).all()
         assert (later // (20, 1) == drawn.inputs // (20, 1)).all()
     assert replay.frames.left.shape == (50, 3)
+
+
+def test_what_led_to_a_notable_frame_is_replayed_more_often():
+    frames, rng = frames_at(range(4000)), np.random.default_rng(0)
+    frames = replace(frames, notable=(frames.inputs == (300, 1)).all(2))
+    replay = Replay(frames_at([0]), 0)
+    replay.add(frames)
+    for share, expected in ((0, False), (0.25, True)):
+        time, lane = replay.draw(20 * STRETCH, rng, notable=share)[0].inputs.T
+        assert (((lane == 1) & (time > 200) & (time < 310)).sum() >= 3 * STRETCH) == expected

@@ -45,6 +45,7 @@ class Episodes(ABC):
     """Whether one step could change what `save` leaves out, and the next change it back."""
     interleaves = True
     """Whether rows of different scenes can be mixed at no cost."""
+    branches_freely = True
     copies_may_miss = True
     """Whether state could lie where `save` doesn't reach, so that restores need checking."""
 

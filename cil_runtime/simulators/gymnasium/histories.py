@@ -102,7 +102,7 @@ class Histories(Episodes):
         super().__init__(environment)
         self.way, self._room, self.original, self.instances = way, room, original, instances
         self._longest = longest_replay * environment.actions.packed_size if original else math.inf
-        self._free = isinstance(original, InMemory)
+        self._free = self.branches_freely = isinstance(original, InMemory)
         self.interleaves, self.copies_may_miss = original is not None, self._free
         self._moments: WeakValueDictionary[tuple[int, bytes], Moment] = WeakValueDictionary()
         self._copies: WeakKeyDictionary[Moment, Copy] = WeakKeyDictionary()

@@ -23,7 +23,7 @@ class EnvironmentRows(Batch):
     def __init__(self, simulator: Simulator, episodes: Episodes) -> None:
         super().__init__(simulator)
         self._episodes, self._environment = episodes, episodes.environment
-        self.interleaves = episodes.interleaves
+        self.interleaves, self.branches_freely = episodes.interleaves, episodes.branches_freely
         if not episodes.copies_may_miss:
             self.check_every = None
 
