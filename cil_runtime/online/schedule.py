@@ -15,8 +15,8 @@ from cil_runtime.online.position import Position
 from cil_runtime.online.traits import Traits
 
 _LANES = 32
-# Of discrete actions. With more, a lane would hardly get on.
-_MOST_PLAYED = 4
+# With more discrete actions than this, or longer episodes, a lane that branched would hardly get on.
+_MOST_KINDS, _MOST_DECISIONS = 4, 500
 # Where decisions are much briefer than this, the same horizon takes more of them.
 _DECISION_SECONDS = 0.03
 # A round has gained if it succeeds more often than the best, or beats its return by this share.
@@ -70,7 +70,7 @@ def pace_for(plan: Plan, traits: Traits, history: Sequence[RoundResult], at: Pos
         updates=round(updates * (pairs if spec.max_coordinates else 1)),
         batch=128 if iteration < 40 else 256,
         learning_rate=plan.training.learning_rate * max((1 + iteration / 200) ** -0.5, 0.15),
-        spread=max(0.5 * (1 + iteration / 10) ** -0.3, 0.1),
+        spread=max(0.5 * (1 + iteration / 10) ** -0.3, 0.15),
         discount=given.get("discount", 1 - 1 / horizon),
         exploring=1 / (4 if lost or at.shown_starts else 8 if stalled > 3 else 16),
         trust=trust if plan.is_taught or traits.has_expert else 0,
@@ -82,8 +82,9 @@ def _branches(plan: Plan, traits: Traits) -> bool:
     spec = traits.action_spec
     needed = "k" in plan.given["dataset"] or "selection" in plan.given["training"]
     cheap = traits.branches_freely and not traits.costly
-    few = spec.max_coordinates > 0 or len(spec.kinds) <= _MOST_PLAYED
-    return (cheap and few) or needed or not plan.climbs
+    is_short = traits.decisions <= _MOST_DECISIONS
+    gets_on = is_short if spec.max_coordinates else len(spec.kinds) <= _MOST_KINDS
+    return (cheap and gets_on) or needed or not plan.climbs
 
 
 def _horizon(traits: Traits, stalls: int, at: Position) -> float:
@@ -92,7 +93,7 @@ def _horizon(traits: Traits, stalls: int, at: Position) -> float:
     A long horizon is slow to learn, so it grows slowly, and is doubled only when rounds keep
     showing the need.
     """
-    decisions = traits.max_steps / min(traits.action_spec.durations)
+    decisions = traits.decisions
     if not traits.shaped:
         return float(np.clip(decisions / 2, 20, 100))
     usual = usual_horizon(traits)
@@ -106,9 +107,7 @@ def _horizon(traits: Traits, stalls: int, at: Position) -> float:
 def usual_horizon(traits: Traits) -> float:
     """For shaped rewards, in decisions."""
     brevity = max(_DECISION_SECONDS / (traits.decision_seconds or math.inf), 1)
-    return float(
-        np.clip(traits.max_steps / min(traits.action_spec.durations) / 5, 20, 50 * brevity)
-    )
+    return float(np.clip(traits.decisions / 5, 20, 50 * brevity))
 
 
 def is_shortsighted(opening: Episodes, whole: Episodes) -> bool:

@@ -41,6 +41,11 @@ class Traits(NamedTuple):
     steps: int
     """Played to find this out."""
 
+    @property
+    def decisions(self) -> float:
+        """In a whole episode."""
+        return self.max_steps / min(self.action_spec.durations)
+
 
 def measure(batch: Batch, tasks: Sequence[str], seed: int) -> Traits:
     simulator, proposer, rng = batch.simulator, Proposer(batch, 1), np.random.default_rng(seed)
