@@ -30,6 +30,8 @@ PACKAGES = {
     "gym_pusht/PushT-v0": "gym_pusht",
 }
 FRAMES = 10
+# A whole batch of these would take many minutes.
+SCENES = {"gym_pusht/PushT-v0": 1}
 
 
 def bare_rate(task, seconds):
@@ -44,12 +46,12 @@ def bare_rate(task, seconds):
     return steps / (time.perf_counter() - began)
 
 
-def generation_rate(player, task, seconds):
+def generation_rate(player, task, seconds, count):
     """After a first batch of scenes, which makes the live copies."""
-    player.play_many(task, range(player.lanes))
-    steps, first, began = 0, player.lanes, time.perf_counter()
+    player.play_many(task, range(count))
+    steps, first, began = 0, count, time.perf_counter()
     while time.perf_counter() - began < seconds:
-        scenes = player.play_many(task, range(first, first := first + player.lanes))
+        scenes = player.play_many(task, range(first, first := first + count))
         steps += sum(scene.simulator_steps for scene in scenes)
     return steps / (time.perf_counter() - began)
 
@@ -82,7 +84,7 @@ def main():
         simulator = {"name": "gymnasium", "options": {"imports": [PACKAGES[task]]}}
         player, _ = start_player(DatasetRecipe(simulator=simulator, tasks=[task]), None)
         ours, bare = (
-            generation_rate(player, task, arguments.seconds),
+            generation_rate(player, task, arguments.seconds, SCENES.get(task, player.lanes)),
             bare_rate(task, arguments.seconds),
         )
         times = group_milliseconds(player.batch, task)
