@@ -100,8 +100,8 @@ def dataset_of(name: str) -> dict:
 
 def scored(name: str, uri: str) -> str:
     if name == "MT10":
-        command = [sys.executable, "-m", "cil_runtime.cli", "evaluate", uri, "--episodes", "50"]
-        return "\n" + subprocess.check_output(command, text=True)
+        command = [sys.executable, "-m", "cil_runtime.cli", "evaluate", uri]
+        return "\n" + subprocess.check_output([*command, "--episodes-per-task", "50"], text=True)
     if name.startswith("Lift"):
         return f"{lift_rate(uri):.0%} succeed"
     importlib.import_module(JOBS[name].package)
