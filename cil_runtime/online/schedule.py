@@ -15,7 +15,7 @@ from cil_runtime.online.position import Position
 from cil_runtime.online.traits import Traits
 
 _LANES = 32
-# With more discrete actions than this, or longer episodes, a lane that branched would hardly get on.
+# With more discrete actions or longer episodes, a lane that branched would hardly get on.
 _MOST_KINDS, _MOST_DECISIONS = 4, 500
 # Where decisions are much briefer than this, the same horizon takes more of them.
 _DECISION_SECONDS = 0.03
