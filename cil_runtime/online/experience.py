@@ -77,7 +77,7 @@ class Frames(Proposals):
 
 
 class Pace(NamedTuple):
-    """The settings of one round."""
+    """The settings of one iteration."""
 
     frames: int
     """Of each lane, in one iteration."""

@@ -112,10 +112,11 @@ class Session:
                 f"round {len(history) + 1}", at.steps - before, int(goal) - before
             )
 
-        learner = practice.learner
+        # Before the validation, which may lengthen the horizon for the next round.
+        learner, scoring = practice.learner, practice.scoring(pace_now())
         episodes = self._validate(at)
         practice.assign(schedule.tasks_of_lanes(episodes))
-        policy = policy_of(learner, self._plan, self._traits, practice.scoring(pace_now()))
+        policy = policy_of(learner, self._plan, self._traits, scoring)
         result = RoundResult(
             round=len(history) + 1,
             validation=episodes.score(),
