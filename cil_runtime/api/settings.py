@@ -98,8 +98,8 @@ class AlgorithmSettings(Struct):
 class SamplerSettings(Struct):
     """How frames are dealt into steps."""
 
-    lanes: int = Field(default=8, ge=1, le=4096)
-    """Scenes played side by side, over all ranks together."""
+    lanes: int | None = Field(default=None, ge=1, le=4096)
+    """Scenes played side by side, over all ranks together. Unset, 8, or on a GPU up to 512."""
     window: int = Field(default=4, ge=1, le=2000)
     """Frames of each lane in one step, and so the reach of back-propagation through time."""
     balance_objectives: bool = False

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -12,7 +13,6 @@ from torch import from_numpy as tensor
 from cil_runtime.algorithms.base import Flags
 from cil_runtime.datasets import decode_picture
 from cil_runtime.feed.lessons import TALLIES, Imitated, Integers, Lesson, Scored
-from cil_runtime.formats.recipes import CameraRecipe
 from cil_runtime.model.batch import ActionBatch, Batch, Counts, ObservationBatch, Scores, Targets
 from cil_runtime.model.config import ModelConfig
 from cil_runtime.spaces import Actions
@@ -30,7 +30,7 @@ class Window(NamedTuple):
     """Its frames' `TALLIES`, and `padding`, `pictures` and `decode_seconds`."""
 
 
-def collate(frames: Lesson, playing_TB: Flags, config: ModelConfig) -> Window:
+def collate(frames: Lesson, playing_TB: Flags, config: ModelConfig, threads: int = 1) -> Window:
     """`frames` are those where a lane is playing, by time and then by lane. Lanes only end early.
 
     If none plays, the rank must still take part in the step: `frames` is then one without targets.
@@ -53,8 +53,8 @@ def collate(frames: Lesson, playing_TB: Flags, config: ModelConfig) -> Window:
     row, imitated = _weighted(frames.imitated, row_FP)
     scored_row, scored = _weighted(frames.scored, row_FP)
 
-    began = time.perf_counter()
-    images = _decoded(frames.files[frame_N, place_N], config.cameras)
+    began, names = time.perf_counter(), [camera.name for camera in config.cameras]
+    images = _decoded(frames.files[frame_N, place_N], names, threads) if names else {}
     if images:
         tallies["decode_seconds"] = time.perf_counter() - began
         tallies["pictures"] = len(images) * len(frame_N) if tallies["frames"] else 0
@@ -97,11 +97,12 @@ def _weighted(table: Table, row_FP: Integers) -> tuple[Integers, Table]:
     return row[order], table[frame[order], column[order]]
 
 
-def _decoded(files: NDArray[np.object_], cameras: Sequence[CameraRecipe]) -> dict[str, Tensor]:
-    return {
-        camera.name: tensor(np.stack([decode_picture(file) for file in own]))
-        for camera, own in zip(cameras, files.T, strict=True)
-    }
+def _decoded(files: NDArray[np.object_], cameras: Sequence[str], threads: int) -> dict[str, Tensor]:
+    """Each thread takes a run of rows. Pillow releases the GIL while it decompresses."""
+    decode, parts = np.frompyfunc(decode_picture, 1, 1), np.array_split(files, threads)
+    with ThreadPoolExecutor(threads, thread_name_prefix="decode") as pool:
+        pixels = np.vstack(list(pool.map(decode, parts) if threads > 1 else map(decode, parts)))
+    return {name: tensor(np.stack(own)) for name, own in zip(cameras, pixels.T, strict=True)}
 
 
 def _actions(actions: Actions) -> ActionBatch:

@@ -38,6 +38,7 @@ class Feed:
         network: NetworkModule,
         lanes: range,
         cache_bytes: int,
+        threads: int = 1,
     ) -> None:
         self._corpus, self._config, self._recipe, self._lanes = corpus, config, recipe, lanes
         lookahead = getattr(network, "lookahead", 0)
@@ -47,7 +48,7 @@ class Feed:
         self._cache = SceneCache(corpus, cache_bytes, self._teach)
         # Without memory, each scene's frames are shuffled, so that a batch is more varied.
         self._shuffled = getattr(network, "shuffled", False) or not network.initial_state(1)
-        self._size = recipe.sampler.window
+        self._size, self._threads = recipe.sampler.window, threads
         fitting = _BLOCK_BYTES // (max(len(lanes), 1) * self._size * corpus.frame_bytes)
         self._block = min(max(fitting, 1), _BLOCK_WINDOWS)
 
@@ -122,7 +123,7 @@ class Feed:
         for playing_TB in playing:
             stop = start + playing_TB.sum()
             frames = table[start:stop] if stop > start else self._blank
-            yield collate(frames, playing_TB, self._config)
+            yield collate(frames, playing_TB, self._config, self._threads)
             start = stop
 
     @cached_property

@@ -40,6 +40,7 @@ log = logging.getLogger(__name__)
 # Enough for two scenes of each task at the limit of 256 tasks.
 _NORMALISATION_SCENES = 512
 _MEMORY_FRAMES = 20_000
+_GPU_LANES, _GPU_CAMERA_LANES, _FEWEST_STEPS = 512, 64, 5000
 
 
 def create_run(job: TrainingJob, store: Store, writer: RunWriter, reporter: Reporter) -> RunRecord:
@@ -55,6 +56,8 @@ def create_run(job: TrainingJob, store: Store, writer: RunWriter, reporter: Repo
     if earlier:
         spec = _with_model_of(spec, earlier.config.settings)
     corpus, pins = Corpus(datasets, spec.validation.fraction), tuple(map(_pin, datasets))
+    if job.spec.workers.gpus_per_pod and not job.spec.sampler.lanes:
+        spec = _with_lanes(spec, _gpu_lanes(spec, corpus))
     pictured = Corpus(datasets, 0, spec.inputs.cameras)
     inputs = resolve_inputs(spec, pictured.cameras, pins, earlier)
     discount = corpus.discount if corpus.discount and _trains_critic(spec, datasets) else None
@@ -109,6 +112,7 @@ def require_same_run(job: TrainingJob, store: Store, record: RunRecord) -> None:
     )
     if record.init_from or model == memoryless(recipe, Corpus(datasets, 0)):
         recipe = _with_model_of(recipe, model)
+    recipe = _with_lanes(recipe, job.spec.sampler.lanes or record.recipe.sampler.lanes)
     wanted = RunIdentity(
         **dict(recipe),
         datasets=tuple(each.manifest.content_digest for each in datasets),
@@ -131,6 +135,19 @@ def require_same_run(job: TrainingJob, store: Store, record: RunRecord) -> None:
             record.cil_version,
             __version__,
         )
+
+
+def _gpu_lanes(recipe: TrainingRecipe, corpus: Corpus) -> int:
+    """As many as leave enough steps to learn in, and four scenes to a lane, to pad little."""
+    lanes, most = recipe.sampler.lanes, _GPU_CAMERA_LANES if recipe.inputs.cameras else _GPU_LANES
+    if not recipe.steps:
+        most = min(most, lanes * recipe.epochs * corpus.steps_per_epoch(recipe) // _FEWEST_STEPS)
+    return max(lanes, min(most, int((~corpus.held_back).sum()) // 4))
+
+
+def _with_lanes(recipe: TrainingRecipe, lanes: int) -> TrainingRecipe:
+    sampler = recipe.sampler.model_copy(update={"lanes": lanes})
+    return recipe.model_copy(update={"sampler": sampler})
 
 
 def _with_model_of(recipe: TrainingRecipe, earlier: ModelRecipe) -> TrainingRecipe:

@@ -14,7 +14,7 @@ from cil_runtime.api.results import Evaluation, Score, TrainingResult
 from cil_runtime.evaluation.scenes import play_episodes, start_simulators
 from cil_runtime.evaluation.unchanged import playing_platform
 from cil_runtime.feed.corpus import Corpus
-from cil_runtime.feed.prefetch import prefetched
+from cil_runtime.feed.prefetch import decoding_threads, prefetched
 from cil_runtime.feed.windows import Feed
 from cil_runtime.formats.episodes import EpisodeLog
 from cil_runtime.formats.results import StoredResult
@@ -153,8 +153,9 @@ class _Attempt:
             config.require_spaces(simulator.schema, simulator.action_spec)
         _check_cameras(config, corpus, self._simulators)
         self._learner = Learner(checkpoint, recipe, record.total_steps, ranks)
-        lanes, cache = ranks.share_of(spec.sampler.lanes), spec.workers.cache_megabytes * 10**6
-        self._feed = Feed(corpus, config, recipe, self._learner.network, lanes, cache)
+        lanes, cache = ranks.share_of(recipe.sampler.lanes), spec.workers.cache_megabytes * 10**6
+        threads = decoding_threads(ranks.device)
+        self._feed = Feed(corpus, config, recipe, self._learner.network, lanes, cache, threads)
 
     def run(self) -> RunRecord:
         learner, total = self._learner, self._record.total_steps

@@ -1,6 +1,7 @@
 """Policies that are given pictures, and kept from the hidden state."""
 
 import signal
+import threading
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +12,7 @@ from cil_runtime.api.errors import CilError
 from cil_runtime.api.location import Location
 from cil_runtime.branching.replay import replay_groups
 from cil_runtime.datasets import decode_picture, open_dataset
+from cil_runtime.feed import collation
 from cil_runtime.formats.camera_encoder import CameraOptions
 from cil_runtime.model import load_policy
 from cil_runtime.model.mlp import MLP
@@ -18,6 +20,7 @@ from cil_runtime.model.senses.vision import prepared
 from cil_runtime.runs.record import open_run
 from cil_runtime.simulators import Observation, create_simulator, register_simulator
 from cil_runtime.simulators.toy import Toy
+from cil_runtime.training import trainer
 from cil_runtime.visual.run import run_page
 from tests.harness.datasets import files_in, make_dataset
 from tests.harness.networks import segment, window_of
@@ -131,6 +134,22 @@ def test_each_row_of_a_batch_has_its_own_picture(run, pictured):
     seen = batch.observations
     for bodies, picture in zip(seen.bodies, seen.images["default"], strict=True):
         assert (bodies.numpy().tobytes(), picture.numpy().tobytes()) in wanted
+
+
+def test_the_number_of_decoding_threads_leaves_the_weights(tmp_path, pictured, monkeypatch):
+    digests, decoders = set(), set()
+
+    def decode(file):
+        decoders.add(threading.current_thread().name.partition("_")[0])
+        return decode_picture(file)
+
+    monkeypatch.setattr(collation, "decode_picture", decode)
+    # The most are more than a window has pictures.
+    for threads in (1, 3, 64):
+        monkeypatch.setattr(trainer, "decoding_threads", lambda _, count=threads: count)
+        digests.add(train_here(job_for(tmp_path / str(threads), pictured)).training.weights_digest)
+        assert ("decode" in decoders) == (threads > 1)
+    assert len(digests) == 1
 
 
 @pytest.mark.parametrize("plain", [False, True])

@@ -801,7 +801,8 @@ spec:
                         type: integer
                         maximum: 4096
                         minimum: 1
-                        description: Scenes played side by side, over all ranks together.
+                        description: Scenes played side by side, over all ranks together. Unset, 8, or
+                          on a GPU up to 512.
                       window:
                         type: integer
                         maximum: 2000
