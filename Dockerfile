@@ -13,10 +13,12 @@ ENV PATH=/opt/venv/bin:$PATH \
 RUN python3 -m venv /opt/venv
 
 # The dependency layers depend on these lists alone, so no other edit rebuilds them.
+# onnxruntime plays a loop's `initFrom` file.
 FROM base AS requirements
 COPY pyproject.toml docker/requirements.py /src/
 RUN python /src/requirements.py /src/pyproject.toml operator > /operator.txt \
- && python /src/requirements.py /src/pyproject.toml runtime tracking > /runtime.txt
+ && python /src/requirements.py /src/pyproject.toml runtime tracking > /runtime.txt \
+ && echo onnxruntime >> /runtime.txt
 
 FROM base AS package
 COPY . /src
