@@ -1444,7 +1444,8 @@ spec:
                 type: integer
                 maximum: 1000
                 minimum: 1
-                description: The version of the defaults. Unset, the newest when the loop began.
+                description: The version of the defaults. Unset, a new loop gets 2 with cameras, and otherwise
+                  1.
                 x-kubernetes-validations:
                 - rule: self == oldSelf
                   message: 'can''t be changed: it decides what is stored. Make a new resource instead'

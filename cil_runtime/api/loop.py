@@ -76,7 +76,7 @@ class LoopSpec(Struct):
     replay_rounds: int | None = Field(default=None, ge=1, le=32)
     """How many of the latest rounds' datasets each run reads. Unset, the recipe decides."""
     recipe_version: int | None = Field(default=None, ge=1, le=1000)
-    """The version of the defaults. Unset, the newest when the loop began."""
+    """The version of the defaults. Unset, a new loop gets 2 with cameras, and otherwise 1."""
     costly_steps: bool | None = None
     """Online: play one candidate of each group, and learn more from it. Unset, if a decision
     takes over 1 ms."""

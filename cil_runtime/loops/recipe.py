@@ -4,6 +4,7 @@ Fields are spelt as in a manifest, and the user's are merged over them. Seeds, s
 policy and the initial weights come from `rounds`.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -11,7 +12,8 @@ from cil_runtime.api.loop import RoundResult
 from cil_runtime.api.partial import Fields
 from cil_runtime.api.results import Score
 
-NEWEST_VERSION = 1
+NEWEST_VERSION = 2
+"""In version 1, `dataset.cameras` only stores pictures. Nothing else differs."""
 
 _SPREAD = 0.4
 _EXPLORING_ROUNDS = 9
@@ -19,7 +21,7 @@ _EXPLORING_ROUNDS = 9
 _WHOLE_EPISODE = 2000
 # The steps of all the trunks of a round that refines demonstrations.
 _REFINED_STEPS = 4000
-# The two spellings of the one simulator that has the option stepsPerDecision.
+# The two spellings of the one simulator with the options stepsPerDecision and proprioception.
 _GYMNASIUM = ("gymnasium", "cil_runtime.simulators.gymnasium:Gymnasium")
 
 
@@ -33,7 +35,9 @@ class Round:
     has_policy: bool
     """An earlier round's policy, or spec.initFrom, drives this round."""
     search: bool
-    """There is no expert. A dataset finds that out, so only `training_defaults` may read it."""
+    """There is no expert. A dataset finds that out, so the first one's defaults can't read it."""
+    algorithm: str | None
+    """The name of the learning rule, if the user chose one."""
     earlier: Sequence[RoundResult]
     dataset: Fields
     """What the user set in spec.dataset, of the fields that are fixed."""
@@ -77,6 +81,19 @@ class Round:
         """A clone already succeeds at times, and nothing but success may show the way."""
         return self.cloned and not self.open_ended
 
+    @property
+    def cameras(self) -> list[str]:
+        """Those that the policy sees through."""
+        stored = [camera["name"] for camera in self.dataset.get("cameras", ())]
+        return self.training.get("inputs", {}).get("cameras", stored) if self.version > 1 else []
+
+    @property
+    def dagger(self) -> bool:
+        """If there is an expert, a camera policy clones its labels (Ross et al., 2011)."""
+        branched = self.dataset.get("k", 1) > 1 or self.dataset.get("outcomePictures")
+        scored = self.algorithm not in (None, "cloning")
+        return bool(self.cameras) and not (branched or scored or self.cloned)
+
 
 def dataset_defaults(round: Round) -> Fields:
     defaults: Fields = {
@@ -105,8 +122,23 @@ def dataset_defaults(round: Round) -> Fields:
         steps = max((each.mean_steps_to_success or 0 for each in round.scores), default=0)
         fitting = int(_REFINED_STEPS / max(steps * round.tasks, 1))
         defaults["scenesPerTask"] = min(2 * defaults["scenesPerTask"], max(fitting, 10))
+    if round.cameras:
+        defaults |= _camera_dataset(round)
     if _may_hold_actions(round):
         defaults["simulator"] = {"options": {"stepsPerDecision": "auto"}}
+    return defaults
+
+
+def _camera_dataset(round: Round) -> Fields:
+    """A policy that sees is limited by the number of scenes, so pictures are spent on those."""
+    first = round.number == 1
+    defaults: Fields = {"outcomePictures": 0}
+    if round.cloned or (round.search and not first):
+        return defaults
+    # The first round can't know a suite's size, or if there is an expert. Without one, k must be 2.
+    defaults["scenesPerTask"] = 100 if first else math.ceil(300 / round.tasks**0.5)
+    if round.dagger:
+        defaults |= {"k": 2 if first else 1, "continuation": 0, "trunkNoise": 0.15}
     return defaults
 
 
@@ -114,7 +146,7 @@ def training_defaults(round: Round) -> Fields:
     """`datasets` lists rounds by their number. One that is listed twice weighs double."""
     # An expert's labels stay right. A search's targets age with the policy that made them, but
     # slowly where long branches lean little on its critic.
-    replayed = 5 if round.refines else 1 if round.search else 3
+    replayed = 5 if round.refines else 1 if round.search else 32 if round.cameras else 3
     defaults: Fields = {
         "datasets": latest_rounds(round.number, replayed),
         "sampler": {"lanes": 16, "window": 16},
@@ -128,8 +160,16 @@ def training_defaults(round: Round) -> Fields:
     if round.can_fail:
         defaults["criticAtOutcomes"] = True
     if "epochs" not in round.training:
-        defaults["steps"] = (2000 if round.refines else 500) + 300 * round.tasks
-    if round.refines and not {"model", "inputs"} & round.training.keys():
+        defaults["steps"] = (2000 if round.refines or round.cameras else 500) + 300 * round.tasks
+    if round.dagger and not round.search:
+        defaults["objective"] = "cloning"
+    if round.cameras:
+        simulator = round.dataset["simulator"]
+        told = simulator.get("options", {}).get("proprioception")
+        features = "none" if simulator["name"] in _GYMNASIUM and not told else "proprioception"
+        defaults["inputs"] = {"cameras": round.cameras, "features": features}
+        defaults["sampler"]["window"] = 4
+    elif round.refines and not {"model", "inputs"} & round.training.keys():
         # Otherwise it fits a few demonstrations by whatever features tell them apart.
         defaults["weightDecay"] = 0.3
         # A run that starts from a policy takes that policy's network.

@@ -53,7 +53,9 @@ def stage_keys(loop: CILLoop, number: int) -> tuple[Key, Key]:
 
 def recipe_version(loop: CILLoop) -> int:
     pinned = loop.status.recipe_version if loop.status else None
-    version = loop.spec.recipe_version or pinned or recipe.NEWEST_VERSION
+    # A loop that no later version changes keeps 1, and so matches what earlier releases stored.
+    newest = recipe.NEWEST_VERSION if "cameras" in loop.spec.dataset else 1
+    version = loop.spec.recipe_version or pinned or newest
     if version > recipe.NEWEST_VERSION:
         raise CilError(
             Reason.INVALID_SETTINGS,
@@ -183,6 +185,7 @@ def _round(loop: CILLoop, number: int) -> recipe.Round:
         number=number,
         has_policy=_earlier_policy(loop, number) is not None,
         search=bool(status.search),
+        algorithm=rule.name if (rule := identity.algorithm) else identity.training.get("objective"),
         earlier=[each for each in status.history or () if each.round < number],
         dataset=identity.dataset,
         training=identity.training,

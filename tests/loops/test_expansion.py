@@ -121,12 +121,12 @@ def test_an_earlier_policy_starts_the_first_round():
 
 
 def test_an_upgrade_leaves_a_begun_loop_its_recipe(fixed_recipe, monkeypatch):
-    resource = parsed()
+    pictured = {"cameras": [{"name": "default"}]}
+    resource = parsed(dataset=pictured)
     begun = resource.model_copy(update={"status": expand(resource, {}).status})
     monkeypatch.setattr(recipe, "NEWEST_VERSION", 2)
-    noises = [
-        expand(r, {}).stage.spec.trunk_noise for r in (begun, parsed(recipeVersion=1), resource)
-    ]
+    pinned = parsed(dataset=pictured, recipeVersion=1)
+    noises = [expand(r, {}).stage.spec.trunk_noise for r in (begun, pinned, resource)]
     assert noises == [0.1, 0.1, 0.2]
     with pytest.raises(CilError, match=r"needs version 3.*upgrade cil"):
         expand(parsed(recipeVersion=3), {})
