@@ -1,0 +1,14 @@
+# One policy for MT50 from the corner camera alone, by a loop's defaults: DAgger with Meta-World's
+# experts. ../cameras/mt50.yaml is plain cloning.
+apiVersion: cil.dev/v1alpha1
+kind: CILLoop
+metadata: {name: mt50-camera}
+spec:
+  rounds: 5
+  dataset:
+    simulator: {name: metaworld}
+    tasks: [MT50]
+    cameras: [{name: corner4, size: 96}]
+  training:
+    workers: {cacheMegabytes: 2048}
+  storage: {uri: cil-data/loops/mt50-camera}
