@@ -4,15 +4,23 @@ import json
 import time
 from contextlib import closing
 
+import onnx
 import pytest
 
+from cil_runtime.evaluation.baseline import score_baseline
+from cil_runtime.formats.recipes import EvaluationRecipe
+from cil_runtime.simulators import create_simulator
 from tests.harness.dashboards import dashboard_queries, queries_without_data
-from tests.harness.lab import Lab, confined, operator_pod, until
+from tests.harness.lab import BUCKET, Lab, confined, operator_pod, until
 from tests.harness.loops import online_loop
 from tests.harness.scenarios import assert_attempts_never_overlap, run_here, same_blas
 from tests.harness.scraper import scraping
 
 SOLVED = -200
+CAR = "MountainCarContinuous-v0"
+DIFF = """<ir_version: 8, opset_import: ["": 17]>
+policy (float[N, 2] obs) => (float[N, 1] action)
+<float[2, 1] weights = {-1, 1}> { action = MatMul(obs, weights) }"""
 
 
 def digests(status):
@@ -55,6 +63,29 @@ def test_one_set_of_pods_solves_pendulum_as_cil_run_does(bare_cluster, cluster, 
     [local] = run_here(tmp_path, manifest)
     assert digests(status) == digests(stored) == digests(local)
     assert status["weightsDigest"] == local["weightsDigest"]
+
+
+@pytest.mark.cluster
+def test_a_users_policy_from_s3_or_from_the_image_is_the_baseline(lab):
+    """Both are `numpy.diff`, which the image has, and which turns two numbers into one."""
+    car = {CAR: create_simulator("gymnasium", {}, [CAR])}
+    rules = {"episodesPerTask": 2, "maxSteps": 50}
+    due = score_baseline("numpy:diff", car, EvaluationRecipe(**rules)).returns.mean()
+    with lab.minio.client() as s3:
+        graph = onnx.parser.parse_model(DIFF).SerializeToString()
+        s3.put_object(Bucket=BUCKET, Key=f"{lab.namespace}/mine.onnx", Body=graph)
+    spec = {"rounds": 1, "dataset": {"tasks": [CAR], "workers": {"replicas": 1}}}
+    spec["training"] = {"validation": {"episodesPerTask": 2}, "evaluation": rules}
+    policies = {"file": lab.storage("mine.onnx"), "name": {"name": "numpy:diff"}}
+    loops = [
+        lab.start(online_loop(name, initFrom=policy, storage=lab.storage(name), **spec))
+        for name, policy in policies.items()
+    ]
+    for status in (loop.end() for loop in loops):
+        baseline, ours = status["baseline"], status["evaluation"]["meanReturn"]
+        assert (baseline["source"], baseline["episodes"]) == ("initFrom", 2)
+        assert baseline["meanReturn"] == pytest.approx(due)
+        assert baseline["returnDifference"] == pytest.approx(ours - due)
 
 
 def rounds(status):
