@@ -21,7 +21,7 @@ _EXPLORING_ROUNDS = 9
 _WHOLE_EPISODE = 2000
 # The steps of all the trunks of a round that refines demonstrations.
 _REFINED_STEPS = 4000
-# The two spellings of the one simulator with the options stepsPerDecision and proprioception.
+# The two spellings of the one simulator that has the option stepsPerDecision.
 _GYMNASIUM = ("gymnasium", "cil_runtime.simulators.gymnasium:Gymnasium")
 
 
@@ -164,10 +164,7 @@ def training_defaults(round: Round) -> Fields:
     if round.dagger and not round.search:
         defaults["objective"] = "cloning"
     if round.cameras:
-        simulator = round.dataset["simulator"]
-        told = simulator.get("options", {}).get("proprioception")
-        features = "none" if simulator["name"] in _GYMNASIUM and not told else "proprioception"
-        defaults["inputs"] = {"cameras": round.cameras, "features": features}
+        defaults["inputs"] = {"cameras": round.cameras, "features": "proprioception"}
         defaults["sampler"]["window"] = 4
     elif round.refines and not {"model", "inputs"} & round.training.keys():
         # Otherwise it fits a few demonstrations by whatever features tell them apart.

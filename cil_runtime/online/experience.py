@@ -94,6 +94,8 @@ class Pace(NamedTuple):
     trust: float
     """The share of each choice that the expert decides, if there is one."""
     updates: int
+    width: int
+    """Of the networks, which double when they are narrower."""
     averaging: float = 0.2
     """The actor's share in the moving average of its weights, after each iteration."""
 

@@ -23,8 +23,9 @@ def policy_of(learner: Learner, plan: Plan, traits: Traits, scoring: Scoring) ->
             mean=(learner.level + float(scoring.baseline(left)),), scale=(learner.scale,)
         ),
     )
+    shape = {**(plan.training.model.options or {}), "hidden": int(learner.average.sizes[1])}
     config = ModelConfig(
-        settings=plan.training.model,
+        settings=plan.training.model.model_copy(update={"options": shape}),
         observation_schema=traits.schema,
         action_spec=traits.action_spec,
         tasks=tuple(plan.dataset.tasks),

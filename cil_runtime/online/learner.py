@@ -33,8 +33,9 @@ _SMOOTHING = 0.15
 _CLIMB = 0.3
 # A slight pull toward zero keeps a coordinate that has no effect from drifting.
 _CENTRING = 0.003
-# With more than these, the actor finds the errors of a single critic.
-_FEW_COORDINATES = 6
+# With more than these, the actor finds the errors of a single critic. With fewer, the lower of
+# two makes it timid.
+_FEW_COORDINATES = 7
 
 
 class Lesson(NamedTuple):
@@ -80,6 +81,9 @@ class Learner:
     ) -> Lesson:
         """From whole trunks `[F]`."""
         self.lessons += 1
+        if self.average.sizes[1] < pace.width:
+            self.actor, self.average = self.actor.doubled(0), self.average.doubled(0)
+            self.critics = [each.doubled(1 + n) for n, each in enumerate(self.critics)]
         # The weights aren't rescaled with it: those of an input that begins to move would blow up.
         sample = frames.inputs[rng.integers(len(frames.left), size=256)]
         self.scaling = followed_by(self.scaling, sample, max(1 / (1 + self.lessons), 0.01))

@@ -49,6 +49,19 @@ class Tower:
         """A copy's parts must be views of its own weights."""
         return Tower, (self.sizes, self.weights)
 
+    def doubled(self, seed: int) -> "Tower":
+        """The same function, with each hidden unit twice, as in Net2Net (Chen et al., 2016).
+
+        Twins share their way out unevenly, so that they learn apart.
+        """
+        rng, (inputs, *hidden, outputs) = np.random.default_rng(seed), self.sizes
+        parts = [np.tile(part, 2) for part in self.parts[:-2]] + self.parts[-2:]
+        for index in range(3, len(parts), 2):
+            share = rng.normal(0.5, 0.5, parts[index].shape).astype(np.float32)
+            parts[index] = np.vstack([parts[index] * share, parts[index] * (1 - share)])
+        sizes = np.array([inputs, *np.multiply(hidden, 2), outputs])
+        return Tower(sizes, np.concatenate(parts, axis=None))
+
     def __call__(self, inputs: Rows, tape: list[Rows] | None = None) -> Rows:
         """Given `[lanes, rows, inputs]`, a lane's bits don't depend on the lanes beside it."""
         first, gain, shift, *layers = self.parts
@@ -117,6 +130,13 @@ class Trained:
     @classmethod
     def of(cls, tower: Tower) -> Self:
         return cls(tower, np.zeros((2, len(tower.weights)), np.float32))
+
+    def doubled(self, seed: int) -> "Trained":
+        """Its steps begin small, as if every weight had had the largest gradients so far."""
+        tower = self.tower.doubled(seed)
+        moments = np.zeros((2, len(tower.weights)), np.float32)
+        moments[1] = np.quantile(self.moments[1], 0.99)
+        return Trained(tower, moments, self.steps)
 
     @cached_property
     def _gradient(self) -> Tower:

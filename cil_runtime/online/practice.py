@@ -156,11 +156,12 @@ class Practice:
         early = frames.success | (frames.terminated & (frames.left_after > 0))
         at.can_fail += int(early.sum())
         at.curiosity *= _FADE ** int((unusual | early).sum())
-        frames.notable[:] = (unusual | early).any(2)
         if self._goals:
             moved = self._goals.achieved(frames.outcome - frames.inputs[:, :, None])
             apart = np.nan_to_num(self._goals.desired(self.learner.scaling.scale), posinf=0)
             frames.notable[:] = np.abs(moved).max((2, 3)) > _MOVED * apart.max()
+        else:
+            frames.notable[:] = (unusual | early).any(2)
         at.replay = at.replay or Replay(frames[np.arange(1)], 0)
         at.replay.add(frames)
         kept = [report.recorded for report in reports if report.recorded]

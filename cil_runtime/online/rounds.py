@@ -55,9 +55,8 @@ def store_round(
     run = store.child(stage_folder(number, "run"))
     writer, policy, step = RunWriter(run, keep=1), done.policy, done.updates
     writer.read()
-    record = RunRecord(
-        cil_version=__version__, recipe=plan.training, datasets=(pin,), total_steps=step
-    )
+    recipe = plan.training.model_copy(update={"model": policy.config.settings})
+    record = RunRecord(cil_version=__version__, recipe=recipe, datasets=(pin,), total_steps=step)
     weights = dict(policy.network.state_dict())
     checkpoint = Checkpoint(Header(config=policy.config, step=step), weights, {}, {})
     record = writer.save(record, checkpoint, StoredResult(step=step))

@@ -9,6 +9,7 @@ import numpy as np
 from cil_runtime.api.loop import RoundResult
 from cil_runtime.api.results import Score
 from cil_runtime.evaluation.episodes import Episodes
+from cil_runtime.model.mlp import MLPOptions
 from cil_runtime.online.experience import Pace
 from cil_runtime.online.plan import Plan
 from cil_runtime.online.position import Position
@@ -17,6 +18,10 @@ from cil_runtime.online.traits import Traits
 _LANES = 32
 # With more discrete actions or longer episodes, a lane that branched would hardly get on.
 _MOST_KINDS, _MOST_DECISIONS = 4, 500
+# With more, a pair of candidates says little of which way is better.
+_MOST_COORDINATES = 6
+# The iterations at which the networks double in width, while they stay within the widest.
+_DOUBLINGS, _WIDEST = (150, 3000), 256
 # Where decisions are much briefer than this, the same horizon takes more of them.
 _DECISION_SECONDS = 0.03
 # A round has gained if it succeeds more often than the best, or beats its return by this share.
@@ -35,11 +40,17 @@ def tasks_of_lanes(validation: Episodes) -> np.ndarray:
     return np.arange(len(need)).repeat(counts.astype(int))
 
 
-def training_defaults(traits: Traits, tasks: int) -> dict[str, Any]:
+def _starts_small(plan: Plan, traits: Traits) -> bool:
+    """Where steps are cheap and there is nobody to copy, the learner's own time counts most."""
+    return not (traits.costly or plan.is_taught or traits.has_expert)
+
+
+def training_defaults(plan: Plan, traits: Traits) -> dict[str, Any]:
     """Where episodes are short, there are enough of them to tell close rounds apart."""
+    tasks = len(plan.dataset.tasks)
     episodes = int(np.clip(5000 // (traits.max_steps * tasks), 10, 100))
-    is_small = tasks == 1 and len(traits.schema.features) < 64
-    shape = {"hidden": 128 if is_small else 192, "layerNorm": True}
+    narrow = 64 if tasks == 1 and len(traits.schema.features) < 64 else 96
+    shape = {"hidden": narrow if _starts_small(plan, traits) else 2 * narrow, "layerNorm": True}
     return {
         "learningRate": 2e-3,
         "model": {"name": "mlp", "options": shape},
@@ -48,33 +59,50 @@ def training_defaults(traits: Traits, tasks: int) -> dict[str, Any]:
     }
 
 
-def round_steps(position: Position) -> int:
-    """Rounds grow as the loop goes on, and validation takes at most a quarter of the steps."""
-    return max(8000, 3 * position.validation_steps, position.steps // 8)
+def round_steps(plan: Plan, traits: Traits, at: Position) -> int:
+    """Rounds grow as the loop goes on, until validation takes at most a quarter of the steps."""
+    usual = max(3 * at.validation_steps, at.steps // 8)
+    return max(4000, min(usual, at.steps)) if _starts_small(plan, traits) else max(8000, usual)
 
 
 def pace_for(plan: Plan, traits: Traits, history: Sequence[RoundResult], at: Position) -> Pace:
     """Early iterations are small, and their steps bold. Later ones average more, and refine."""
     given, iteration, (stalled, stalls) = plan.given["dataset"], at.iteration, _stalls(history)
-    horizon = _horizon(traits, stalls, at)
+    horizon, small = _horizon(traits, stalls, at), _starts_small(plan, traits)
+    # Where an episode can fail, a young critic that sees far teaches that standing still is safest.
+    if small and traits.shaped and at.can_fail:
+        horizon = min(horizon, 15 + iteration / 6)
     spec, branches = traits.action_spec, _branches(plan, traits)
     pairs = 1 if len(spec.kinds) * len(spec.durations) == 1 else 2
     frames = 4 if traits.costly else int(np.clip(4 * math.sqrt(iteration / 50), 4, 12))
-    updates = 32 if iteration < 40 else 48 * max(len(at.lanes.task) / _LANES, 1)
+    early, lean = (100, 100 if branches else 1000) if small else (40, 40)
+    updates = 32 if iteration < early else 48 * max(len(at.lanes.task) / _LANES, 1)
     trust = 0.4**at.matched * 0.9 ** (stalls + len(history))
     lost = not traits.shaped and (stalled or len(history) < 2)
+    # Noise finds rare rewards, and teaches a margin of safety. Where neither is needed, it blurs.
+    fall, least = (0.4, 0.1) if traits.shaped and not at.can_fail else (0.3, 0.15)
     return Pace(
         frames=frames if branches else 2 * frames,
         branches=branches,
         k=given.get("k", 2 * pairs if branches or pairs > 1 else 1),
         updates=round(updates * (pairs if spec.max_coordinates else 1)),
-        batch=128 if iteration < 40 else 256,
+        batch=128 if iteration < lean else 256,
+        width=_width(plan, traits, iteration),
         learning_rate=plan.training.learning_rate * max((1 + iteration / 200) ** -0.5, 0.15),
-        spread=max(0.5 * (1 + iteration / 10) ** -0.3, 0.15),
+        spread=max(0.5 * (1 + iteration / 10) ** -fall, least),
         discount=given.get("discount", 1 - 1 / horizon),
         exploring=1 / (4 if lost or at.shown_starts else 8 if stalled > 3 else 16),
         trust=trust if plan.is_taught or traits.has_expert else 0,
     )
+
+
+def _width(plan: Plan, traits: Traits, iteration: int) -> int:
+    """A narrow network learns the first things as well, in a third of the time."""
+    width = MLPOptions(**plan.training.model.options or {}).hidden
+    if "hidden" not in plan.given["training"].get("model", {}).get("options", {}):
+        for due in _DOUBLINGS if _starts_small(plan, traits) else _DOUBLINGS[1:]:
+            width *= 2 if iteration >= due and 2 * width <= _WIDEST else 1
+    return width
 
 
 def _branches(plan: Plan, traits: Traits) -> bool:
@@ -82,9 +110,9 @@ def _branches(plan: Plan, traits: Traits) -> bool:
     spec = traits.action_spec
     needed = "k" in plan.given["dataset"] or "selection" in plan.given["training"]
     cheap = traits.branches_freely and not traits.costly
-    is_short = traits.decisions <= _MOST_DECISIONS
-    gets_on = is_short if spec.max_coordinates else len(spec.kinds) <= _MOST_KINDS
-    return (cheap and gets_on) or needed or not plan.climbs
+    is_small = traits.decisions <= _MOST_DECISIONS and spec.max_coordinates <= _MOST_COORDINATES
+    pays = is_small if spec.max_coordinates else len(spec.kinds) <= _MOST_KINDS
+    return (cheap and pays) or needed or not plan.climbs
 
 
 def _horizon(traits: Traits, stalls: int, at: Position) -> float:
@@ -107,7 +135,7 @@ def _horizon(traits: Traits, stalls: int, at: Position) -> float:
 def usual_horizon(traits: Traits) -> float:
     """For shaped rewards, in decisions."""
     brevity = max(_DECISION_SECONDS / (traits.decision_seconds or math.inf), 1)
-    return float(np.clip(traits.decisions / 5, 20, 50 * brevity))
+    return float(np.clip(traits.decisions / 2, 20, 50 * brevity))
 
 
 def is_shortsighted(opening: Episodes, whole: Episodes) -> bool:

@@ -51,7 +51,7 @@ class Session:
         self._executor, self._traits, self._reporter = executor, traits, reporter
         self._storing: Future[None] = Future()
         self._storing.set_result(None)
-        self._plan = plan.with_training(schedule.training_defaults(traits, len(plan.dataset.tasks)))
+        self._plan = plan.with_training(schedule.training_defaults(plan, traits))
 
     @one_thread()
     def run(self, began: float, on_round: Callable[[list[RoundResult]], object]) -> None:
@@ -91,7 +91,8 @@ class Session:
             sum(each.simulator_steps or 0 for each in history),
             spec.stop_at or StopSettings(),
         )
-        goal = min(at.steps + schedule.round_steps(at), stop.simulator_steps or math.inf)
+        steps = schedule.round_steps(self._plan, self._traits, at)
+        goal = min(at.steps + steps, stop.simulator_steps or math.inf)
         deadline = began + (stop.seconds or math.inf) - sum(each.seconds or 0 for each in history)
 
         def steps_left() -> float:
@@ -147,7 +148,6 @@ class Session:
                 )
             at.matched += schedule.has_matched(episodes.score(), at)
         reach = round(min(traits.action_spec.durations) * schedule.usual_horizon(traits))
-        # Where an episode can fail, a long horizon teaches that standing still is safest.
         if traits.shaped and not (has_success or at.can_fail) and traits.max_steps > 2 * reach:
             at.shortsighted += schedule.is_shortsighted(play(plan, opening=reach), episodes)
         return episodes

@@ -31,10 +31,14 @@ def resolve_inputs(
     playable = [dataset for dataset in datasets if dataset.simulator.name != RECORDED]
     started = start_simulators(playable, only=tasks if asks else ())
     simulators = {task: started.get(task) for task in tasks}
-    features = None if wanted.features == "all" else ()
+    features: tuple[str, ...] | None = None if wanted.features == "all" else ()
+    # With cameras, a simulator that names no proprioception has none.
+    named = any(getattr(each, "proprioception", each is None) for each in simulators.values())
+    if wanted.features == "proprioception" and (named or not cameras):
+        features = _proprioception(simulators)
     inputs = Inputs(
         cameras=cameras,
-        features=_proprioception(simulators) if wanted.features == "proprioception" else features,
+        features=features,
         wordings=_wordings(simulators) if wanted.instruction else None,
     )
     if earlier and (before := earlier.config.inputs):

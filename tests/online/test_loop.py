@@ -14,7 +14,9 @@ from cil_runtime.api.resources import CILLoop
 from cil_runtime.datasets import open_dataset
 from cil_runtime.loops.rounds import goes_online, identity_of
 from cil_runtime.loops.stored import begin_loop
+from cil_runtime.online import schedule
 from cil_runtime.online.loop import play_loop
+from cil_runtime.online.plan import plan_for
 from cil_runtime.reporting.reporter import Reporter
 from cil_runtime.runs.curves import read_curves
 from cil_runtime.storage import open_store
@@ -58,7 +60,7 @@ def finished(tmp_path_factory):
 def test_each_round_is_an_ordinary_dataset_and_run(finished):
     folder, status = finished
     steps = np.cumsum([each["simulatorSteps"] for each in status["history"]])
-    assert (status["phase"], len(steps)) == ("Succeeded", 2)
+    assert (status["phase"], len(steps)) == ("Succeeded", 3)
     assert 12_000 <= steps[-1] < 13_000
     assert load_policy(str(folder / "out")).weights_digest == status["weightsDigest"]
     replay = "verify out/rounds/002/dataset --replay 20"
@@ -67,7 +69,7 @@ def test_each_round_is_an_ordinary_dataset_and_run(finished):
         assert result.returncode == 0, result.stderr
     curve = read_curves(open_store(folder / "out"))["validation/success_rate"]
     assert [step for step, _ in curve] == steps.tolist()
-    assert [path.parent.name for path in folder.glob("out/rounds/*/position.npz")] == ["002"]
+    assert [path.parent.name for path in folder.glob("out/rounds/*/position.npz")] == ["003"]
 
 
 @pytest.mark.slow
@@ -87,6 +89,19 @@ def test_a_kill_and_other_numbers_of_workers_change_no_bit(finished, tmp_path):
         process.kill()
     assert len(json.loads(record.read_text())["history"]) == 1
     assert digests(run(tmp_path, manifest(workers=2))) == digests(finished[1])
+
+
+@pytest.mark.slow
+def test_networks_widen_unless_their_width_is_given(tmp_path, monkeypatch):
+    monkeypatch.setattr("cil_runtime.online.schedule._DOUBLINGS", (20, 40, 60))
+    result = learn(puzzles.homing, steps=20_000, uri=tmp_path / "grown")
+    first, *_, last = (load_policy(run) for run in sorted(tmp_path.glob("grown/rounds/*/run")))
+    assert [each.config.settings.options["hidden"] for each in (first, last)] == [64, 256]
+    assert result.history[-1]["success_rate"] > 0.5
+
+    written = manifest(training={"model": {"name": "mlp", "options": {"hidden": 24}}})
+    plan = plan_for(CILLoop.model_validate(written))
+    assert schedule._width(plan, traits=None, iteration=10**6) == 24
 
 
 @pytest.mark.slow

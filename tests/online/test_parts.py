@@ -56,6 +56,17 @@ def test_a_tower_computes_and_learns_as_torchs_mlp_does():
         ours.step(inputs, lambda found: found - wanted, 0.01)
 
 
+def test_a_doubled_tower_computes_the_same_and_its_twins_learn_apart():
+    rng = np.random.default_rng(0)
+    narrow, inputs = Trained.of(Tower.drawn([3, 8, 8, 8, 2], rng)), rng.random((32, 3), np.float32)
+    narrow.step(inputs, lambda found: found - 1, 0.1)
+    wide = narrow.doubled(0)
+    assert wide.tower.sizes.tolist() == [3, 16, 16, 16, 2]
+    assert wide.tower(inputs) == pytest.approx(narrow.tower(inputs), abs=1e-5)
+    wide.step(inputs, lambda found: found - 1, 0.1)
+    assert not np.allclose(*np.hsplit(wide.tower.parts[0], 2))
+
+
 @pytest.mark.parametrize(
     ("rates", "lanes"), [([np.nan] * 2, [16, 16]), ([1, 0, 1], [4, 22, 4]), ([0.3], [32])]
 )
