@@ -49,7 +49,7 @@ def training_defaults(plan: Plan, traits: Traits) -> dict[str, Any]:
     """Where episodes are short, there are enough of them to tell close rounds apart."""
     tasks = len(plan.dataset.tasks)
     episodes = int(np.clip(5000 // (traits.max_steps * tasks), 10, 100))
-    narrow = 64 if tasks == 1 and len(traits.schema.features) < 64 else 96
+    narrow = 64 if tasks == 1 else 96
     shape = {"hidden": narrow if _starts_small(plan, traits) else 2 * narrow, "layerNorm": True}
     return {
         "learningRate": 2e-3,
