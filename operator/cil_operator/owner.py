@@ -154,9 +154,13 @@ class Owner:
         spec = self.resource.spec.model_dump(mode="json", exclude=live, exclude_defaults=True)
         for part in {"dataset", "training"} & spec.keys():
             spec |= {f"{part}.{k}": v for k, v in spec.pop(part).items() if k not in live}
-        # The digests that earlier releases stored with their attempts leave this size out.
+        # The digests that earlier releases stored with their attempts leave their defaults out.
         if spec["storage"].get("scenesPerShard") == 10:
             del spec["storage"]["scenesPerShard"]
+        if spec.get("sampler", {}).get("lanes") == 8:
+            del spec["sampler"]["lanes"]
+        if spec.get("sampler") == {}:
+            del spec["sampler"]
         return digest_of(spec)
 
     @property
