@@ -1,6 +1,5 @@
 """`diagnose`: plays the episodes, and then shares out the failures among workers."""
 
-import os
 import pickle
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -10,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from cil_runtime.api.errors import CilError, Reason
+from cil_runtime.cores import usable_cores
 from cil_runtime.diagnosis.likeness import group_failures
 from cil_runtime.diagnosis.result import Diagnosis, Row
 from cil_runtime.diagnosis.worker import Examiner, Played, Subject
@@ -129,7 +129,7 @@ def _workers(
 ) -> Iterator[Map]:
     executor = None
     if ray_address or workers != 1:
-        count = workers or (_MOST_ON_RAY if ray_address else len(os.sched_getaffinity(0)))
+        count = workers or (_MOST_ON_RAY if ray_address else usable_cores())
         try:
             executor = Executor(
                 Examiner,

@@ -4,16 +4,15 @@ import dataclasses
 import os
 from collections.abc import Generator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
-from pathlib import Path
+from contextlib import closing
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from cil_runtime.cores import usable_cores
 from cil_runtime.feed.collation import Window
 
-_CPU_LIMIT = Path("/sys/fs/cgroup/cpu.max")
 # Opening a picture holds the GIL, which more threads would only wait for.
 _MOST_THREADS = 8
 
@@ -22,12 +21,8 @@ def decoding_threads(device: torch.device) -> int:
     """For a GPU, this rank's share of the pod's cores, less the one that drives the GPU."""
     if device.type == "cpu":
         return 1
-    cores = len(os.sched_getaffinity(0))
-    # Without a limit, the quota is "max".
-    with suppress(OSError, ValueError):
-        quota, period = map(int, _CPU_LIMIT.read_text().split())
-        cores = min(cores, quota // period)
-    return min(max(cores // int(os.environ.get("LOCAL_WORLD_SIZE", "1")) - 1, 1), _MOST_THREADS)
+    share = usable_cores() // int(os.environ.get("LOCAL_WORLD_SIZE", "1"))
+    return min(max(share - 1, 1), _MOST_THREADS)
 
 
 def prefetched(blocks: Generator[list[Window]], device: torch.device) -> Generator[Window]:

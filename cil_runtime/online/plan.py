@@ -1,6 +1,5 @@
 """What a loop's spec asks of the online learner, before anything has been measured."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,6 +10,7 @@ from cil_runtime.api.dataset import DatasetSpec
 from cil_runtime.api.partial import merged
 from cil_runtime.api.resources import CILLoop
 from cil_runtime.api.tracking import TrackingSettings
+from cil_runtime.cores import usable_cores
 from cil_runtime.formats.recipes import (
     AlgorithmRecipe,
     DatasetRecipe,
@@ -87,7 +87,7 @@ def plan_for(loop: CILLoop) -> Plan:
         online=True,
     )
     rule = AlgorithmRecipe.of(spec.algorithm) if spec.algorithm else AlgorithmRecipe(name="search")
-    cores = min(os.cpu_count() or 1, _MOST_WORKERS)
+    cores = min(usable_cores(), _MOST_WORKERS)
     plan = Plan(
         dataset=recipe,
         training=TrainingRecipe(algorithm=rule, seed=spec.seed or 0),

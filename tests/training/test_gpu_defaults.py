@@ -67,7 +67,7 @@ def test_a_run_resumes_with_the_lanes_that_it_began_with(data, tmp_path, first, 
 def test_decoding_threads_follow_the_cores(tmp_path, monkeypatch, device, limit, ranks, threads):
     if limit:
         (tmp_path / "cpu.max").write_text(limit)
-    monkeypatch.setattr(prefetch, "_CPU_LIMIT", tmp_path / "cpu.max")
+    monkeypatch.setattr("cil_runtime.cores._CPU_LIMIT", tmp_path / "cpu.max")
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(24), raising=False)
     monkeypatch.setenv("LOCAL_WORLD_SIZE", str(ranks))
     assert prefetch.decoding_threads(torch.device(device)) == threads
