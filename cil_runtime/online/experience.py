@@ -81,6 +81,8 @@ class Pace(NamedTuple):
 
     frames: int
     """Of each lane, in one iteration."""
+    lifetime: float
+    """The frames after which a lane starts over, on average, if its episode hasn't ended."""
     k: int
     branches: bool
     """Every candidate is played. Otherwise the critics choose one."""

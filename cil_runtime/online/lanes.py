@@ -92,7 +92,8 @@ class Lanes:
         task, rngs = int(starts.task[0]), self._generators(orders.iteration, lanes)
         states, seen = self._states(starts), starts.seen
         played, recorded, steps = [], [], 0
-        brief = np.flatnonzero(lanes % 4 == 1).tolist()
+        # Some lanes keep starting over, so that beginnings aren't forgotten in long episodes.
+        lifetimes = np.where(lanes % 4 == 1, _BRIEF_FRAMES, orders.pace.lifetime)
         # Some lanes are bolder than others, as in Ape-X.
         spread = (orders.pace.spread * _BOLDNESS[lanes % len(_BOLDNESS)])[:, None, None]
         held = {
@@ -106,9 +107,8 @@ class Lanes:
                 advice, memories = self._teacher.act_lanes(self.batch, states, seen, memories)
             offered, forced = self._propose(states, seen, advice, spread, held, rngs, orders)
             frames, after, outcomes = self._try(states, offered, forced, rngs, orders)
-            # Some lanes keep starting over, so that beginnings aren't forgotten in long episodes.
-            for row in brief:
-                frames.is_last[row] |= rngs[row].random() < 1 / _BRIEF_FRAMES
+            for row in np.flatnonzero(lifetimes < np.inf).tolist():
+                frames.is_last[row] |= rngs[row].random() < 1 / lifetimes[row]
             if orders.recorded:
                 recorded.append(self._record(states, seen, frames, after, outcomes, orders))
             played.append(frames)

@@ -77,18 +77,21 @@ def pace_for(plan: Plan, traits: Traits, history: Sequence[RoundResult], at: Pos
     frames = 4 if traits.costly else int(np.clip(4 * math.sqrt(iteration / 50), 4, 12))
     early, lean = (100, 100 if branches else 1000) if small else (40, 40)
     updates = 32 if iteration < early else 48 * max(len(at.lanes.task) / _LANES, 1)
+    settled = (1 + iteration / 200) ** (-1 if small else -0.5)
     trust = 0.4**at.matched * 0.9 ** (stalls + len(history))
     lost = not traits.shaped and (stalled or len(history) < 2)
     # Noise finds rare rewards, and teaches a margin of safety. Where neither is needed, it blurs.
     fall, least = (0.4, 0.1) if traits.shaped and not at.can_fail else (0.3, 0.15)
     return Pace(
         frames=frames if branches else 2 * frames,
+        # A young policy gets stuck, as on its back, and would learn mostly how to get on there.
+        lifetime=40 + iteration if small and traits.shaped and not traits.has_success else math.inf,
         branches=branches,
         k=given.get("k", 2 * pairs if branches or pairs > 1 else 1),
         updates=round(updates * (pairs if spec.max_coordinates else 1)),
         batch=128 if iteration < lean else 256,
         width=_width(plan, traits, iteration),
-        learning_rate=plan.training.learning_rate * max((1 + iteration / 200) ** -0.5, 0.15),
+        learning_rate=plan.training.learning_rate * max(settled, 0.15),
         spread=max(0.5 * (1 + iteration / 10) ** -fall, least),
         discount=given.get("discount", 1 - 1 / horizon),
         exploring=1 / (4 if lost or at.shown_starts else 8 if stalled > 3 else 16),
