@@ -38,7 +38,7 @@ JOBS = {
     "FetchPush-v4": Job(SOLVED, 30, "gymnasium_robotics"),
     "LunarLander-v3": Job({"meanReturn": 265}, 30),
     "dm_control/cartpole-swingup-v0": Job({"meanReturn": 855}, 30, "shimmy"),
-    "dm_control/walker-walk-v0": Job({"meanReturn": 930}, 30, "shimmy"),
+    "dm_control/walker-walk-v0": Job({"meanReturn": 975}, 30, "shimmy"),
     "dm_control/cheetah-run-v0": Job({"meanReturn": 770}, 30, "shimmy"),
     "MiniGrid-DoorKey-6x6-v0": Job({"meanReturn": 0.93}, 30, "minigrid"),
     "gym_pusht/PushT-v0": Job(SOLVED, 30, "gym_pusht"),
