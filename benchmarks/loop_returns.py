@@ -48,15 +48,15 @@ JOBS = {
 }
 
 
-def run_loop(dataset: dict, uri: str, seed: int, stop: dict) -> dict:
+def run_loop(dataset: dict, uri: str, seed: int, stop: dict, **fields) -> dict:
     spec = {"seed": seed, "stopAt": stop, "dataset": dataset, "storage": {"uri": uri}}
     head = {"apiVersion": "cil.dev/v1alpha1", "kind": "CILLoop", "metadata": {"name": "loop"}}
-    return run_resources(json.dumps(head | {"spec": spec}))[0]["status"]
+    return run_resources(json.dumps(head | {"spec": spec | fields}))[0]["status"]
 
 
-def play(uri: str, task: str, env: gymnasium.Env, episodes: int = 10) -> np.ndarray:
+def play(agent, env: gymnasium.Env, episodes: int = 10) -> np.ndarray:
     """Each episode's return, and whether it said at any step that it had succeeded."""
-    agent, played = load_policy(uri).agent(task), np.zeros((2, episodes))
+    played = np.zeros((2, episodes))
     for seed in range(episodes):
         observation, ended = env.reset(seed=seed)[0], False
         agent.reset()
@@ -106,7 +106,8 @@ def scored(name: str, uri: str) -> str:
         return f"{lift_rate(uri):.0%} succeed"
     importlib.import_module(JOBS[name].package)
     env = gymnasium.make(name)
-    returns, success = play(uri, name, env, 10 if name.endswith("v5") or "dm_" in name else 50)
+    agent = load_policy(uri).agent(name)
+    returns, success = play(agent, env, 10 if name.endswith("v5") or "dm_" in name else 50)
     paid = (returns > 0).mean()
     return f"return {returns.mean():.5g}, {paid:.0%} above 0, {success.mean():.0%} succeed"
 

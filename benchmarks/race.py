@@ -18,6 +18,7 @@ import gymnasium
 
 from benchmarks.loop_returns import play, run_loop
 from benchmarks.peers import make
+from cil_runtime import load_policy
 
 TARGETS = {
     "Pendulum-v1": -200,
@@ -45,7 +46,8 @@ def run_ours(task: str, seed: int, most_seconds: float) -> dict:
         began = time.time()
         status = run_loop(dataset, folder, seed, {measure: TARGETS[task], "seconds": most_seconds})
         seconds = time.time() - began
-        plain = play(folder, task, make(task), 10 if task.endswith("v5") else 100)[0].mean()
+        agent = load_policy(folder).agent(task)
+        plain = play(agent, make(task), 10 if task.endswith("v5") else 100)[0].mean()
     return {
         "seconds": seconds,
         "score": plain,

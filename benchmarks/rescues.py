@@ -14,6 +14,7 @@ from pathlib import Path
 import gymnasium
 import numpy as np
 
+from benchmarks.plain import metaworld_scene
 from cil_runtime import diagnose
 
 
@@ -47,7 +48,6 @@ def hopper(arguments):
 
 
 def metaworld(arguments):
-    from metaworld.env_dict import ALL_V3_ENVIRONMENTS
     from metaworld.policies import ENV_POLICY_MAP
 
     task = "pick-place-v3"
@@ -59,19 +59,13 @@ def metaworld(arguments):
         return script.get_action(seen).clip(-1, 1)
 
     def start(seed):
-        env = ALL_V3_ENVIRONMENTS[task]()
-        env._set_task_called, env._partially_observable = True, False
-        del env.sawyer_observation_space
-        env.seeded_rand_vec, env._freeze_rand_vec = True, False
-        env.seed(seed)
-        env.reset_model()
-        env._freeze_rand_vec = True
+        env, first = metaworld_scene(task, seed)
 
         def step(action):
             observation, _, _, truncated, info = env.step(np.asarray(action, np.float32))
             return observation, truncated or info["success"], info["success"]
 
-        return env.reset()[0], step
+        return first, step
 
     simulator = {"simulator": "metaworld", "options": {"expert": False}}
     return {"policy": misjudging, "environment": task, **simulator}, start, misjudging

@@ -26,6 +26,12 @@ _TOLERANCE = 2e-3
 
 
 def write_onnx(policy: Policy, path: Path) -> None:
+    if base := policy.config.base:
+        raise CilError(
+            Reason.INVALID_SETTINGS,
+            f"this policy only corrects {base.location.uri}, which can't go into the same file; "
+            "play it with load_policy(...).agent(task)",
+        )
     if policy.config.inputs and policy.config.inputs.wordings:
         raise CilError(
             Reason.INVALID_SETTINGS,

@@ -169,8 +169,9 @@ def _stacked(natives: list[Any]) -> Any:
 
 
 def _where(rows: NDArray[np.bool_], chosen: State, others: State) -> State:
-    flags = torch.from_numpy(rows)
-    return {
-        name: torch.where(flags.view(-1, *[1] * (each.dim() - 1)), each, others[name])
-        for name, each in chosen.items()
-    }
+    def mixed(ours: Any, theirs: Any) -> Any:
+        if isinstance(ours, np.ndarray):
+            return np.where(rows, ours, theirs)
+        return torch.where(torch.from_numpy(rows).view(-1, *[1] * (ours.dim() - 1)), ours, theirs)
+
+    return {name: mixed(each, others[name]) for name, each in chosen.items()}

@@ -6,6 +6,7 @@ from pydantic import Field, PositiveFloat
 
 from cil_runtime.api.base import Struct
 from cil_runtime.api.errors import CilError, Reason
+from cil_runtime.api.location import Location
 from cil_runtime.formats.recipes import CameraRecipe, ModelRecipe
 from cil_runtime.formats.versions import added_in
 from cil_runtime.spaces import ActionSpec, Observations, ObservationSchema
@@ -98,6 +99,13 @@ class Inputs(Struct):
         return self.wordings[task][seed % len(self.wordings[task])] if self.wordings else None
 
 
+class Base(Struct):
+    """A policy that stays where it is stored, and whose actions the network only corrects."""
+
+    location: Location
+    digest: str
+
+
 class ModelConfig(Struct):
     """A network's shape, the spaces that it works in and the tasks that it tells apart."""
 
@@ -112,6 +120,7 @@ class ModelConfig(Struct):
     """Unset, the network reads the whole state and the task."""
     added_critic: bool = added_in(3, False)
     """The network has no `values`, so cil's own critic stands beside it."""
+    base: Base | None = added_in(3)
 
     @property
     def cameras(self) -> tuple[CameraRecipe, ...]:

@@ -27,9 +27,11 @@ _SAMPLED_SPREAD = 0.3
 class MLPTower(nn.Module):
     """Each slot for a body has its own weights, so the bodies should come in a fixed order."""
 
-    def __init__(self, schema: ObservationSchema, tasks: int, shape: MLPOptions, out: int) -> None:
+    def __init__(
+        self, schema: ObservationSchema, tasks: int, shape: MLPOptions, out: int, extra: int = 0
+    ) -> None:
         super().__init__()
-        width, slots = shape.hidden, schema.max_bodies * (len(schema.body_features) + 1)
+        width, slots = shape.hidden, schema.max_bodies * (len(schema.body_features) + 1) + extra
         self.features = nn.Linear(len(schema.features), width)
         self.slots = nn.Linear(slots, width, bias=False) if slots else None
         self.task = nn.Parameter(torch.randn(tasks, width) * (0.5 if tasks > 1 else 0))
@@ -40,8 +42,8 @@ class MLPTower(nn.Module):
             self.output.weight.mul_(0.1)
             self.output.bias.zero_()
 
-    def forward(self, seen: ObservationBatch) -> Tensor:
-        slots = [seen.bodies.flatten(1), seen.mask] if self.slots else []
+    def forward(self, seen: ObservationBatch, *extra: Tensor) -> Tensor:
+        slots = [seen.bodies.flatten(1), seen.mask, *extra] if self.slots else []
         inputs = torch.cat([seen.features, *slots], 1) if slots else seen.features
         return self.rest(self.first(inputs, seen.task))
 
@@ -73,14 +75,16 @@ class MLP(nn.Module):
         action_spec: ActionSpec,
         tasks: Sequence[str],
         options: Mapping[str, Any],
+        corrects: bool = False,
     ) -> None:
+        """One that `corrects` is given another policy's coordinates as its state."""
         super().__init__()
         shape = parse_options(MLPOptions, options, of="model")
         used = torch.from_numpy(used_coordinates(action_spec))
         self.register_buffer("used", used.float(), persistent=False)
         self._sizes = [len(action_spec.kinds), len(action_spec.durations), used.numel()]
         self._noise = shape.noise
-        self.actor = MLPTower(schema, len(tasks), shape, sum(self._sizes))
+        self.actor = MLPTower(schema, len(tasks), shape, sum(self._sizes), corrects * used.numel())
         self.critic = MLPTower(schema, len(tasks), shape, 1)
 
     def initial_state(self, n: int) -> State:
@@ -105,7 +109,9 @@ class MLP(nn.Module):
     def act(
         self, observations: ObservationBatch, state: State, rngs: Sequence[Generator] | None
     ) -> tuple[ActionBatch, State]:
-        kinds, durations, means = self.split(self.actor(observations))
+        kinds, durations, means = self.split(self.actor(observations, *state.values()))
+        if state:
+            means = means + state["base"][:, None]
         if rngs is not None:
             # With Gumbel noise added, the largest logit is a draw from their softmax.
             kinds = kinds + _drawn([rng.gumbel(size=kinds.shape[1]) for rng in rngs])

@@ -43,7 +43,7 @@ def build_network(config: ModelConfig) -> NetworkModule:
 def _build_actor(config: ModelConfig) -> NetworkModule:
     settings, inputs = config.settings, config.inputs
     with blaming_network("while it was being built"):
-        if inputs is None:
+        if inputs is None or config.base:
             return _build_named(config)
         if not settings.is_built_in:
             return cast(NetworkModule, Masked(config, inputs, _build_named))
@@ -61,7 +61,10 @@ def _build_named(config: ModelConfig) -> NetworkModule:
     options = settings.options or {} if settings.name else settings.to_json()
     factory = load_network(settings.name or "gru")
     sizes = {camera.name: camera.size for camera in config.cameras}
-    asked = {"cameras": sizes} if "cameras" in inspect.signature(factory).parameters else {}
+    asked: dict[str, Any] = (
+        {"cameras": sizes} if "cameras" in inspect.signature(factory).parameters else {}
+    )
+    asked |= {"corrects": True} if config.base else {}
     network: NetworkModule = factory(
         config.observation_schema, config.action_spec, config.tasks, dict(options), **asked
     )

@@ -68,6 +68,8 @@ class PolicyManifest(Document):
             meaning.append(config.discount)
         if config.inputs:
             meaning.append(config.inputs.to_json())
+        if config.base:
+            meaning.append(config.base.digest)
         return cls(
             config=config,
             schema_digest=config.observation_schema.digest,

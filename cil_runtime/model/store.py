@@ -7,12 +7,15 @@ from cil_runtime.formats.documents import parse_document
 from cil_runtime.model import weights_file
 from cil_runtime.model.policy import FORMAT_VERSION, Policy, PolicyManifest
 from cil_runtime.model.probe import largest_change, take_probe
+from cil_runtime.plugins import resolve_path
 from cil_runtime.storage import Store, open_store
 from cil_runtime.storage.best_round import resolve_run
 
 FOLDER = "policy"
 _MANIFEST = "policy.json"
 _WEIGHTS = "weights.safetensors"
+# Named, since it needs a layer above this one.
+_RESIDUAL = "cil_runtime.outside.residual:Residual"
 
 
 def save_policy(policy: Policy, run_store: Store) -> None:
@@ -21,7 +24,9 @@ def save_policy(policy: Policy, run_store: Store) -> None:
     with weights_file.written(policy.network.state_dict()) as path:
         store.write_file(_WEIGHTS, path)
     # cil's own networks change only with a release, whose tests play the stored samples.
-    probe = None if camera_options(policy.config.settings) else take_probe(policy)
+    probe = (
+        None if camera_options(policy.config.settings) or policy.config.base else take_probe(policy)
+    )
     manifest = policy.manifest.model_copy(update={"probe": probe})
     store.write(_MANIFEST, manifest.model_dump_json(indent=1, exclude_none=True).encode())
 
@@ -35,7 +40,8 @@ def load_policy(location: Location | str) -> Policy:
 def read_policy(root: Store) -> Policy:
     manifest, store = _find(root)
     with store.open_checked(_WEIGHTS, manifest.weights_checksum) as path:
-        policy = Policy(manifest.config, weights_file.read_tensors(path), manifest.provenance)
+        kind = resolve_path(_RESIDUAL) if manifest.config.base else Policy
+        policy: Policy = kind(manifest.config, weights_file.read_tensors(path), manifest.provenance)
     # The stored digest stays the policy's identity, whichever safetensors release wrote it.
     policy.manifest = manifest
     if manifest.probe and (change := largest_change(policy, manifest.probe)):

@@ -16,7 +16,9 @@ def warm_start(config: ModelConfig, earlier: Policy) -> tuple[ModelConfig, Netwo
 
     Tasks are matched by name, and new ones start afresh.
     """
-    before = earlier.config
+    if (before := earlier.config).base:
+        message = "spec.initFrom: a run can't go on from a residual; give it to an online loop"
+        raise CilError(Reason.INVALID_SETTINGS, message)
     before.require_spaces(config.observation_schema, config.action_spec)
     if differences(before.settings, config.settings):
         raise CilError(

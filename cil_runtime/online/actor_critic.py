@@ -19,6 +19,7 @@ class ActorCritic(NamedTuple):
     bodies: Scaling
     level: float
     scale: float
+    residual: bool
 
     def rows(self, inputs: Rows, task: Any, nearness: Any = 0) -> Rows:
         """The scaled inputs and a flag for each task, which is all that the actor reads. Then the
@@ -39,6 +40,12 @@ class ActorCritic(NamedTuple):
         own[..., kinds + len(self.spec.durations) :] = actions.coordinates.clip(-1, 1)
         return rows
 
+    def corrected(self, outputs: Rows, inputs: Rows) -> Rows:
+        """A residual's outputs gain the action that its inputs end in."""
+        if self.residual:
+            outputs[..., -self.spec.max_coordinates :] += inputs[..., -self.spec.max_coordinates :]
+        return outputs
+
     def choices_of(self, outputs: Rows) -> Choices:
         """Views of the actor's `[rows, outputs]`."""
         kinds = len(self.spec.kinds)
@@ -49,7 +56,7 @@ class ActorCritic(NamedTuple):
     def choices(self, inputs: Rows, task: int) -> Choices:
         """What the actor makes of `[lanes, inputs]`."""
         rows = self.rows(inputs[:, None], task)[..., : self.actor.sizes[0]]
-        return self.choices_of(self.actor(rows)[:, 0])
+        return self.choices_of(self.corrected(self.actor(rows)[:, 0], inputs))
 
     def values(self, frames: Frames, scoring: Scoring, noise: Rows | None = None) -> Floats:
         """At each outcome: of the actor's action there, and of being somewhere unusual.
@@ -60,6 +67,7 @@ class ActorCritic(NamedTuple):
         flat, shape = noise is not None, frames.reward.shape
         rows = self.rows(frames.outcome, frames.task, scoring.nearness(frames.left_after))
         outputs = _through(self.actor, rows[..., : self.actor.sizes[0]], flat)
+        outputs = self.corrected(outputs, frames.outcome)
         best = self.choices_of(outputs.reshape(frames.reward.size, -1)).best()
         best = best[np.arange(frames.reward.size).reshape(shape)]
         if noise is not None:

@@ -35,8 +35,12 @@ class Shown(Columns):
     action: Actions
 
 
-def inputs_of(seen: Observations, bodies: Scaling) -> Rows:
-    """Features as they are, since their scaling changes. Then the bodies, scaled once for all."""
+def inputs_of(seen: Observations, bodies: Scaling, base: Actions | None = None) -> Rows:
+    """Features as they are, since their scaling changes. Then the bodies, scaled once for all,
+    and the action that a residual corrects.
+    """
+    if base:
+        return np.concatenate([inputs_of(seen, bodies), base.coordinates], -1)
     if not seen.bodies.size:
         return seen.features
     scaled = np.where(seen.mask[..., None], bodies.apply(seen.bodies), 0)

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from cil_runtime.model import ModelConfig, Normalisation, Policy
-from cil_runtime.model.config import BLIND, Moments
+from cil_runtime.model.config import BLIND, Base, Inputs, Moments
 from cil_runtime.online.experience import Scoring
 from cil_runtime.online.learner import Learner
 from cil_runtime.online.networks import Tower
@@ -15,7 +15,7 @@ from cil_runtime.online.traits import Traits
 
 def policy_of(learner: Learner, plan: Plan, traits: Traits, scoring: Scoring) -> Policy:
     """A policy doesn't know the time, so its critic gives values with a whole episode to go."""
-    left = np.array(traits.max_steps)
+    left, base = np.array(traits.max_steps), traits.base
     normalisation = Normalisation(
         features=_moments(learner.scaling),
         bodies=_moments(learner.bodies),
@@ -31,11 +31,16 @@ def policy_of(learner: Learner, plan: Plan, traits: Traits, scoring: Scoring) ->
         tasks=tuple(plan.dataset.tasks),
         normalisation=normalisation,
         discount=scoring.discount,
+        inputs=Inputs(cameras=base.cameras, features=base.features) if base else None,
+        base=Base(location=base.location, digest=base.digest) if base else None,
     )
     sizes = len(traits.schema.features), int(learner.average.sizes[0]), len(config.tasks)
     actor, critic = _named(learner.average, *sizes), _named(learner.critics[0].tower, *sizes)
     clock = learner.critics[0].tower.parts[0][sizes[1]]
     critic["task"] = critic["task"] + float(scoring.nearness(left)) * clock
+    if base:
+        slots = critic.pop("slots.weight")[:, : -traits.action_spec.max_coordinates]
+        critic |= {"slots.weight": slots} if slots.size else {}
     weights = {
         f"{tower}.{name}": torch.tensor(np.ascontiguousarray(values))
         for tower, own in (("actor", actor), ("critic", critic))

@@ -20,7 +20,7 @@ from cil_runtime.online.experience import Frames, Pace, Proposals, Scoring, Star
 from cil_runtime.online.networks import Rows
 from cil_runtime.online.plan import Plan
 from cil_runtime.online.recording import Recorded
-from cil_runtime.online.traits import Traits, measure
+from cil_runtime.online.traits import Traits, frozen, measure
 from cil_runtime.outside import Memory, OutsidePolicy
 from cil_runtime.plugins import PROVIDED
 from cil_runtime.simulators.batch import open_batch
@@ -32,6 +32,8 @@ from cil_runtime.spaces.arrays import used_coordinates
 # One lane in four starts a new scene after about this many frames.
 _BRIEF_FRAMES = 24
 _BOLDNESS = np.array([0.6, 0.8, 1, 1.2, 1.6], np.float32)
+
+Memories = Sequence[Memory | None]
 
 
 class Orders(NamedTuple):
@@ -53,7 +55,7 @@ class Report(NamedTuple):
     frames: Frames
     """`[frames, lanes]`"""
     ends: Starts
-    memories: Sequence[Memory | None]
+    memories: Memories
     steps: int
     recorded: Recorded | None
 
@@ -64,16 +66,19 @@ class Lanes:
     def __init__(self, plan: Plan, provided: Mapping[str, Any]) -> None:
         PROVIDED.update(provided)
         self._recipe, self._success_ends = plan.dataset, plan.success_ends
-        simulator, self._teacher = start_simulator(plan.dataset), None
+        simulator, self._teacher, self._base = start_simulator(plan.dataset), None, None
         if plan.teacher:
             self._teacher = OutsidePolicy(plan.teacher, simulator, plan.dataset.tasks[0])
             self._teacher.require_snapshots()
+            self._base = frozen(self._teacher, plan)
         self._algorithm, self.batch = plan.algorithm(), open_batch(simulator)
         self._spec = self.batch.simulator.action_spec
         self._used = used_coordinates(self._spec)
 
     def measure(self) -> Traits:
-        return measure(self.batch, self._recipe.tasks, self._recipe.seed)
+        traits = measure(self.batch, self._recipe.tasks, self._recipe.seed)
+        # The base's action for another goal isn't known.
+        return traits._replace(base=self._base, has_goals=False) if self._base else traits
 
     def begin(self, task: int, lanes: Slots) -> Starts:
         """Episodes of random lengths, so that the lanes don't all end together."""
@@ -82,9 +87,7 @@ class Lanes:
         states.left[:] = 1 + states.seed % states.left
         return self._starts(task, states, seen)
 
-    def play(
-        self, lanes: Slots, starts: Starts, memories: Sequence[Memory | None], orders: Orders
-    ) -> Report:
+    def play(self, lanes: Slots, starts: Starts, memories: Memories, orders: Orders) -> Report:
         """Each lane goes on for some frames, and begins a new scene whenever its episode ends.
 
         `memories` are those of the policy that is being improved.
@@ -102,11 +105,11 @@ class Lanes:
             if lane in orders.held
         }
         for _ in range(orders.pace.frames):
-            advice = states.expert
-            if self._teacher:
-                advice, memories = self._teacher.act_lanes(self.batch, states, seen, memories)
+            advice, memories = self._advise(states, seen, memories)
             offered, forced = self._propose(states, seen, advice, spread, held, rngs, orders)
-            frames, after, outcomes = self._try(states, offered, forced, rngs, orders)
+            frames, after, outcomes, memories = self._try(
+                states, offered, forced, memories, rngs, orders
+            )
             for row in np.flatnonzero(lifetimes < np.inf).tolist():
                 frames.is_last[row] |= rngs[row].random() < 1 / lifetimes[row]
             if orders.recorded:
@@ -136,13 +139,34 @@ class Lanes:
         def act(rows: Slots, states: States, seen: Observations) -> Actions | None:
             if networks is None:
                 return states.expert
-            return self._bounded(networks.choices(inputs_of(seen, networks.bodies), task).best())
+            base = None
+            if self._teacher and self._base:
+                base, after = self._teacher.act_lanes(
+                    self.batch, states, seen, memories[rows].tolist()
+                )
+                memories[rows] = as_objects(after)
+            inputs = inputs_of(seen, networks.bodies, base)
+            return self._bounded(networks.choices(inputs, task).best())
 
-        name = self._recipe.tasks[task]
+        name, memories = self._recipe.tasks[task], as_objects([None] * len(indices))
         seeds = [scene_seed("validation", rules.seed, name, index) for index in indices]
         if self._teacher and networks is None:
             return play_outside(self._teacher, name, seeds, rules)
         return play_together(self.batch, name, seeds, act, rules)
+
+    def _advise(
+        self, states: States, seen: Observations, memories: Memories
+    ) -> tuple[Actions | None, Memories]:
+        if not self._teacher:
+            return states.expert, memories
+        if not self._base:
+            return self._teacher.act_lanes(self.batch, states, seen, memories)
+        # A base has been asked already, at each outcome. Only new episodes are left.
+        asked = [
+            own or self._teacher.act_lanes(self.batch, states[[n]], seen[[n]], [None])[1][0]
+            for n, own in enumerate(memories)
+        ]
+        return Actions.of([each.decision for each in asked]), asked
 
     def _propose(
         self,
@@ -156,7 +180,7 @@ class Lanes:
     ) -> tuple[Proposals, Slots]:
         """One group in each lane, and the candidate that each scout must take."""
         networks, task = orders.networks, self._recipe.tasks.index(states.task[0])
-        inputs = inputs_of(seen, networks.bodies)
+        inputs = inputs_of(seen, networks.bodies, advice if self._base else None)
         choices = networks.choices(inputs, task)
         actions, types = self._algorithm.propose(choices, spread, orders.pace.k, rngs)
         forced = np.full(len(rngs), -1)
@@ -175,9 +199,10 @@ class Lanes:
         states: States,
         offered: Proposals,
         forced: Slots,
+        memories: Memories,
         rngs: Sequence[Generator],
         orders: Orders,
-    ) -> tuple[Frames, States, Outcomes]:
+    ) -> tuple[Frames, States, Outcomes, Memories]:
         """The states and the outcomes are `[lanes, played]`."""
         networks, scoring, (count, k) = orders.networks, orders.scoring, offered.action.kind.shape
         lanes, followed = np.arange(count), 0 * forced
@@ -195,7 +220,11 @@ class Lanes:
         index = np.arange(count * k).reshape(count, k)
         row, column = np.divmod(index.ravel(), k)
         after, outcomes = self.batch.step(states[row], self._bounded(offered.action[row, column]))
-        reached = inputs_of(outcomes.observation, networks.bodies)[index]
+        seen, base = outcomes.observation, None
+        if self._teacher and self._base:
+            before = [memories[n] for n in row]
+            base, memories = self._teacher.act_lanes(self.batch, after, seen, before)
+        reached = inputs_of(seen, networks.bodies, base)[index]
         after, outcomes = after[index], outcomes[index]
 
         success = outcomes.success & self._success_ends
@@ -215,7 +244,8 @@ class Lanes:
         if k > 1 and not scoring.stochastic:
             followed = follow(scoring.groups(frames, networks.values(frames, scoring)))
         is_last = (frames.ended | frames.diverged)[lanes, followed]
-        return replace(frames, followed=followed, is_last=is_last), after, outcomes
+        memories = [memories[n] for n in index[lanes, followed]] if base else memories
+        return replace(frames, followed=followed, is_last=is_last), after, outcomes, memories
 
     def _record(
         self,

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.random import Generator
 
 from cil_runtime.algorithms import Algorithm, Groups, Targets
-from cil_runtime.algorithms.base import Floats
+from cil_runtime.algorithms.base import Flags, Floats
 from cil_runtime.algorithms.registry import checked_targets
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.online.actor_critic import ActorCritic
@@ -62,12 +62,15 @@ class Learner:
     scale: float = 1.0
     """A critic's output is a return less `level`, over this."""
     lessons: int = 0
+    residual: int = 0
+    """Whether the actor corrects another policy."""
 
     def networks(self, spec: ActionSpec, *, averaged: bool = False) -> ActorCritic:
         """Views of the weights, which the next lesson changes."""
         actor = self.average if averaged else self.actor.tower
         critics = [each.tower for each in self.critics]
-        return ActorCritic(actor, critics, spec, self.scaling, self.bodies, self.level, self.scale)
+        scales = self.scaling, self.bodies, self.level, self.scale
+        return ActorCritic(actor, critics, spec, *scales, bool(self.residual))
 
     def learn(
         self,
@@ -98,12 +101,19 @@ class Learner:
         inputs = np.concatenate([played, rows[states, 0]])
         wanted = ((np.append(returns, values[states]) - self.level) / self.scale).astype(np.float32)
         seen = rows[:, 0, : self.average.sizes[0]]
+        if self.residual:
+            # An input whose weights are all zero may not be read, so they stay zero.
+            seen = seen * self.actor.tower.parts[0].any(1)
+            inputs *= self.critics[0].tower.parts[0].any(1)
         led = np.broadcast_to(groups.trust, (count, 1))
         # Where nobody leads, the search has as much say as it has beside a teacher.
         weight = targets.weight * np.where(led, 1, 1 - pace.trust)
         imitation = _imitation(frames.action, weight, networks)
 
         def slope(chosen: np.ndarray, outputs: Rows) -> Rows:
+            outputs = (
+                networks.corrected(outputs, frames.inputs[chosen]) if self.residual else outputs
+            )
             own, means = imitation(chosen, outputs.copy()), networks.choices_of(outputs).means
             if algorithm.climbs and means.size:
                 candidate = rng.integers(k, size=len(chosen))
@@ -155,21 +165,31 @@ class Learner:
 
 
 def new_learner(
-    seen: Observations, tasks: int, hidden: list[int], spec: ActionSpec, rng: Generator
+    seen: Observations,
+    tasks: int,
+    hidden: list[int],
+    spec: ActionSpec,
+    rng: Generator,
+    hides: Flags | None,
 ) -> Learner:
-    """Its scales are those of `seen`."""
+    """Its scales are those of `seen`. A residual has `hides`: the inputs that it may not read."""
     scaling, bodies = scaling_of(seen.features), scaling_of(seen.bodies[seen.mask])
     # What hasn't varied yet may do so later.
     bodies.scale[np.isinf(bodies.scale)] = 1
-    inputs = inputs_of(seen, bodies).shape[1]
     choices, width = len(spec.durations) + len(spec.kinds), spec.max_coordinates
+    inputs = inputs_of(seen, bodies).shape[1] + (residual := hides is not None) * width
     actor = Tower.drawn([inputs + tasks, *hidden, choices + len(spec.kinds) * width], rng)
     sizes = [inputs + tasks + 1 + choices + width, *hidden, 1]
     critics = [Tower.drawn(sizes, rng) for _ in range(2 if width > _FEW_COORDINATES else 1)]
     for first, *_ in (each.parts for each in (actor, *critics) if tasks > 1):
         first[inputs : inputs + tasks] = rng.normal(0, 0.5, (tasks, hidden[0]))
-    trained = [Trained.of(each) for each in critics]
-    return Learner(Trained.of(actor), trained, copy.deepcopy(actor), scaling, bodies)
+    if hides is not None:
+        actor.parts[0][np.flatnonzero(hides)] = actor.parts[-2][:] = 0
+        # A stored critic gives values from the state alone.
+        for critic in critics:
+            critic.parts[0][inputs - width : inputs] = 0
+    trained, average = [Trained.of(each) for each in critics], copy.deepcopy(actor)
+    return Learner(Trained.of(actor), trained, average, scaling, bodies, residual=residual)
 
 
 def _scored(

@@ -28,6 +28,7 @@ from cil_runtime.online.traits import Traits
 from cil_runtime.outside import Memory
 from cil_runtime.simulators.goals import Goals
 from cil_runtime.spaces import Observations
+from cil_runtime.spaces.flat import observation_names
 
 # That a roaming lane goes back to a state of the archive, before each iteration.
 _RESTART_CHANCE = 0.25
@@ -63,7 +64,10 @@ def first_position(executor: Executor[Lanes], plan: Plan, traits: Traits) -> Pos
         shown, shown_starts = read_shown(plan, traits, rng)
         seen = Observations.join([seen, shown.seen[: len(seen.features)]])
     shape = MLPOptions(**plan.training.model.options or {})
-    learner = new_learner(seen, tasks, [shape.hidden] * shape.layers, traits.action_spec, rng)
+    names = observation_names(traits.schema)
+    base, hidden = traits.base, [shape.hidden] * shape.layers
+    hides = ~np.isin(names, names if base.features is None else base.features) if base else None
+    learner = new_learner(seen, tasks, hidden, traits.action_spec, rng, hides)
     at = Position(starts, starts, learner, traits.steps, shown=shown)
     at.curiosity = float(not (traits.shaped or plan.is_taught or traits.has_expert))
     # Every task must have a state there.

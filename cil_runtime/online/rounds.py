@@ -118,6 +118,9 @@ def require_same_simulator(loop: Loop, traits: Traits) -> None:
     run = loop.store.child(stage_folder(len(loop.history), "run"))
     policy = read_policy(run)
     policy.check(traits.schema, traits.action_spec)
+    if (base := policy.config.base) and base.digest != (traits.base and traits.base.digest):
+        message = f"{base.location.uri} has changed since {loop.store.uri} began to correct it"
+        raise CilError(Reason.FINGERPRINT_MISMATCH, f"{message}. Put it back, or begin a new loop")
     if (before := policy.provenance.datasets[0].simulator_version) != traits.version:
         raise CilError(
             Reason.FINGERPRINT_MISMATCH,

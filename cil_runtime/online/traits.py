@@ -6,7 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cil_runtime.api.location import Location
 from cil_runtime.branching.candidates import Proposer
+from cil_runtime.formats.recipes import CameraRecipe
+from cil_runtime.online.plan import Plan
+from cil_runtime.outside import OutsidePolicy
+from cil_runtime.outside.loading import stored_identity
 from cil_runtime.simulators.core import Batch
 from cil_runtime.simulators.goals import Goals
 from cil_runtime.simulators.seeds import scene_seed
@@ -16,6 +21,14 @@ _SCENES = 8
 _DECISIONS = 32
 # At this cost, playing an iteration takes three times as long as learning from it, and more later.
 _COSTLY_SECONDS = 1e-3
+
+
+class Frozen(NamedTuple):
+    location: Location
+    digest: str
+    cameras: tuple[CameraRecipe, ...]
+    features: tuple[str, ...] | None
+    """The only ones that it reads. None, if it reads the whole state."""
 
 
 class Traits(NamedTuple):
@@ -40,6 +53,8 @@ class Traits(NamedTuple):
     seen: Observations
     steps: int
     """Played to find this out."""
+    base: Frozen | None = None
+    """The policy to improve, if it stays as it is under a residual."""
 
     @property
     def decisions(self) -> float:
@@ -99,3 +114,15 @@ def _goals_agree(goals: Goals | None, reached: Observations, rewards: list[float
         return goals is not None and np.allclose(goals.reward(reached.features), rewards, atol=1e-4)
     except (ValueError, TypeError, LookupError):
         return False
+
+
+def frozen(teacher: OutsidePolicy, plan: Plan) -> Frozen | None:
+    """A copy would read the state, so a stored policy that sees is kept if it can be corrected."""
+    environment, place = teacher.environment, plan.teacher
+    spec, cameras = environment.spec, tuple(environment.cameras.values())
+    adds_up = spec.max_coordinates and len(spec.kinds) == len(spec.durations) == 1
+    if not (cameras and adds_up and isinstance(place, Location)) or plan.has_demonstrations:
+        return None
+    if place.path:
+        place = Location(uri=str(place.path.resolve()))
+    return Frozen(place, stored_identity(place) or "", cameras, teacher.features_read())

@@ -8,7 +8,7 @@ import numpy as np
 
 from cil_runtime.outside.environment import Environment
 from cil_runtime.outside.memory import Constant
-from cil_runtime.simulators.cameras import require_cameras, take_picture
+from cil_runtime.simulators.cameras import require_cameras
 
 if TYPE_CHECKING:
     from cil_runtime.model import Policy
@@ -17,8 +17,6 @@ if TYPE_CHECKING:
 class Actor:
     """One episode of a policy. Its attributes are its memory."""
 
-    sees = False
-    """Whether it takes pictures, for which the simulator must be in the state that it is shown."""
     hold = 1
     """For how many steps its last action is meant."""
     can_sample = False
@@ -75,7 +73,7 @@ class Own(Actor):
         simulator = environment.simulator
         policy.check(simulator.schema, simulator.action_spec, [environment.task])
         require_cameras(simulator, policy.cameras, "the policy")
-        self._frozen, self.sees = _Frozen(policy), bool(policy.cameras)
+        self._frozen = _Frozen(policy)
 
     def reset(self) -> None:
         self._state = self._frozen.policy.initial_state()
@@ -84,10 +82,8 @@ class Own(Actor):
         policy, task = self._frozen.policy, environment.task
         seen = replace(
             environment.observation,
-            images={
-                each.name: take_picture(environment.simulator, each) for each in policy.cameras
-            },
-            instruction=policy.instruction(task, environment.seed),
+            images={each.name: environment.picture(each) for each in policy.cameras},
+            instruction=environment.instruction or policy.instruction(task, environment.seed),
         )
         action, self._state = policy.act(task, seen, self._state, self.rng)
         self.hold = environment.steps_of(action)

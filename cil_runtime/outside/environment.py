@@ -5,8 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from cil_runtime.formats.recipes import CameraRecipe
 from cil_runtime.outside.memory import Constant
 from cil_runtime.simulators import contract
+from cil_runtime.simulators.cameras import take_picture
 from cil_runtime.simulators.native import layout_of
 from cil_runtime.simulators.protocol import Outcome
 from cil_runtime.spaces import Action, Observation
@@ -34,6 +36,8 @@ class Environment(Constant):
         self.task, self.seed, self.steps = task, 0, 0
         self.native: Any = None
         self._observation: Observation | None = None
+        self.cameras: dict[str, CameraRecipe] = {}
+        """Those that have been looked through."""
         self.is_stepwise = _steps_natively(type(simulator))
         self.layout = layout_of(simulator) if len(self.spec.durations) == 1 else None
         self.bounds: tuple[Any, Any] | None = None
@@ -46,6 +50,17 @@ class Environment(Constant):
     def observation(self) -> Observation:
         """The present observation in cil's terms."""
         return self._observation or self.simulator.from_native(self.task, self.native)
+
+    @property
+    def instruction(self) -> str | None:
+        """The sentence that came with the present observation, if one did."""
+        return self._observation.instruction if self._observation else None
+
+    def picture(self, camera: CameraRecipe) -> Any:
+        """The one that came with the present observation, or else one that is drawn now."""
+        self.cameras[camera.name] = camera
+        given = self._observation.images if self._observation else None
+        return given[camera.name] if given else take_picture(self.simulator, camera)
 
     def flat(self, width: int | None = None) -> Any:
         """The present observation's numbers in a row. A dictionary's are in the layout's order.

@@ -17,7 +17,7 @@ import torch
 from cil_runtime.formats.recipes import CameraRecipe
 from cil_runtime.outside.actors import Actor
 from cil_runtime.outside.environment import Environment
-from cil_runtime.simulators.cameras import camera_names, take_picture, unknown_camera
+from cil_runtime.simulators.cameras import camera_names, unknown_camera
 from cil_runtime.spaces import Observations
 from cil_runtime.spaces.flat import flatten_observations, observation_names
 from cil_runtime.storage import Store
@@ -42,7 +42,6 @@ class LeRobot(Actor):
         }
         self._shapes = {key: shape for key, shape in shapes.items() if key not in self._cameras}
         self._read = self._likeliest_reader(environment)
-        self.sees = bool(self._cameras)
 
     def reset(self) -> None:
         for part in (self._policy, self._before, self._after):
@@ -52,14 +51,13 @@ class LeRobot(Actor):
         values, simulator = self._read(environment), environment.simulator
         inputs: dict[str, Any] = {key: _tensor(values[key]) for key in self._shapes}
         for key, camera in self._cameras.items():
-            picture = take_picture(simulator, camera)
+            picture = environment.picture(camera)
             inputs[key] = _tensor(
                 picture[::-1, ::-1] if _TURNED.get(key) == camera.name else picture
             )
         wordings = getattr(simulator, "instructions", lambda task: ())(environment.task)
-        inputs["task"] = [
-            wordings[environment.seed % len(wordings)] if wordings else environment.task
-        ]
+        usual = wordings[environment.seed % len(wordings)] if wordings else environment.task
+        inputs["task"] = [environment.instruction or usual]
         with torch.no_grad():
             action = self._after(self._policy.select_action(self._before(inputs)))[0].numpy()
         decision = environment.from_native(action)

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from cil_runtime.api.base import digest_of
 from cil_runtime.api.errors import CilError, Reason
 from cil_runtime.api.location import POLICY_NAME, Location
 from cil_runtime.outside import actors
@@ -14,7 +15,8 @@ from cil_runtime.outside.environment import Environment
 from cil_runtime.outside.onnx_file import Onnx
 from cil_runtime.outside.stable_baselines import StableBaselines, Trained
 from cil_runtime.plugins import PROVIDED, Plugins
-from cil_runtime.storage import Store, open_store
+from cil_runtime.storage import Store, file_checksum, open_store
+from cil_runtime.storage.best_round import resolve_run
 
 if TYPE_CHECKING:
     from cil_runtime.model import Policy
@@ -61,6 +63,28 @@ def own_policy(source: Source) -> "Policy | None":
     from cil_runtime.model import load_policy
 
     return load_policy(source)
+
+
+def stored_identity(location: Location) -> str | None:
+    """A digest of a stored policy, wherever it is. None if it is gone."""
+    from cil_runtime.model.store import stored_digest
+
+    try:
+        if location.uri.endswith(".onnx"):
+            with _file(location) as (path, _, _):
+                return file_checksum(path)
+        if not (checkpoint := _checkpoint(location)):
+            return stored_digest(open_store(resolve_run(location)[0]))
+    except CilError as error:
+        if error.reason == Reason.NOT_FOUND:
+            return None
+        raise
+    checksums = {}
+    for key in (each.key for each in checkpoint.list()):
+        if "/" not in key and key.endswith((".json", ".safetensors")):
+            with checkpoint.local_copy(key) as copy:
+                checksums[key] = copy and file_checksum(copy)
+    return digest_of(checksums)
 
 
 def load_actor(source: Source, environment: Environment) -> actors.Actor:

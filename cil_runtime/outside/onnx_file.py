@@ -11,7 +11,6 @@ import numpy as np
 from cil_runtime.formats.recipes import CameraRecipe
 from cil_runtime.outside.actors import Actor
 from cil_runtime.outside.environment import Environment
-from cil_runtime.simulators.cameras import take_picture
 from cil_runtime.spaces import Action, Observations
 
 _TYPES = {"tensor(float)": "float32", "tensor(double)": "float64"}
@@ -51,7 +50,6 @@ class Onnx(Actor):
         self._tasks = json.loads(session.get_modelmeta().custom_metadata_map.get("cil.tasks", "[]"))
         if self._tasks and environment.task not in self._tasks:
             raise ValueError(f"it learned {', '.join(self._tasks)}")
-        self.sees = any(name.startswith("image_") for name in self._inputs)
 
     def act(self, environment: Environment) -> Any:
         named = self._named(environment)
@@ -85,7 +83,7 @@ class Onnx(Actor):
         for name, (shape, _) in self._inputs.items():
             if name.startswith("image_") and name not in named:
                 camera = CameraRecipe(name=name.removeprefix("image_"), size=shape[-2])
-                named[name] = take_picture(environment.simulator, camera)
+                named[name] = environment.picture(camera)
         return named
 
     def _width(self, name: str) -> int | None:

@@ -4,6 +4,7 @@ import pickle
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,9 +14,10 @@ from cil_runtime.api.extras import missing_extra
 from cil_runtime.outside.environment import Environment
 from cil_runtime.outside.loading import POLICIES, Source, load_actor
 from cil_runtime.outside.memory import Snapshots, global_generators
+from cil_runtime.simulators.cameras import take_picture
 from cil_runtime.simulators.core import Batch, States
 from cil_runtime.simulators.protocol import Simulator
-from cil_runtime.spaces import Actions, Observations
+from cil_runtime.spaces import Actions, Observation, Observations
 
 # Long enough for most action queues to be caught half full.
 _TRIAL_STEPS = 6
@@ -28,8 +30,10 @@ class Memory(NamedTuple):
     generators: dict[str, Any]
     held: Any
     steps_held: int
-    previous: Any
+    previous: Any = None
     """The last observation, which some environments repeat in the next."""
+    decision: Any = None
+    """The `Action` that `decide` came to."""
 
 
 class OutsidePolicy:
@@ -52,10 +56,6 @@ class OutsidePolicy:
         self._generators = self._every_generator = global_generators()
         with self.own_generators(), self._refusing(f"doesn't fit {task}"):
             self._try_out()
-
-    @property
-    def sees(self) -> bool:
-        return self._actor.sees
 
     def begin(self) -> None:
         """Start an episode in the environment's present scene."""
@@ -90,7 +90,7 @@ class OutsidePolicy:
         with POLICIES.blaming("while its memory was being copied"):
             actor = self._snapshots.save(self._actor)
         generators = {name: each.get() for name, each in self._generators.items()}
-        return Memory(actor, generators, *deepcopy((self._held, self._steps_held)), None)
+        return Memory(actor, generators, *deepcopy((self._held, self._steps_held)))
 
     def load(self, memory: Memory) -> None:
         self._actor = self._snapshots.load(memory.actor)
@@ -105,21 +105,52 @@ class OutsidePolicy:
 
         `batch` is of this policy's simulator. No row's action depends on another row.
         """
-        environment, actions, after = self.environment, [], []
+        environment, after = self.environment, []
         with self.own_generators():
             for row, memory in enumerate(memories):
                 environment.task, environment.seed = states.task[row], int(states.seed[row])
-                if self.sees:
+                if environment.cameras:
                     batch.visit(states, row)
-                environment.show(seen.one(row), memory and memory.previous)
-                previous = deepcopy(environment.native)
-                if memory:
-                    self.load(memory._replace(steps_held=0))
-                else:
-                    self.begin()
-                actions.append(self.checked(self.act()))
-                after.append(self.save()._replace(previous=previous))
-        return Actions.of(actions), after
+                after.append(self.decide(self._pictured(seen.one(row)), memory))
+        return Actions.of([each.decision for each in after]), after
+
+    def decide(self, observation: Observation, memory: Memory | None) -> Memory:
+        """Call it within `own_generators`.
+
+        A policy with memory counts steps, as a queue of actions does. It is asked for all those of
+        the decision, and their mean is held.
+        """
+        environment = self.environment
+        environment.show(observation, memory and memory.previous)
+        previous = deepcopy(environment.native)
+        if memory:
+            self.load(memory._replace(steps_held=0))
+        else:
+            self.begin()
+        first = self.checked(self.act())
+        further = environment.steps_of(first) - 1 if self._remembers else 0
+        every = [first, *(self.checked(self.act()) for _ in range(further))]
+        mean = np.mean([each.coordinates for each in every if each.kind == first.kind], 0)
+        return self.save()._replace(previous=previous, decision=replace(first, coordinates=mean))
+
+    def features_read(self) -> tuple[str, ...] | None:
+        """The robot's own, if its first action depends on nothing else but pictures. Else None."""
+        environment, schema = self.environment, self.environment.simulator.schema
+        own = schema.features_in(getattr(environment.simulator, "proprioception", ()))
+        environment.reset(0)
+        seen, others = self._pictured(environment.observation), ~np.isin(schema.features, own)
+        moved = replace(
+            seen,
+            features=np.where(others, seen.features + 0.25, seen.features),
+            bodies=seen.bodies + 0.25,
+        )
+        with self.own_generators():
+            before, after = (self.decide(each, None).decision.coordinates for each in (seen, moved))
+        return tuple(own) if np.array_equal(before, after) else None
+
+    def _pictured(self, observation: Observation) -> Observation:
+        simulator, cameras = self.environment.simulator, self.environment.cameras.values()
+        return replace(observation, images={c.name: take_picture(simulator, c) for c in cameras})
 
     def checked(self, action: Any) -> Any:
         """One of its actions as an `Action`."""
@@ -170,13 +201,14 @@ class OutsidePolicy:
     def _try_out(self) -> None:
         """Generators that it doesn't draw from are left out of its memory, being large."""
         self.begin()
-        before = self.save().generators
+        before = self.save()
         for _ in range(_TRIAL_STEPS):
             if not self._step()[1]:
                 break
         after = self.save().generators
-        drawn = [n for n in before if pickle.dumps(before[n]) != pickle.dumps(after[n])]
+        drawn = [n for n in after if pickle.dumps(before.generators[n]) != pickle.dumps(after[n])]
         self._generators = {name: self._generators[name] for name in drawn}
+        self._remembers = bool(drawn) or self.save().actor != before.actor
         self.can_sample = self._actor.can_sample or bool(drawn or self._actor.generators())
 
     @contextmanager
