@@ -14,14 +14,14 @@ TASKS = ["reach-v3", "push-v3", "pick-place-v3"]
 BIASES = {
     "right": {"object": [0.02, 0, 0], "goal": [0.03, 0, 0]},
     "near": {"object": [0, -0.02, 0], "goal": [0, -0.04, 0]},
-    "askew": {"object": [-0.015, 0.01, 0.01], "goal": [-0.03, 0.03, 0.02]},
+    "askew": {"object": [-0.02, 0.01, 0.01], "goal": [-0.04, 0.03, 0.02]},
 }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("biases", nargs="*", default=list(BIASES))
-    parser.add_argument("--seconds", type=float, default=180)
+    parser.add_argument("--seconds", type=float, default=120)
     parser.add_argument("--seed", type=int, default=0)
     given = parser.parse_args()
     for name in given.biases:

@@ -1,7 +1,8 @@
 """A half-trained PPO policy: improved by a loop, or trained on by PPO. And a loop from nothing.
 
-All three get the same seconds, and are scored in the plain environment. PPO has RL Zoo's settings
-where there are any. It never finds FetchPush's reward, so there it begins by imitating a script.
+All three get the same seconds, and are scored in the plain environment. PPO has its defaults and
+eight environments, with which it learns sooner than with RL Zoo's one. It is too slow to find
+FetchPush's sparse reward, so there it begins by imitating a script.
 Models and loops are kept under `cil-data/half-trained/`.
 """
 
@@ -18,7 +19,6 @@ from stable_baselines3 import PPO
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import VecNormalize
 
-from benchmarks import peers
 from benchmarks.loop_returns import play, run_loop
 from cil_runtime import load_policy
 
@@ -56,18 +56,19 @@ def push(seen: dict) -> np.ndarray:
     return np.append(12 * (target - hand), 0).clip(-1, 1)
 
 
-def imitate(model: PPO, steps: int = 4000) -> None:
+def imitate(model: PPO, steps: int = 500) -> None:
     """A round of DAgger."""
     env, rows, labels = model.get_vec_normalize_env(), [], []
     seen = env.reset()
     for _ in range(steps):
         rows.append(seen)
-        labels.append(push({key: each[0] for key, each in env.get_original_obs().items()}))
-        own = model.predict(seen)[0] if len(rows) // 50 % 2 else labels[-1][None]
+        raw = env.get_original_obs()
+        labels.append([push({key: raw[key][n] for key in raw}) for n in range(env.num_envs)])
+        own = model.predict(seen)[0] if len(rows) // 50 % 2 else np.array(labels[-1])
         seen = env.step(own)[0]
     inputs = {key: torch.tensor(np.concatenate([row[key] for row in rows])) for key in seen}
-    wanted, optimiser = torch.tensor(np.array(labels)), torch.optim.Adam(model.policy.parameters())
-    for chosen in torch.randint(steps, (2000, 128)):
+    wanted, optimiser = torch.tensor(np.vstack(labels)), torch.optim.Adam(model.policy.parameters())
+    for chosen in torch.randint(len(wanted), (2000, 128)):
         law = model.policy.get_distribution({key: each[chosen] for key, each in inputs.items()})
         optimiser.zero_grad()
         (law.mode() - wanted[chosen]).square().mean().backward()
@@ -76,15 +77,14 @@ def imitate(model: PPO, steps: int = 4000) -> None:
 
 def half_trained(task: str) -> tuple[PPO, Path]:
     path, statistics = FOLDER / task / "model.zip", FOLDER / task / "vecnormalize.pkl"
-    env = make_vec_env(lambda: gymnasium.make(task), seed=0)
+    env = make_vec_env(lambda: gymnasium.make(task), 8, seed=0)
     if not path.exists():
-        if fetch := "Fetch" in task:
-            shape = {"log_std_init": -1.5, "net_arch": [128, 128]}
-            model = PPO("MultiInputPolicy", VecNormalize(env), seed=0, policy_kwargs=shape)
-        else:
-            model = peers.build("PPO", task)[0]
-        while score(Agent(model), task) < TASKS[task][0]:
-            imitate(model) if fetch else model.learn(10_000, reset_num_timesteps=False)
+        fetch = "Fetch" in task
+        kind, shape = ("MultiInputPolicy", {"log_std_init": -1.5}) if fetch else ("MlpPolicy", {})
+        model = PPO(kind, VecNormalize(env), n_steps=256, seed=0, policy_kwargs=shape)
+        while (reached := score(Agent(model), task)) < TASKS[task][0]:
+            print(f"{task}: {reached:.4g} so far", flush=True)
+            imitate(model) if fetch else model.learn(20_000, reset_num_timesteps=False)
         path.parent.mkdir(parents=True, exist_ok=True)
         model.get_vec_normalize_env().save(statistics)
         model.save(path)

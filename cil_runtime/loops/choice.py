@@ -13,8 +13,10 @@ def best_of(history: Sequence[RoundResult]) -> RoundResult:
 
 
 def merit(result: RoundResult) -> tuple[float, float]:
-    score = result.validation
-    return (score.success_rate or 0.0, score.mean_return) if score else (-math.inf, -math.inf)
+    """A rate counts by the low end of its interval, since rounds may differ in their episodes."""
+    if (score := result.validation) is None:
+        return -math.inf, -math.inf
+    return (score.success_interval or [score.success_rate or 0.0])[0], score.mean_return
 
 
 def why_finished(spec: LoopSpec, history: Sequence[RoundResult]) -> str | None:

@@ -143,7 +143,7 @@ class Scoring(NamedTuple):
         after = np.where(frames.ended, 0, values + self.baseline(frames.left_after))
         # Nor may a prize that ends the episode cost what curiosity would still have earned.
         prize = frames.success | (frames.terminated & (frames.reward > 0))
-        forever = frames.success * (high + margin) + 2 * self.curiosity
+        forever = frames.success * (high + 5 * margin) + 2 * self.curiosity
         after = np.where(prize, forever / (1 - self.discount), after)
         score = np.where(frames.diverged, low - margin, frames.reward) + self.discount * after
         if frames.diverged.any():

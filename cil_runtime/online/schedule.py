@@ -59,6 +59,16 @@ def training_defaults(plan: Plan, traits: Traits) -> dict[str, Any]:
     }
 
 
+def validation_episodes(plan: Plan, history: Sequence[RoundResult], at: Position) -> int:
+    """Of each task. Once most succeed, it takes more to tell rounds apart, and they are brief."""
+    usual, last = plan.training.validation.episodes_per_task, history and history[-1].validation
+    is_set = "episodesPerTask" in plan.given["training"].get("validation", {})
+    if is_set or not last or (last.success_rate or 0) < 0.8:
+        return usual
+    fitting = at.steps / 32 / at.validation_steps * last.episodes / len(plan.dataset.tasks)
+    return int(np.clip(fitting, usual, 100))
+
+
 def round_steps(plan: Plan, traits: Traits, at: Position) -> int:
     """Rounds grow as the loop goes on, until validation takes at most a quarter of the steps."""
     usual = max(3 * at.validation_steps, at.steps // 8)

@@ -136,7 +136,10 @@ class Session:
         scores = [each.validation for each in self._history if each.validation]
         has_success = traits.has_success or any(score.success_rate for score in scores)
         networks = at.learner.networks(traits.action_spec, averaged=True)
-        play = partial(validate, self._executor, networks=networks, has_success=has_success)
+        count = schedule.validation_episodes(plan, self._history, at)
+        play = partial(
+            validate, self._executor, networks=networks, has_success=has_success, episodes=count
+        )
         episodes = play(plan)
         at.validation_steps = int(episodes.steps.sum())
         if traits.has_expert or plan.teacher:
@@ -149,7 +152,9 @@ class Session:
             at.matched += schedule.has_matched(episodes.score(), at)
         reach = round(min(traits.action_spec.durations) * schedule.usual_horizon(traits))
         if traits.shaped and not (has_success or at.can_fail) and traits.max_steps > 2 * reach:
-            at.shortsighted += schedule.is_shortsighted(play(plan, opening=reach), episodes)
+            at.shortsighted += schedule.is_shortsighted(
+                play(plan, episodes=2, opening=reach), episodes
+            )
         return episodes
 
     def _tracked(self) -> TrackedRun | None:

@@ -15,11 +15,12 @@ def validate(
     networks: ActorCritic | None,
     *,
     has_success: bool,
+    episodes: int,
     opening: int | None = None,
 ) -> Episodes:
-    """With `opening`, only that many steps of two episodes."""
+    """`episodes` of each task. With `opening`, only that many steps of them."""
     tasks, rules = plan.dataset.tasks, plan.training.evaluation
-    indices = np.arange(2 if opening else max(plan.training.validation.episodes_per_task, 1))
+    indices = np.arange(max(episodes, 1))
     rules = rules.model_copy(update={"max_steps": opening}) if opening else rules
     parts = [part for part in np.array_split(indices, -(-plan.workers // len(tasks))) if len(part)]
     calls = [
