@@ -23,8 +23,8 @@ from benchmarks.loop_returns import play, run_loop
 from cil_runtime import load_policy
 
 FOLDER = Path("cil-data/half-trained")
-# The score that counts as half-trained, and the seconds that each method then gets.
-TASKS = {"Hopper-v5": (1200, 90), "HalfCheetah-v5": (1500, 90), "FetchPush-v4": (0.4, 150)}
+# The seconds that each method gets.
+TASKS = {"Hopper-v5": 90, "HalfCheetah-v5": 90, "FetchPush-v4": 120}
 
 
 class Agent:
@@ -57,7 +57,7 @@ def push(seen: dict) -> np.ndarray:
 
 
 def imitate(model: PPO, steps: int = 500) -> None:
-    """A round of DAgger."""
+    """Of episodes that the script and the untrained model drive in turn."""
     env, rows, labels = model.get_vec_normalize_env(), [], []
     seen = env.reset()
     for _ in range(steps):
@@ -82,9 +82,7 @@ def half_trained(task: str) -> tuple[PPO, Path]:
         fetch = "Fetch" in task
         kind, shape = ("MultiInputPolicy", {"log_std_init": -1.5}) if fetch else ("MlpPolicy", {})
         model = PPO(kind, VecNormalize(env), n_steps=256, seed=0, policy_kwargs=shape)
-        while (reached := score(Agent(model), task)) < TASKS[task][0]:
-            print(f"{task}: {reached:.4g} so far", flush=True)
-            imitate(model) if fetch else model.learn(20_000, reset_num_timesteps=False)
+        imitate(model) if fetch else model.learn(150_000)
         path.parent.mkdir(parents=True, exist_ok=True)
         model.get_vec_normalize_env().save(statistics)
         model.save(path)
@@ -95,7 +93,7 @@ def loop(task: str, seed: int, **fields) -> tuple[float, list[tuple[float, float
     """Its score, and each round's seconds and validation."""
     uri = str(FOLDER / f"{task}-{'improved' if fields else 'new'}-{seed}")
     simulator = {"name": "gymnasium", "options": {"imports": ["gymnasium_robotics"]}}
-    dataset, stop = {"simulator": simulator, "tasks": [task]}, {"seconds": TASKS[task][1]}
+    dataset, stop = {"simulator": simulator, "tasks": [task]}, {"seconds": TASKS[task]}
     history = run_loop(dataset, uri, seed, stop, **fields)["history"]
     scores = [each["validation"] for each in history]
     scores = [each.get("successRate", each["meanReturn"]) for each in scores]
@@ -121,7 +119,7 @@ def main() -> None:
             seconds = next((at for at, value in curve if value >= level), np.inf)
             print(f"  a loop {name}: {plain:.4g}; validated at {level:.4g} after {seconds:.0f} s")
         if not given.alone:
-            end = time.monotonic() + TASKS[task][1]
+            end = time.monotonic() + TASKS[task]
             model.learn(10**9, lambda *_, end=end: time.monotonic() < end)
             print(f"  PPO, trained on: {score(Agent(model), task):.4g}", flush=True)
 
