@@ -55,7 +55,9 @@ class Trained(Constant):
         policy = data["policy_class"](*spaces, lambda progress: 0.0, **arguments)
         policy.load_state_dict(weights["policy"])
         normalised = _was_normalised(data)
-        key = _normaliser_of(name, folder) if normalised or not _is_on_policy(data) else None
+        # One that was only cloned has met no environment, and so can't say.
+        is_known = _is_on_policy(data) and data["num_timesteps"]
+        key = _normaliser_of(name, folder) if normalised or not is_known else None
         if key is None and normalised:
             raise ValueError(
                 "it was trained with VecNormalize; save that beside it, as "

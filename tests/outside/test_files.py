@@ -39,6 +39,16 @@ def test_a_model_and_its_file_come_with_their_normaliser(ppo):
     assert returns(pair, "Pendulum-v1") == returns((model.policy, pair[1]), "Pendulum-v1") == due
 
 
+def test_a_model_that_was_only_cloned_has_its_normaliser_too(ppo, tmp_path):
+    model, folder, act = ppo
+    clone = PPO("MlpPolicy", model.get_env())
+    clone.policy.load_state_dict(model.policy.state_dict())
+    clone.save(tmp_path / "clone.zip")
+    shutil.copy(folder / "vec_normalize.pkl", tmp_path)
+    due = plain_returns(lambda: act, "Pendulum-v1")
+    assert returns(tmp_path / "clone.zip", "Pendulum-v1") == due
+
+
 def test_a_lost_normaliser_is_missed(ppo, tmp_path):
     shutil.copy(ppo[1] / "ppo.zip", tmp_path)
     for policy in (tmp_path / "ppo.zip", PPO.load(tmp_path / "ppo.zip")):
