@@ -24,7 +24,7 @@ from cil_runtime import load_policy
 
 FOLDER = Path("cil-data/half-trained")
 # The seconds that each method gets.
-TASKS = {"Hopper-v5": 90, "HalfCheetah-v5": 90, "FetchPush-v4": 120}
+TASKS = {"Hopper-v5": 90, "HalfCheetah-v5": 90, "FetchPush-v4": 200}
 
 
 class Agent:

@@ -105,7 +105,7 @@ class Lanes:
             if lane in orders.held
         }
         for _ in range(orders.pace.frames):
-            advice, memories = self._advise(states, seen, memories)
+            advice, memories = self._advise(states, seen, memories, orders.pace)
             offered, forced = self._propose(states, seen, advice, spread, held, rngs, orders)
             frames, after, outcomes, memories = self._try(
                 states, offered, forced, memories, rngs, orders
@@ -155,10 +155,12 @@ class Lanes:
         return play_together(self.batch, name, seeds, act, rules)
 
     def _advise(
-        self, states: States, seen: Observations, memories: Memories
+        self, states: States, seen: Observations, memories: Memories, pace: Pace
     ) -> tuple[Actions | None, Memories]:
         if not self._teacher:
             return states.expert, memories
+        if not (self._base or pace.trust):
+            return None, memories
         if not self._base:
             return self._teacher.act_lanes(self.batch, states, seen, memories)
         # A base has been asked already, at each outcome. Only new episodes are left.

@@ -43,6 +43,12 @@ class Position:
     """In validation, of the expert or of the policy to improve. A rate of 0 is NaN."""
     matched: int = 0
     """The rounds that have come near it."""
+    afresh: int = 0
+    """Whether these networks were begun after a teacher's copy, and owe nothing to it."""
+    copied: "Position | None" = None
+    """That copy's position, until they have overtaken it."""
+    defended: int = 0
+    """Whether these are the copy's, and weren't overtaken."""
     curiosity: float = 1.0
     """From 1 until anything has come of playing, down to 0."""
     replay: Replay | None = None

@@ -69,7 +69,7 @@ def first_position(executor: Executor[Lanes], plan: Plan, traits: Traits) -> Pos
     hides = ~np.isin(names, names if base.features is None else base.features) if base else None
     learner = new_learner(seen, tasks, hidden, traits.action_spec, rng, hides)
     at = Position(starts, starts, learner, traits.steps, shown=shown)
-    at.curiosity = float(not (traits.shaped or plan.is_taught or traits.has_expert))
+    at.curiosity = float(not (traits.shaped or plan.has_demonstrations or traits.has_expert))
     # Every task must have a state there.
     at.shown_starts = shown_starts and Starts.join([shown_starts, starts])
     return at
@@ -79,7 +79,7 @@ class Practice:
     def __init__(
         self, executor: Executor[Lanes], plan: Plan, traits: Traits, position: Position
     ) -> None:
-        self.position, self.learner = position, position.learner
+        self.position = position
         self._executor, self._plan, self._traits = executor, plan, traits
         self._algorithm = plan.algorithm()
         self._memories: list[Memory | None] = []
@@ -116,7 +116,7 @@ class Practice:
         # Every other roaming lane is a scout.
         drawn = at.iteration // max(_HOLD // pace.frames, 1)
         held = dict.fromkeys(roaming[1::2].tolist(), drawn)
-        networks = self.learner.networks(self._traits.action_spec)
+        networks = at.learner.networks(self._traits.action_spec)
         orders = Orders(at.iteration, pace, held, networks, self.scoring(pace), recorded)
         plays = [
             submit(
@@ -162,11 +162,16 @@ class Practice:
         at.curiosity *= _FADE ** int((unusual | early).sum())
         if self._goals:
             moved = self._goals.achieved(frames.outcome - frames.inputs[:, :, None])
-            apart = np.nan_to_num(self._goals.desired(self.learner.scaling.scale), posinf=0)
+            apart = np.nan_to_num(self._goals.desired(at.learner.scaling.scale), posinf=0)
             frames.notable[:] = np.abs(moved).max((2, 3)) > _MOVED * apart.max()
         else:
             frames.notable[:] = (unusual | early).any(2)
-        at.replay = at.replay or Replay(frames[np.arange(1)], 0)
+        # Groups lose a candidate when the teacher is no longer asked.
+        if (
+            not at.replay
+            or at.replay.frames.candidate_type.shape[1:] != frames.candidate_type.shape[1:]
+        ):
+            at.replay = Replay(frames[np.arange(1)], 0)
         at.replay.add(frames)
         kept = [report.recorded for report in reports if report.recorded]
         return Iteration(frames, Recorded.join(kept) if kept else None, at.lanes, steps)
@@ -180,7 +185,7 @@ class Practice:
 
     def _learn(self, played: Iteration, pace: Pace) -> Lesson:
         """The lesson's first groups are the new ones."""
-        at, learner, spec = self.position, self.learner, self._traits.action_spec
+        at, learner, spec = self.position, self.position.learner, self._traits.action_spec
         rng = np.random.default_rng([self._plan.training.seed, learner.lessons, 1])
         times, lanes, k = played.frames.reward.shape
         new = played.frames[np.divmod(np.arange(times * lanes), times)[::-1]]
@@ -215,7 +220,7 @@ class Practice:
             at.lowest_reward,
             at.highest_reward,
             at.mean_reward,
-            self.learner.scale,
+            at.learner.scale,
             traits.stochastic,
             pace.trust,
             at.curiosity * (2 * (high - low) or 0.1 * spanned or 0.1),

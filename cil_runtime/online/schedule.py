@@ -24,6 +24,8 @@ _MOST_COORDINATES = 6
 _DOUBLINGS, _WIDEST = (150, 3000), 256
 # Where decisions are much briefer than this, the same horizon takes more of them.
 _DECISION_SECONDS = 0.03
+# Below this share of each choice, a policy that is being copied isn't worth asking.
+_LEAST_TRUST = 0.1
 # A round has gained if it succeeds more often than the best, or beats its return by this share.
 _GAIN = 0.03
 
@@ -72,7 +74,9 @@ def validation_episodes(plan: Plan, history: Sequence[RoundResult], at: Position
 def round_steps(plan: Plan, traits: Traits, at: Position) -> int:
     """Rounds grow as the loop goes on, until validation takes at most a quarter of the steps."""
     usual = max(3 * at.validation_steps, at.steps // 8)
-    return max(4000, min(usual, at.steps)) if _starts_small(plan, traits) else max(8000, usual)
+    if _starts_small(plan, traits):
+        return max(4000, min(usual, at.steps))
+    return max(8000, min(usual, at.steps) if plan.teacher else usual)
 
 
 def pace_for(plan: Plan, traits: Traits, history: Sequence[RoundResult], at: Position) -> Pace:
@@ -88,7 +92,6 @@ def pace_for(plan: Plan, traits: Traits, history: Sequence[RoundResult], at: Pos
     early, lean = (100, 100 if branches else 1000) if small else (40, 40)
     updates = 32 if iteration < early else 48 * max(len(at.lanes.task) / _LANES, 1)
     settled = (1 + iteration / 200) ** (-1 if small else -0.5)
-    trust = 0.4**at.matched * 0.9 ** (stalls + len(history))
     lost = not traits.shaped and (stalled or len(history) < 2)
     # Noise finds rare rewards, and teaches a margin of safety. Where neither is needed, it blurs.
     fall, least = (0.4, 0.1) if traits.shaped and not at.can_fail else (0.3, 0.15)
@@ -105,8 +108,17 @@ def pace_for(plan: Plan, traits: Traits, history: Sequence[RoundResult], at: Pos
         spread=max(0.5 * (1 + iteration / 10) ** -fall, least),
         discount=given.get("discount", 1 - 1 / horizon),
         exploring=1 / (4 if lost or at.shown_starts else 8 if stalled > 3 else 16),
-        trust=trust if plan.is_taught or traits.has_expert else 0,
+        trust=_trust(plan, traits, len(history), stalls, at),
     )
+
+
+def _trust(plan: Plan, traits: Traits, rounds: int, stalls: int, at: Position) -> float:
+    """The less often that a teacher succeeds, the sooner it is left behind."""
+    kept = 0.9 * max(np.nan_to_num(at.teacher_rate, nan=1), 0.3)
+    trust = float(0.4**at.matched * 0.9**stalls * kept**rounds)
+    if plan.teacher and trust < _LEAST_TRUST:
+        return 0
+    return trust if plan.is_taught or traits.has_expert else 0
 
 
 def _width(plan: Plan, traits: Traits, iteration: int) -> int:

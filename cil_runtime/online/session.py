@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 
@@ -18,6 +19,7 @@ from cil_runtime.loops.finished import confirm_rounds
 from cil_runtime.loops.stored import Loop
 from cil_runtime.online import schedule
 from cil_runtime.online.export import policy_of
+from cil_runtime.online.fresh_start import reconsidered
 from cil_runtime.online.lanes import Lanes
 from cil_runtime.online.plan import Plan
 from cil_runtime.online.position import Position, decode_position, encode_position
@@ -51,14 +53,20 @@ class Session:
         self._executor, self._traits, self._reporter = executor, traits, reporter
         self._storing: Future[None] = Future()
         self._storing.set_result(None)
-        self._plan = plan.with_training(schedule.training_defaults(plan, traits))
+        self._plan, self._untaught = (
+            each.with_training(schedule.training_defaults(each, traits))
+            for each in (plan, replace(plan, teacher=None))
+        )
 
     @one_thread()
     def run(self, began: float, on_round: Callable[[list[RoundResult]], object]) -> None:
         """`began` is when the attempt did, by the monotonic clock."""
         practice, history = self._resume(), self._history
+        anew = partial(first_position, self._executor, self._untaught, self._traits)
         with tracking(self._tracked()) as track, ThreadPoolExecutor(1, "store") as background:
             while not why_finished(self._loop.spec, history):
+                if self._plan.teacher and not self._plan.has_demonstrations:
+                    practice.position = reconsidered(practice.position, self._traits, history, anew)
                 done = self._play_round(practice, began)
                 began += done.result.seconds or 0
                 history.append(done.result)
@@ -86,12 +94,13 @@ class Session:
 
     def _play_round(self, practice: Practice, began: float) -> Finished:
         history, at, spec = self._history, practice.position, self._loop.spec
-        pace_now = partial(schedule.pace_for, self._plan, self._traits, history, at)
+        plan = self._untaught if at.afresh else self._plan
+        pace_now = partial(schedule.pace_for, plan, self._traits, history, at)
         before, stop = (
             sum(each.simulator_steps or 0 for each in history),
             spec.stop_at or StopSettings(),
         )
-        steps = schedule.round_steps(self._plan, self._traits, at)
+        steps = schedule.round_steps(plan, self._traits, at)
         goal = min(at.steps + steps, stop.simulator_steps or math.inf)
         deadline = began + (stop.seconds or math.inf) - sum(each.seconds or 0 for each in history)
 
@@ -114,8 +123,8 @@ class Session:
             )
 
         # Before the validation, which may lengthen the horizon for the next round.
-        learner, scoring = practice.learner, practice.scoring(pace_now())
-        episodes = self._validate(at)
+        learner, scoring = at.learner, practice.scoring(pace_now())
+        episodes = self._validate(plan, at)
         practice.assign(schedule.tasks_of_lanes(episodes))
         policy = policy_of(learner, self._plan, self._traits, scoring)
         result = RoundResult(
@@ -131,8 +140,8 @@ class Session:
             result, episodes.standard_error(), recorded, policy, learner.critics[0].steps, position
         )
 
-    def _validate(self, at: Position) -> Episodes:
-        plan, traits = self._plan, self._traits
+    def _validate(self, plan: Plan, at: Position) -> Episodes:
+        traits = self._traits
         scores = [each.validation for each in self._history if each.validation]
         has_success = traits.has_success or any(score.success_rate for score in scores)
         networks = at.learner.networks(traits.action_spec, averaged=True)

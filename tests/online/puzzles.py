@@ -139,6 +139,23 @@ class Doorstep(gymnasium.Env):
         return np.float32([self.gap]), 10 * np.exp(-4 * abs(self.gap)), inside, False, info
 
 
+class Hills(Homing):
+    """A push to the right pays up to 3. Across a valley, on the far left, is another peak."""
+
+    action_space = spaces.Box(-1, 1, (1,))
+
+    def __init__(self, peak):
+        self.peak = peak
+
+    def step(self, action):
+        paid = max(self.peak - 30 * (action[0] + 0.9) ** 2, 3 * action[0])
+        return self.observe(), float(paid + 0.01 * self.at[0]), False, False, {}
+
+
+def far_left(observation):
+    return np.float32([-0.9])
+
+
 class Barren(Homing):
     def step(self, action):
         return super().step(action)[0], 0.0, False, False, {}

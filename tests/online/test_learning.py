@@ -78,6 +78,18 @@ def test_a_given_policy_is_scored_and_then_surpassed():
     }
 
 
+@pytest.mark.parametrize(("peak", "afresh"), [(1, 1), (6, 0)])
+def test_a_copy_is_kept_unless_new_networks_overtake_it(peak, afresh, tmp_path):
+    hills = maker(puzzles.Hills, peak=peak)
+    # The first call ends in the middle of the trial.
+    for steps in (20_000, 56_000):
+        result = learn(hills, policy=puzzles.far_left, steps=steps, uri=tmp_path)
+    assert play(result.agent, hills, 5)[0] > 0.95 * 25 * max(peak, 3)
+    [stored] = tmp_path.glob("rounds/*/position.npz")
+    at = decode_position(stored.read_bytes(), "")
+    assert (at.afresh, at.defended, at.copied) == (afresh, 1 - afresh, None)
+
+
 def test_demonstrations_teach_what_no_reward_shows(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(REPOSITORY))
     env = puzzles.haystack()
