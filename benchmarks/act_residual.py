@@ -101,9 +101,9 @@ class Checkpoint:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("task", nargs="?", default="door-open-v3")
-    parser.add_argument("--demonstrations", type=int, default=20)
-    parser.add_argument("--training-steps", type=int, default=500)
-    parser.add_argument("--seconds", type=float, default=600)
+    parser.add_argument("--demonstrations", type=int, default=3)
+    parser.add_argument("--training-steps", type=int, default=300)
+    parser.add_argument("--seconds", type=float, default=360)
     given = parser.parse_args()
     task, folder = given.task, FOLDER / given.task / "checkpoint"
     if not (weights := folder / "model.safetensors").exists():
