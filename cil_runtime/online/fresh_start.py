@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from cil_runtime.api.loop import RoundResult
 from cil_runtime.loops.choice import best_of
+from cil_runtime.online.plan import Plan
 from cil_runtime.online.position import Position
 from cil_runtime.online.traits import Traits
 
@@ -16,7 +17,11 @@ _TRIAL_STEPS = 32_000
 
 
 def reconsidered(
-    at: Position, traits: Traits, history: Sequence[RoundResult], begin: Callable[[], Position]
+    plan: Plan,
+    traits: Traits,
+    history: Sequence[RoundResult],
+    begin: Callable[[], Position],
+    at: Position,
 ) -> Position:
     """Where the next round starts. `begin` gives the first position of a loop without a teacher."""
     if at.copied:
@@ -24,11 +29,14 @@ def reconsidered(
             at.copied = None
         elif at.steps >= at.copied.steps + _TRIAL_STEPS:
             return replace(at.copied, steps=at.steps, defended=1)
-    elif at.matched and not (at.afresh or at.defended or at.can_fail) and _is_soon_learned(traits):
+    elif at.matched and not (at.afresh or at.defended or at.can_fail) and _can_tell(plan, traits):
         return replace(begin(), steps=at.steps, copied=at, afresh=1)
     return at
 
 
-def _is_soon_learned(traits: Traits) -> bool:
-    """Elsewhere, and where episodes can fail, a trial would take too long to show anything."""
-    return traits.shaped and not (traits.costly or traits.has_success or traits.base)
+def _can_tell(plan: Plan, traits: Traits) -> bool:
+    """New networks must have nobody else to copy, and a task that is soon learned."""
+    is_led = plan.has_demonstrations or traits.has_expert or traits.base
+    return (
+        bool(plan.teacher) and traits.shaped and not (is_led or traits.costly or traits.has_success)
+    )

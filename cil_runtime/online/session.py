@@ -63,10 +63,10 @@ class Session:
         """`began` is when the attempt did, by the monotonic clock."""
         practice, history = self._resume(), self._history
         anew = partial(first_position, self._executor, self._untaught, self._traits)
+        reconsider = partial(reconsidered, self._plan, self._traits, history, anew)
         with tracking(self._tracked()) as track, ThreadPoolExecutor(1, "store") as background:
             while not why_finished(self._loop.spec, history):
-                if self._plan.teacher and not self._plan.has_demonstrations:
-                    practice.position = reconsidered(practice.position, self._traits, history, anew)
+                practice.position = reconsider(practice.position)
                 done = self._play_round(practice, began)
                 began += done.result.seconds or 0
                 history.append(done.result)

@@ -11,7 +11,9 @@ import torch
 from cil_runtime.model.mlp import MLPOptions, MLPTower
 from cil_runtime.online.experience import Frames
 from cil_runtime.online.export import _named
+from cil_runtime.online.fresh_start import reconsidered
 from cil_runtime.online.networks import Tower, Trained
+from cil_runtime.online.position import Position
 from cil_runtime.online.replay import STRETCH, Replay
 from cil_runtime.online.scaling import followed_by, scaling_of
 from cil_runtime.online.schedule import tasks_of_lanes
@@ -109,3 +111,12 @@ def test_what_led_to_a_notable_frame_is_replayed_more_often():
     for share, expected in ((0, False), (0.25, True)):
         time, lane = replay.draw(20 * STRETCH, rng, notable=share)[0].inputs.T
         assert (((lane == 1) & (time > 200) & (time < 310)).sum() >= 3 * STRETCH) == expected
+
+
+@pytest.mark.parametrize("guide", [None, "has_expert", "has_demonstrations", "base"])
+def test_new_networks_get_a_trial_only_if_they_would_copy_nobody(guide):
+    guides = {name: name == guide for name in ("has_expert", "has_demonstrations", "base")}
+    known = SimpleNamespace(teacher="ppo", shaped=True, costly=False, has_success=False, **guides)
+    at = Position(None, None, None, steps=9000, matched=1)
+    after = reconsidered(known, known, [], lambda: Position(None, None, None, steps=0), at)
+    assert (after.afresh, after.steps) == (guide is None, 9000)
