@@ -72,10 +72,10 @@ class Tower:
         kept: list[Any] = [normal, scale]
         values += shift
         for matrix, bias in zip(layers[::2], layers[1::2], strict=True):
-            # The sigmoid, in a form that can't overflow.
-            gate = np.tanh(0.5 * values)
+            # The sigmoid. Without AVX-512, NumPy's tanh would take twice as long as its exp.
+            gate = np.exp(-values.clip(-30, 30))
             gate += 1
-            gate *= 0.5
+            np.reciprocal(gate, gate)
             values *= gate
             kept += values, gate
             values = values @ matrix
