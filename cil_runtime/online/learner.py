@@ -121,7 +121,7 @@ class Learner:
                 critic = self.critics[self.actor.steps // 3 % len(self.critics)].tower
                 slopes = networks.choices_of(own).means
                 slopes *= led[chosen, None]
-                climbed = _climbed(critic, tried[chosen, candidate], means[at])
+                climbed = _climbed(critic, tried[chosen, candidate], means[at], networks.loudness)
                 slopes[at] += (1 - pace.trust) * climbed
             return own
 
@@ -217,9 +217,10 @@ def _squared(wanted: Rows, outputs: Rows) -> Rows:
     return outputs - wanted
 
 
-def _climbed(critic: Tower, rows: Rows, means: Rows) -> Rows:
+def _climbed(critic: Tower, rows: Rows, means: Rows, loudness: float) -> Rows:
     """The deterministic policy gradient, as the slope of a squared error. It stops at a bound."""
-    bounded = rows[:, -means.shape[1] :] = means.clip(-1, 1)
+    bounded = means.clip(-1, 1)
+    rows[:, -means.shape[1] :] = loudness * bounded
     uphill = critic.slope(rows, means.shape[1])
     uphill *= _CLIMB / (np.abs(uphill).mean() + 1e-20)
     return np.asarray(means - (bounded + uphill).clip(-1, 1) + _CENTRING * means)
