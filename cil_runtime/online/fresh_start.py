@@ -35,7 +35,10 @@ def reconsidered(
 
 
 def _can_tell(plan: Plan, traits: Traits) -> bool:
-    """New networks must have nobody else to copy, and a task that is soon learned."""
+    """New networks must have nobody else to copy, and a task that is soon learned.
+
+    Elsewhere, and where episodes can fail, a trial would take too long to show anything.
+    """
     is_led = plan.has_demonstrations or traits.has_expert or traits.base
     return (
         bool(plan.teacher) and traits.shaped and not (is_led or traits.costly or traits.has_success)
