@@ -21,7 +21,7 @@ from botocore.exceptions import BotoCoreError, ClientError
 from cil_runtime.api.errors import CilError
 from cil_runtime.api.location import Location
 from cil_runtime.model import build_network
-from cil_runtime.online.networks import Tower, Trained
+from cil_runtime.online.networks import Tower, Trained, warm_blas
 from cil_runtime.online.rounds import one_thread
 from cil_runtime.storage import open_store
 from cil_runtime.training.optimiser import AdamW
@@ -105,6 +105,16 @@ def tower() -> None:
     print(f"A step of the online loop's network, torch's time over ours: {slow / fast:.2f}x")
 
 
+def blas() -> None:
+    """It must come first, before any larger product."""
+    rows = np.ones((256, 256), np.float32)
+    with one_thread():
+        cold = min(timeit.repeat(lambda: rows @ rows.copy(), number=20))
+        warm_blas()
+        warm = min(timeit.repeat(lambda: rows @ rows.copy(), number=20))
+    print(f"A product of two 256 x 256 matrices, before warm_blas over after: {cold / warm:.2f}x")
+
+
 def retries() -> None:
     with (
         tempfile.TemporaryDirectory() as folder,
@@ -137,6 +147,7 @@ def _outcome(proxy, fault, call) -> str:
 
 
 if __name__ == "__main__":
+    blas()
     start()
     step()
     tower()

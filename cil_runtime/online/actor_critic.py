@@ -22,11 +22,6 @@ class ActorCritic(NamedTuple):
     scale: float
     residual: bool
 
-    @property
-    def loudness(self) -> float:
-        """The scale at which critics read coordinates, so that a large state doesn't drown them."""
-        return min(max(math.sqrt(self.actor.sizes[0]) / 2, 1), 2)
-
     def rows(self, inputs: Rows, task: Any, nearness: Any = 0) -> Rows:
         """The scaled inputs and a flag for each task, which is all that the actor reads. Then the
         nearness of the time limit, and zeros in place of an action: a critic gives a state's value.
@@ -43,8 +38,12 @@ class ActorCritic(NamedTuple):
         own, kinds = rows[..., self.actor.sizes[0] + 1 :], len(self.spec.kinds)
         for column in (actions.kind, kinds + actions.duration):
             np.put_along_axis(own, column[..., None], 1, -1)
-        bounded = actions.coordinates.clip(-1, 1)
-        own[..., kinds + len(self.spec.durations) :] = self.loudness * bounded
+        return self.with_coordinates(rows, actions.coordinates)
+
+    def with_coordinates(self, rows: Rows, coordinates: Rows) -> Rows:
+        """In place. They are magnified beside a large state, so that it doesn't drown them."""
+        loudness = min(max(math.sqrt(self.actor.sizes[0]) / 2, 1), 2)
+        rows[..., rows.shape[-1] - coordinates.shape[-1] :] = loudness * coordinates.clip(-1, 1)
         return rows
 
     def corrected(self, outputs: Rows, inputs: Rows) -> Rows:

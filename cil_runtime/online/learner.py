@@ -5,10 +5,11 @@ A critic learns the return of each action played. Where there are two, the lower
 """
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
@@ -25,6 +26,8 @@ from cil_runtime.spaces import Actions, ActionSpec, Observations
 
 # Frames that go through the networks together, and so stay in the CPU's cache.
 _CHUNK = 256
+# With fewer values in a layer, two threads would mostly wait for the GIL.
+_TWO_THREADS = 256 * 128
 # Of the critics' rows, the share that has no action, and so teaches the value of a state.
 _STATE_SHARE = 1 / 16
 # The critics' values are taken this far beside the actor's action, so that no narrow peak counts.
@@ -110,7 +113,7 @@ class Learner:
         weight = targets.weight * np.where(led, 1, 1 - pace.trust)
         imitation = _imitation(frames.action, weight, networks)
 
-        def slope(chosen: np.ndarray, outputs: Rows) -> Rows:
+        def slope(critic: Tower, chosen: np.ndarray, outputs: Rows) -> Rows:
             outputs = (
                 networks.corrected(outputs, frames.inputs[chosen]) if self.residual else outputs
             )
@@ -118,25 +121,35 @@ class Learner:
             if algorithm.climbs and means.size:
                 candidate = rng.integers(k, size=len(chosen))
                 at = np.arange(len(chosen)), frames.action.kind[chosen, candidate]
-                critic = self.critics[self.actor.steps // 3 % len(self.critics)].tower
                 slopes = networks.choices_of(own).means
                 slopes *= led[chosen, None]
-                climbed = _climbed(critic, tried[chosen, candidate], means[at], networks.loudness)
-                slopes[at] += (1 - pace.trust) * climbed
+                own_rows = networks.with_coordinates(tried[chosen, candidate], means[at])
+                slopes[at] += (1 - pace.trust) * _climbed(critic, own_rows, means[at])
             return own
 
-        order = np.resize(rng.permutation(len(inputs)), (pace.updates, pace.batch))
-        for number, chosen in enumerate(order):
-            judged, target = inputs[chosen], wanted[chosen, None]
-            for critic in self.critics:
-                critic.step(judged, partial(_squared, target), pace.learning_rate)
-            if number % 2 or (led.any() and not shown):
+        def critics_steps() -> Iterator[tuple[int, list[Tower]]]:
+            """The actor gets copies, so no bit depends on how far behind it is."""
+            for number, chosen in enumerate(order):
+                judged, squared = inputs[chosen], partial(_squared, wanted[chosen, None])
+                for critic in self.critics:
+                    critic.step(judged, squared, pace.learning_rate)
+                if number % 2 or shown or led.any():
+                    yield number, copy.deepcopy(networks.critics)
+
+        def actors_step(after: tuple[int, list[Tower]]) -> None:
+            number, critics = after
+            if number % 2 or not shown:
                 chosen = rng.integers(count, size=pace.batch)
-                self.actor.step(seen[chosen], partial(slope, chosen), pace.learning_rate / 2)
-            elif shown:
+                own = partial(slope, critics[self.actor.steps // 3 % len(critics)], chosen)
+                self.actor.step(seen[chosen], own, pace.learning_rate / 2)
+            else:
                 self._imitate(shown[rng.integers(len(shown.task), size=pace.batch)], networks, pace)
 
-        loss = float(np.square(self.critics[0].tower(judged) - target).mean())
+        order = np.resize(rng.permutation(len(inputs)), (pace.updates, pace.batch))
+        _map(actors_step, critics_steps(), pace.batch * self.average.sizes[1], 1)
+
+        errors = networks.critics[0](inputs[order[-1]])[:, 0] - wanted[order[-1]]
+        loss = float(np.square(errors).mean())
         if not np.isfinite(loss + self.actor.tower.weights.sum()):
             message = f"the loss is not finite after {self.critics[0].steps:,} updates"
             raise CilError(Reason.NON_FINITE_LOSS, message)
@@ -199,7 +212,8 @@ def _scored(
     count, width = len(frames.left), networks.spec.max_coordinates
     noise = _SMOOTHING * rng.standard_normal((count, 1, width), np.float32)
     chunks = [slice(start, start + _CHUNK) for start in range(0, count, _CHUNK)]
-    values = [networks.values(frames[rows], scoring, noise[rows]) for rows in chunks]
+    size = _CHUNK * frames.reward.shape[1] * networks.actor.sizes[1]
+    values = _map(lambda rows: networks.values(frames[rows], scoring, noise[rows]), chunks, size, 2)
     groups = scoring.groups(frames, np.concatenate(values))
     targets, returns = checked_targets(algorithm, groups), groups.score
     if targets.outcome_returns is not None:
@@ -213,17 +227,21 @@ def _scored(
     return groups, targets, returns, (judged * targets.weight).sum(1)
 
 
+def _map(work: Callable[[Any], Any], items: Iterable[Any], size: int, threads: int) -> list[Any]:
+    """In other threads if layers have `size` values enough, while this one makes the items."""
+    with ThreadPoolExecutor(threads, "learn") as others:
+        return list((others.map if size >= _TWO_THREADS else map)(work, items))
+
+
 def _squared(wanted: Rows, outputs: Rows) -> Rows:
     return outputs - wanted
 
 
-def _climbed(critic: Tower, rows: Rows, means: Rows, loudness: float) -> Rows:
+def _climbed(critic: Tower, rows: Rows, means: Rows) -> Rows:
     """The deterministic policy gradient, as the slope of a squared error. It stops at a bound."""
-    bounded = means.clip(-1, 1)
-    rows[:, -means.shape[1] :] = loudness * bounded
     uphill = critic.slope(rows, means.shape[1])
     uphill *= _CLIMB / (np.abs(uphill).mean() + 1e-20)
-    return np.asarray(means - (bounded + uphill).clip(-1, 1) + _CENTRING * means)
+    return np.asarray(means - (means.clip(-1, 1) + uphill).clip(-1, 1) + _CENTRING * means)
 
 
 def _imitation(action: Actions, weight: np.ndarray, networks: ActorCritic) -> Callable[..., Rows]:

@@ -4,10 +4,12 @@ Workers need no torch for them. At these sizes much of torch's time goes to its
 bookkeeping: see `benchmarks.own_plumbing`.
 """
 
+import math
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -42,8 +44,8 @@ class Tower:
     def parts(self) -> list[Rows]:
         """Views. Matrices are `[inputs, outputs]`."""
         shapes = _shapes(self.sizes.tolist())
-        pieces = np.split(self.weights, np.cumsum([np.prod(shape) for shape in shapes[:-1]]))
-        return [piece.reshape(shape) for piece, shape in zip(pieces, shapes, strict=True)]
+        ends = pairwise(accumulate(map(math.prod, shapes), initial=0))
+        return [self.weights[a:b].reshape(own) for (a, b), own in zip(ends, shapes, strict=True)]
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy's parts must be views of its own weights."""
@@ -152,6 +154,16 @@ class Trained:
         weights *= 1 - learning_rate * _WEIGHT_DECAY
         rate = learning_rate * second**0.5 / first
         weights -= rate * self.moments[0] / (np.sqrt(self.moments[1]) + 1e-8)
+
+
+def warm_blas() -> None:
+    """Until OpenBLAS has filled its buffers once, a product can take four times as long.
+
+    It has a buffer for each thread that is in it at once. See `benchmarks.own_plumbing`.
+    """
+    squares = [np.ones((512, 512), np.float32)] * 4
+    with ThreadPoolExecutor(2) as threads:
+        threads.map(np.matmul, squares, squares)
 
 
 def _shapes(sizes: Sequence[int]) -> list[tuple[int, ...]]:

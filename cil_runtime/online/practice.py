@@ -19,6 +19,7 @@ from cil_runtime.online.experience import Frames, Pace, Scoring, Starts
 from cil_runtime.online.hindsight import relabelled
 from cil_runtime.online.lanes import Lanes, Orders, Report
 from cil_runtime.online.learner import Lesson, new_learner
+from cil_runtime.online.networks import warm_blas
 from cil_runtime.online.plan import Plan
 from cil_runtime.online.position import Position
 from cil_runtime.online.recording import Recorded
@@ -79,6 +80,7 @@ class Practice:
     def __init__(
         self, executor: Executor[Lanes], plan: Plan, traits: Traits, position: Position
     ) -> None:
+        warm_blas()
         self.position = position
         self._executor, self._plan, self._traits = executor, plan, traits
         self._algorithm = plan.algorithm()

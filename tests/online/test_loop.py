@@ -92,6 +92,15 @@ def test_a_kill_and_other_numbers_of_workers_change_no_bit(finished, tmp_path):
 
 
 @pytest.mark.slow
+def test_the_learners_threads_change_no_bit(monkeypatch):
+    found = set()
+    for least in (0, np.inf):
+        monkeypatch.setattr("cil_runtime.online.learner._TWO_THREADS", least)
+        found.add(learn(puzzles.homing, steps=5000).policy.weights_digest)
+    assert len(found) == 1
+
+
+@pytest.mark.slow
 def test_networks_widen_unless_their_width_is_given(tmp_path, monkeypatch):
     monkeypatch.setattr("cil_runtime.online.schedule._DOUBLINGS", (20, 40, 60))
     result = learn(puzzles.homing, steps=20_000, uri=tmp_path / "grown")

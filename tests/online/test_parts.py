@@ -9,6 +9,7 @@ import pytest
 import torch
 
 from cil_runtime.model.mlp import MLPOptions, MLPTower
+from cil_runtime.online.actor_critic import ActorCritic
 from cil_runtime.online.experience import Frames
 from cil_runtime.online.export import _named
 from cil_runtime.online.fresh_start import reconsidered
@@ -67,6 +68,14 @@ def test_a_doubled_tower_computes_the_same_and_its_twins_learn_apart():
     assert wide.tower(inputs) == pytest.approx(narrow.tower(inputs), abs=1e-5)
     wide.step(inputs, lambda found: found - 1, 0.1)
     assert not np.allclose(*np.hsplit(wide.tower.parts[0], 2))
+
+
+@pytest.mark.parametrize(("inputs", "loudness"), [(3, 1), (9, 1.5), (100, 2)])
+def test_critics_read_an_action_within_its_bounds_and_larger_beside_a_large_state(inputs, loudness):
+    actor = Tower.drawn([inputs, 4, 2], np.random.default_rng(0))
+    networks = ActorCritic(actor, *[None] * 7)
+    rows = networks.with_coordinates(np.full((1, 3), 7.0), np.array([[0.5, -3]]))
+    assert rows.tolist() == [[7, loudness / 2, -loudness]]
 
 
 @pytest.mark.parametrize(
