@@ -66,7 +66,9 @@ def curve_point(history: Sequence[RoundResult]) -> Point:
     return Point(step=steps, values={tag: v for tag, v in values.items() if v is not None})
 
 
-def show_round(name: object, history: Sequence[RoundResult], position: Position) -> None:
+def show_round(
+    name: object, history: Sequence[RoundResult], position: Position, standard_error: float
+) -> None:
     scores = [each.validation for each in history if each.validation]
     values = [
         s.mean_return if scores[-1].success_rate is None else s.success_rate or 0 for s in scores
@@ -77,11 +79,13 @@ def show_round(name: object, history: Sequence[RoundResult], position: Position)
     bars = "".join(_BARS[round(height)] for height in heights)
     said = describe_round(history[-1], best_of(history).round)
     log.info("%s: %s %s steps. %s", name, bars, f"{steps[-1]:,}", said)
-    if why := _why_nothing_is_learned(position):
+    # Validation plays whole episodes, so it may meet rewards before any lane has.
+    varied = bool(standard_error or np.ptp(values) or scores[-1].success_rate)
+    if why := _why_nothing_is_learned(position, varied):
         log.warning("%s: nothing is being learned yet: %s", name, why)
 
 
-def _why_nothing_is_learned(position: Position) -> str | None:
+def _why_nothing_is_learned(position: Position, varied: bool) -> str | None:
     assert position.replay
     frames = position.replay.frames[:_SAMPLE]
     if frames.diverged.mean() > 0.5:
@@ -89,7 +93,7 @@ def _why_nothing_is_learned(position: Position) -> str | None:
     alike = not any(np.ptp(each, axis=2).any() for each in (frames.outcome, frames.reward))
     if alike and frames.reward.shape[2] > 1:
         return "no action has changed the observation or the reward; check the action space"
-    if position.lowest_reward == position.highest_reward and not position.can_fail:
+    if position.lowest_reward == position.highest_reward and not (position.can_fail or varied):
         return (
             f"no reward has been seen: every decision has earned {position.lowest_reward:g}. The "
             "search goes on from the states that lie furthest out"

@@ -76,7 +76,7 @@ class Session:
                     store_round, self._stored, self._plan, self._traits, done, point, self._reporter
                 )
                 track(point)
-                show_round(self._loop.key, history, practice.position)
+                show_round(self._loop.key, history, practice.position, done.standard_error)
                 on_round(history)
             self._storing.result()
 

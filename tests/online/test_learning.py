@@ -146,3 +146,10 @@ def test_a_loop_says_when_it_has_seen_no_reward(caplog):
     with caplog.at_level(logging.WARNING):
         learn(maker(puzzles.Barren), steps=1000)
     assert "no reward has been seen" in caplog.text
+
+
+def test_a_loop_whose_policy_reaches_the_goal_doesnt_say_that_it_learns_nothing(caplog):
+    with caplog.at_level(logging.WARNING):
+        result = learn("Acrobot-v1", steps=4000)
+    assert result.history[0]["mean_return"] > -500
+    assert "nothing is being learned" not in caplog.text
