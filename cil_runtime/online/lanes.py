@@ -17,7 +17,7 @@ from cil_runtime.evaluation.together import Played, play_together
 from cil_runtime.formats.recipes import EvaluationRecipe
 from cil_runtime.online.actor_critic import ActorCritic
 from cil_runtime.online.experience import Frames, Pace, Proposals, Scoring, Starts, inputs_of
-from cil_runtime.online.networks import Rows, warm_blas
+from cil_runtime.online.networks import Rows
 from cil_runtime.online.plan import Plan
 from cil_runtime.online.recording import Recorded
 from cil_runtime.online.traits import Traits, frozen, measure
@@ -65,7 +65,6 @@ class Lanes:
 
     def __init__(self, plan: Plan, provided: Mapping[str, Any]) -> None:
         PROVIDED.update(provided)
-        warm_blas()
         self._recipe, self._success_ends = plan.dataset, plan.success_ends
         simulator, self._teacher, self._base = start_simulator(plan.dataset), None, None
         if plan.teacher:

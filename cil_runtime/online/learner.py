@@ -5,11 +5,12 @@ A critic learns the return of each action played. Where there are two, the lower
 """
 
 import copy
-from collections.abc import Callable, Iterable, Iterator
+import itertools
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
@@ -127,26 +128,30 @@ class Learner:
                 slopes[at] += (1 - pace.trust) * _climbed(critic, own_rows, means[at])
             return own
 
-        def critics_steps() -> Iterator[tuple[int, list[Tower]]]:
-            """The actor gets copies, so no bit depends on how far behind it is."""
+        def critics_steps() -> Iterator[tuple[int, Tower]]:
+            """The actor gets a copy of one, so no bit depends on how far behind it is."""
+            towers, turns = networks.critics, itertools.count(self.actor.steps)
             for number, chosen in enumerate(order):
                 judged, squared = inputs[chosen], partial(_squared, wanted[chosen, None])
                 for critic in self.critics:
                     critic.step(judged, squared, pace.learning_rate)
                 if number % 2 or shown or led.any():
-                    yield number, copy.deepcopy(networks.critics)
+                    yield number, copy.deepcopy(towers[next(turns) // 3 % len(towers)])
 
-        def actors_step(after: tuple[int, list[Tower]]) -> None:
-            number, critics = after
+        def actors_step(after: tuple[int, Tower]) -> None:
+            number, critic = after
             if number % 2 or not shown:
                 chosen = rng.integers(count, size=pace.batch)
-                own = partial(slope, critics[self.actor.steps // 3 % len(critics)], chosen)
-                self.actor.step(seen[chosen], own, pace.learning_rate / 2)
+                self.actor.step(
+                    seen[chosen], partial(slope, critic, chosen), pace.learning_rate / 2
+                )
             else:
                 self._imitate(shown[rng.integers(len(shown.task), size=pace.batch)], networks, pace)
 
         order = np.resize(rng.permutation(len(inputs)), (pace.updates, pace.batch))
-        _map(actors_step, critics_steps(), pace.batch * self.average.sizes[1], 1)
+        is_large = pace.batch * self.average.sizes[1] >= _TWO_THREADS
+        with ThreadPoolExecutor(1, "actor") as beside:
+            list((beside.map if is_large else map)(actors_step, critics_steps()))
 
         errors = networks.critics[0](inputs[order[-1]])[:, 0] - wanted[order[-1]]
         loss = float(np.square(errors).mean())
@@ -212,8 +217,7 @@ def _scored(
     count, width = len(frames.left), networks.spec.max_coordinates
     noise = _SMOOTHING * rng.standard_normal((count, 1, width), np.float32)
     chunks = [slice(start, start + _CHUNK) for start in range(0, count, _CHUNK)]
-    size = _CHUNK * frames.reward.shape[1] * networks.actor.sizes[1]
-    values = _map(lambda rows: networks.values(frames[rows], scoring, noise[rows]), chunks, size, 2)
+    values = [networks.values(frames[rows], scoring, noise[rows]) for rows in chunks]
     groups = scoring.groups(frames, np.concatenate(values))
     targets, returns = checked_targets(algorithm, groups), groups.score
     if targets.outcome_returns is not None:
@@ -225,12 +229,6 @@ def _scored(
         groups = scoring.foreseen(frames, judged := np.concatenate(expected))
         targets = checked_targets(algorithm, groups)
     return groups, targets, returns, (judged * targets.weight).sum(1)
-
-
-def _map(work: Callable[[Any], Any], items: Iterable[Any], size: int, threads: int) -> list[Any]:
-    """In other threads if layers have `size` values enough, while this one makes the items."""
-    with ThreadPoolExecutor(threads, "learn") as others:
-        return list((others.map if size >= _TWO_THREADS else map)(work, items))
 
 
 def _squared(wanted: Rows, outputs: Rows) -> Rows:
