@@ -1,5 +1,5 @@
 # One policy for MT50 from the corner camera alone, cloned from Meta-World's experts.
-# benchmarks.camera_tiers runs this.
+# benchmarks.camera_tiers scores this.
 apiVersion: cil.dev/v1alpha1
 kind: CILDataset
 metadata: {name: mt50}

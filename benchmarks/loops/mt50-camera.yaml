@@ -1,5 +1,5 @@
 # One policy for MT50 from the corner camera alone, by a loop's defaults: DAgger with Meta-World's
-# experts. ../cameras/mt50.yaml is plain cloning.
+# experts. benchmarks.camera_tiers runs this, and cloning beside it.
 apiVersion: cil.dev/v1alpha1
 kind: CILLoop
 metadata: {name: mt50-camera}
