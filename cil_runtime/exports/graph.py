@@ -18,7 +18,8 @@ from cil_runtime.spaces.flat import MAX_DEVIATIONS
 class PolicyGraph(nn.Module):
     """With a `layout` it is called at every step of the environment, and repeats actions itself.
 
-    Without one, it is called for each decision, in the simulator's terms.
+    Without one, it is called for each decision, in the simulator's terms. A residual is given the
+    action of the policy that it corrects, in place of that policy's pictures.
 
     The state is one row of floats for each episode, and zeros start one. It holds whether the
     episode has begun, the steps left of the last action, that action, and the network's own state.
@@ -28,7 +29,8 @@ class PolicyGraph(nn.Module):
         super().__init__()
         self.network = policy.network
         self._config, self._layout = policy.config, layout
-        self._initial = dict(policy.initial_state())
+        self._initial = dict(policy.network.initial_state(1))
+        self._cameras = () if policy.config.base else policy.cameras
         held = layout.middle.shape[1] if layout else 0
         self._sizes = [1, 1, held, *(each.numel() for each in self._initial.values())]
         self.outputs = ["action"] if layout else ["kind", "duration", "coordinates"]
@@ -47,7 +49,10 @@ class PolicyGraph(nn.Module):
             inputs["mask"] = torch.zeros(n, schema.max_bodies, dtype=torch.bool)
         if len(self._config.tasks) > 1:
             inputs["task"] = torch.zeros(n, dtype=torch.int64)
-        for camera in self._config.cameras:
+        if self._config.base:
+            width = self._sizes[2] or self._config.action_spec.max_coordinates
+            inputs["base_action"] = torch.zeros(n, width)
+        for camera in self._cameras:
             shape = (n, camera.size, camera.size, 3)
             inputs[f"image_{camera.name}"] = torch.zeros(shape, dtype=torch.uint8)
         return inputs | {"state": torch.zeros(n, sum(self._sizes))}
@@ -60,7 +65,8 @@ class PolicyGraph(nn.Module):
             .to(first.dtype)
             for (name, first), part in zip(self._initial.items(), parts, strict=True)
         }
-        chosen, memory_after = self.network.act(self._observations(inputs), memory, None)
+        given = {"base": self._coordinates(inputs["base_action"])} if self._config.base else memory
+        chosen, memory_after = self.network.act(self._observations(inputs), given, None)
         chosen = self._bounded(chosen)
         after = [memory_after[name].reshape(left.shape[0], -1).float() for name in memory]
         if (layout := self._layout) is None:
@@ -92,9 +98,14 @@ class PolicyGraph(nn.Module):
             mask = torch.zeros(n, 0, dtype=torch.bool)
             bodies = torch.zeros(n, 0, len(self._config.observation_schema.body_features))
         task = inputs["task"] if "task" in inputs else torch.zeros(n, dtype=torch.int64)
-        images = {each.name: inputs[f"image_{each.name}"] for each in self._config.cameras}
+        images = {each.name: inputs[f"image_{each.name}"] for each in self._cameras}
         features = _standardised(features, normalisation.features)
         return ObservationBatch(features, bodies, mask, task, images)
+
+    def _coordinates(self, actions: Tensor) -> Tensor:
+        if layout := self._layout:
+            actions = (actions - _floats(layout.middle)) @ _floats(np.linalg.pinv(layout.reach))
+        return actions.clamp(-1, 1)
 
     def _bounded(self, chosen: ActionBatch) -> ActionBatch:
         used = _floats(used_coordinates(self._config.action_spec))[chosen.kind]

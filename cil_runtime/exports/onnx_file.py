@@ -26,12 +26,6 @@ _TOLERANCE = 2e-3
 
 
 def write_onnx(policy: Policy, path: Path) -> None:
-    if base := policy.config.base:
-        raise CilError(
-            Reason.INVALID_SETTINGS,
-            f"this policy only corrects {base.location.uri}, which can't go into the same file; "
-            "play it with load_policy(...).agent(task)",
-        )
     if policy.config.inputs and policy.config.inputs.wordings:
         raise CilError(
             Reason.INVALID_SETTINGS,
@@ -86,6 +80,8 @@ def _metadata(policy: Policy, layout: NativeLayout | None) -> dict[str, str]:
         "tasks": policy.tasks,
         **({"observation": dict(layout.parts)} if layout else spaces),
     }
+    if base := policy.config.base:
+        described["base"] = {"digest": base.digest, "stepsPerDecision": actions.durations[0]}
     own = {"cil.version": __version__, "cil.weightsDigest": policy.weights_digest}
     return own | {f"cil.{name}": json.dumps(value) for name, value in described.items()}
 

@@ -48,6 +48,8 @@ class Onnx(Actor):
             if name in self._next
         }
         self._tasks = json.loads(session.get_modelmeta().custom_metadata_map.get("cil.tasks", "[]"))
+        if self._tasks and "base_action" in self._inputs:
+            raise ValueError("it only corrects another policy; give the loop that it came from")
         if self._tasks and environment.task not in self._tasks:
             raise ValueError(f"it learned {', '.join(self._tasks)}")
 

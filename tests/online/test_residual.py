@@ -1,12 +1,14 @@
 """A stored policy that sees stays as it is, and a loop learns to correct it."""
 
+import json
 import shutil
 
 import numpy as np
 import onnx
 import pytest
+from onnxruntime import InferenceSession
 
-from cil_runtime import load_policy
+from cil_runtime import learn, load_policy
 from cil_runtime.api.errors import CilError
 from cil_runtime.simulators.gymnasium import Gymnasium
 from tests.harness.command import cil, cil_json
@@ -96,8 +98,26 @@ def test_the_commands_take_it(corrected):
     assert cil_json("diagnose", "out", "--episodes", "2", cwd=folder)["episodes"]
     for command in (["inspect", "out"], ["verify", "out"], ["report", "out", "-o", "page.html"]):
         assert cil(*command, cwd=folder).returncode == 0, command
-    exported = cil("export", "out", "--format", "onnx", "-o", "policy.onnx", cwd=folder)
-    assert "only corrects" in exported.stderr
+
+
+def test_its_onnx_file_corrects_the_policy_as_the_agent_does(corrected):
+    folder = corrected[0]
+    cil("export", "out", "--format", "onnx", "-o", "policy.onnx", cwd=folder).check_returncode()
+    base, own = (InferenceSession(folder / name) for name in ("base.onnx", "policy.onnx"))
+    steps = json.loads(own.get_modelmeta().custom_metadata_map["cil.base"])["stepsPerDecision"]
+    agent, mean = load_policy(folder / "out").agent("homing"), np.zeros((1, 2), np.float32)
+    state = np.zeros((1, own.get_inputs()[-1].shape[1]), np.float32)
+    for at in np.random.default_rng(0).uniform(-1, 1, (10, 2)).astype(np.float32):
+        advice = []
+        for _ in range(steps):
+            action, mean = base.run(None, {"image_top": picture_of(at)[None], "mean_in": mean})
+            advice.append(action.clip(-1, 1))
+        for _ in range(steps):
+            given = {"observation": at[None], "base_action": np.mean(advice, 0), "state": state}
+            action, state = own.run(None, given)
+            np.testing.assert_allclose(action[0], agent.act(at, {"top": picture_of(at)}), atol=1e-4)
+    with pytest.raises(CilError, match="only corrects another policy"):
+        learn(puzzles.homing, policy=folder / "policy.onnx", steps=100)
 
 
 def test_a_base_that_has_changed_is_refused(corrected, tmp_path):
