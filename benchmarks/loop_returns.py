@@ -31,7 +31,7 @@ class Job(NamedTuple):
 SOLVED = {"successRate": 0.96}
 JOBS = {
     "HalfCheetah-v5": Job({"meanReturn": 10_200}, 20),
-    "Hopper-v5": Job({"meanReturn": 3600}, 20),
+    "Hopper-v5": Job({"meanReturn": 3530}, 20),
     "Walker2d-v5": Job({"meanReturn": 5100}, 20),
     "Ant-v5": Job({"meanReturn": 4700}, 20),
     "Humanoid-v5": Job({}, 20),

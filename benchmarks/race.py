@@ -32,8 +32,6 @@ TARGETS = {
     "Ant-v5": 3000,
     "Swimmer-v5": 250,
 }
-# A peer is stopped at this multiple of cil's time.
-PATIENCE = 6
 RESULTS = Path("cil-data/race.json")
 
 
@@ -85,14 +83,14 @@ def race(task: str, given: argparse.Namespace) -> float | None:
     ours = statistics.median(run["seconds"] if run["arrived"] else float("inf") for run in runs)
     if given.alone or ours == float("inf"):
         return None
-    best = PATIENCE * ours
+    best = given.patience * ours
     for name in (
         "PPO",
         "DQN" if isinstance(make(task).action_space, gymnasium.spaces.Discrete) else "SAC",
     ):
         # Only the better peer counts, so the second needs no longer than the first took.
         peer = remembered(f"{task} {name}", lambda name=name, best=best: run_peer(name, task, best))
-        best = min(best, peer["seconds"]) if peer["arrived"] else best
+        best = min(best, peer["seconds"])
     print(f"{task}: {best / ours:.1f}x sooner", flush=True)
     return best / ours
 
@@ -102,6 +100,7 @@ def main() -> None:
     parser.add_argument("tasks", nargs="*", default=list(TARGETS))
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--seconds", type=float, default=1200, help="the most for each loop")
+    parser.add_argument("--patience", type=float, default=6, help="a peer's time, over cil's")
     parser.add_argument("--alone", action="store_true", help="run no peers")
     given = parser.parse_args()
     if ratios := list(filter(None, (race(task, given) for task in given.tasks))):
