@@ -29,7 +29,7 @@ class PolicyGraph(nn.Module):
         super().__init__()
         self.network = policy.network
         self._config, self._layout = policy.config, layout
-        self._initial = dict(policy.network.initial_state(1))
+        self._initial = {} if policy.config.base else dict(policy.initial_state())
         self._cameras = () if policy.config.base else policy.cameras
         held = layout.middle.shape[1] if layout else 0
         self._sizes = [1, 1, held, *(each.numel() for each in self._initial.values())]
