@@ -32,6 +32,11 @@ DATASETS, RUNS = (
 MADE_IN = "/tmp/samples"
 
 
+def case(version, *values):
+    """Only format 3's pictures are drawn by MuJoCo."""
+    return pytest.param(*values, marks=[pytest.mark.render] if version == 3 else [])
+
+
 @pytest.mark.parametrize(("version", "name"), DATASETS)
 def test_a_dataset_opens_whole(version, name):
     dataset, pinned = open_dataset(SAMPLES[version] / name), PINNED[version]["datasets"][name]
@@ -42,9 +47,8 @@ def test_a_dataset_opens_whole(version, name):
     assert sum(1 for _ in dataset.scenes()) == manifest.scene_count
 
 
-@pytest.mark.render
 @pytest.mark.parametrize(
-    "name", ["log-critic-v2/swings", *(f"format-{version}/{name}" for version, name in DATASETS)]
+    "name", ["log-critic-v2/swings", *(case(v, f"format-{v}/{name}") for v, name in DATASETS)]
 )
 def test_a_datasets_groups_replay(name):
     dataset = open_dataset(FIXTURES / name)
@@ -53,8 +57,7 @@ def test_a_datasets_groups_replay(name):
     assert set(replay_groups(dataset, 8, policy)) == {None}
 
 
-@pytest.mark.render
-@pytest.mark.parametrize(("version", "name"), RUNS)
+@pytest.mark.parametrize(("version", "name"), [case(v, v, name) for v, name in RUNS])
 def test_a_run_opens_whole_and_its_policy_acts_as_it_did(version, name, tmp_path):
     copy, pinned = moved(version, tmp_path), PINNED[version]["runs"][name]
     run, policy = open_run(SAMPLES[version] / name), load_policy(copy / name)
@@ -84,10 +87,9 @@ def first_action(policy, dataset):
 
 
 @pytest.mark.slow
-@pytest.mark.render
 @pytest.mark.parametrize(
     ("version", "budget", "raised", "rounds"),
-    [(2, "rounds: 2", "rounds: 3", [3]), (3, "Steps: 300", "Steps: 2000", [2, 2])],
+    [(2, "rounds: 2", "rounds: 3", [3]), case(3, 3, "Steps: 300", "Steps: 2000", [2, 2])],
 )
 def test_all_is_recognised_as_finished_and_loops_go_on(version, budget, raised, rounds, tmp_path):
     copy = moved(version, tmp_path)
