@@ -146,7 +146,9 @@ def _run(
     except Exception:
         traceback.print_exc()
     finally:
-        # Python would wait for whatever a plug-in has left running.
+        # Python would wait for whatever a plug-in has left running. The watcher goes last: once
+        # its own child is killed, it kills this process, which must have done the rest by then.
+        Descendants(os.getpid(), spared=[watcher.pid]).kill()
         Descendants(os.getpid()).kill()
         watcher.wait()
         os._exit(code)

@@ -154,3 +154,28 @@ def test_a_script_needs_no_guard_and_its_workers_die_with_it(tmp_path, ending):
         script.send_signal(ending)
     assert lines == [b"the script runs\n", b"hanging with threads: 1 False\n"]
     eventually(lambda: not running(family))
+
+
+SERVERS = """
+import multiprocessing, os, subprocess, time
+from cil_runtime.executor import Executor
+
+def serve(state, number):
+    servers = [subprocess.Popen(["sleep", "60"], start_new_session=True) for _ in range(50)]
+    os.write(1, b"".join(b"%d " % each.pid for each in servers) + b"\\n")
+    multiprocessing.parent_process().join()
+    time.sleep(0.02)
+
+pool = Executor(dict, workers=4, timeout=60)
+[pool.submit(serve, seat, seat=seat) for seat in range(4)][0].result()
+"""
+
+
+def test_a_worker_that_ends_as_its_parent_dies_leaves_none_of_its_servers():
+    """The worker and its watcher then both end the servers, and neither may cut the other short."""
+    with subprocess.Popen([sys.executable, "-c", SERVERS], stdout=subprocess.PIPE) as script:
+        pids = [int(pid) for _ in range(4) for pid in script.stdout.readline().split()]
+        servers = list(map(psutil.Process, pids))
+        script.kill()
+    assert len(servers) == 200
+    eventually(lambda: not running(servers), timeout=10)
