@@ -71,7 +71,7 @@ def test_a_run_opens_whole_and_its_policy_acts_as_it_did(version, name, tmp_path
 def moved(version, folder):
     """A copy, in which a residual is told the new place of the policy that it corrects."""
     copy = shutil.copytree(SAMPLES[version], folder / "copy")
-    for file in copy.glob("residual/**/policy.json"):
+    for file in copy.rglob("policy.json"):
         file.write_text(file.read_text().replace(f"{MADE_IN}/seeing", f"{copy}/seeing"))
     return copy
 
