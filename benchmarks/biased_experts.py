@@ -21,7 +21,7 @@ BIASES = {
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("biases", nargs="*", default=list(BIASES))
-    parser.add_argument("--seconds", type=float, default=120)
+    parser.add_argument("--seconds", type=float, default=240)
     parser.add_argument("--seed", type=int, default=0)
     given = parser.parse_args()
     for name in given.biases:

@@ -128,7 +128,8 @@ def main():
         replayed = sum(replays(row, start, act) for row in rescued)
         print(
             f"{name}: {result['failed']} of {arguments.episodes} failed, {len(rescued)} rescued, "
-            f"{replayed} replayed without cil; {result['simulatorSteps']:,} steps, {seconds:.0f} s"
+            f"{replayed} replayed without cil; {result['simulatorSteps']:,} steps, {seconds:.0f} s",
+            flush=True,
         )
         if arguments.pages:
             from cil_runtime.visual.diagnosis import diagnosis_page
