@@ -1132,6 +1132,11 @@ spec:
                 description: The latest readings, by metric name.
                 additionalProperties:
                   type: number
+              tasks:
+                type: integer
+                maximum: 9007199254740992
+                minimum: 0
+                description: Its tasks, counting each one of a suite.
               scenes:
                 type: integer
                 maximum: 9007199254740992

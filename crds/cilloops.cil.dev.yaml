@@ -1823,6 +1823,11 @@ spec:
               search:
                 type: boolean
                 description: The rounds' datasets are searches, since the simulator has no expert.
+              tasks:
+                type: integer
+                maximum: 9007199254740992
+                minimum: 0
+                description: With cameras, the tasks that a dataset has counted, with each one of a suite.
               round:
                 type: integer
                 maximum: 9007199254740992

@@ -135,6 +135,8 @@ class LoopResult(Struct):
     """The version of the defaults that every round of this loop gets."""
     search: bool | None = None
     """The rounds' datasets are searches, since the simulator has no expert."""
+    tasks: Count | None = None
+    """With cameras, the tasks that a dataset has counted, with each one of a suite."""
     round: Count | None = None
     """The round under way, or else the last one finished."""
     best_round: Count | None = None

@@ -14,6 +14,8 @@ Text = Annotated[str, Field(max_length=2048)]
 class DatasetResult(Struct):
     """What a dataset has committed."""
 
+    tasks: Count | None = None
+    """Its tasks, counting each one of a suite."""
     scenes: Count | None = None
     """Scenes committed."""
     groups: Count | None = None

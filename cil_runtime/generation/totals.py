@@ -21,6 +21,7 @@ def report_committed(store: Store, manifest: DatasetManifest, reporter: Reporter
     key = version_key(manifest.version) if manifest.complete else CURRENT_KEY
     result = DatasetResult(
         **totals,
+        tasks=len(manifest.identity.recipe.tasks),
         content_digest=manifest.content_digest if manifest.complete else None,
         manifest_uri=store.url(key),
         can_fail=any(shard.can_fail for shard in manifest.shards) or None,

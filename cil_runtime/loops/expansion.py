@@ -41,6 +41,8 @@ def expand(loop: CILLoop, statuses: Mapping[Key, Status]) -> Expansion:
         dataset, run = (statuses.get(key) for key in stage_keys(loop, number))
         if isinstance(dataset, DatasetStatus) and dataset.search:
             status = status.model_copy(update={"search": True})
+        if isinstance(dataset, DatasetStatus) and dataset.tasks and recipe_version(loop) > 1:
+            status = status.model_copy(update={"tasks": dataset.tasks})
         loop = loop.model_copy(update={"status": status})
         if isinstance(run, TrainingStatus) and run.phase is Phase.SUCCEEDED:
             status = _with_round(loop, status, dataset, run)

@@ -36,6 +36,8 @@ class Round:
     """An earlier round's policy, or spec.initFrom, drives this round."""
     search: bool
     """There is no expert. A dataset finds that out, so the first one's defaults can't read it."""
+    counted_tasks: int | None
+    """A dataset finds that out too."""
     algorithm: str | None
     """The name of the learning rule, if the user chose one."""
     earlier: Sequence[RoundResult]
@@ -160,7 +162,9 @@ def training_defaults(round: Round) -> Fields:
     if round.can_fail:
         defaults["criticAtOutcomes"] = True
     if "epochs" not in round.training:
-        defaults["steps"] = (2000 if round.refines or round.cameras else 500) + 300 * round.tasks
+        # A first policy that is trained too briefly wanders, and the next round draws all of that.
+        tasks = (round.cameras and round.counted_tasks) or round.tasks
+        defaults["steps"] = (2000 if round.refines or round.cameras else 500) + 300 * tasks
     if round.dagger and not round.search:
         defaults["objective"] = "cloning"
     if round.cameras:

@@ -185,6 +185,7 @@ def _round(loop: CILLoop, number: int) -> recipe.Round:
         number=number,
         has_policy=_earlier_policy(loop, number) is not None,
         search=bool(status.search),
+        counted_tasks=status.tasks,
         algorithm=rule.name if (rule := identity.algorithm) else identity.training.get("objective"),
         earlier=[each for each in status.history or () if each.round < number],
         dataset=identity.dataset,

@@ -67,11 +67,12 @@ class Loop:
             "baseline": self.record.baseline and Baseline(**self.record.baseline.to_json()),
             "history": history,
         }
-        # The next dataset's defaults depend on this. The latest round is never pruned.
+        # The rounds' defaults depend on these. The latest round is never pruned.
         key = f"{stage_folder(len(history), 'dataset')}/{CURRENT_KEY}"
         if self.record.identity.recipe_version > 1 and (stored := self.store.read_tagged(key)):
-            shards = DatasetManifest.parse(stored.data, self.store.url(key)).shards
-            found["search"] = any(shard.search for shard in shards) or None
+            manifest = DatasetManifest.parse(stored.data, self.store.url(key))
+            found["search"] = any(shard.search for shard in manifest.shards) or None
+            found["tasks"] = len(manifest.identity.recipe.tasks)
         return status.model_copy(update=found)
 
     def add_run(

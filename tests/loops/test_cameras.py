@@ -6,8 +6,10 @@ import yaml
 
 from cil_runtime.api.loop import LoopStatus
 from cil_runtime.api.resources import CILLoop
+from cil_runtime.api.status import DatasetStatus
 from cil_runtime.datasets import open_dataset
 from cil_runtime.datasets.scene import CandidateType
+from cil_runtime.loops.expansion import expand
 from cil_runtime.loops.rounds import build_round, identity_of
 from cil_runtime.model import load_policy
 from cil_runtime.runs.record import open_run
@@ -68,6 +70,14 @@ def test_a_suite_gets_fewer_scenes_of_each_task_and_more_steps():
     assert (dataset.scenes_per_task, run.steps) == (43, 17_000)
 
 
+def test_the_first_run_is_as_long_as_the_suite_that_its_dataset_counted():
+    resource = CILLoop.model_validate(manifest(TOY))
+    before = expand(resource, {}).stage
+    after = expand(resource, {before.key: DatasetStatus(phase="Succeeded", tasks=50)})
+    assert after.stage.spec.steps == 17_000
+    assert specs(1, status=after.status) == [before.spec, after.stage.spec]
+
+
 def test_the_users_inputs_go_over_the_defaults():
     inputs = specs(1, training={"inputs": {"instruction": True}})[1].inputs
     assert inputs.instruction
@@ -89,7 +99,7 @@ def play(folder, dataset, **spec):
 
 @pytest.mark.slow
 def test_the_policy_drives_from_pictures_and_the_expert_labels(tmp_path):
-    play(tmp_path, TOY, rounds=2)
+    assert play(tmp_path, TOY, rounds=2)["tasks"] == 1
     first = load_policy(tmp_path / "out/rounds/001/run")
     second = open_dataset(tmp_path / "out/rounds/002/dataset")
     assert second.manifest.identity.policy_digest == first.weights_digest
