@@ -33,15 +33,15 @@ def expand(loop: CILLoop, statuses: Mapping[Key, Status]) -> Expansion:
 
     Raises `CilError` if the loop's settings make no valid round.
     """
-    pinned = {"recipe_version": recipe_version(loop)}
-    status = (loop.status or LoopStatus()).model_copy(update=pinned)
+    version = recipe_version(loop)
+    status = (loop.status or LoopStatus()).model_copy(update={"recipe_version": version})
     while True:
         history = status.history or []
         number = len(history) + 1
         dataset, run = (statuses.get(key) for key in stage_keys(loop, number))
         if isinstance(dataset, DatasetStatus) and dataset.search:
             status = status.model_copy(update={"search": True})
-        if isinstance(dataset, DatasetStatus) and dataset.tasks and recipe_version(loop) > 1:
+        if isinstance(dataset, DatasetStatus) and dataset.tasks and version > 1:
             status = status.model_copy(update={"tasks": dataset.tasks})
         loop = loop.model_copy(update={"status": status})
         if isinstance(run, TrainingStatus) and run.phase is Phase.SUCCEEDED:
