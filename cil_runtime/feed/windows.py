@@ -25,6 +25,8 @@ _BLOCK_BYTES = 4 << 20
 # bytes. The cache's size has no say, since it must not change a run's result.
 _OPEN_SCENES = 512
 _OPEN_BYTES = 512 << 20
+# Of the median scene. A scene that gets stuck runs to its limit, on much the same picture.
+_LONGEST = 2
 
 
 class Feed:
@@ -52,11 +54,17 @@ class Feed:
         fitting = _BLOCK_BYTES // (max(len(lanes), 1) * self._size * corpus.frame_bytes)
         self._block = min(max(fitting, 1), _BLOCK_WINDOWS)
 
+        self._taken = corpus.frames
+        """The frames that a pass takes of each scene."""
+        if self._shuffled and corpus.cameras and recipe.steps:
+            thinned = corpus.frames.clip(max=int(_LONGEST * np.median(corpus.frames)))
+            self._taken = np.where(corpus.held_back, corpus.frames, thinned)
+
         plan = self._plan(~corpus.held_back, epoch=0)
         self.imbalance = float(plan.length * recipe.sampler.lanes / plan.frame_bounds[-1])
         """The longest lane over the mean one."""
         self._epoch_windows = math.ceil(plan.length / self._size)
-        self.steps_per_epoch = corpus.steps_per_epoch(recipe)
+        self.steps_per_epoch = math.ceil(self._epoch_windows / recipe.gradient_accumulation)
         self.validation_windows = corpus.windows_in(corpus.held_back, recipe.sampler)
 
     def windows_of(self, step: int) -> int:
@@ -79,7 +87,7 @@ class Feed:
 
     def _plan(self, included: Flags, epoch: int) -> LanePlan:
         return plan_lanes(
-            self._corpus.frames * included,
+            self._taken * included,
             self._recipe.sampler.lanes,
             seed=self._recipe.seed,
             epoch=epoch,
@@ -93,8 +101,11 @@ class Feed:
         turns = np.full((2, windows * self._size, len(self._lanes)), -1, np.int32)
         for column, lane in enumerate(self._lanes):
             rng = np.random.default_rng([self._recipe.seed, epoch, lane])
-            own = plan.turns(lane, open_scenes, rng if self._shuffled else None)
-            turns[:, : len(own[0]), column] = own
+            scene, frame = plan.turns(lane, open_scenes, rng if self._shuffled else None)
+            # A scene is cut into as many stretches as it gives frames, and gives one of each.
+            stored, taken = self._corpus.frames[scene], self._taken[scene]
+            frame = rng.integers(frame * stored // taken, (frame + 1) * stored // taken)
+            turns[:, : len(scene), column] = scene, frame
         return turns.reshape(2, windows, self._size, len(self._lanes))
 
     def _open_scenes(self) -> int:

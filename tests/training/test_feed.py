@@ -15,6 +15,7 @@ from cil_runtime.feed.prefetch import prefetched
 from cil_runtime.feed.windows import Feed
 from cil_runtime.formats.recipes import ModelRecipe, TrainingRecipe
 from cil_runtime.model import ModelConfig
+from tests.harness.datasets import make_dataset
 from tests.harness.networks import toy_network
 
 LANES = 5
@@ -35,16 +36,20 @@ def corpus(uneven):
     return CountingCorpus([open_dataset(uneven)], 0.25)
 
 
-@pytest.fixture
-def feed_of(uneven):
-    corpus = CountingCorpus([open_dataset(uneven)], 0.25)
-    config = ModelConfig(
+def config_for(corpus, dataset):
+    return ModelConfig(
         settings=ModelRecipe(),
         observation_schema=corpus.schema,
         action_spec=corpus.action_spec,
         tasks=corpus.tasks,
-        normalisation=fit_normalisation(open_dataset(uneven).scenes()),
+        normalisation=fit_normalisation(dataset.scenes()),
     )
+
+
+@pytest.fixture
+def feed_of(uneven):
+    corpus = CountingCorpus([open_dataset(uneven)], 0.25)
+    config = config_for(corpus, open_dataset(uneven))
     recipe = TrainingRecipe(sampler={"lanes": LANES, "window": 3})
 
     def feed(lanes=range(LANES), capacity=1 << 30, in_order=True, network=None):
@@ -106,6 +111,28 @@ def test_training_and_validation_split_the_frames_by_scene(feed_of, uneven, in_o
     feed = feed_of(in_order=in_order)
     assert frames(feed.training(0, feed.steps_per_epoch)) == stored(held_back=False)
     assert frames(feed.validation()) == stored(held_back=True)
+
+
+def test_a_long_scene_of_pictures_gives_other_frames_in_each_pass_and_no_more(tmp_path):
+    stuck = {"scenes_per_task": 1, "trunk_noise": 1, "max_frames_per_scene": 40}
+    datasets = [
+        make_dataset(tmp_path / name, k=1, cameras=[{"name": "default", "size": 32}], **settings)
+        for name, settings in {"short": {"max_frames_per_scene": 1}, "long": stuck}.items()
+    ]
+    corpus = Corpus(datasets, 0, ["default"])
+    config, short, long = config_for(corpus, datasets[0]), corpus.frames[:-1], corpus.frames[-1]
+    assert long > 2
+
+    def frames(passes, **budget):
+        recipe = TrainingRecipe(sampler={"lanes": LANES, "window": 3}, **budget)
+        feed = Feed(corpus, config, recipe, toy_network(name="mlp"), range(LANES), 1 << 30)
+        rows = seen(feed.training(0, passes * feed.steps_per_epoch)).flatten(0, 1).numpy()
+        return Counter(row[:-1].tobytes() for row in rows if row[-1])
+
+    every = frames(1, epochs=1)
+    assert every.total() == short.sum() + long
+    assert frames(1, steps=1).total() == short.sum() + 2
+    assert frames(100, steps=1).keys() == every.keys()
 
 
 def test_frames_are_shuffled_only_for_a_network_without_memory(feed_of):
