@@ -20,6 +20,8 @@ class MLPOptions(Struct):
     """Normalise the first layer's output, which keeps learning stable as the data changes."""
     noise: float = Field(default=0, ge=0, le=1)
     """In training, noise of this many deviations is added to each of the actor's features."""
+    median: bool = False
+    """Fit the median of the coordinates wanted, by absolute error, and not their mean."""
 
 
 def check_built_in_options(resource: Struct) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from numpy.random import Generator
 from torch import Tensor, nn
-from torch.nn.functional import silu
+from torch.nn.functional import silu, smooth_l1_loss
 
 from cil_runtime.formats.networks import MLPOptions as MLPOptions
 from cil_runtime.model.batch import ActionBatch, Batch, ObservationBatch, SumAndCount
@@ -22,6 +22,7 @@ from cil_runtime.spaces.arrays import used_coordinates
 
 # The deviation of a sampled coordinate. Training fits only the mean.
 _SAMPLED_SPREAD = 0.3
+_SMOOTH_BELOW = 0.05
 
 
 class MLPTower(nn.Module):
@@ -63,7 +64,7 @@ class MLPTower(nn.Module):
 
 
 class MLP(nn.Module):
-    """Coordinates are fitted by squared error, and kinds and durations by cross-entropy."""
+    """Coordinates are fitted by their error, and kinds and durations by cross-entropy."""
 
     task_weights = ("actor.task", "critic.task")
     outer_layers = {"features": ("actor.features", "critic.features"), "score": ("critic.output",)}
@@ -83,7 +84,7 @@ class MLP(nn.Module):
         used = torch.from_numpy(used_coordinates(action_spec))
         self.register_buffer("used", used.float(), persistent=False)
         self._sizes = [len(action_spec.kinds), len(action_spec.durations), used.numel()]
-        self._noise = shape.noise
+        self._noise, self._cost = shape.noise, _absolute if shape.median else torch.square
         self.actor = MLPTower(schema, len(tasks), shape, sum(self._sizes), corrects * used.numel())
         self.critic = MLPTower(schema, len(tasks), shape, 1)
 
@@ -99,9 +100,9 @@ class MLP(nn.Module):
         kinds, durations, means = self.split(self.actor(seen))
         if kinds.shape[1] > 1:
             missed = (means[row, wanted.kind] - wanted.coordinates) * self.used[wanted.kind]
-            error = missed.square().sum(1) - kinds.log_softmax(1)[row, wanted.kind]
+            error = self._cost(missed).sum(1) - kinds.log_softmax(1)[row, wanted.kind]
         else:
-            error = (means.flatten(1).index_select(0, row) - wanted.coordinates).square().sum(1)
+            error = self._cost(means.flatten(1).index_select(0, row) - wanted.coordinates).sum(1)
         if durations.shape[1] > 1:
             error = error - durations.log_softmax(1)[row, wanted.duration]
         return batch.imitation(error) | {"critic": critic_loss(self.critic, batch)}, state
@@ -138,6 +139,10 @@ def critic_loss(critic: MLPTower, batch: Batch) -> SumAndCount:
     row, score, weight = batch.scores
     values = critic(batch.observations[batch.critic_rows]).flatten().index_select(0, row)
     return SumAndCount((weight * (values - score).square()).sum(), batch.counts.critic)
+
+
+def _absolute(missed: Tensor) -> Tensor:
+    return smooth_l1_loss(missed, torch.zeros_like(missed), reduction="none", beta=_SMOOTH_BELOW)
 
 
 def _drawn(rows: list[Any]) -> Tensor:

@@ -36,6 +36,10 @@ def memoryless(recipe: TrainingRecipe, corpus: Corpus) -> ModelRecipe | None:
     if corpus.schema.max_bodies > 1 and recipe.inputs.features == "all":
         return None
     options: dict[str, float] = {"hidden": 128 if len(corpus.tasks) == 1 else 256}
+    if recipe.inputs.cameras and recipe.objective == "cloning":
+        # Pictures can't tell which side of a teacher's threshold a state is on, and the mean of
+        # what it does on the two sides is often to stand still.
+        options["median"] = True
     return ModelRecipe(name="mlp", options=options, encoder=encoder)
 
 

@@ -109,6 +109,7 @@ def test_the_policy_drives_from_pictures_and_the_expert_labels(tmp_path):
     assert [each.name for each in inputs.cameras] == ["default"]
     assert inputs.features == ("hand_x", "hand_y")
     assert len(open_run(last).record.datasets) == 2
+    assert load_policy(last).config.settings.options["median"]
 
 
 @pytest.mark.slow

@@ -266,3 +266,20 @@ def test_a_warm_start_sees_a_feature_that_used_to_be_constant(scale):
 def test_a_warm_start_needs_the_same_shape():
     with pytest.raises(CilError, match=r"spec.model must match.*'hidden': 16"):
         warm_start(toy_config(hidden=8), toy_policy())
+
+
+@pytest.mark.parametrize(("median", "settles_at"), [(False, 1 / 3), (True, 1)])
+def test_mlp_settles_on_the_mean_or_the_median_of_a_teacher_that_wavers(median, settles_at):
+    settings = {"name": "mlp", "options": {"median": median}}
+    network, config = toy_network(**settings), toy_config(**settings)
+    batch = window_of([[segment(toy_scenes()[0], 0, 1)]] * 3, config, objective="cloning").batch
+    wanted = batch.targets.action
+    wanted.coordinates[:3] = torch.tensor([[1.0], [1], [-1]])
+    torch.nn.init.zeros_(network.actor.output.weight)
+    optimiser = torch.optim.SGD([network.actor.output.bias], 0.01)
+    for _ in range(200):
+        optimiser.zero_grad()
+        network.losses(batch, {})[0]["actor"][0].backward()
+        optimiser.step()
+    action, _ = network.act(batch.observations[:1], {}, None)
+    assert action.coordinates[0, 0].item() == pytest.approx(settles_at, abs=0.03)
