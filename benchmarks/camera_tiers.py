@@ -51,14 +51,12 @@ def print_row(who: str, done: dict, rate: str = "successRate") -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("study", nargs="?", type=Path, default=STUDY)
-    done = run_resources(parser.parse_args().study.read_text())[-1]
+    argparse.ArgumentParser(description=__doc__).parse_args()
+    (done,) = run_resources(STUDY.read_text())
     print("| | Easy | " + " | ".join(HARDER) + " | Mean of the tiers | Mean of the tasks |")
     print_row("The experts", done, "expertSuccessRate")
     print_row("cil", done)
-    if done["kind"] == "CILLoop":
-        print_row("Cloning", run_resources(json.dumps(cloning_like(done)))[0])
+    print_row("Cloning", run_resources(json.dumps(cloning_like(done)))[0])
 
 
 if __name__ == "__main__":
