@@ -55,7 +55,7 @@ class Feed:
         self._block = min(max(fitting, 1), _BLOCK_WINDOWS)
 
         self._taken = corpus.frames
-        """The frames that a pass takes of each scene."""
+        """The frames that a pass takes of each scene. `epochs` and validation take them all."""
         if self._shuffled and corpus.cameras and recipe.steps:
             thinned = corpus.frames.clip(max=int(_LONGEST * np.median(corpus.frames)))
             self._taken = np.where(corpus.held_back, corpus.frames, thinned)

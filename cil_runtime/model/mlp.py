@@ -20,8 +20,9 @@ from cil_runtime.simulators.options import parse_options
 from cil_runtime.spaces import ActionSpec, ObservationSchema
 from cil_runtime.spaces.arrays import used_coordinates
 
-# The deviation of a sampled coordinate. Training fits only the mean.
+# The deviation of a sampled coordinate. Training fits only its centre.
 _SAMPLED_SPREAD = 0.3
+# An absolute error is squared below this, so that its gradient fades near the target.
 _SMOOTH_BELOW = 0.05
 
 
@@ -64,7 +65,7 @@ class MLPTower(nn.Module):
 
 
 class MLP(nn.Module):
-    """Coordinates are fitted by their error, and kinds and durations by cross-entropy."""
+    """Fits coordinates by squared or absolute error, and kinds and durations by cross-entropy."""
 
     task_weights = ("actor.task", "critic.task")
     outer_layers = {"features": ("actor.features", "critic.features"), "score": ("critic.output",)}
