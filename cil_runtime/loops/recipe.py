@@ -170,6 +170,8 @@ def training_defaults(round: Round) -> Fields:
     if round.cameras:
         defaults["inputs"] = {"cameras": round.cameras, "features": "proprioception"}
         defaults["sampler"]["window"] = 4
+        # Whitened steps make the weights grow, and large weights learn slowly.
+        defaults["weightDecay"] = 0.1
     elif round.refines and not {"model", "inputs"} & round.training.keys():
         # Otherwise it fits a few demonstrations by whatever features tell them apart.
         defaults["weightDecay"] = 0.3

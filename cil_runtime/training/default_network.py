@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from cil_runtime.datasets import Scene
 from cil_runtime.feed.corpus import Corpus
 from cil_runtime.formats.camera_encoder import NAME
-from cil_runtime.formats.recipes import ModelRecipe, TrainingRecipe
+from cil_runtime.formats.recipes import EncoderRecipe, ModelRecipe, TrainingRecipe
 from cil_runtime.model import ModelConfig
 from cil_runtime.training.optimiser import AdamW
 
@@ -25,6 +25,9 @@ _TOLERANCE = 0.2
 _UNEXPLAINED = 0.03
 # Where the past is of no use, its many inputs raise the error on the scenes that are held back.
 _MENDED = 0.75
+# The usual encoder can't fit the objects of so many, even in the scenes that it trains on.
+_MANY_TASKS = 8
+_WIDE_ENCODER = EncoderRecipe(name=NAME, options={"width": 256, "channels": [32, 64, 96, 128]})
 
 
 def memoryless(recipe: TrainingRecipe, corpus: Corpus) -> ModelRecipe | None:
@@ -40,6 +43,8 @@ def memoryless(recipe: TrainingRecipe, corpus: Corpus) -> ModelRecipe | None:
         # Pictures can't tell which side of a teacher's threshold a state is on, and the mean of
         # what it does on the two sides is often to stand still.
         options["median"] = True
+    if recipe.inputs.cameras and len(corpus.tasks) >= _MANY_TASKS:
+        options["layers"], encoder = 3, encoder or _WIDE_ENCODER
     return ModelRecipe(name="mlp", options=options, encoder=encoder)
 
 

@@ -6,16 +6,24 @@ import torch
 from torch import Tensor, nn
 from torch.optim.adamw import adamw
 
+from cil_runtime.training.whitening import can_whiten, first_moments, whitened_update
+
 
 class AdamW:
     """torch's own update, without `torch.optim.AdamW`, which imports the whole compiler.
 
     That would slow the start of every run. `benchmarks/own_plumbing.py` measures by how much.
+    The matrices that a network names in `whitened` take whitened steps instead.
     """
 
     def __init__(self, network: nn.Module, moments: dict[str, Tensor], weight_decay: float) -> None:
         self._parameters = dict(network.named_parameters())
         self._weight_decay = weight_decay
+        self._whitened = {
+            name: first_moments(self._parameters[name])
+            for name in getattr(network, "whitened", ())
+            if can_whiten(self._parameters[name])
+        }
         self._moments = {
             key: _beside(self._parameters[key.rpartition("/")[0]], value)
             for key, value in moments.items()
@@ -34,6 +42,8 @@ class AdamW:
     def step(self, learning_rate: float, shrink: float) -> None:
         """Apply the gradients, divided by `shrink`, and then free them."""
         learning = {name: each for name, each in self._parameters.items() if each.grad is not None}
+        for name in filter(learning.__contains__, self._whitened):
+            self._whitened_step(name, learning.pop(name), learning_rate, shrink)
         for name, parameter in learning.items():
             if f"{name}/step" not in self._moments:
                 self._moments[f"{name}/step"] = torch.zeros((), device=parameter.device)
@@ -60,9 +70,19 @@ class AdamW:
         for each in parameters:
             each.grad = None
 
+    def _whitened_step(self, name: str, weight: Tensor, rate: float, shrink: float) -> None:
+        assert weight.grad is not None
+        moments = {
+            key: self._moments.setdefault(f"{name}/{key}", first)
+            for key, first in self._whitened[name].items()
+        }
+        update = whitened_update(weight.grad / shrink, moments)
+        weight.mul_(1 - rate * self._weight_decay).sub_(update, alpha=rate)
+        weight.grad = None
+
 
 def _beside(parameter: Tensor, moment: Tensor) -> Tensor:
     """The fused update pairs elements by their place in memory, and a stored one is contiguous."""
-    if parameter.is_contiguous() or moment.dim() == 0:
+    if parameter.is_contiguous() or moment.shape != parameter.shape:
         return moment.to(parameter.device)
     return torch.empty_like(parameter).copy_(moment)

@@ -24,7 +24,13 @@ from cil_runtime.training import trainer
 from cil_runtime.visual.run import run_page
 from tests.harness.datasets import files_in, make_dataset
 from tests.harness.networks import segment, window_of
-from tests.harness.training import Signal, train_here, train_on_ranks, training_job
+from tests.harness.training import (
+    Signal,
+    latest_checkpoint,
+    train_here,
+    train_on_ranks,
+    training_job,
+)
 
 INPUTS = {"cameras": ["default"], "features": "proprioception"}
 TINY = {"name": "camera", "options": {"channels": [4, 4], "width": 8}}
@@ -165,6 +171,16 @@ def test_a_camera_policy_drives_a_dataset_and_is_trained_further(tmp_path, run, 
     report = train_here(job_for(tmp_path / "next", tmp_path / "a", init_from=run))
     assert report.counters["sampler_pictures"] > report.counters["sampler_frames"]
     assert report.counters["sampler_decode_seconds"] > 0
+
+
+def test_many_tasks_get_a_wide_encoder_that_later_runs_keep(tmp_path, pictured, monkeypatch):
+    monkeypatch.setattr("cil_runtime.training.default_network._MANY_TASKS", 2)
+    job = job_for(tmp_path / "wide", pictured, model={}, objective="cloning")
+    first = train_here(job).training
+    assert train_here(job).training.weights_digest == first.weights_digest
+    assert "encoder.cameras.0.layers.2.weight/whitener" in latest_checkpoint(job).optimiser
+    train_here(job_for(tmp_path / "next", pictured, model={}, init_from=tmp_path / "wide"))
+    assert load_policy(tmp_path / "next").config.settings.encoder.options["width"] == 256
 
 
 def test_a_driver_is_shown_the_pictures_that_are_stored(tmp_path, run):

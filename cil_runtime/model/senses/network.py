@@ -13,6 +13,7 @@ from cil_runtime.model.batch import ActionBatch, Batch, ObservationBatch, SumAnd
 from cil_runtime.model.config import Inputs, ModelConfig
 from cil_runtime.model.critic import Critic
 from cil_runtime.model.encoders import StateEncoder, encode_with, linear
+from cil_runtime.model.mlp import MLP
 from cil_runtime.model.protocol import NetworkModule, State
 from cil_runtime.model.senses.encoder import CameraEncoder
 
@@ -116,6 +117,19 @@ class Perceiving(_Fronted):
         self.task_weights = ["state_encoder.task.weight", *self.actor_task_weights()]
         if isinstance(encoder, CameraEncoder) and not self.hides_task:
             self.task_weights.append("encoder.task.weight")
+
+    @property
+    def whitened(self) -> list[str]:
+        """The matrices between the pictures and an `mlp`'s action, but for pretrained ones."""
+        if not (isinstance(self.encoder, CameraEncoder) and self.encoder.cameras):
+            return []
+        parts = ["encoder.cameras", "encoder.direct", "estimator"]
+        return [
+            f"{name}.weight"
+            for part in parts + ["actor.actor"] * isinstance(self.actor, MLP)
+            for name, layer in self.get_submodule(part).named_modules(prefix=part)
+            if isinstance(layer, nn.Linear | nn.Conv2d)
+        ]
 
     def load_pretrained(self) -> None:
         if isinstance(self.encoder, CameraEncoder):
