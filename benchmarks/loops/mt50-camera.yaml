@@ -4,7 +4,7 @@ apiVersion: cil.dev/v1alpha1
 kind: CILLoop
 metadata: {name: mt50-camera}
 spec:
-  rounds: 2
+  rounds: 3
   dataset:
     simulator: {name: metaworld}
     tasks: [MT50]
