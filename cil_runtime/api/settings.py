@@ -237,9 +237,9 @@ class TrainingSettings(Struct):
     seed: Seed = 0
     """Decides the initial weights and the order of the data."""
     learning_rate: float = Field(default=3e-3, gt=0, le=10)
-    """AdamW's peak learning rate, which decays along a cosine."""
+    """The peak learning rate, which decays along a cosine."""
     weight_decay: float = Field(default=0.01, ge=0, le=10)
-    """AdamW's weight decay."""
+    """The weight decay, apart from the gradient as in AdamW."""
     max_gradient_norm: float = Field(default=1.0, gt=0, le=1e6)
     """Gradients are scaled down to this norm."""
     gradient_accumulation: int | None = Field(default=None, ge=1, le=4096)

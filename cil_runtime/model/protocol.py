@@ -22,6 +22,7 @@ class Network(Protocol):
     - `lookahead`: how many of the following frames' actions each target comes with;
     - `shuffled`: true if `losses` ignores the state, so that frames may come in any order;
     - `values(observations, state, trunk_noise)`: `[N, 1 + Q]`, a standardised score and quantiles;
+    - `whitened`: the names of the matrices that take whitened steps, and not AdamW's;
     - `task_weights`: the names of the weights that have a row for each task;
     - `outer_layers`: the names of the linear layers that read `features`, of those that read
       `bodies`, and of those that give the `score`.

@@ -1,4 +1,4 @@
-"""AdamW, whose moments are named tensors that a checkpoint holds as they are."""
+"""AdamW, or whitened steps. Their moments are named tensors that a checkpoint holds as they are."""
 
 from collections.abc import Mapping
 
@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.optim.adamw import adamw
 
-from cil_runtime.training.whitening import can_whiten, first_moments, whitened_update
+from cil_runtime.training.whitening import MOMENTS, can_whiten, first_moments, whitened_update
 
 
 class AdamW:
@@ -19,11 +19,8 @@ class AdamW:
     def __init__(self, network: nn.Module, moments: dict[str, Tensor], weight_decay: float) -> None:
         self._parameters = dict(network.named_parameters())
         self._weight_decay = weight_decay
-        self._whitened = {
-            name: first_moments(self._parameters[name])
-            for name in getattr(network, "whitened", ())
-            if can_whiten(self._parameters[name])
-        }
+        asked = getattr(network, "whitened", ())
+        self._whitened = [name for name in asked if can_whiten(self._parameters[name])]
         self._moments = {
             key: _beside(self._parameters[key.rpartition("/")[0]], value)
             for key, value in moments.items()
@@ -72,10 +69,10 @@ class AdamW:
 
     def _whitened_step(self, name: str, weight: Tensor, rate: float, shrink: float) -> None:
         assert weight.grad is not None
-        moments = {
-            key: self._moments.setdefault(f"{name}/{key}", first)
-            for key, first in self._whitened[name].items()
-        }
+        if f"{name}/whitener" not in self._moments:
+            for key, first in first_moments(weight).items():
+                self._moments.setdefault(f"{name}/{key}", first)
+        moments = {key: self._moments[f"{name}/{key}"] for key in MOMENTS}
         update = whitened_update(weight.grad / shrink, moments)
         weight.mul_(1 - rate * self._weight_decay).sub_(update, alpha=rate)
         weight.grad = None

@@ -7,6 +7,7 @@ learn the rest. Muon mends that too, but on a CPU it takes longer than a small n
 import torch
 from torch import Tensor
 
+MOMENTS = "step", "exp_avg", "covariance", "whitener"
 _MOMENTUM, _KEPT = 0.95, 0.8
 _NARROWEST, _WIDEST = 16, 320
 # The steps between updates of the covariance, and of its root. The first few update both.

@@ -124,9 +124,11 @@ class Perceiving(_Fronted):
         if not (isinstance(self.encoder, CameraEncoder) and self.encoder.cameras):
             return []
         parts = ["encoder.cameras", "encoder.direct", "estimator"]
+        if isinstance(self.actor, MLP):
+            parts.append("actor.actor")
         return [
             f"{name}.weight"
-            for part in parts + ["actor.actor"] * isinstance(self.actor, MLP)
+            for part in parts
             for name, layer in self.get_submodule(part).named_modules(prefix=part)
             if isinstance(layer, nn.Linear | nn.Conv2d)
         ]

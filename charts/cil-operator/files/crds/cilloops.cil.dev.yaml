@@ -713,7 +713,7 @@ spec:
                     type: number
                     maximum: 10
                     exclusiveMinimum: true
-                    description: AdamW's peak learning rate, which decays along a cosine.
+                    description: The peak learning rate, which decays along a cosine.
                     minimum: 0
                     x-kubernetes-validations:
                     - rule: self == oldSelf
@@ -722,7 +722,7 @@ spec:
                     type: number
                     maximum: 10
                     minimum: 0
-                    description: AdamW's weight decay.
+                    description: The weight decay, apart from the gradient as in AdamW.
                     x-kubernetes-validations:
                     - rule: self == oldSelf
                       message: 'can''t be changed: it decides what is stored. Make a new resource instead'

@@ -124,7 +124,7 @@ spec:
                 maximum: 10
                 exclusiveMinimum: true
                 default: 0.003
-                description: AdamW's peak learning rate, which decays along a cosine.
+                description: The peak learning rate, which decays along a cosine.
                 minimum: 0
                 x-kubernetes-validations:
                 - rule: self == oldSelf
@@ -134,7 +134,7 @@ spec:
                 maximum: 10
                 minimum: 0
                 default: 0.01
-                description: AdamW's weight decay.
+                description: The weight decay, apart from the gradient as in AdamW.
                 x-kubernetes-validations:
                 - rule: self == oldSelf
                   message: 'can''t be changed: it decides what is stored. Make a new resource instead'
