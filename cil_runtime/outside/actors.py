@@ -76,7 +76,9 @@ class Own(Actor):
         self._frozen = _Frozen(policy)
 
     def reset(self) -> None:
-        self._state = self._frozen.policy.initial_state()
+        policy = self._frozen.policy
+        # If the first action set it, it would pass for a memory.
+        self._state, self.hold = policy.initial_state(), policy.config.action_spec.durations[0]
 
     def act(self, environment: Environment) -> Any:
         policy, task = self._frozen.policy, environment.task

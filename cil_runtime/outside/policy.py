@@ -128,7 +128,7 @@ class OutsidePolicy:
         else:
             self.begin()
         first = self.checked(self.act())
-        further = environment.steps_of(first) - 1 if self._remembers else 0
+        further = environment.steps_of(first) - 1 if self.remembers else 0
         every = [first, *(self.checked(self.act()) for _ in range(further))]
         mean = np.mean([each.coordinates for each in every if each.kind == first.kind], 0)
         return self.save()._replace(previous=previous, decision=replace(first, coordinates=mean))
@@ -201,14 +201,17 @@ class OutsidePolicy:
     def _try_out(self) -> None:
         """Generators that it doesn't draw from are left out of its memory, being large."""
         self.begin()
-        before = self.save()
+        before, changed = self.save(), False
         for _ in range(_TRIAL_STEPS):
-            if not self._step()[1]:
+            goes_on = self._step()[1]
+            # At every step, since a queue of actions may be empty again at the last.
+            changed = changed or self.save().actor != before.actor
+            if not goes_on:
                 break
         after = self.save().generators
         drawn = [n for n in after if pickle.dumps(before.generators[n]) != pickle.dumps(after[n])]
         self._generators = {name: self._generators[name] for name in drawn}
-        self._remembers = bool(drawn) or self.save().actor != before.actor
+        self.remembers = bool(drawn) or changed
         self.can_sample = self._actor.can_sample or bool(drawn or self._actor.generators())
 
     @contextmanager
