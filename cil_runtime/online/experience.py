@@ -110,7 +110,7 @@ class Scoring(NamedTuple):
     """All that a score depends on, but for the critic."""
 
     discount: float
-    steps_per_decision: int
+    frame_steps: int
     lowest_reward: float
     highest_reward: float
     mean_reward: float
@@ -124,7 +124,7 @@ class Scoring(NamedTuple):
 
     def nearness(self, left: NDArray[np.int64]) -> Floats:
         """From 0, long before the time limit, to 1 at it: the share of a return that is cut off."""
-        return np.asarray(self.discount ** (np.maximum(left, 0) / self.steps_per_decision))
+        return np.asarray(self.discount ** (np.maximum(left, 0) / self.frame_steps))
 
     def baseline(self, left: NDArray[np.int64]) -> Floats:
         """The return of the mean reward until the time limit. The critic learns only the rest,

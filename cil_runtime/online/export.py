@@ -30,7 +30,7 @@ def policy_of(learner: Learner, plan: Plan, traits: Traits, scoring: Scoring) ->
         action_spec=traits.action_spec,
         tasks=tuple(plan.dataset.tasks),
         normalisation=normalisation,
-        discount=scoring.discount,
+        discount=scoring.discount ** (1 / traits.stride),
         inputs=Inputs(cameras=base.cameras, features=base.features) if base else None,
         base=Base(location=base.location, digest=base.digest) if base else None,
     )

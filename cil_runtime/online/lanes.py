@@ -1,6 +1,6 @@
 """A worker of the online loop. It keeps no lane, so any worker can play any, with the same bits."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -20,6 +20,7 @@ from cil_runtime.online.experience import Frames, Pace, Proposals, Scoring, Star
 from cil_runtime.online.networks import Rows
 from cil_runtime.online.plan import Plan
 from cil_runtime.online.recording import Recorded
+from cil_runtime.online.strides import stride_on
 from cil_runtime.online.traits import Traits, frozen, measure
 from cil_runtime.outside import Memory, OutsidePolicy
 from cil_runtime.plugins import PROVIDED
@@ -41,12 +42,24 @@ class Orders(NamedTuple):
 
     iteration: int
     pace: Pace
+    stride: int
     held: dict[int, int]
     """The scouts: lanes that hold a random action, and the iteration in which they drew it."""
     networks: ActorCritic
     scoring: Scoring
     recorded: bool
     """The frames are to be stored, so they need their snapshots."""
+
+
+class Tried(NamedTuple):
+    """One frame of some lanes. States and outcomes are `[lanes, played]`."""
+
+    frames: Frames
+    after: States
+    outcomes: Outcomes
+    first: tuple[States, Outcomes]
+    """Of each candidate's own decision, with which its stride began."""
+    memories: Memories
 
 
 class Report(NamedTuple):
@@ -67,18 +80,23 @@ class Lanes:
         PROVIDED.update(provided)
         self._recipe, self._success_ends = plan.dataset, plan.success_ends
         simulator, self._teacher, self._base = start_simulator(plan.dataset), None, None
+        self._may_stride = False
         if plan.teacher:
             self._teacher = OutsidePolicy(plan.teacher, simulator, plan.dataset.tasks[0])
             self._teacher.require_snapshots()
             self._base = frozen(self._teacher, plan)
+            # A discount that the user gives is for one decision.
+            self._may_stride = not (self._teacher.remembers or "discount" in plan.given["dataset"])
         self._algorithm, self.batch = plan.algorithm(), open_batch(simulator)
         self._spec = self.batch.simulator.action_spec
         self._used = used_coordinates(self._spec)
 
     def measure(self) -> Traits:
         traits = measure(self.batch, self._recipe.tasks, self._recipe.seed)
-        # The base's action for another goal isn't known.
-        return traits._replace(base=self._base, has_goals=False) if self._base else traits
+        if self._base:
+            # Its action for another goal isn't known.
+            return traits._replace(base=self._base, has_goals=False)
+        return traits._replace(may_stride=self._may_stride)
 
     def begin(self, task: int, lanes: Slots) -> Starts:
         """Episodes of random lengths, so that the lanes don't all end together."""
@@ -107,13 +125,13 @@ class Lanes:
         for _ in range(orders.pace.frames):
             advice, memories = self._advise(states, seen, memories, orders.pace)
             offered, forced = self._propose(states, seen, advice, spread, held, rngs, orders)
-            frames, after, outcomes, memories = self._try(
+            frames, after, outcomes, first, memories = self._try(
                 states, offered, forced, memories, rngs, orders
             )
             for row in np.flatnonzero(lifetimes < np.inf).tolist():
                 frames.is_last[row] |= rngs[row].random() < 1 / lifetimes[row]
             if orders.recorded:
-                recorded.append(self._record(states, seen, frames, after, outcomes, orders))
+                recorded.append(self._record(states, seen, frames, *first, orders))
             played.append(frames)
             steps += int(outcomes.steps.sum())
             taken = np.arange(len(lanes)), frames.followed
@@ -204,8 +222,7 @@ class Lanes:
         memories: Memories,
         rngs: Sequence[Generator],
         orders: Orders,
-    ) -> tuple[Frames, States, Outcomes, Memories]:
-        """The states and the outcomes are `[lanes, played]`."""
+    ) -> Tried:
         networks, scoring, (count, k) = orders.networks, orders.scoring, offered.action.kind.shape
         lanes, followed = np.arange(count), 0 * forced
 
@@ -221,13 +238,18 @@ class Lanes:
             followed, k = 0 * followed, 1
         index = np.arange(count * k).reshape(count, k)
         row, column = np.divmod(index.ravel(), k)
-        after, outcomes = self.batch.step(states[row], self._bounded(offered.action[row, column]))
+        actions = offered.action[row, column]
+        after, outcomes = first = self.batch.step(states[row], self._bounded(actions))
+        if orders.stride > 1:
+            act = self._keeping_apart(networks, int(offered.task[0]), offered.inputs[row], actions)
+            after, outcomes = stride_on(self.batch, first, act, orders.stride, self._success_ends)
         seen, base = outcomes.observation, None
         if self._teacher and self._base:
             before = [memories[n] for n in row]
             base, memories = self._teacher.act_lanes(self.batch, after, seen, before)
         reached = inputs_of(seen, networks.bodies, base)[index]
         after, outcomes = after[index], outcomes[index]
+        first = (first[0][index], first[1][index]) if orders.stride > 1 else (after, outcomes)
 
         success = outcomes.success & self._success_ends
         frames = Frames(
@@ -247,7 +269,20 @@ class Lanes:
             followed = follow(scoring.groups(frames, networks.values(frames, scoring)))
         is_last = (frames.ended | frames.diverged)[lanes, followed]
         memories = [memories[n] for n in index[lanes, followed]] if base else memories
-        return replace(frames, followed=followed, is_last=is_last), after, outcomes, memories
+        frames = replace(frames, followed=followed, is_last=is_last)
+        return Tried(frames, after, outcomes, first, memories)
+
+    def _keeping_apart(
+        self, networks: ActorCritic, task: int, inputs: Rows, actions: Actions
+    ) -> Callable[[Slots, Observations], Actions]:
+        """Acts as far from the actor, in each row, as `actions` are at `inputs`."""
+        apart = actions.coordinates - networks.choices(inputs, task).best().coordinates
+
+        def act(rows: Slots, seen: Observations) -> Actions:
+            own = networks.choices(inputs_of(seen, networks.bodies), task).best()
+            return self._bounded(replace(own, coordinates=own.coordinates + apart[rows]))
+
+        return act
 
     def _record(
         self,
@@ -271,6 +306,7 @@ class Lanes:
             outcomes=outcomes,
             next_expert=after.expert,
             followed=frames.followed,
+            is_last=frames.is_last | (orders.stride > 1),
         )
 
     def _random_action(self, iteration: int, lane: int) -> Actions:

@@ -95,10 +95,11 @@ class Practice:
         """Until no steps are left. The first iteration is recorded, and the last few."""
         # Only a pickle could store a policy's memory, so no round depends on the last one's.
         self._memories = [None] * len(self.position.lanes.task)
-        self._first_iteration, spec = self.position.iteration, self._traits.action_spec
+        self._first_iteration = self.position.iteration
+        longest = self._traits.stride * max(self._traits.action_spec.durations)
         played = self._begin(pace := pace_now(), recorded=True)()
         while steps_left() > 0:
-            pace, near_end = pace_now(), 2 * played.frames.reward.size * max(spec.durations)
+            pace, near_end = pace_now(), 2 * played.frames.reward.size * longest
             collect = self._begin(pace, recorded=steps_left() <= near_end)
             yield played, self._learn(played, pace)
             played = collect()
@@ -119,7 +120,8 @@ class Practice:
         drawn = at.iteration // max(_HOLD // pace.frames, 1)
         held = dict.fromkeys(roaming[1::2].tolist(), drawn)
         networks = at.learner.networks(self._traits.action_spec)
-        orders = Orders(at.iteration, pace, held, networks, self.scoring(pace), recorded)
+        scoring, stride = self.scoring(pace), self._traits.stride
+        orders = Orders(at.iteration, pace, stride, held, networks, scoring, recorded)
         plays = [
             submit(
                 Lanes.play, own, at.lanes[own], [self._memories[n] for n in own], orders, seat=seat
@@ -155,7 +157,7 @@ class Practice:
         at.highest_reward = max(at.highest_reward, float(frames.reward.max()))
         earned = np.take_along_axis(frames.reward, frames.followed[..., None], 2).mean()
         at.mean_reward += max(1 / at.iteration, 0.05) * float(earned - at.mean_reward)
-        low, high = self._traits.usual_rewards
+        low, high = self._traits.frame_rewards
         unusual = np.abs(frames.reward - (low + high) / 2) > 2 * (high - low)
         # A decision that was cut short has earned only part of its reward.
         unusual &= frames.success | ~(frames.ended | frames.diverged)
@@ -215,10 +217,10 @@ class Practice:
     def scoring(self, pace: Pace) -> Scoring:
         at, traits = self.position, self._traits
         # Curiosity must outweigh what actions usually cost, and not a reward that has been found.
-        (low, high), spanned = traits.usual_rewards, max(at.highest_reward - at.lowest_reward, 0)
+        (low, high), spanned = traits.frame_rewards, max(at.highest_reward - at.lowest_reward, 0)
         return Scoring(
             pace.discount,
-            min(traits.action_spec.durations),
+            traits.frame_steps,
             at.lowest_reward,
             at.highest_reward,
             at.mean_reward,

@@ -36,6 +36,8 @@ class Recorded(Columns):
     outcomes: Outcomes
     next_expert: Actions | None
     followed: NDArray[np.int64]
+    is_last: Flags
+    """The lane's next frame isn't the followed outcome."""
 
 
 def store_dataset(
@@ -66,8 +68,8 @@ def store_dataset(
 
 def _stretches(iterations: Sequence[Recorded]) -> Iterator[Recorded]:
     for recorded in iterations:
-        for lane, seeds in enumerate(recorded.seed):
-            bounds = [0, *(1 + np.flatnonzero(np.diff(seeds))), len(seeds)]
+        for lane, is_last in enumerate(recorded.is_last):
+            bounds = [0, *(1 + np.flatnonzero(is_last[:-1])), len(is_last)]
             yield from (recorded[lane, a:b] for a, b in itertools.pairwise(bounds))
 
 

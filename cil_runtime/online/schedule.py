@@ -17,7 +17,7 @@ from cil_runtime.online.traits import Traits
 
 _LANES = 32
 # With more discrete actions or longer episodes, a lane that branched would hardly get on.
-_MOST_KINDS, _MOST_DECISIONS = 4, 500
+_MOST_KINDS, _MOST_FRAMES = 4, 500
 # With more, a pair of candidates says little of which way is better.
 _MOST_COORDINATES = 6
 # The iterations at which the networks double in width, while they stay within the widest.
@@ -135,32 +135,32 @@ def _branches(plan: Plan, traits: Traits) -> bool:
     spec = traits.action_spec
     needed = "k" in plan.given["dataset"] or "selection" in plan.given["training"]
     cheap = traits.branches_freely and not traits.costly
-    is_small = traits.decisions <= _MOST_DECISIONS and spec.max_coordinates <= _MOST_COORDINATES
+    is_small = traits.frames <= _MOST_FRAMES and spec.max_coordinates <= _MOST_COORDINATES
     pays = is_small if spec.max_coordinates else len(spec.kinds) <= _MOST_KINDS
     return (cheap and pays) or needed or not plan.climbs
 
 
 def _horizon(traits: Traits, stalls: int, at: Position) -> float:
-    """In decisions. The less that rewards say on the way, the further the critic must see.
+    """In frames. The less that rewards say on the way, the further the critic must see.
 
     A long horizon is slow to learn, so it grows slowly, and is doubled only when rounds keep
     showing the need.
     """
-    decisions = traits.decisions
+    frames = traits.frames
     if not traits.shaped:
-        return float(np.clip(decisions / 2, 20, 100))
+        return float(np.clip(frames / 2, 20, 100))
     usual = usual_horizon(traits)
     # A reward that is shaped to lead to success shows the way better than a young critic does.
     if traits.has_success:
         return min(8.0 + stalls, usual)
-    grown = min(usual * (1 + at.iteration / 400), decisions / 5, 100)
-    return max(grown, min(usual * 2.0 ** max(at.shortsighted - 1, 0), max(decisions / 2, usual)))
+    grown = min(usual * (1 + at.iteration / 400), frames / 5, 100)
+    return max(grown, min(usual * 2.0 ** max(at.shortsighted - 1, 0), max(frames / 2, usual)))
 
 
 def usual_horizon(traits: Traits) -> float:
-    """For shaped rewards, in decisions."""
-    brevity = max(_DECISION_SECONDS / (traits.decision_seconds or math.inf), 1)
-    return float(np.clip(traits.decisions / 2, 20, 50 * brevity))
+    """For shaped rewards, in frames."""
+    brevity = max(_DECISION_SECONDS / traits.stride / (traits.decision_seconds or math.inf), 1)
+    return float(np.clip(traits.frames / 2, 20, 50 * brevity))
 
 
 def is_shortsighted(opening: Episodes, whole: Episodes) -> bool:

@@ -159,7 +159,7 @@ class Session:
                     score.success_rate or math.nan,
                 )
             at.matched += schedule.has_matched(episodes.score(), at)
-        reach = round(min(traits.action_spec.durations) * schedule.usual_horizon(traits))
+        reach = round(traits.frame_steps * schedule.usual_horizon(traits))
         if traits.shaped and not (has_success or at.can_fail) and traits.max_steps > 2 * reach:
             at.shortsighted += schedule.is_shortsighted(
                 play(plan, episodes=2, opening=reach), episodes

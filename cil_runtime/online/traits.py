@@ -12,7 +12,7 @@ from cil_runtime.formats.recipes import CameraRecipe
 from cil_runtime.online.plan import Plan
 from cil_runtime.outside import OutsidePolicy
 from cil_runtime.outside.loading import stored_identity
-from cil_runtime.simulators.core import Batch
+from cil_runtime.simulators.core import Batch, times_to_hold
 from cil_runtime.simulators.goals import Goals
 from cil_runtime.simulators.seeds import scene_seed
 from cil_runtime.spaces import ActionSpec, Observations, ObservationSchema
@@ -55,11 +55,27 @@ class Traits(NamedTuple):
     """Played to find this out."""
     base: Frozen | None = None
     """The policy to improve, if it stays as it is under a residual."""
+    may_stride: bool = False
+    """A policy that sets the pace is being copied, and needn't be asked at every decision."""
 
     @property
-    def decisions(self) -> float:
+    def stride(self) -> int:
+        """The decisions that a candidate lasts. Where steps are costly, each is learned from."""
+        fits = self.shaped and _adds_up(self.action_spec) and not (self.costly or self.has_goals)
+        return times_to_hold(self.decision_seconds) if self.may_stride and fits else 1
+
+    @property
+    def frame_steps(self) -> int:
+        return self.stride * min(self.action_spec.durations)
+
+    @property
+    def frames(self) -> float:
         """In a whole episode."""
-        return self.max_steps / min(self.action_spec.durations)
+        return self.max_steps / self.frame_steps
+
+    @property
+    def frame_rewards(self) -> tuple[float, float]:
+        return self.stride * self.usual_rewards[0], self.stride * self.usual_rewards[1]
 
 
 def measure(batch: Batch, tasks: Sequence[str], seed: int) -> Traits:
@@ -116,12 +132,15 @@ def _goals_agree(goals: Goals | None, reached: Observations, rewards: list[float
         return False
 
 
+def _adds_up(spec: ActionSpec) -> bool:
+    return spec.max_coordinates > 0 and len(spec.kinds) == len(spec.durations) == 1
+
+
 def frozen(teacher: OutsidePolicy, plan: Plan) -> Frozen | None:
     """A copy would read the state, so a stored policy that sees is kept if it can be corrected."""
     environment, place = teacher.environment, plan.teacher
     spec, cameras = environment.spec, tuple(environment.cameras.values())
-    adds_up = spec.max_coordinates and len(spec.kinds) == len(spec.durations) == 1
-    if not (cameras and adds_up and isinstance(place, Location)) or plan.has_demonstrations:
+    if not (cameras and _adds_up(spec) and isinstance(place, Location)) or plan.has_demonstrations:
         return None
     if place.path:
         place = Location(uri=str(place.path.resolve()))

@@ -20,6 +20,14 @@ Flags = NDArray[np.bool_]
 _CALL_ROWS = 4
 
 
+def times_to_hold(seconds: float | None) -> int:
+    """How often an action that takes this long is repeated, to last for about 0.035 s.
+
+    A much shorter decision changes too little for its branches to be told apart.
+    """
+    return max(round(0.035 / seconds), 1) if seconds else 1
+
+
 @dataclass(frozen=True)
 class States(Columns):
     """`N` moments in scenes of one task. They mean something only to the batch that made them."""

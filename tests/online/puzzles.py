@@ -31,6 +31,15 @@ class Homing(gymnasium.Env):
         return self.at.astype(np.float32)
 
 
+class Gliding(Homing):
+    """Its steps are brief and small, and it has no word of success."""
+
+    dt, limit = 0.01, 80
+
+    def step(self, action):
+        return *super().step(action / 4)[:4], {}
+
+
 class Glitching(Homing):
     """Its sensor reads a million too much, once in a hundred steps."""
 
@@ -184,6 +193,10 @@ def maker(kind, **arguments):
 homing = maker(Homing)
 
 
+def gliding():
+    return maker(Gliding)()
+
+
 def haystack():
     """`Needle`, with no word of its goals."""
     return gymnasium.wrappers.FlattenObservation(maker(Needle)())
@@ -199,6 +212,10 @@ class Hesitant:
         aim = np.float32([-0.4, 0]) if observation[0] < -0.1 else 0
         self.plan = self.plan or [(4 * (aim - observation)).clip(-1, 1)] * 2
         return self.plan.pop()
+
+
+def beside_home(observation):
+    return (4 * (np.float32([0.4, 0]) - observation)).clip(-1, 1)
 
 
 def straight_home(observation):

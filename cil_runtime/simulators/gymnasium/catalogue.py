@@ -10,6 +10,7 @@ from pydantic import Field
 from cil_runtime.api.base import Struct, matching
 from cil_runtime.api.errors import CilError, Reason, suggestion
 from cil_runtime.plugins import PROVIDED, resolve_path
+from cil_runtime.simulators.core import times_to_hold
 from cil_runtime.simulators.randomization import Randomization
 
 # Listed so that checking a resource that names one imports no physics, and because their whole
@@ -29,8 +30,6 @@ MUJOCO_V5 = (
 )
 
 SUCCESS_KEYS = ("is_success", "success", "solved")
-# A much shorter decision changes too little for its branches to be told apart.
-_DECISION_SECONDS = 0.035
 
 Expert = Callable[[Any, dict[str, Any], Any], Any]
 """From the observation, the info and the environment to an action of the environment's own."""
@@ -134,7 +133,7 @@ def seconds_per_step(env: Any) -> float | None:
 def steps_held(settings: GymnasiumOptions, seconds_per_step: float | None) -> int:
     if settings.steps_per_decision != "auto":
         return settings.steps_per_decision
-    return max(round(_DECISION_SECONDS / seconds_per_step), 1) if seconds_per_step else 1
+    return times_to_hold(seconds_per_step)
 
 
 def load_expert(settings: GymnasiumOptions) -> Expert | None:
