@@ -108,14 +108,24 @@ def pace_for(plan: Plan, traits: Traits, history: Sequence[RoundResult], at: Pos
         spread=max(0.5 * (1 + iteration / 10) ** -fall, least),
         discount=given.get("discount", 1 - 1 / horizon),
         exploring=1 / (4 if lost or at.shown_starts else 8 if stalled > 3 else 16),
-        trust=_trust(plan, traits, len(history), stalls, at),
+        trust=_trust(plan, traits, history, stalls, at),
     )
 
 
-def _trust(plan: Plan, traits: Traits, rounds: int, stalls: int, at: Position) -> float:
-    """The less often that a teacher succeeds, the sooner it is left behind."""
+def _trust(
+    plan: Plan, traits: Traits, history: Sequence[RoundResult], stalls: int, at: Position
+) -> float:
+    """The less often that a teacher succeeds, the sooner it is left behind.
+
+    But where rewards are sparse, even a poor policy finds more of them than a young actor does.
+    """
     kept = 0.9 * max(np.nan_to_num(at.teacher_rate, nan=1), 0.3)
-    trust = float(0.4**at.matched * 0.9**stalls * kept**rounds)
+    trust = float(0.4**at.matched * 0.9**stalls * kept ** len(history))
+    best = max(
+        (each.validation.success_rate or 0 for each in history if each.validation), default=0
+    )
+    if plan.teacher and not traits.shaped and best < at.teacher_rate + (1 - at.teacher_rate) / 4:
+        trust = max(trust, 0.3 * 0.9**stalls)
     if plan.teacher and trust < _LEAST_TRUST:
         return 0
     return trust if plan.is_taught or traits.has_expert else 0

@@ -17,7 +17,7 @@ from cil_runtime.online.networks import Tower, Trained
 from cil_runtime.online.position import Position
 from cil_runtime.online.replay import STRETCH, Replay
 from cil_runtime.online.scaling import followed_by, scaling_of
-from cil_runtime.online.schedule import tasks_of_lanes
+from cil_runtime.online.schedule import _trust, tasks_of_lanes
 from cil_runtime.spaces import Actions, ObservationSchema
 
 
@@ -129,3 +129,16 @@ def test_new_networks_get_a_trial_only_if_they_would_copy_nobody(guide):
     at = Position(None, None, None, steps=9000, matched=1)
     after = reconsidered(known, known, [], lambda: Position(None, None, None, steps=0), at)
     assert (after.afresh, after.steps) == (guide is None, 9000)
+
+
+@pytest.mark.parametrize(
+    ("shaped", "best", "stalls", "asked"),
+    [(False, 0.3, 2, True), (False, 0.6, 2, False), (False, 0.3, 11, False), (True, 0.3, 2, False)],
+)
+def test_with_sparse_rewards_a_poor_policy_is_asked_until_it_is_outdone(
+    shaped, best, stalls, asked
+):
+    known = SimpleNamespace(teacher="ppo", is_taught=True, shaped=shaped)
+    history = [SimpleNamespace(validation=SimpleNamespace(success_rate=best))] * 12
+    at = Position(None, None, None, steps=0, teacher_rate=0.25, matched=12)
+    assert (_trust(known, known, history, stalls, at) > 0) == asked
