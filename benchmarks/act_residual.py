@@ -1,8 +1,8 @@
 """What a loop with no settings adds to a LeRobot ACT checkpoint that sees, and half succeeds.
 
 LeRobot's own classes learn from a few scripted demonstrations. The checkpoint, and then the loop's
-policy, play 50 scenes of the plain environment. It needs the extras `lerobot` and `metaworld`.
-Both are kept under `cil-data/act-residual/`.
+policy, play 50 scenes of the plain environment. Both are kept under `cil-data/act-residual/`.
+It needs the extras `lerobot`, `metaworld` and `demonstrations`.
 """
 
 import argparse
