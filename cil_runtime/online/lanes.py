@@ -1,6 +1,6 @@
 """A worker of the online loop. It keeps no lane, so any worker can play any, with the same bits."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -20,7 +20,7 @@ from cil_runtime.online.experience import Frames, Pace, Proposals, Scoring, Star
 from cil_runtime.online.networks import Rows
 from cil_runtime.online.plan import Plan
 from cil_runtime.online.recording import Recorded
-from cil_runtime.online.strides import stride_on
+from cil_runtime.online.strides import keeping_apart, stride_on
 from cil_runtime.online.traits import Traits, frozen, measure
 from cil_runtime.outside import Memory, OutsidePolicy
 from cil_runtime.plugins import PROVIDED
@@ -241,7 +241,8 @@ class Lanes:
         actions = offered.action[row, column]
         after, outcomes = first = self.batch.step(states[row], self._bounded(actions))
         if orders.stride > 1:
-            act = self._keeping_apart(networks, int(offered.task[0]), offered.inputs[row], actions)
+            task, inputs = int(offered.task[0]), offered.inputs[row]
+            act = keeping_apart(networks, task, inputs, actions, self._bounded)
             after, outcomes = stride_on(self.batch, first, act, orders.stride, self._success_ends)
         seen, base = outcomes.observation, None
         if self._teacher and self._base:
@@ -271,18 +272,6 @@ class Lanes:
         memories = [memories[n] for n in index[lanes, followed]] if base else memories
         frames = replace(frames, followed=followed, is_last=is_last)
         return Tried(frames, after, outcomes, first, memories)
-
-    def _keeping_apart(
-        self, networks: ActorCritic, task: int, inputs: Rows, actions: Actions
-    ) -> Callable[[Slots, Observations], Actions]:
-        """Acts as far from the actor, in each row, as `actions` are at `inputs`."""
-        apart = actions.coordinates - networks.choices(inputs, task).best().coordinates
-
-        def act(rows: Slots, seen: Observations) -> Actions:
-            own = networks.choices(inputs_of(seen, networks.bodies), task).best()
-            return self._bounded(replace(own, coordinates=own.coordinates + apart[rows]))
-
-        return act
 
     def _record(
         self,

@@ -10,14 +10,36 @@ from dataclasses import replace
 import numpy as np
 
 from cil_runtime.branching.driver import Slots
+from cil_runtime.online.actor_critic import ActorCritic
+from cil_runtime.online.experience import inputs_of
+from cil_runtime.online.networks import Rows
 from cil_runtime.simulators.core import Batch, Outcomes, States
 from cil_runtime.spaces import Actions, Observations
+
+Act = Callable[[Slots, Observations], Actions]
+
+
+def keeping_apart(
+    networks: ActorCritic,
+    task: int,
+    inputs: Rows,
+    actions: Actions,
+    bounded: Callable[[Actions], Actions],
+) -> Act:
+    """Acts as far from the actor, in each row, as `actions` are at `inputs`."""
+    apart = actions.coordinates - networks.choices(inputs, task).best().coordinates
+
+    def act(rows: Slots, seen: Observations) -> Actions:
+        own = networks.choices(inputs_of(seen, networks.bodies), task).best()
+        return bounded(replace(own, coordinates=own.coordinates + apart[rows]))
+
+    return act
 
 
 def stride_on(
     batch: Batch,
     first: tuple[States, Outcomes],
-    act: Callable[[Slots, Observations], Actions],
+    act: Act,
     stride: int,
     success_ends: bool,
 ) -> tuple[States, Outcomes]:

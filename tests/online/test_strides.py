@@ -14,8 +14,7 @@ pytestmark = pytest.mark.slow
 
 
 def steps_of_a_candidate(folder):
-    dataset = open_dataset(str(folder / "rounds/001/dataset"))
-    scenes = [scene for shard in dataset.manifest.shards for scene in dataset.read_shard(shard)]
+    scenes = open_dataset(str(folder / "rounds/001/dataset")).scenes()
     with np.load(next(folder.glob("rounds/*/position.npz"))) as position:
         left, after = (
             position[f"position.replay.frames.{name}"] for name in ("left", "left_after")
